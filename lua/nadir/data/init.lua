@@ -1,0 +1,256 @@
+---Tables of columns: numbers as arrays, text as lists.
+local array = require "nadir.array"
+local core = require "nadir.core"
+local errors = require "nadir.errors"
+local text = require "nadir.text"
+
+local fail, kind = errors.fail, core.kind
+
+local M = {}
+
+---@alias nadir.Data table<string, any>
+
+local order_of = setmetatable({}, { __mode = "k" })
+local Data = {}
+
+---The names of the columns: in the file's order, and then any others alphabetically.
+---@param data nadir.Data
+---@return string[]
+function M.names(data)
+    errors.check("nd.names", "the data", data, errors.rules.table)
+    local names, listed, others = {}, {}, {}
+    for _, name in ipairs(order_of[data] or {}) do
+        if rawget(data, name) ~= nil and not listed[name] then names[#names + 1], listed[name] = name, true end
+    end
+    for name in next, data do
+        if type(name) ~= "string" then fail("expected a table of named columns, but it has the key %s", errors.describe(name)) end
+        if not listed[name] then others[#others + 1] = name end
+    end
+    table.sort(others)
+    return table.move(others, 1, #others, #names + 1, names)
+end
+
+local function no_column(data, name)
+    fail("there is no column `%s`%s", tostring(name), errors.suggest(name, M.names(data)))
+end
+
+function Data:__index(name)
+    if type(name) == "string" then no_column(self, name) end
+end
+
+function Data:__newindex(name, column)
+    table.insert(order_of[self], name)
+    rawset(self, name, column)
+end
+
+function Data:__len()
+    local first = M.names(self)[1]
+    return first and #self[first] or 0
+end
+
+function Data:__tostring()
+    local names = M.names(self)
+    local rows = { { "" } }
+    for j, name in ipairs(names) do rows[1][j + 1] = text.printable(name) end
+    for k, i in ipairs(text.ends(#self, 20)) do
+        rows[k + 1] = { i and tostring(i) or "..." }
+        for j, name in ipairs(i and names or {}) do
+            local cell = self[name][i]
+            cell = type(cell) == "number" and text.number(cell, 8) or text.printable(cell)
+            rows[k + 1][j + 1] = text.width(cell) > 30 and cell:sub(1, (utf8.offset(cell, 28) or 28) - 1) .. "..." or cell
+        end
+    end
+    return ("%s\n%s, %s"):format(text.table(rows), text.count(#self, "row"), text.count(#names, "column"))
+end
+
+---Makes `columns` a data table, which prints in this order and refuses misspelt names.
+---@param columns table<string, any>
+---@param names string[]
+---@return nadir.Data
+function M.new(columns, names)
+    order_of[columns] = table.move(names, 1, #names, 1, {})
+    return setmetatable(columns, Data)
+end
+
+---@return boolean
+function M.is_data(value) return getmetatable(value) == Data end
+
+---@return boolean
+function M.is_text(column) return type(column) == "table" and type(column[1]) == "string" end
+
+local function column_of(data, name)
+    return rawget(data, name) or no_column(data, name)
+end
+
+---The number of rows, which every column must have.
+---@param who string
+---@param data nadir.Data
+---@return integer
+function M.count_rows(who, data)
+    errors.check(who, "the data", data, errors.rules.table)
+    local names = M.names(data)
+    for _, name in ipairs(names) do
+        local column = data[name]
+        if type(column) ~= "table" and type(column) ~= "userdata" then
+            fail("%s: column `%s` is %s, not a list or array", who, name, errors.describe(column))
+        end
+        if #column ~= #data[names[1]] then
+            fail("%s: column `%s` has %d rows, but `%s` has %d", who, name, #column, names[1], #data[names[1]])
+        end
+    end
+    return names[1] and #data[names[1]] or 0
+end
+
+---@param rows nadir.Array
+local function take_from(column, rows)
+    if type(column) ~= "table" then
+        local taken = column[rows]
+        if kind(column) == "matrix" then taken.names = column.names end
+        return taken
+    end
+    local taken = {}
+    for k, row in ipairs(rows:tolist()) do taken[k] = column[row] end
+    return taken
+end
+
+---These rows, in this order, of a table of columns, an array or a list.
+---@param rows nadir.Array
+function M.take(data, rows)
+    if type(data) ~= "table" or rawlen(data) > 0 then return take_from(data, rows) end
+    local columns, names = {}, M.names(data)
+    for _, name in ipairs(names) do columns[name] = take_from(data[name], rows) end
+    return M.new(columns, names)
+end
+
+---The rows where the mask is true or not 0.
+---@param data nadir.Data
+---@param mask any an array, a list of booleans, or a function of the row's number
+---@return nadir.Data
+function M.filter(data, mask)
+    local rows = M.count_rows("nd.filter", data)
+    if type(mask) == "boolean" then
+        fail("nd.filter: the mask is a Lua boolean, as `array == 0` gives; make one with nd.equal or nd.less")
+    end
+    if type(mask) == "function" or type(mask) == "table" and type(mask[1]) == "boolean" then
+        local numbers = {}
+        for i = 1, type(mask) == "table" and #mask or rows do
+            numbers[i] = (type(mask) == "table" and mask[i] or type(mask) == "function" and mask(i)) and 1 or 0
+        end
+        mask = numbers
+    end
+    mask = core.as_array(mask, "nd.filter")
+    if kind(mask) ~= "vector" or #mask ~= rows then fail("nd.filter: the data have %d rows, but the mask is %s", rows, errors.describe(mask)) end
+    local unknown = core.which(array.isnan(mask))
+    if #unknown > 0 then fail("nd.filter: the mask is missing (NaN) in row %d", unknown[1]) end
+    return M.take(data, core.which(mask))
+end
+
+local function mask_of(column, test)
+    local mask = {}
+    for i, cell in ipairs(column) do mask[i] = test(cell) and 1 or 0 end
+    return core.as_array(mask, "a column")
+end
+
+---1 where a column is missing: NaN among numbers, and "" or "NA" in text.
+---@return nadir.Array
+function M.missing(column)
+    if M.is_text(column) then return mask_of(column, function(cell) return cell == "" or cell == "NA" end) end
+    local mask = array.isnan(column)
+    return kind(mask) == "matrix" and array.max(mask, "rows") or mask
+end
+
+---nd.equal, which also compares a column of text with a string.
+function M.equal(a, b)
+    if type(a) == "string" then a, b = b, a end
+    if type(b) ~= "string" or not M.is_text(a) then return array.equal(a, b) end
+    return mask_of(a, function(cell) return cell == b end)
+end
+
+function M.not_equal(a, b)
+    return (type(a) == "string" or type(b) == "string") and 1 - M.equal(a, b) or array.not_equal(a, b)
+end
+
+---The rows with no missing value in the named columns, or in any.
+---@param data nadir.Data
+---@param ... string
+---@return nadir.Data
+function M.drop_missing(data, ...)
+    local gaps = array.zeros(M.count_rows("nd.drop_missing", data))
+    for _, name in ipairs(type(...) == "table" and ... or ... and { ... } or M.names(data)) do
+        gaps = gaps + M.missing(column_of(data, name))
+    end
+    return M.take(data, core.which(array.equal(gaps, 0)))
+end
+
+---A column's values as numbers from 1, and the sorted levels that those stand for.
+---@param column any text or numbers
+---@return nadir.Array codes
+---@return (string|number)[] levels
+function M.factor(column)
+    errors.check("nd.factor", "the column", column, errors.rules.list)
+    local gaps = core.which(M.missing(column))
+    if #gaps > 0 then fail("nd.factor: row %d is missing; drop such rows with nd.drop_missing", gaps[1]) end
+    local code_of, codes = {}, {}
+    for _, cell in ipairs(column) do code_of[cell] = true end
+    local levels = errors.sorted_keys(code_of)
+    for code, level in ipairs(levels) do code_of[level] = code end
+    for i, cell in ipairs(column) do codes[i] = code_of[cell] end
+    return array.array(codes), levels
+end
+
+local MOST_LEVELS = 5000
+
+local function add_dummies(name, column, pieces, names, first_level)
+    local codes, levels = M.factor(column)
+    if #levels > MOST_LEVELS then
+        fail("nd.design: `%s` has %d levels, beyond the limit of %d; index by nd.factor instead", name, #levels, MOST_LEVELS)
+    end
+    for code = first_level, #levels do
+        pieces[#pieces + 1], names[#names + 1] = array.equal(codes, code), name .. levels[code]
+    end
+end
+
+---A design matrix: an intercept, each numeric column, and dummies for all but the first level of text.
+---@param data nadir.Data
+---@param terms string[]
+---@param options? { intercept?: boolean, factors?: string[] }
+---@return nadir.Array
+function M.design(data, terms, options)
+    options = errors.check_options("nd.design", options, { intercept = errors.rules.flag, factors = errors.rules.table })
+    local rows, is_factor = M.count_rows("nd.design", data), {}
+    for _, name in ipairs(options.factors or {}) do is_factor[name] = column_of(data, name) end
+    local spans_constant = options.intercept ~= false
+    local pieces, names = { spans_constant and array.ones(rows) or nil }, { spans_constant and "intercept" or nil }
+    for _, name in ipairs(errors.check("nd.design", "the terms", terms, errors.rules.table)) do
+        local column = column_of(data, name)
+        if M.is_text(column) or is_factor[name] then
+            local gaps = core.which(M.missing(column))
+            if #gaps > 0 then
+                fail("nd.design: `%s` is missing in %s, first in row %d; see nd.drop_missing", name, text.count(#gaps, "row"), gaps[1])
+            end
+            add_dummies(name, column, pieces, names, spans_constant and 2 or 1)
+            spans_constant = true
+        else
+            pieces[#pieces + 1], names[#names + 1] = errors.check("nd.design", name, column, errors.rules.list), name
+        end
+    end
+    local matrix = core.slice(core.join(pieces, "nd.design"), 0, rows, #pieces)
+    matrix.names = names
+    return matrix
+end
+
+---Centres and scales each column, except that a constant one, such as an intercept, stays as it is.
+---@return nadir.Array standardized
+---@return any means
+---@return any deviations
+function M.standardize(X)
+    X = core.as_array(X, "nd.standardize")
+    local along = kind(X) == "matrix" and "columns" or nil
+    local varies = array.not_equal(array.min(X, along), array.max(X, along))
+    local means, deviations = array.where(varies, array.mean(X, along), 0), array.where(varies, array.sd(X, along), 1)
+    local standardized = (X - means) / deviations
+    standardized.names = X.names
+    return standardized, means, deviations
+end
+
+return M

@@ -1,0 +1,38 @@
+---Writes columns so that nd.read_csv gives them back exactly.
+local core = require "nadir.core"
+local data = require "nadir.data"
+local errors = require "nadir.errors"
+local files = require "nadir.files"
+local text = require "nadir.text"
+
+---A spreadsheet would run text that begins like a formula, so that gets an apostrophe first.
+local function text_cell(cell)
+    if cell:find("^'*[=+@%-\t\r]") then cell = "'" .. cell end
+    if cell == "" or cell:find('[,;|"%s#]') then return '"' .. cell:gsub('"', '""') .. '"' end
+    return cell
+end
+
+local function cell_of(name, row, value)
+    if type(value) == "string" then return text_cell(value) end
+    if type(value) == "boolean" then return value and "TRUE" or "FALSE" end
+    if core.kind(value) ~= "number" then
+        errors.fail("nd.write_csv: column `%s`, row %d is %s, not a number or text", name, row, errors.describe(value))
+    end
+    value = core.peek(value)
+    if value ~= value then return "NA" end
+    return math.abs(value) == math.huge and (value > 0 and "Inf" or "-Inf") or text.exact(value)
+end
+
+---@param path string
+---@param columns nadir.Data|nadir.Result a table of columns, or a fit for its summary table
+return function(path, columns)
+    if require("nadir.result").is_result(columns) then columns = columns:table() end
+    local rows, names = data.count_rows("nd.write_csv", columns), data.names(columns)
+    if #names == 0 then errors.fail("nd.write_csv: there are no columns") end
+    local lines, cells = {}, {}
+    for i = 0, rows do
+        for j, name in ipairs(names) do cells[j] = i == 0 and text_cell(name) or cell_of(name, i, columns[name][i]) end
+        lines[i + 1] = table.concat(cells, ",")
+    end
+    files.write("nd.write_csv", path, table.concat(lines, "\n") .. "\n")
+end

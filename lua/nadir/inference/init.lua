@@ -1,0 +1,271 @@
+---What follows from a fit's covariance: tables, Wald intervals, ellipses, draws, the delta method and tests.
+local array = require "nadir.array"
+local core = require "nadir.core"
+local data = require "nadir.data"
+local errors = require "nadir.errors"
+local results = require "nadir.result"
+local text = require "nadir.text"
+
+local rules = errors.rules
+
+local M = {}
+
+local NAN = 0 / 0
+
+---@param fit nadir.Result
+---@param who string
+---@return nadir.Origin
+function M.origin_of(fit, who)
+    if not results.is_result(fit) or fit.se == nil then
+        errors.fail("%s needs a fit by nd.mle, nd.least_squares, nd.curve_fit or nd.ols", who)
+    end
+    if not fit.vcov then errors.fail("%s: this fit has too many parameters for a covariance matrix", who) end
+    return results.origin(fit)
+end
+
+---The two-sided critical value: of t where the error variance was estimated, and otherwise of the normal.
+---@param fit nadir.Result
+---@param level number
+---@return number
+function M.critical_value(fit, level) return -core.t_quantile((1 - level) / 2, fit.df or math.huge) end
+
+---With two names, their covariance; without, the whole matrix.
+function M.cov(fit, a, b)
+    M.origin_of(fit, "fit:cov")
+    if a == nil then return fit.vcov:copy() end
+    return fit.vcov[results.position(fit, "fit:cov", a)][results.position(fit, "fit:cov", b or a)]
+end
+
+---With two names, their correlation; without, the whole matrix.
+function M.cor(fit, a, b)
+    M.origin_of(fit, "fit:cor")
+    local se = array.sqrt(array.diag(fit.vcov))
+    local matrix = array.where(array.identity(#se), array.columns(se / se), fit.vcov / array.columns(se) / array.transpose(se))
+    if a ~= nil then return matrix[results.position(fit, "fit:cor", a)][results.position(fit, "fit:cor", b or a)] end
+    matrix.names = fit.labels or fit.names
+    return matrix
+end
+
+---Wald limits, formed on the log or logit scale for an open domain, and cut at the bounds of a closed one.
+---@param fit nadir.Result
+---@param level number
+---@return nadir.Array lower
+---@return nadir.Array upper
+function M.wald(fit, level)
+    local origin = results.origin(fit)
+    local theta, margin = origin.theta, M.critical_value(fit, level) * origin.layout:flatten(fit.se, "se")
+    local lower, upper = theta - margin, theta + margin
+    for _, leaf in ipairs(origin.layout.leaves) do
+        for i = leaf.offset + 1, leaf.domain ~= "free" and leaf.offset + leaf.count or 0 do
+            local x = theta[i]
+            if leaf.domain == "bounded" then
+                lower[i], upper[i] = array.max(lower[i], origin.layout.lower[i]), array.min(upper[i], origin.layout.upper[i])
+            elseif leaf.domain == "positive" then
+                lower[i], upper[i] = x * math.exp(-margin[i] / x), x * math.exp(margin[i] / x)
+            else
+                local centre, half = array.logit(x), margin[i] / (x * (1 - x))
+                lower[i], upper[i] = array.sigmoid(centre - half), array.sigmoid(centre + half)
+            end
+        end
+    end
+    return lower, upper
+end
+
+---Gives a table of figures by parameter a printed form.
+---@param value table
+---@param labels string[]
+---@param title string
+---@param columns [string, nadir.Array][]
+---@return table value
+function M.printable(value, labels, title, columns)
+    return setmetatable(value, {
+        __tostring = function()
+            local rows = { { "" } }
+            for k, i in ipairs(text.ends(#labels, 60)) do rows[k + 1] = { i and text.printable(labels[i]) or "..." } end
+            for j, column in ipairs(columns) do
+                rows[1][j + 1] = column[1]
+                for k, i in ipairs(text.ends(#labels, 60)) do rows[k + 1][j + 1] = i and text.number(column[2][i]) or "" end
+            end
+            local notes = value.findings and value.findings[1] and "\n" .. require("nadir.findings").show(value.findings) or ""
+            return title .. "\n" .. text.table(rows) .. notes
+        end,
+    })
+end
+
+local CONFINT = { level = rules.share, method = errors.one_of("wald", "profile"), workers = rules.size }
+
+---@param fit nadir.Result
+---@param options? { level?: number, method?: "wald"|"profile", workers?: integer }
+---@return { lower: any, upper: any, level: number, method: string, findings: nadir.Finding[], better?: nadir.Result }
+function M.confint(fit, options)
+    options = errors.check_options("fit:confint", options, CONFINT)
+    local origin, interval = M.origin_of(fit, "fit:confint"), { level = options.level or 0.95, method = options.method or "wald", findings = {} }
+    local lower, upper
+    if interval.method == "profile" then
+        lower, upper = require("nadir.inference.profile").limits(fit, interval, options.workers)
+    else
+        lower, upper = M.wald(fit, interval.level)
+    end
+    interval.lower, interval.upper = origin.layout:shape(lower), origin.layout:shape(upper)
+    local title = ("%s%% %s intervals"):format(text.number(100 * interval.level), interval.method == "wald" and "Wald" or "profile")
+    return M.printable(interval, fit.labels or fit.names, title, { { "estimate", origin.theta }, { "lower", lower }, { "upper", upper } })
+end
+
+---The summary as a table of columns, for nd.write_csv.
+---@param fit nadir.Result
+---@param options? { level?: number }
+---@return nadir.Data
+function M.table(fit, options)
+    options = errors.check_options("fit:table", options, { level = rules.share })
+    local origin, labels = results.origin(fit), fit.labels or fit.names
+    local columns = { parameter = table.move(labels, 1, #labels, 1, {}), estimate = origin.theta:copy() }
+    if fit.se == nil then return data.new(columns, { "parameter", "estimate" }) end
+    local statistic = fit.df and "t" or "z"
+    columns.se = origin.layout:flatten(fit.se, "se")
+    columns[statistic], columns.p = columns.estimate / columns.se, array.zeros(#labels)
+    for i = 1, #labels do columns.p[i] = 2 * core.t_upper_tail(math.abs(columns[statistic][i]), fit.df or math.huge) end
+    columns.lower, columns.upper = M.wald(fit, options.level or 0.95)
+    return data.new(columns, { "parameter", "estimate", "se", statistic, "p", "lower", "upper" })
+end
+
+local function require_errors(fit, who, positions)
+    for _, i in ipairs(positions) do
+        if fit.vcov[i][i] ~= fit.vcov[i][i] then errors.fail("%s: `%s` has no standard error; see the fit's findings", who, results.label(fit, i)) end
+    end
+end
+
+local ELLIPSE_POINTS = 181
+
+---The outline of the joint Wald region, as a list of points { a, b }, which also has the two coordinates as `x` and `y`.
+---@param fit nadir.Result
+---@param level? number
+function M.ellipse(fit, a, b, level)
+    local who = "fit:ellipse"
+    local theta, i, j = M.origin_of(fit, who).theta, results.position(fit, who, a), results.position(fit, who, b)
+    level = errors.check(who, "the level", level or 0.95, rules.share)
+    if i == j then errors.fail("%s needs two different parameters", who) end
+    require_errors(fit, who, { i, j })
+    -- The squared radius is the quantile of χ²(2), or twice that of F(2, df).
+    local radius = math.sqrt(fit.df and fit.df * array.expm1(-2 / fit.df * math.log(1 - level)) or -2 * math.log(1 - level))
+    local angle, phase = array.linspace(0, 2 * math.pi, ELLIPSE_POINTS), math.acos(math.max(-1, math.min(1, M.cor(fit, i, j))))
+    local outline = {
+        x = theta[i] + radius * math.sqrt(fit.vcov[i][i]) * array.cos(angle),
+        y = theta[j] + radius * math.sqrt(fit.vcov[j][j]) * array.cos(angle - phase),
+        level = level,
+    }
+    for k = 1, ELLIPSE_POINTS do outline[k] = { outline.x[k], outline.y[k] } end
+    return outline
+end
+
+---Draws from MVN(x, vcov), each in the start's shape.
+---@param fit nadir.Result
+---@param count integer
+---@param options? integer|{ seed?: integer }
+---@return any[]
+function M.draws(fit, count, options)
+    local who = "fit:draws"
+    local origin = M.origin_of(fit, who)
+    options = errors.check_options(who, type(options) == "number" and { seed = options } or options, { seed = rules.count })
+    errors.check(who, "the count", count, rules.count)
+    local size = origin.layout.size
+    require_errors(fit, who, core.fill(1, 1, size):tolist())
+    local se = array.columns(array.sqrt(array.diag(fit.vcov)))
+    local vectors, values = core.eigen(array.where(se * array.transpose(se), fit.vcov / se / array.transpose(se), 0))
+    local root = se * vectors * array.transpose(array.sqrt(array.where(array.less(1e-14, values), values, 0)))
+    local normal = core.slice(require("nadir.array.random").rng(options.seed):normal(size * count), 0, size, count)
+    local points, draws = core.dot(root, normal) + array.columns(origin.theta), {}
+    for k = 1, count do draws[k] = origin.layout:shape(points:column(k)) end
+    return draws
+end
+
+---1 for each row of a Jacobian whose quantity depends on something that the fit does not determine.
+local function undetermined(fit, jacobian)
+    local spread = results.origin(fit).spread --[[@as nadir.Spread]]
+    local loose = core.dot(array.abs(array.sign(jacobian)), spread.excluded)
+    if not spread.null then return loose end
+    local along, scale = core.dot(jacobian, spread.null), core.dot(array.abs(jacobian), array.abs(spread.null))
+    return loose + array.sum(array.less(1e-5 * scale, array.abs(along)), "rows")
+end
+
+---The value of g at the estimates, with its standard error and Wald limits.
+---@param fit nadir.Result
+---@param g function of the parameters, giving a number, list or array
+---@param options? { level?: number, vcov?: nadir.Array }
+---@return { value: any, se: any, lower: any, upper: any }
+function M.delta(fit, g, options)
+    local who = "fit:delta"
+    local origin = M.origin_of(fit, who)
+    options = errors.check_options(who, options, { level = rules.share, vcov = rules.any })
+    local theta = array.where(array.isnan(origin.theta), 0, origin.theta)
+    local jacobian, value, is_number = require("nadir.derivatives").jacobian_at(who, g, origin.layout:restart(theta))
+    local vcov = options.vcov and array.array(options.vcov) or origin.spread.inverse * (fit.residual_sd or 1) ^ 2
+    if options.vcov then vcov = array.where(array.isnan(vcov), 0, vcov) end
+    local unknown = undetermined(fit, jacobian) + (options.vcov and core.dot(array.abs(jacobian), origin.spread.withheld) or 0)
+    local se = array.where(unknown, NAN, array.sqrt(array.max(array.sum(core.dot(jacobian, vcov) * jacobian, "rows"), 0)))
+    local margin, labels, answer = M.critical_value(fit, options.level or 0.95) * se, {}, {}
+    local columns = { { "value", value }, { "se", se }, { "lower", value - margin }, { "upper", value + margin } }
+    for _, column in ipairs(columns) do answer[column[1]] = is_number and column[2][1] or column[2] end
+    for k = 1, #value do labels[k] = is_number and "" or ("[%d]"):format(k) end
+    return M.printable(answer, labels, ("Delta method, with %s%% limits"):format(text.number(100 * (options.level or 0.95))), columns)
+end
+
+---The fitted curve at new x, with the band for its mean; or with `observation`, for one new observation.
+---@param fit nadir.Result
+---@param options? { level?: number, observation?: boolean }
+function M.predict(fit, x, options)
+    local who = "fit:predict"
+    local task = M.origin_of(fit, who).task
+    options = errors.check_options(who, options, { level = rules.share, observation = rules.flag })
+    if not (task and (task.curve or task.linear)) then return errors.fail("%s needs a fit by nd.curve_fit or nd.ols; use fit:delta", who) end
+    if options.observation and not fit.residual_sd then errors.fail("%s: with `sigma`, a new observation's own error is not known", who) end
+    local is_number = type(x) == "number"
+    x = is_number and array.array { x } or type(x) == "table" and rawlen(x) > 0 and array.array(x) or x
+    local prediction = M.delta(fit, function(p)
+        local predicted = task.curve and task.curve.model(x, p) or core.dot(x, p)
+        return is_number and core.sum(predicted) or predicted
+    end, { level = options.level })
+    if not options.observation then return prediction end
+    local se = (prediction.se ^ 2 + fit.residual_sd ^ 2) ^ 0.5
+    local margin = M.critical_value(fit, options.level or 0.95) * se
+    return { value = prediction.value, se = se, lower = prediction.value - margin, upper = prediction.value + margin }
+end
+
+local function response_of(fit)
+    local task = results.origin(fit).task
+    local source = task and (task.curve or task.linear)
+    return source and core.bytes(source.y)
+end
+
+local function check_comparable(small, big)
+    for _, fit in ipairs { small or false, big or false } do
+        if not results.is_result(fit) or fit.loglik == nil then errors.fail("nd.lrtest needs two fits, the smaller model first") end
+        if not fit.converged then errors.fail("nd.lrtest: a fit has not converged (%s)", fit.status) end
+    end
+    if small.nobs ~= big.nobs then
+        errors.fail("nd.lrtest: the fits use different data (%s and %s observations)", small.nobs or "an unknown number of", big.nobs or "an unknown number of")
+    end
+    if (response_of(small) or response_of(big)) ~= (response_of(big) or response_of(small)) then errors.fail("nd.lrtest: the fits use different data (their y differ)") end
+end
+
+---The likelihood-ratio test of `small` against `big`, the model that contains it.
+---@param small nadir.Result
+---@param big nadir.Result
+---@return { statistic: number, df: integer, p: number }
+function M.lrtest(small, big)
+    check_comparable(small, big)
+    local statistic = 2 * (big.loglik - small.loglik)
+    local df = big.rank + (big.df and 1 or 0) - small.rank - (small.df and 1 or 0)
+    if df <= 0 then errors.fail("nd.lrtest: the second fit must have more free parameters than the first (%d against %d)", big.rank, small.rank) end
+    if statistic < -1e-8 * (1 + math.abs(big.loglik)) then
+        errors.fail("nd.lrtest: the bigger model fits worse, so it does not contain the smaller, uses other rows, or is at a local optimum")
+    end
+    statistic = math.max(statistic, 0)
+    return setmetatable({ statistic = statistic, df = df, p = core.chi_squared_upper_tail(statistic, df) }, {
+        __tostring = function(test)
+            return ("Likelihood-ratio test: statistic %s on %d df, p %s"):format(text.number(test.statistic), test.df,
+                test.p < 1e-300 and "< 1e-300" or "= " .. text.number(test.p, 4))
+        end,
+    })
+end
+
+return M

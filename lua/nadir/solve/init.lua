@@ -1,0 +1,147 @@
+---The solvers for minima: from the user's call, through the checks and the search, to a result.
+local core = require "nadir.core"
+local errors = require "nadir.errors"
+local results = require "nadir.result"
+local solver_options = require "nadir.solve.options"
+local strategy = require "nadir.solve.strategy"
+local tasks = require "nadir.solve.task"
+local watch = require "nadir.solve.watch"
+
+local M = {}
+
+---Evaluates the start, and sets up its derivatives.
+---@param task nadir.Task
+---@param session nadir.Session
+---@return boolean finite
+---@return boolean replaying
+function M.begin(task, session)
+    local value = session:value()
+    if value - value ~= 0 then return false, false end
+    if task:may_record() and session:record() then return true, true end
+    local again = session:value()
+    if math.abs(again - value) > 1e-12 * math.abs(value) or again ~= again then
+        errors.fail("%s: two calls at one point gave %.15g and %.15g; if the function draws random numbers, give it a fixed "
+            .. 'seed (nd.rng(1) inside it), or use method = "sgd" with `samples`', task.who, task.sign * value, task.sign * again)
+    end
+    return true, false
+end
+
+---@param task nadir.Task
+---@param theta nadir.Array
+---@param thorough boolean
+function M.check_supplied(task, theta, thorough)
+    if task:is_supplied() and task.options.check_gradient ~= false then
+        require("nadir.check").enforce(task, theta, thorough)
+    end
+end
+
+local function add_hooks(task, settings)
+    local schedule, all_rows = task.options.learning_rate, task.rows
+    settings.rate = type(schedule) == "function" and function(step)
+        local rate = schedule(step)
+        if not (type(rate) == "number" and rate >= 0 and rate < math.huge) then
+            errors.fail("%s: `learning_rate` gave %s at step %d, not a number from 0 up", task.who, errors.describe(rate), step)
+        end
+        return rate
+    end or nil
+    settings.select_rows = all_rows and function(rows) task.rows = #rows > 0 and rows or all_rows end
+    return settings
+end
+
+local UNCHECKED = { interrupted = true, max_evaluations = true, max_time = true, stopped = true, diverged = true }
+
+---The answer must hold for plain calls too. Where the start could not be recorded, the answer may be.
+---@return nadir.Outcome
+local function search_and_confirm(task, session, replaying)
+    local search = strategy.new(task, session, replaying or task:is_supplied())
+    local outcome = search:solve()
+    if UNCHECKED[outcome.status] or not task:may_record() or outcome.method == "none" then return outcome end
+    session:value()
+    local was_replaying = session:cost("value") ~= nil
+    if session:record() ~= was_replaying and session:status() == "running" then
+        search.exact = not was_replaying
+        outcome = search:solve()
+        if search.exact and not UNCHECKED[outcome.status] and not (session:value() and session:record()) then
+            search.exact = false
+            outcome = search:solve()
+        end
+    end
+    local stop = session:status()
+    if stop ~= "running" then outcome.status = stop end
+    return outcome
+end
+
+---@param task nadir.Task
+---@return nadir.Result
+function M.run(task)
+    solver_options.check_method(task.who, task.options, task.layout, task.has_residuals)
+    local progress <close> = watch.progress()
+    local session <close> = task:open(add_hooks(task, watch.settings(task, progress)))
+    local all_rows, finite, replaying = task.rows, M.begin(task, session)
+    local outcome = { status = session:status(), method = task.options.method or "auto", details = {} }
+    if outcome.status == "running" and finite then
+        M.check_supplied(task, task.layout.start, true)
+        if outcome.method == "gsl.lm" and session:squares() < task.layout:dimension() then
+            errors.fail('%s: method "gsl.lm" needs at least as many residuals as parameters', task.who)
+        end
+        outcome = search_and_confirm(task, session, replaying)
+        task.rows = all_rows
+        if not UNCHECKED[outcome.status] then M.check_supplied(task, (session:state()), false) end
+    elseif outcome.status == "running" then
+        outcome.status = "not_finite"
+    end
+    local result = results.from_session(task, session, outcome)
+    progress:__close()
+    return results.announce(result, task.options, task.who)
+end
+
+local function solver(who, task_kind)
+    return function(f, start, options)
+        return (M.run(tasks.new(who, task_kind, f, start, solver_options.check(who, options))))
+    end
+end
+
+---@alias nadir.Solver fun(f: function, start: any, options?: table): nadir.Result
+
+---@type nadir.Solver
+M.minimize = solver("nd.minimize", "minimize")
+---@type nadir.Solver
+M.maximize = solver("nd.maximize", "maximize")
+---@type nadir.Solver
+M.mle = solver("nd.mle", "mle")
+---@type nadir.Solver
+M.least_squares = solver("nd.least_squares", "least_squares")
+
+---A list of numbers becomes an array; anything else, such as a table of columns, is the model's own affair.
+local function as_predictor(x)
+    local first = type(x) == "table" and rawget(x, 1)
+    return (type(first) == "number" or type(first) == "table" and type(first[1]) == "number") and core.as_array(x, "nd.curve_fit: x") or x
+end
+
+---@param model fun(x: any, p: any): nadir.Numbers
+---@param options? table
+---@return nadir.Result
+function M.curve_fit(model, x, y, start, options)
+    local who = "nd.curve_fit"
+    errors.check(who, "the model", model, errors.rules.call)
+    options = solver_options.check(who, options)
+    x, y = as_predictor(x), core.plain(errors.check(who, "y", y, errors.rules.list), who .. ": y")
+    if core.kind(y) ~= "vector" or #y == 0 then errors.fail("%s: y must be a list of numbers, not %s", who, errors.describe(y)) end
+    if core.kind(x) == "vector" and #x ~= #y then errors.fail("%s: x has %d values, but y has %d", who, #x, #y) end
+    local jacobian = options.jacobian
+    options.jacobian = jacobian and function(p) return jacobian(x, p) end
+    options.sigma = type(options.sigma) == "number" and core.fill(options.sigma, 0, #y) or options.sigma
+    local task
+    task = tasks.new(who, "least_squares", function(p)
+        local predicted = model(x, p)
+        if core.kind(predicted) ~= "number" then
+            predicted = task:as_vector(predicted, model)
+            if #predicted ~= #y then task:fail_result(model, ("%d predictions, one for each y"):format(#y), predicted) end
+        end
+        return predicted - y
+    end, start, options)
+    task.curve = { model = model, x = x, y = y }
+    return (M.run(task))
+end
+
+return M

@@ -1,0 +1,13 @@
+-- Prints the C source that builds Lua modules into the program. Usage: lua5.4 embed.lua lua/nadir/init.lua ...
+print('#include "host/modules.h"\n')
+local rows = {}
+for number, path in ipairs(arg) do
+    local file <close> = assert(io.open(path, "rb"))
+    local source, chunk_name = file:read("a"), path:gsub("^lua/", "@")
+    assert(load(source, "@" .. path))
+    local bytes = source:gsub(".", function(byte) return byte:byte() .. (byte == "\n" and ",\n" or ",") end)
+    print(("static const unsigned char module_%d[] = {\n%s};\n"):format(number, bytes))
+    local name = chunk_name:sub(2, -5):gsub("/init$", ""):gsub("/", ".")
+    rows[number] = ('    {"%s", "%s", module_%d, sizeof module_%d},\n'):format(name, chunk_name, number, number)
+end
+print("const nd_module nd_modules[] = {\n" .. table.concat(rows) .. "    {0},\n};")

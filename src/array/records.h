@@ -1,0 +1,36 @@
+/* records.h: splits delimited text into records with strict libcsv, adding line numbers, comments and blank rows. */
+#ifndef ND_RECORDS_H
+#define ND_RECORDS_H
+
+#include <csv.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+typedef struct {
+    size_t offset, length; /* in the record's `text`, without quotes or surrounding blanks */
+} nd_field;
+
+/* Starts zeroed, apart from the first six fields. */
+typedef struct {
+    const char *at, *end;
+    size_t line;    /* the number of the next line */
+    char delimiter; /* a space stands for any run of them */
+    char comment;   /* or 0: a line that begins with it is skipped, unless it has `width` fields */
+    size_t width;   /* or 0 */
+
+    /* The last record. */
+    size_t first_line, count;
+    nd_field *fields;
+    char *text;
+    const char *fault; /* why there is none, or NULL at the end of the text */
+
+    struct csv_parser parser;
+    size_t field_capacity, text_length, text_capacity;
+    bool started, complete;
+} nd_records;
+
+/* Reads the next record; one of empty fields counts, an empty line does not. */
+bool nd_next_record(nd_records *records);
+void nd_records_free(nd_records *records);
+
+#endif

@@ -1,0 +1,328 @@
+/* Element-by-element operations on numbers, recorded numbers and arrays: operators, nd.* and math.*. */
+#include <string.h>
+
+#include "bind/value.h"
+#include "linalg/dense.h"
+
+#define FIRST_EXTRA lua_upvalueindex(ND_UPVALUES + 1)
+#define SECOND_EXTRA lua_upvalueindex(ND_UPVALUES + 2)
+
+static nd_ref ref_of(nd_tape *tape, nd_value value)
+{
+    return value.ref ? value.ref : nd_tape_constant(tape, value.number);
+}
+
+static void blame(lua_State *L, nd_recording *recording, const char *reason)
+{
+    recording->blamed |= !recording->abandoned[0];
+    nd_abandon(L, recording->serial, reason);
+}
+
+static void blame_number(lua_State *L, nd_recording *recording, const nd_elementwise *row, const nd_value in[3])
+{
+    char text[120];
+    if (row->operands == 1)
+        snprintf(text, sizeof text, "%s of %g", row->name, in[0].number);
+    else
+        snprintf(text, sizeof text, "%s of %g and %g", row->name, in[0].number, in[1].number);
+    blame(L, recording, text);
+}
+
+static void blame_array(lua_State *L, nd_recording *recording, int code, const nd_array *result)
+{
+    enum { LISTED = 5 };
+    char rows[120] = "", text[200];
+    size_t count = 0;
+    for (size_t i = 0; i < nd_entries(result); i++)
+        if (!isfinite(nd_values(result)[i]) && count++ < LISTED)
+            snprintf(rows + strlen(rows), sizeof rows - strlen(rows), count > 1 ? ", %zu" : "%zu",
+                     i % result->rows + 1);
+    snprintf(text, sizeof text, "%s, in %zu of %zu entries (rows %s%s)", nd_elementwise_table[code].name, count,
+             nd_entries(result), rows, count > LISTED ? ", ..." : "");
+    if (count > 0)
+        blame(L, recording, text);
+}
+
+static void push_scalar_map(lua_State *L, const nd_context *context, int code, const nd_value in[3])
+{
+    const nd_elementwise *row = &nd_elementwise_table[code];
+    nd_ref refs[3] = {0}, ref = 0;
+    double value = row->value(in[0].number, in[1].number, in[2].number);
+    if (in[0].ref | in[1].ref | in[2].ref) {
+        if (context->active->blaming && !isfinite(value))
+            blame_number(L, context->active, row, in);
+        for (int k = 0; k < row->operands; k++)
+            refs[k] = ref_of(&context->active->tape, in[k]);
+        ref = nd_tape_map(&context->active->tape, code, refs);
+    }
+    nd_push_number(L, context, value, ref);
+}
+
+static _Noreturn void fail_shapes(lua_State *L, const char *who, const nd_array *a, const nd_array *b,
+                                  const char *advice)
+{
+    const char *first = nd_describe(L, a);
+    nd_fail(L, "%s: cannot combine %s with %s%s", who, first, nd_describe(L, b), advice);
+}
+
+/* Whether a vector lies along the matrix's rows, with one entry for each column. */
+static bool lies_across(lua_State *L, const char *who, const nd_array *vector, const nd_array *matrix)
+{
+    bool down = vector->rows == matrix->rows, across = vector->rows == matrix->columns;
+    if (!down && !across)
+        fail_shapes(L, who, vector, matrix, "");
+    if (down && across && vector->rows > 1 && vector->orientation == ND_EITHER_WAY)
+        fail_shapes(L, who, vector, matrix,
+                    ": write nd.columns(v) for one entry per row, or nd.transpose(v) for one per column");
+    return across && (!down || vector->orientation == ND_ONE_PER_COLUMN);
+}
+
+static bool stretches(size_t *length, size_t other)
+{
+    *length = *length == 1 ? other : *length;
+    return other == 1 || other == *length;
+}
+
+/* Vectors must have one length. Matrices repeat a single row or column, and a vector to fit them. */
+static nd_array shape_of_result(lua_State *L, const char *who, nd_value in[3], nd_view views[3])
+{
+    nd_array shape = {.rows = 1, .columns = 1};
+    const nd_array *first = NULL;
+    for (int k = 0; k < 3; k++) {
+        const nd_array *matrix = in[k].array;
+        views[k] = nd_view_of(&in[k]);
+        if (!matrix || !matrix->is_matrix)
+            continue;
+        first = first ? first : matrix;
+        shape.is_matrix = true;
+        if (!stretches(&shape.rows, matrix->rows) || !stretches(&shape.columns, matrix->columns))
+            fail_shapes(L, who, first, matrix, "");
+    }
+    for (int k = 0; k < 3; k++) {
+        const nd_array *vector = in[k].array;
+        if (!vector || vector->is_matrix)
+            continue;
+        if (shape.is_matrix && lies_across(L, who, vector, &shape))
+            views[k] = nd_matrix(views[k].values, 1, vector->rows);
+        if (shape.is_matrix)
+            continue;
+        if (first && first->rows != vector->rows)
+            fail_shapes(L, who, first, vector, "");
+        first = vector;
+        shape.rows = vector->rows;
+        shape.orientation = shape.orientation ? shape.orientation : vector->orientation;
+    }
+    return shape;
+}
+
+static void push_array_map(lua_State *L, int code, nd_value in[3], const char *who)
+{
+    if (code == ND_POW && !in[1].array && !in[1].ref && in[1].number == 2) {
+        code = ND_SQUARE;
+        in[1].number = 0;
+    }
+    nd_view views[3];
+    nd_array shape = shape_of_result(L, who, in, views);
+    nd_value result = {.array = nd_new_array(L, shape.rows, shape.columns, shape.is_matrix)};
+    result.array->orientation = shape.orientation;
+    nd_view out = nd_view_of(&result);
+    bool live = false;
+    for (int k = 0; k < 3; k++) {
+        views[k].values = nd_view_of(&in[k]).values;
+        live |= nd_value_is_live(L, &in[k]);
+    }
+    if (!nd_compute(&(nd_operation){.code = (uint8_t)code}, views, &out))
+        nd_fail_for_memory(L);
+    if (!live)
+        return;
+    nd_recording *recording = nd_context_of(L)->active;
+    if (recording->blaming)
+        blame_array(L, recording, code, result.array);
+    nd_graph *graph = &recording->replay.graph;
+    nd_id nodes[3];
+    for (int k = 0; k < 3; k++)
+        nodes[k] = nd_slice(graph, nd_node_of(L, &in[k]), 0, views[k].rows, views[k].columns);
+    nd_id node = nd_map(graph, code, nodes[0], nodes[1], nodes[2]);
+    nd_bind_node(L, result.array, nd_expand(graph, node, shape.rows, shape.columns));
+}
+
+/* Takes the operands from stack position `first` on. */
+static int push_map(lua_State *L, int code, int first, const char *who)
+{
+    const nd_context *context = nd_context_of(L);
+    nd_value in[3] = {{0}};
+    for (int k = 0; k < nd_elementwise_table[code].operands; k++)
+        if (!nd_to_number(L, context, first + k, &in[k]))
+            in[k] = nd_check_value(L, first + k, who ? who : lua_tostring(L, SECOND_EXTRA));
+    if (in[0].array || in[1].array || in[2].array)
+        push_array_map(L, code, in, who ? who : lua_tostring(L, SECOND_EXTRA));
+    else
+        push_scalar_map(L, context, code, in);
+    return 1;
+}
+
+/* Its upvalues are the operation and its name. */
+static int l_map(lua_State *L)
+{
+    return push_map(L, (int)lua_tointeger(L, FIRST_EXTRA), 1, NULL);
+}
+
+#define OPERATOR(name, code, symbol)         \
+    static int name(lua_State *L)            \
+    {                                        \
+        return push_map(L, code, 1, symbol); \
+    }
+OPERATOR(l_add, ND_ADD, "addition")
+OPERATOR(l_subtract, ND_SUB, "subtraction")
+OPERATOR(l_multiply, ND_MUL, "multiplication")
+OPERATOR(l_divide, ND_DIV, "division")
+OPERATOR(l_power, ND_POW, "a power")
+OPERATOR(l_modulo, ND_MOD, "a remainder")
+OPERATOR(l_negate, ND_NEG, "negation")
+
+static int l_floor_divide(lua_State *L)
+{
+    l_divide(L);
+    return push_map(L, ND_FLOOR, lua_gettop(L), "division");
+}
+
+static int l_log(lua_State *L)
+{
+    if (lua_isnoneornil(L, 2))
+        return push_map(L, ND_LOG, 1, "nd.log");
+    double base = lua_type(L, 2) == LUA_TNUMBER ? lua_tonumber(L, 2) : 0;
+    if (base == 2 || base == 10)
+        return push_map(L, base == 2 ? ND_LOG2 : ND_LOG10, 1, "nd.log");
+    lua_settop(L, 2);
+    for (int k = 1; k <= 2; k++) {
+        push_map(L, ND_LOG, k, "nd.log");
+        lua_replace(L, k);
+    }
+    return l_divide(L);
+}
+
+/* A comparison gives a Lua boolean, so the recording holds only while it comes out the same. */
+static int compare(lua_State *L, int code)
+{
+    const nd_context *context = nd_context_of(L);
+    nd_value a, b;
+    if (!nd_to_number(L, context, 1, &a) || !nd_to_number(L, context, 2, &b)) {
+        if (code == ND_EQUAL)
+            return 0;
+        if (nd_test_array(L, 1) || nd_test_array(L, 2))
+            nd_fail(L, "an array cannot be compared with < or >: make a mask with nd.less or nd.greater, for nd.where");
+        nd_fail(L, "attempt to compare a number with %s", luaL_typename(L, nd_test_recorded(L, 1) ? 2 : 1));
+    }
+    bool outcome = nd_elementwise_table[code].value(a.number, b.number, 0) != 0;
+    if (a.ref | b.ref) {
+        nd_tape *tape = &context->active->tape;
+        nd_ref first = ref_of(tape, a);
+        nd_tape_guard(tape, code, first, ref_of(tape, b), outcome);
+    }
+    lua_pushboolean(L, outcome);
+    return 1;
+}
+
+static int l_less(lua_State *L)
+{
+    return compare(L, ND_LESS);
+}
+
+static int l_less_equal(lua_State *L)
+{
+    return compare(L, ND_LESS_EQUAL);
+}
+
+static int l_equal(lua_State *L)
+{
+    return compare(L, ND_EQUAL);
+}
+
+static void unwrap(lua_State *L, int index)
+{
+    const nd_recorded_number *recorded = nd_test_recorded(L, index);
+    if (recorded) {
+        lua_pushnumber(L, recorded->value);
+        lua_replace(L, index);
+    }
+}
+
+static int l_tostring(lua_State *L)
+{
+    unwrap(L, 1);
+    luaL_tolstring(L, 1, NULL);
+    return 1;
+}
+
+static int l_concatenate(lua_State *L)
+{
+    unwrap(L, 1);
+    unwrap(L, 2);
+    lua_concat(L, 2);
+    return 1;
+}
+
+/* core.peek(number): its value, for a caller that keeps the dependence by other means. */
+static int l_peek(lua_State *L)
+{
+    lua_settop(L, 1);
+    unwrap(L, 1);
+    return 1;
+}
+
+/* Its upvalues are one of math's C functions, and ours for recorded numbers and arrays. */
+static int l_extended(lua_State *L)
+{
+    int count = lua_gettop(L);
+    for (int k = 1; k <= count; k++)
+        if (lua_type(L, k) == LUA_TUSERDATA && (nd_test_recorded(L, k) || nd_test_array(L, k))) {
+            lua_pushvalue(L, SECOND_EXTRA);
+            lua_insert(L, 1);
+            lua_call(L, count, LUA_MULTRET);
+            return lua_gettop(L);
+        }
+    return lua_tocfunction(L, FIRST_EXTRA)(L);
+}
+
+/* core.extend(original, ours). Only a C function without upvalues can run in another's frame; others stay as is. */
+static int l_extend(lua_State *L)
+{
+    lua_settop(L, 2);
+    if (lua_iscfunction(L, 1) && !lua_getupvalue(L, 1, 1))
+        nd_push_function(L, l_extended, 2);
+    else
+        lua_settop(L, 1);
+    return 1;
+}
+
+void nd_open_arithmetic(lua_State *L)
+{
+    static const luaL_Reg operators[] = {{"__add", l_add},           {"__sub", l_subtract}, {"__mul", l_multiply},
+                                         {"__div", l_divide},        {"__pow", l_power},    {"__mod", l_modulo},
+                                         {"__idiv", l_floor_divide}, {"__unm", l_negate},   {"__lt", l_less},
+                                         {"__le", l_less_equal},     {NULL, NULL}};
+    static const luaL_Reg for_numbers[] = {
+        {"__eq", l_equal}, {"__tostring", l_tostring}, {"__concat", l_concatenate}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"extend", l_extend}, {"peek", l_peek}, {NULL, NULL}};
+    nd_add_functions(L, functions);
+    lua_pushvalue(L, ND_ARRAY_METATABLE);
+    nd_add_functions(L, operators);
+    lua_pushvalue(L, ND_NUMBER_METATABLE);
+    nd_add_functions(L, operators);
+    nd_add_functions(L, for_numbers);
+    lua_pushliteral(L, "nadir.number");
+    lua_setfield(L, -2, "__metatable");
+    lua_pop(L, 2);
+
+    lua_createtable(L, 0, ND_ELEMENTWISE_COUNT);
+    for (int code = 0; code < ND_ELEMENTWISE_COUNT; code++) {
+        const char *name = nd_elementwise_table[code].name;
+        if (!name)
+            continue;
+        lua_pushinteger(L, code);
+        lua_pushfstring(L, "nd.%s", name);
+        nd_push_function(L, code == ND_LOG ? l_log : l_map, 2);
+        lua_setfield(L, -2, name);
+    }
+    lua_setfield(L, -2, "elementwise");
+}

@@ -1,0 +1,276 @@
+/* The array type: making, indexing and converting. */
+#include "bind/value.h"
+#include "linalg/vector.h"
+
+#define METHODS lua_upvalueindex(ND_UPVALUES + 1)
+
+/* Where the entries of a vector, or of a view of a row, are stored. */
+typedef struct {
+    nd_array *array;
+    size_t first, stride, length;
+} storage;
+
+static storage storage_of(lua_State *L)
+{
+    nd_array *array = nd_test_array(L, 1);
+    luaL_argexpected(L, array, 1, "array");
+    if (array->buffer)
+        return (storage){array, 0, 1, array->rows};
+    lua_getiuservalue(L, 1, 1);
+    nd_array *matrix = nd_test_array(L, -1);
+    lua_pop(L, 1);
+    if (!matrix || !matrix->buffer)
+        nd_fail(L, "this array has been collected");
+    return (storage){matrix, array->row, matrix->rows, matrix->columns};
+}
+
+static bool is_matrix(lua_State *L)
+{
+    return ((const nd_array *)lua_touserdata(L, 1))->is_matrix;
+}
+
+/* From 0. Reading one place past the end is allowed, for the sake of ipairs. */
+static size_t check_position(lua_State *L, size_t length, bool reading)
+{
+    double position = nd_check_plain_number(L, 2, "an index");
+    if (!(position >= 1 && position <= (double)length + reading && position == (double)(size_t)position))
+        nd_fail(L, "index %s is not a whole number from 1 to %d", luaL_tolstring(L, 2, NULL), (int)length);
+    return (size_t)position - 1;
+}
+
+static int index_field(lua_State *L, storage s)
+{
+    const char *key = lua_tostring(L, 2);
+    if (strcmp(key, "rows") == 0 || strcmp(key, "columns") == 0) {
+        lua_pushinteger(L, (lua_Integer)(*key == 'r' ? s.length : is_matrix(L) ? s.array->columns : 1));
+        return 1;
+    }
+    if (lua_getiuservalue(L, 1, 1) != LUA_TTABLE || lua_getfield(L, -1, key) == LUA_TNIL)
+        lua_getfield(L, METHODS, key);
+    return 1;
+}
+
+static int l_index(lua_State *L)
+{
+    storage s = storage_of(L);
+    int type = lua_type(L, 2);
+    if (type == LUA_TSTRING)
+        return index_field(L, s);
+    if (type == LUA_TTABLE || (type == LUA_TUSERDATA && !nd_test_recorded(L, 2))) {
+        nd_value whole = nd_check_value(L, 1, "indexing");
+        nd_buffer *table = nd_check_indices(L, 2, s.length, "indexing");
+        nd_push_operation(L, (nd_operation){.code = ND_GATHER, .table = table}, &whole, NULL,
+                          table->bytes / sizeof(int32_t), whole.array->columns, is_matrix(L) ? 2 : 1);
+        return 1;
+    }
+    size_t position = check_position(L, s.length, true);
+    if (position == s.length)
+        return 0;
+    if (is_matrix(L)) {
+        nd_new_empty_array(L)->row = position;
+        lua_pushvalue(L, 1);
+        lua_setiuservalue(L, -2, 1);
+        return 1;
+    }
+    nd_value entry = nd_get_entry(L, s.array, s.first + position * s.stride);
+    nd_push_number(L, nd_context_of(L), entry.number, entry.ref);
+    return 1;
+}
+
+static int set_field(lua_State *L, storage s)
+{
+    if (s.array != lua_touserdata(L, 1) || strcmp(lua_tostring(L, 2), "names") != 0)
+        nd_fail(L, "an array has no field `%s` to set", lua_tostring(L, 2));
+    lua_createtable(L, 0, 1);
+    lua_pushvalue(L, 3);
+    lua_setfield(L, -2, "names");
+    lua_setiuservalue(L, 1, 1);
+    return 0;
+}
+
+static int l_newindex(lua_State *L)
+{
+    storage s = storage_of(L);
+    if (lua_type(L, 2) == LUA_TSTRING)
+        return set_field(L, s);
+    size_t position = check_position(L, s.length, false);
+    nd_value value = nd_check_value(L, 3, "assignment");
+    if (is_matrix(L) ? !value.array || value.array->is_matrix || value.array->rows != s.array->columns : !!value.array)
+        nd_fail(L, "cannot store %s in %s of %s", value.array ? nd_describe(L, value.array) : "a number",
+                is_matrix(L) ? "a row" : "an entry", nd_describe(L, s.array));
+    if (!value.array)
+        nd_set_entry(L, s.array, s.first + position * s.stride, value);
+    for (size_t j = 0; value.array && j < s.array->columns; j++)
+        nd_set_entry(L, s.array, position + j * s.array->rows, nd_get_entry(L, value.array, j));
+    return 0;
+}
+
+static int l_length(lua_State *L)
+{
+    lua_pushinteger(L, (lua_Integer)storage_of(L).length);
+    return 1;
+}
+
+static int l_collect(lua_State *L)
+{
+    nd_array *array = nd_test_array(L, 1);
+    if (array) {
+        nd_buffer_release(array->buffer);
+        nd_buffer_release(array->cells);
+        array->buffer = array->cells = NULL;
+    }
+    return 0;
+}
+
+/* core.slice(a, offset, rows, columns): entries in storage order as a new array; a vector without `columns`. */
+static int l_slice(lua_State *L)
+{
+    nd_value whole = {.array = nd_check_array(L, 1, "slice")};
+    bool matrix = !lua_isnoneornil(L, 4);
+    size_t offset = nd_check_count(L, 2, "the offset"), rows = nd_check_count(L, 3, "the number of rows");
+    size_t columns = matrix ? nd_check_count(L, 4, "the number of columns") : 1;
+    if (offset + rows * columns > nd_entries(whole.array))
+        nd_fail(L, "%s has too few entries", nd_describe(L, whole.array));
+    if (rows * columns < nd_entries(whole.array)) {
+        nd_push_operation(L, (nd_operation){.code = ND_SLICE, .offset = (int32_t)offset}, &whole, NULL, rows, columns,
+                          matrix ? 2 : 1);
+        return 1;
+    }
+    /* The whole of it shares the buffer, until one of the two is written. */
+    nd_array *same = nd_new_empty_array(L);
+    same->buffer = nd_buffer_share(whole.array->buffer);
+    same->rows = rows, same->columns = columns, same->is_matrix = matrix;
+    if (nd_value_is_live(L, &whole))
+        nd_bind_node(L, same,
+                     nd_slice(&nd_context_of(L)->active->replay.graph, nd_node_of(L, &whole), 0, rows, columns));
+    return 1;
+}
+
+/* core.unpack(a, offset, count): entries in storage order as a list. */
+static int l_unpack(lua_State *L)
+{
+    const nd_array *array = nd_check_array(L, 1, "unpack");
+    size_t offset = nd_check_count(L, 2, "the offset"), count = nd_check_count(L, 3, "the count");
+    luaL_argcheck(L, offset + count <= nd_entries(array), 3, "past the end");
+    lua_createtable(L, (int)count, 0);
+    for (size_t i = 0; i < count; i++) {
+        nd_value entry = nd_get_entry(L, array, offset + i);
+        nd_push_number(L, nd_context_of(L), entry.number, entry.ref);
+        lua_rawseti(L, -2, (lua_Integer)i + 1);
+    }
+    return 1;
+}
+
+/* core.as_array(value, who): a list as an array; an array as it is. */
+static int l_as_array(lua_State *L)
+{
+    nd_check_array(L, 1, luaL_checkstring(L, 2));
+    lua_settop(L, 1);
+    return 1;
+}
+
+/* core.plain(value, who): the same values, outside any recording. */
+static int l_plain(lua_State *L)
+{
+    const char *who = luaL_checkstring(L, 2);
+    if (lua_type(L, 1) == LUA_TNUMBER || nd_test_recorded(L, 1)) {
+        lua_pushnumber(L, nd_check_plain_number(L, 1, who));
+        return 1;
+    }
+    const nd_array *array = nd_check_data(L, 1, who);
+    nd_array *same = nd_new_empty_array(L);
+    same->buffer = nd_buffer_share(array->buffer);
+    same->rows = array->rows, same->columns = array->columns, same->is_matrix = array->is_matrix;
+    return 1;
+}
+
+/* core.is_recorded(value): whether it depends on the parameters of a recording that is being made. */
+static int l_is_recorded(lua_State *L)
+{
+    nd_value value = nd_check_value(L, 1, "is_recorded");
+    lua_pushboolean(L, nd_value_is_live(L, &value));
+    return 1;
+}
+
+/* core.kind(value): "number", "vector", "matrix" or "sparse"; otherwise Lua's type. */
+static int l_kind(lua_State *L)
+{
+    const nd_array *array = nd_test_array(L, 1);
+    lua_settop(L, 1);
+    lua_pushstring(L, array                                  ? (array->is_matrix ? "matrix" : "vector")
+                      : nd_test_recorded(L, 1)               ? "number"
+                      : luaL_testudata(L, 1, "nadir.sparse") ? "sparse"
+                                                             : luaL_typename(L, 1));
+    return 1;
+}
+
+/* core.fill(first, step, rows, columns): first, first + step, ... in storage order. */
+static int l_fill(lua_State *L)
+{
+    double first = luaL_checknumber(L, 1), step = luaL_checknumber(L, 2);
+    bool matrix = !lua_isnoneornil(L, 4);
+    size_t rows = nd_check_count(L, 3, "the number of rows");
+    const nd_array *array = nd_new_array(L, rows, matrix ? nd_check_count(L, 4, "the number of columns") : 1, matrix);
+    for (size_t i = 0; i < nd_entries(array); i++)
+        nd_values(array)[i] = first + step * (double)i;
+    return 1;
+}
+
+/* core.which(mask): the positions of entries that are not 0. */
+static int l_which(lua_State *L)
+{
+    const nd_array *mask = nd_check_data(L, 1, "nd.which");
+    size_t count = 0;
+    for (size_t i = 0; i < nd_entries(mask); i++)
+        count += nd_values(mask)[i] != 0;
+    double *positions = nd_values(nd_new_array(L, count, 1, false));
+    for (size_t i = 0; i < nd_entries(mask); i++)
+        if (nd_values(mask)[i] != 0)
+            *positions++ = (double)i + 1;
+    return 1;
+}
+
+/* core.bytes(array) and core.from_bytes(text): the doubles in storage order, for messages between processes. */
+static int l_bytes(lua_State *L)
+{
+    const nd_array *array = nd_check_data(L, 1, "storing");
+    lua_pushlstring(L, array->buffer->data, nd_entries(array) * sizeof(double));
+    return 1;
+}
+
+static int l_from_bytes(lua_State *L)
+{
+    size_t length;
+    const char *bytes = luaL_checklstring(L, 1, &length);
+    const nd_array *array = nd_new_array(L, length / sizeof(double), 1, false);
+    memcpy(nd_values(array), bytes, array->buffer->bytes);
+    return 1;
+}
+
+void nd_open_arrays(lua_State *L)
+{
+    static const luaL_Reg metamethods[] = {
+        {"__newindex", l_newindex}, {"__len", l_length}, {"__gc", l_collect}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"slice", l_slice},
+                                         {"unpack", l_unpack},
+                                         {"as_array", l_as_array},
+                                         {"plain", l_plain},
+                                         {"kind", l_kind},
+                                         {"is_recorded", l_is_recorded},
+                                         {"fill", l_fill},
+                                         {"which", l_which},
+                                         {"bytes", l_bytes},
+                                         {"from_bytes", l_from_bytes},
+                                         {NULL, NULL}};
+    nd_add_functions(L, functions);
+    lua_pushvalue(L, ND_ARRAY_METATABLE);
+    nd_add_functions(L, metamethods);
+    lua_pushliteral(L, "nadir.array");
+    lua_setfield(L, -2, "__metatable");
+    lua_newtable(L);
+    lua_pushvalue(L, -1);
+    lua_setfield(L, -4, "array_methods");
+    nd_push_function(L, l_index, 1);
+    lua_setfield(L, -2, "__index");
+    lua_setfield(L, -2, "array_metatable");
+}

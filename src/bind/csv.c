@@ -1,0 +1,238 @@
+/* The per-cell work of reading delimited text. lua/nadir/csv decides what the text means. */
+#include <iconv.h>
+#include <math.h>
+#include <string.h>
+
+#include "array/number.h"
+#include "array/records.h"
+#include "bind/value.h"
+
+static const char CLASS[] = "nadir.records";
+enum { MOST_SPELLINGS = 64 };
+
+static int l_close(lua_State *L)
+{
+    nd_records_free(luaL_checkudata(L, 1, CLASS));
+    return 0;
+}
+
+static char character_field(lua_State *L, int table, const char *key)
+{
+    char character = lua_getfield(L, table, key) == LUA_TSTRING ? *lua_tostring(L, -1) : '\0';
+    lua_pop(L, 1);
+    return character;
+}
+
+/* core.records(text, { delimiter, comment, width, skip }): a reader that starts after `skip` lines. */
+static int l_records(lua_State *L)
+{
+    size_t length;
+    const char *at = luaL_checklstring(L, 1, &length), *end = at + length;
+    size_t line = 1, skip = (size_t)nd_number_field(L, 2, "skip", 0);
+    for (; line <= skip && at < end; at++)
+        line += *at == '\n' || (*at == '\r' && (at + 1 == end || at[1] != '\n'));
+    nd_records settings = {at,
+                           end,
+                           line,
+                           character_field(L, 2, "delimiter"),
+                           character_field(L, 2, "comment"),
+                           .width = (size_t)nd_number_field(L, 2, "width", 0)};
+    *(nd_records *)lua_newuserdatauv(L, sizeof settings, 1) = settings;
+    luaL_setmetatable(L, CLASS);
+    lua_pushvalue(L, 1);
+    lua_setiuservalue(L, -2, 1);
+    return 1;
+}
+
+static void push_field(lua_State *L, const nd_records *r, size_t k)
+{
+    lua_pushlstring(L, r->text + r->fields[k].offset, r->fields[k].length);
+}
+
+static int push_fault(lua_State *L, const nd_records *r)
+{
+    lua_pushnil(L);
+    lua_pushinteger(L, (lua_Integer)r->first_line);
+    lua_pushstring(L, r->fault);
+    return 3;
+}
+
+static void push_record(lua_State *L, const nd_records *r)
+{
+    lua_createtable(L, (int)r->count, 2);
+    for (size_t k = 0; k < r->count; k++) {
+        push_field(L, r, k);
+        lua_rawseti(L, -2, (lua_Integer)k + 1);
+    }
+    lua_pushinteger(L, (lua_Integer)r->first_line);
+    lua_setfield(L, -2, "line");
+    lua_pushinteger(L, (lua_Integer)r->line - 1);
+    lua_setfield(L, -2, "last_line");
+}
+
+/* reader:next() -> a list of fields with `line` and `last_line`; or nil, line, fault */
+static int l_next(lua_State *L)
+{
+    nd_records *r = luaL_checkudata(L, 1, CLASS);
+    if (!nd_next_record(r))
+        return push_fault(L, r);
+    push_record(L, r);
+    return 1;
+}
+
+/* The next record with anything in it, less empty fields beyond the width. In one column, "" is a missing value. */
+static bool next_row(nd_records *r)
+{
+    while (nd_next_record(r)) {
+        while (r->count > r->width && r->fields[r->count - 1].length == 0)
+            r->count--;
+        if (r->text_length > 0 || r->width == 1)
+            return true;
+    }
+    return false;
+}
+
+typedef struct {
+    double *values;
+    size_t numbers, words;
+    size_t first_word_line;
+} column;
+
+typedef struct {
+    nd_number_format format;
+    size_t count, lengths[MOST_SPELLINGS];
+    const char *spellings[MOST_SPELLINGS];
+} conventions;
+
+static bool is_missing(const conventions *c, const char *text, size_t length)
+{
+    for (size_t k = 0; k < c->count; k++)
+        if (c->lengths[k] == length && memcmp(c->spellings[k], text, length) == 0)
+            return true;
+    return length == 0;
+}
+
+static conventions read_conventions(lua_State *L)
+{
+    conventions c = {.format = {character_field(L, 2, "decimal"), character_field(L, 2, "thousands")}};
+    lua_getfield(L, 2, "missing");
+    for (; c.count < MOST_SPELLINGS && lua_rawgeti(L, -1, (lua_Integer)c.count + 1) == LUA_TSTRING; c.count++) {
+        c.spellings[c.count] = lua_tolstring(L, -1, &c.lengths[c.count]);
+        lua_pop(L, 1);
+    }
+    lua_settop(L, 2);
+    return c;
+}
+
+static void read_cell(const nd_records *r, size_t k, const conventions *c, bool numeric_codes, column *into, size_t row)
+{
+    const char *text = r->text + r->fields[k].offset;
+    size_t length = r->fields[k].length;
+    bool number = nd_parse_number(text, length, c->format, &into->values[row]);
+    if (number && !(numeric_codes && is_missing(c, text, length))) {
+        into->numbers++;
+        return;
+    }
+    into->values[row] = NAN;
+    if (!is_missing(c, text, length) && into->words++ == 0)
+        into->first_word_line = r->first_line;
+}
+
+/* reader:numbers({ decimal, thousands, missing, numeric_codes }) -> a list of { values, numbers, words, line } with
+ * NaN for each word; or nil, line, fault, and the record if it has the wrong width */
+static int l_numbers(lua_State *L)
+{
+    nd_records *r = luaL_checkudata(L, 1, CLASS);
+    conventions c = read_conventions(L);
+    bool numeric_codes = nd_flag_field(L, 2, "numeric_codes");
+    size_t lines = 1, rows = 0, width = r->width;
+    for (const char *at = r->at; at < r->end; at++)
+        lines += *at == '\n' || (*at == '\r' && at[1] != '\n');
+    /* Each row takes at least a byte for each column, which bounds what a malformed text can make us allocate. */
+    size_t most_rows = (size_t)(r->end - r->at) / (width ? width : 1) + 1;
+    column *columns = nd_push_buffer(L, width * sizeof *columns)->data;
+    lua_createtable(L, (int)width, 0);
+    for (size_t k = 0; k < width; k++) {
+        columns[k] = (column){.values = nd_values(nd_new_array(L, lines < most_rows ? lines : most_rows, 1, false))};
+        lua_rawseti(L, 4, (lua_Integer)k + 1);
+    }
+    for (; next_row(r); rows++) {
+        if (r->count != width) {
+            push_fault(L, r);
+            push_record(L, r);
+            return 4;
+        }
+        for (size_t k = 0; k < width; k++)
+            read_cell(r, k, &c, numeric_codes, &columns[k], rows);
+    }
+    if (r->fault)
+        return push_fault(L, r);
+    for (size_t k = 0; k < width; k++) {
+        lua_createtable(L, 0, 4);
+        lua_rawgeti(L, 4, (lua_Integer)k + 1);
+        nd_test_array(L, -1)->rows = rows;
+        lua_setfield(L, -2, "values");
+        nd_set_number_field(L, "numbers", (double)columns[k].numbers);
+        nd_set_number_field(L, "words", (double)columns[k].words);
+        nd_set_number_field(L, "line", (double)columns[k].first_word_line);
+        lua_rawseti(L, 4, (lua_Integer)k + 1);
+    }
+    return 1;
+}
+
+/* reader:texts(lists): appends each row's field k to lists[k], where there is such a list. */
+static int l_texts(lua_State *L)
+{
+    nd_records *r = luaL_checkudata(L, 1, CLASS);
+    luaL_checktype(L, 2, LUA_TTABLE);
+    for (lua_Integer row = 1; next_row(r); row++)
+        for (size_t k = 0; k < r->count; k++) {
+            if (lua_rawgeti(L, 2, (lua_Integer)k + 1) == LUA_TTABLE) {
+                push_field(L, r, k);
+                lua_rawseti(L, -2, row);
+            }
+            lua_pop(L, 1);
+        }
+    return 0;
+}
+
+/* core.parse_number(text, decimal, thousands) -> a number, or nil */
+static int l_parse_number(lua_State *L)
+{
+    size_t length;
+    const char *text = luaL_checklstring(L, 1, &length);
+    double number;
+    if (!nd_parse_number(text, length, (nd_number_format){*luaL_optstring(L, 2, "."), *luaL_optstring(L, 3, "")},
+                         &number))
+        return 0;
+    lua_pushnumber(L, number);
+    return 1;
+}
+
+/* core.to_utf8(text, encoding) -> text; or nil and the text up to the fault, which is nil for an unknown encoding */
+static int l_to_utf8(lua_State *L)
+{
+    size_t left;
+    char *in = (char *)luaL_checklstring(L, 1, &left);
+    const char *encoding = luaL_checkstring(L, 2);
+    size_t size = 4 * left + 16, room = size;
+    char *start = nd_push_buffer(L, size)->data, *out = start;
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    if ((intptr_t)converter == -1)
+        return 0;
+    bool converted = iconv(converter, &in, &left, &out, &room) != (size_t)-1;
+    iconv_close(converter);
+    lua_pushnil(L);
+    lua_pushlstring(L, start, size - room);
+    return converted ? 1 : 2;
+}
+
+void nd_open_csv(lua_State *L)
+{
+    static const luaL_Reg methods[] = {{"__gc", l_close},      {"__close", l_close}, {"next", l_next},
+                                       {"numbers", l_numbers}, {"texts", l_texts},   {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"records", l_records}, {"parse_number", l_parse_number}, {"to_utf8", l_to_utf8}, {NULL, NULL}};
+    nd_new_class(L, CLASS, methods);
+    nd_add_functions(L, functions);
+}

@@ -1,0 +1,124 @@
+/* Factorisations and distributions for the statistics that lua/nadir does once per fit. */
+#include "bind/value.h"
+#include "linalg/dense.h"
+#include "linalg/regression.h"
+#include "linalg/vector.h"
+#include "solve/linear_cg.h"
+
+static nd_array *push_copy(lua_State *L, bool square)
+{
+    const nd_array *a = nd_check_data(L, 1, "a factorisation");
+    luaL_argcheck(L, !square || a->rows == a->columns, 1, "not square");
+    return nd_push_array_of(L, a->rows, a->columns, true, nd_values(a));
+}
+
+/* core.eigen(A) -> vectors, ascending values; nothing unless A is finite */
+static int l_eigen(lua_State *L)
+{
+    const nd_array *vectors = push_copy(L, true);
+    return nd_eigen(vectors->rows, nd_values(vectors), nd_values(nd_new_array(L, vectors->rows, 1, false))) ? 2 : 0;
+}
+
+/* core.triangle(A) -> R of A = QR; nothing unless A is finite */
+static int l_triangle(lua_State *L)
+{
+    const nd_array *a = push_copy(L, false);
+    return nd_qr_triangle(a->rows, a->columns, nd_values(a), nd_values(nd_new_array(L, a->columns, a->columns, true)));
+}
+
+/* core.svd(A) -> V', descending singular values, for square A; nothing unless A is finite */
+static int l_svd(lua_State *L)
+{
+    const nd_array *a = push_copy(L, true);
+    double *right = nd_values(nd_new_array(L, a->rows, a->rows, true));
+    return nd_svd(a->rows, nd_values(a), nd_values(nd_new_array(L, a->rows, 1, false)), right) ? 2 : 0;
+}
+
+/* core.regress(X, y) -> coefficients, residuals, (X'X)⁻¹ */
+static int l_regress(lua_State *L)
+{
+    nd_value x = {.array = nd_check_data(L, 1, "nd.ols")};
+    const nd_array *y = nd_check_data(L, 2, "nd.ols");
+    size_t m = x.array->rows, n = x.array->columns;
+    luaL_argcheck(L, nd_entries(y) == m, 2, "wrong length");
+    double *coefficients = nd_values(nd_new_array(L, n, 1, false)),
+           *residuals = nd_values(nd_new_array(L, m, 1, false));
+    if (!nd_regress(nd_view_of(&x), nd_values(y), coefficients, residuals, nd_values(nd_new_array(L, n, n, true))))
+        nd_fail_for_memory(L);
+    return 3;
+}
+
+static void apply(lua_State *L, int function, size_t n, const double *v, double *out)
+{
+    lua_pushvalue(L, function);
+    nd_push_array_of(L, n, 1, false, v);
+    lua_call(L, 1, 1);
+    const nd_array *product = nd_check_data(L, -1, "nd.linear_cg");
+    if (nd_entries(product) != n)
+        nd_fail(L, "nd.linear_cg: a function returned %s for a vector of %d", nd_describe(L, product), (int)n);
+    nd_copy(n, nd_values(product), out);
+    lua_pop(L, 1);
+}
+
+/* core.conjugate_gradients(multiply, precondition, b, watch) -> x, and whether A was positive along every direction.
+ * It runs until watch(x, residual norm, step size, step norm) returns true. */
+static int l_conjugate_gradients(lua_State *L)
+{
+    const nd_array *b = nd_check_data(L, 3, "nd.linear_cg");
+    size_t n = nd_entries(b);
+    lua_settop(L, 4);
+    double *work = nd_values(nd_new_array(L, n, 4, true));
+    nd_cg cg = {n, work, work + n, work + 2 * n, work + 3 * n, 0};
+    nd_copy(n, nd_values(b), cg.residual);
+    nd_cg_start(&cg);
+    bool positive = true;
+    for (bool stop = false; !stop; lua_pop(L, 1)) {
+        if (lua_isnil(L, 2))
+            nd_copy(n, cg.residual, cg.product);
+        else
+            apply(L, 2, n, cg.residual, cg.product);
+        nd_cg_turn(&cg);
+        apply(L, 1, n, cg.direction, cg.product);
+        double length = nd_cg_step_length(&cg);
+        positive = cg.rho > 0 && length > 0 && isfinite(length);
+        if (!positive)
+            break;
+        nd_cg_advance(&cg, length);
+        lua_pushvalue(L, 4);
+        nd_push_array_of(L, n, 1, false, cg.x);
+        lua_pushnumber(L, nd_norm(n, cg.residual));
+        lua_pushnumber(L, length);
+        lua_pushnumber(L, length * nd_norm(n, cg.direction));
+        lua_call(L, 4, 1);
+        stop = lua_toboolean(L, -1);
+    }
+    nd_push_array_of(L, n, 1, false, cg.x);
+    lua_pushboolean(L, positive);
+    return 2;
+}
+
+#define DISTRIBUTION(name)                                                            \
+    static int l_##name(lua_State *L)                                                 \
+    {                                                                                 \
+        lua_pushnumber(L, nd_##name(luaL_checknumber(L, 1), luaL_checknumber(L, 2))); \
+        return 1;                                                                     \
+    }
+DISTRIBUTION(t_quantile)
+DISTRIBUTION(t_upper_tail)
+DISTRIBUTION(chi_squared_quantile)
+DISTRIBUTION(chi_squared_upper_tail)
+
+void nd_open_linear(lua_State *L)
+{
+    static const luaL_Reg functions[] = {{"eigen", l_eigen},
+                                         {"triangle", l_triangle},
+                                         {"svd", l_svd},
+                                         {"regress", l_regress},
+                                         {"conjugate_gradients", l_conjugate_gradients},
+                                         {"t_quantile", l_t_quantile},
+                                         {"t_upper_tail", l_t_upper_tail},
+                                         {"chi_squared_quantile", l_chi_squared_quantile},
+                                         {"chi_squared_upper_tail", l_chi_squared_upper_tail},
+                                         {NULL, NULL}};
+    nd_add_functions(L, functions);
+}

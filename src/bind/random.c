@@ -1,0 +1,97 @@
+/* Seeded random numbers: GSL's distributions over SplitMix64, since GSL's generators keep only 32 bits of a seed. */
+#include <gsl/gsl_errno.h>
+#include <gsl/gsl_randist.h>
+#include <string.h>
+
+#include "bind/value.h"
+#include "linalg/vector.h"
+
+static const char CLASS[] = "nadir.generator";
+
+static uint64_t next_bits(void *state)
+{
+    return nd_mix(*(uint64_t *)state += 0x9E3779B97F4A7C15U);
+}
+
+static unsigned long next_integer(void *state)
+{
+    return next_bits(state) >> 32;
+}
+
+static double next_uniform(void *state)
+{
+    return ((double)(next_bits(state) >> 12) + 0.5) * 0x1p-52;
+}
+
+static const gsl_rng_type SPLITMIX = {"splitmix64", UINT32_MAX, 0, sizeof(uint64_t), NULL, next_integer, next_uniform};
+
+/* core.generator(seed, stream) */
+static int l_generator(lua_State *L)
+{
+    uint64_t state = nd_mix(nd_mix((uint64_t)luaL_checkinteger(L, 1)) + (uint64_t)luaL_optinteger(L, 2, 0));
+    *(uint64_t *)lua_newuserdatauv(L, sizeof state, 0) = state;
+    luaL_setmetatable(L, CLASS);
+    return 1;
+}
+
+enum { UNIFORM, NORMAL, GAMMA, POISSON, BINOMIAL };
+
+/* NaN outside the domain, where GSL might never return. */
+static double draw(const gsl_rng *rng, int kind, double a, double b)
+{
+    switch (kind) {
+    case UNIFORM: return gsl_rng_uniform(rng);
+    case NORMAL: return gsl_ran_gaussian_ziggurat(rng, 1);
+    case GAMMA: return a > 0 && isfinite(a) ? gsl_ran_gamma(rng, a, 1) : NAN;
+    case POISSON: return a >= 0 && a <= 2e9 ? (double)gsl_ran_poisson(rng, a) : NAN;
+    default:
+        return a >= 0 && a <= 2e9 && a == floor(a) && b >= 0 && b <= 1 ? (double)gsl_ran_binomial(rng, b, (unsigned)a)
+                                                                       : NAN;
+    }
+}
+
+/* generator:draw(kind, count, a, b) -> a vector; a and b are numbers, or vectors of that length */
+static int l_draw(lua_State *L)
+{
+    static const char *const kinds[] = {"uniform", "normal", "gamma", "poisson", "binomial", NULL};
+    const gsl_rng rng = {&SPLITMIX, luaL_checkudata(L, 1, CLASS)};
+    int kind = luaL_checkoption(L, 2, NULL, kinds);
+    size_t count = nd_check_count(L, 3, "the number of draws");
+    double numbers[2] = {0};
+    const nd_array *vectors[2] = {NULL};
+    for (int k = 0; k < 2 && !lua_isnoneornil(L, 4 + k); k++) {
+        if (lua_type(L, 4 + k) == LUA_TNUMBER || nd_test_recorded(L, 4 + k))
+            numbers[k] = nd_check_plain_number(L, 4 + k, "a random draw");
+        else if (nd_entries(vectors[k] = nd_check_data(L, 4 + k, "a random draw")) != count)
+            nd_fail(L, "%d draws cannot take their parameter from %s", (int)count, nd_describe(L, vectors[k]));
+    }
+    double *out = nd_values(nd_new_array(L, count, 1, false));
+    gsl_set_error_handler_off();
+    for (size_t i = 0; i < count; i++)
+        out[i] = draw(&rng, kind, vectors[0] ? nd_values(vectors[0])[i] : numbers[0],
+                      vectors[1] ? nd_values(vectors[1])[i] : numbers[1]);
+    return 1;
+}
+
+/* core.hash(text) -> 64 bits, to tell one problem's data from another's */
+static int l_hash(lua_State *L)
+{
+    size_t length;
+    const char *text = luaL_checklstring(L, 1, &length);
+    uint64_t hash = length;
+    for (size_t at = 0; at < length; at += sizeof hash) {
+        uint64_t word = 0;
+        memcpy(&word, text + at, length - at < sizeof word ? length - at : sizeof word);
+        hash = nd_mix(hash ^ word);
+    }
+    lua_pushinteger(L, (lua_Integer)hash);
+    return 1;
+}
+
+void nd_open_random(lua_State *L)
+{
+    static const luaL_Reg methods[] = {{"draw", l_draw}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"generator", l_generator}, {"hash", l_hash}, {NULL, NULL}};
+    nd_new_class(L, CLASS, methods);
+    nd_add_functions(L, functions);
+}

@@ -1,0 +1,191 @@
+/* The methods of a session that look for the optimum and judge it. */
+#include "bind/session.h"
+#include "gsl/gsl_methods.h"
+#include "verdict/verdict.h"
+
+static void set_residual_count(nd_session *s, size_t count)
+{
+    s->problem.m = s->transform.residuals = s->objective.residuals = count;
+}
+
+static int push_status(lua_State *L, nd_session *s, nd_status status)
+{
+    nd_leave(L, s);
+    lua_pushstring(L, nd_status_name(s->problem.stop ? s->problem.stop : status));
+    return 1;
+}
+
+/* session:value() -> the value of a plain call at the point, and the number of residuals */
+static int l_value(lua_State *L)
+{
+    nd_session *s = nd_enter(L);
+    double value = nd_plain_value(s, s->point.x);
+    nd_leave(L, s);
+    set_residual_count(s, s->objective.residuals);
+    if (!s->problem.stop)
+        s->point.value = value;
+    lua_pushnumber(L, s->point.value);
+    lua_pushinteger(L, (lua_Integer)s->problem.m);
+    return 2;
+}
+
+/* session:record() -> whether a replay is now in use. It follows session:value, and checks one that exists. */
+static int l_record(lua_State *L)
+{
+    nd_session *s = nd_enter(L);
+    s->problem.hessian_known &= s->objective.automatic;
+    if (!s->objective.automatic)
+        s->objective.recordings = 0;
+    s->objective.automatic = true;
+    bool trusted = nd_check_replay(s, s->point.value);
+    nd_leave(L, s);
+    lua_pushboolean(L, trusted);
+    return 1;
+}
+
+/* session:status() -> "running", or the limit that was reached; and whether the value has been -inf */
+static int l_status(lua_State *L)
+{
+    nd_session *s = nd_enter(L);
+    push_status(L, s, ND_RUNNING);
+    lua_pushboolean(L, s->problem.bottomless);
+    return 2;
+}
+
+/* session:blame() -> where a recording at the point first meets a value that is not finite; or nil */
+static int l_blame(lua_State *L)
+{
+    nd_session *s = nd_enter(L);
+    nd_recording *recording = &s->objective.recording;
+    nd_locate(s, &s->point);
+    recording->blaming = true;
+    nd_record(&s->objective, s->theta);
+    recording->blaming = false;
+    lua_pushstring(L, recording->blamed ? recording->abandoned : NULL);
+    return 1;
+}
+
+/* session:cost(what) -> about the nanoseconds of a "gradient" or a "hessian" by replay; nil without one */
+static int l_cost(lua_State *L)
+{
+    static const char *const purposes[] = {"value", "gradient", "hessian", NULL};
+    nd_objective *o = &nd_enter(L)->objective;
+    if (!o->recorded)
+        return 0;
+    lua_pushnumber(L, nd_replay_cost(&o->recording.replay, (nd_purpose)luaL_checkoption(L, 2, NULL, purposes)));
+    return 1;
+}
+
+/* session:squares() -> how many residuals the objective has, or is found to have. Branches could change that. */
+static int l_squares(lua_State *L)
+{
+    nd_session *s = nd_enter(L);
+    nd_objective *o = &s->objective;
+    if (!o->gives_residuals) {
+        bool steady = o->recorded && o->recording.replay.guards == ND_ZERO;
+        set_residual_count(s, steady ? nd_replay_residual_count(&o->recording.replay) : 0);
+    }
+    lua_pushinteger(L, (lua_Integer)s->problem.m);
+    return 1;
+}
+
+static size_t count_field(lua_State *L, const char *key, double fallback)
+{
+    return (size_t)nd_clamp(nd_number_field(L, 3, key, fallback), 0, 0x1p53);
+}
+
+/* session:run(method, settings) -> why it stopped, and its number of iterations */
+static int l_run(lua_State *L)
+{
+    nd_session *s = nd_enter(L);
+    const char *name = luaL_checkstring(L, 2);
+    const nd_method *method = nd_find_method(name) ? nd_find_method(name) : nd_find_gsl_method(name);
+    luaL_argcheck(L, method && s->problem.n > 0, 2, "no such method, or nothing to solve");
+    luaL_checktype(L, 3, LUA_TTABLE);
+    nd_settings settings = {
+        .max_iterations = count_field(L, "max_iterations", 1000),
+        .closeness = nd_number_field(L, 3, "closeness", 0.1),
+        .learning_rate = nd_number_field(L, 3, "learning_rate", 0),
+        .undamped = nd_flag_field(L, 3, "undamped"),
+        .memory = count_field(L, "memory", 10),
+        .samples = count_field(L, "samples", 0),
+        .batch_size = count_field(L, "batch_size", 1),
+        .seed = s->seed,
+        .relative = nd_flag_field(L, 3, "relative"),
+        .bracket = {nd_number_field(L, 3, "left", NAN), nd_number_field(L, 3, "right", NAN)},
+        .hooks = nd_session_hooks(L, s),
+    };
+    size_t rows = s->rows ? s->rows : 1;
+    s->problem.precise = nd_flag_field(L, 3, "precise");
+    push_status(L, s, nd_drive(&s->problem, method, &settings, &s->point));
+    s->problem.precise = false;
+    lua_pushinteger(L, s->rows > rows ? (lua_Integer)(s->rows - rows) : 0);
+    return 2;
+}
+
+/* Sets the field `marks`: for each kind of mark that was seen, the list of its parameters. */
+static void set_marks(lua_State *L, const nd_session *s, const uint8_t *marks)
+{
+    static const char *const kinds[] = {"bound", "ridge", "no_effect", "plateau", "unbounded", "rough", "vague"};
+    uint8_t seen = 0;
+    for (size_t i = 0; i < s->problem.n; i++)
+        seen |= marks[i];
+    lua_newtable(L);
+    for (size_t kind = 0; kind < sizeof kinds / sizeof *kinds; kind++) {
+        if (!(seen >> kind & 1))
+            continue;
+        lua_newtable(L);
+        lua_Integer count = 0, parameter = 0;
+        const uint8_t *mark = marks;
+        for (const nd_block *block = s->transform.blocks; block < s->transform.blocks + s->transform.block_count;
+             block++) {
+            /* The entries of a simplex move together. */
+            bool simplex = block->domain == ND_SIMPLEX;
+            uint8_t shared = 0;
+            for (size_t i = 0; simplex && i + 1 < block->size; i++)
+                shared |= *mark++;
+            for (size_t i = 0; i < block->size; i++) {
+                parameter++;
+                if ((simplex ? shared : *mark++) >> kind & 1) {
+                    lua_pushinteger(L, parameter);
+                    lua_rawseti(L, -2, ++count);
+                }
+            }
+        }
+        lua_setfield(L, -2, kinds[kind]);
+    }
+    lua_setfield(L, -2, "marks");
+}
+
+/* session:judge(dense, reach, finished) -> verdict, details. details.better is a lower point for session:restore. */
+static int l_judge(lua_State *L)
+{
+    nd_session *s = nd_enter(L);
+    size_t n = s->problem.n;
+    nd_verdict verdict = {.dense = lua_toboolean(L, 2),
+                          .reach = luaL_checknumber(L, 3),
+                          .finished = lua_toboolean(L, 4),
+                          .effort = s->problem.evaluations};
+    lua_settop(L, 1);
+    verdict.marks = nd_push_buffer(L, n)->data;
+    double *better = nd_values(nd_new_array(L, 2 * n + 1, 1, false));
+    verdict.better = (nd_point){better, NULL, NAN};
+    memset(verdict.marks, 0, n);
+    push_status(L, s, nd_judge(&s->problem, &s->point, &verdict));
+    lua_createtable(L, 0, 5);
+    set_marks(L, s, verdict.marks);
+    nd_set_number_field(L, "noise", verdict.noise);
+    nd_set_number_field(L, "accuracy", verdict.accuracy);
+    nd_set_number_field(L, "polishing_steps", (double)verdict.polishing_steps);
+    if (!isnan(verdict.better.value)) {
+        nd_fill(n, NAN, better + n);
+        better[2 * n] = verdict.better.value;
+        lua_pushvalue(L, 3);
+        lua_setfield(L, -2, "better");
+    }
+    return 2;
+}
+
+const luaL_Reg nd_session_search_methods[] = {{"value", l_value}, {"record", l_record}, {"status", l_status},
+                                              {"blame", l_blame}, {"cost", l_cost},     {"squares", l_squares},
+                                              {"run", l_run},     {"judge", l_judge},   {NULL, NULL}};

@@ -1,0 +1,237 @@
+#include "bind/session.h"
+
+#include <stdlib.h>
+
+#include "bind/interrupt.h"
+#include "linalg/threads.h"
+
+static const char CLASS[] = "nadir.session";
+
+nd_session *nd_enter(lua_State *L)
+{
+    nd_session *s = luaL_checkudata(L, 1, CLASS);
+    if (!s->open)
+        nd_fail(L, "this solve has ended");
+    luaL_checkstack(L, 20, NULL);
+    s->objective.L = L;
+    return s;
+}
+
+void nd_leave(lua_State *L, nd_session *s)
+{
+    if (s->problem.stop == ND_NO_MEMORY)
+        nd_fail_for_memory(L);
+    if (s->problem.stop == ND_FUNCTION_FAILED) {
+        lua_getiuservalue(L, 1, ND_ERROR);
+        lua_error(L);
+    }
+}
+
+void nd_locate(nd_session *s, const nd_point *point)
+{
+    if (s->transform.identity) {
+        s->theta = point->x;
+        s->slope = point->gradient;
+        return;
+    }
+    nd_to_parameters(&s->transform, point->x, s->theta);
+    nd_gradient_in_parameters(&s->transform, s->theta, point->gradient, s->slope);
+}
+
+static int l_close(lua_State *L)
+{
+    nd_session *s = luaL_checkudata(L, 1, CLASS);
+    if (s->open) {
+        s->open = false;
+        nd_release_interrupts();
+        nd_problem_free(&s->problem);
+        nd_transform_free(&s->transform);
+        nd_objective_free(&s->objective);
+        free(s->history);
+    }
+    return 0;
+}
+
+static void *take(lua_State *L, nd_session *s, size_t count, size_t size)
+{
+    void *memory = nd_scratch_take(&s->objective.scratch, count, size);
+    if (!memory)
+        nd_fail_for_memory(L);
+    return memory;
+}
+
+/* `blocks` lists a domain and a size in turn. */
+static void read_blocks(lua_State *L, nd_session *s)
+{
+    lua_getfield(L, 1, "blocks");
+    size_t count = (size_t)luaL_len(L, -1) / 2;
+    nd_block *blocks = take(L, s, count, sizeof *blocks);
+    for (size_t k = 0; k < count; k++) {
+        static const char *const domains[] = {"free", "positive", "probability", "simplex", NULL};
+        lua_geti(L, -1, 2 * (lua_Integer)k + 1);
+        lua_geti(L, -2, 2 * (lua_Integer)k + 2);
+        blocks[k] = (nd_block){(nd_domain)luaL_checkoption(L, -2, NULL, domains), nd_check_count(L, -1, "a size")};
+        luaL_argcheck(L, blocks[k].size > 0, 1, "empty block");
+        lua_pop(L, 2);
+    }
+    lua_pop(L, 1);
+    if (!nd_transform_init(&s->transform, nd_objective_function(&s->objective), blocks, count))
+        nd_fail_for_memory(L);
+}
+
+/* A field in the user's parameters as search variables, or NULL. Open domains have no bounds: they get `instead`. */
+static double *read_variables(lua_State *L, nd_session *s, const char *key, double instead)
+{
+    double *z = NULL;
+    if (lua_getfield(L, 1, key) != LUA_TNIL) {
+        const nd_array *theta = nd_check_data(L, -1, "a solve inside the function");
+        luaL_argcheck(L, nd_entries(theta) == s->transform.parameters, 1, key);
+        z = take(L, s, s->transform.variables, sizeof *z);
+        nd_to_variables(&s->transform, nd_values(theta), z);
+        for (size_t i = 0; !isnan(instead) && s->problem.logarithmic && i < s->transform.variables; i++)
+            z[i] = s->problem.logarithmic[i] ? instead : z[i];
+    }
+    lua_pop(L, 1);
+    return z;
+}
+
+static void mark_logarithmic(lua_State *L, nd_session *s)
+{
+    bool *flag = take(L, s, s->transform.variables, sizeof *flag);
+    s->problem.logarithmic = flag;
+    for (const nd_block *block = s->transform.blocks; block < s->transform.blocks + s->transform.block_count; block++)
+        for (size_t i = block->domain == ND_SIMPLEX; i < block->size; i++)
+            *flag++ = block->domain != ND_FREE;
+    s->theta = take(L, s, s->transform.parameters, sizeof(double));
+    s->slope = take(L, s, s->transform.parameters, sizeof(double));
+}
+
+static void read_problem(lua_State *L, nd_session *s)
+{
+    nd_problem *problem = &s->problem;
+    size_t n = s->transform.variables;
+    nd_problem_init(problem, nd_transformed(&s->transform), n, NULL);
+    if (!s->transform.identity)
+        mark_logarithmic(L, s);
+    problem->start = read_variables(L, s, "start", NAN);
+    problem->lower = read_variables(L, s, "lower", -INFINITY);
+    problem->upper = read_variables(L, s, "upper", INFINITY);
+    luaL_argcheck(L, problem->start && !problem->lower == !problem->upper, 1, "start and bounds");
+    const double *at = read_variables(L, s, "at", NAN);
+    s->point = (nd_point){take(L, s, n, sizeof(double)), take(L, s, n, sizeof(double)), NAN};
+    nd_copy(n, at ? at : problem->start, s->point.x);
+    nd_fill(n, NAN, s->point.gradient);
+    problem->tolerance = nd_number_field(L, 1, "tolerance", problem->tolerance);
+    problem->max_evaluations = (size_t)nd_clamp(nd_number_field(L, 1, "max_evaluations", INFINITY), 0, 0x1p62);
+    double seconds = nd_number_field(L, 1, "max_time", INFINITY);
+    problem->deadline = isfinite(seconds) ? nd_clock() + seconds : INFINITY;
+    problem->interrupted = &nd_interrupted;
+}
+
+/* core.session(settings) */
+static int l_session(lua_State *L)
+{
+    static const char *const slots[] = {NULL, "f", "gradient", "hessian", "jacobian", "watch", "rate", "select_rows"};
+    luaL_checktype(L, 1, LUA_TTABLE);
+    lua_settop(L, 1);
+    nd_session *s = lua_newuserdatauv(L, sizeof *s, ND_SLOTS);
+    *s = (nd_session){.open = true};
+    luaL_setmetatable(L, CLASS);
+    nd_catch_interrupts();
+    for (int slot = ND_FUNCTION; slot <= ND_SELECT_ROWS; slot++) {
+        bool given = lua_getfield(L, 1, slots[slot]) != LUA_TNIL;
+        if (slot <= ND_JACOBIAN)
+            s->objective.supplied[slot] = given;
+        lua_setiuservalue(L, 2, slot);
+    }
+    read_blocks(L, s);
+    nd_objective_init(L, &s->objective, s->transform.parameters);
+    read_problem(L, s);
+    s->objective.gives_residuals = nd_flag_field(L, 1, "residuals");
+    s->objective.insist = &s->problem.precise;
+    s->seed = (uint64_t)nd_clamp(nd_number_field(L, 1, "seed", 0), 0, 0x1p53);
+    s->keep_path = nd_flag_field(L, 1, "keep_path");
+    s->watch_interval = nd_number_field(L, 1, "watch_interval", 0);
+    s->next_watch = s->watch_interval > 0 ? nd_clock() + 1 : 0;
+    return 1;
+}
+
+/* session:state() -> parameters, value, gradient, iterations, evaluations, differenced, reason */
+static int l_state(lua_State *L)
+{
+    nd_session *s = nd_enter(L);
+    nd_locate(s, &s->point);
+    nd_push_array_of(L, s->transform.parameters, 1, false, s->theta);
+    lua_pushnumber(L, s->point.value);
+    nd_push_array_of(L, s->transform.parameters, 1, false, s->slope);
+    lua_pushinteger(L, s->rows > 0 ? (lua_Integer)s->rows - 1 : 0);
+    lua_pushinteger(L, (lua_Integer)s->problem.evaluations);
+    lua_pushboolean(L, s->problem.differenced);
+    lua_getiuservalue(L, 1, ND_REASON);
+    return 7;
+}
+
+/* session:save() -> the point, its gradient and its value in one array, for session:restore */
+static int l_save(lua_State *L)
+{
+    const nd_session *s = nd_enter(L);
+    size_t n = s->problem.n;
+    double *saved = nd_values(nd_new_array(L, 2 * n + 1, 1, false));
+    nd_copy_point(n, &s->point, &(nd_point){saved, saved + n, 0});
+    saved[2 * n] = s->point.value;
+    return 1;
+}
+
+static int l_restore(lua_State *L)
+{
+    nd_session *s = nd_enter(L);
+    size_t n = s->problem.n;
+    const nd_array *saved = nd_check_array(L, 2, "restore");
+    luaL_argcheck(L, nd_entries(saved) == 2 * n + 1, 2, "not a saved point");
+    nd_copy_point(n, &(nd_point){nd_values(saved), nd_values(saved) + n, nd_values(saved)[2 * n]}, &s->point);
+    return 0;
+}
+
+/* session:move(parameters) */
+static int l_move(lua_State *L)
+{
+    nd_session *s = nd_enter(L);
+    const nd_array *theta = nd_check_data(L, 2, "a solve inside the function");
+    luaL_argcheck(L, nd_entries(theta) == s->transform.parameters, 2, "wrong length");
+    nd_to_variables(&s->transform, nd_values(theta), s->point.x);
+    nd_clip(&s->problem, s->point.x);
+    s->point.value = NAN;
+    return 0;
+}
+
+/* session:history() -> a matrix with a column for each iteration */
+static int l_history(lua_State *L)
+{
+    const nd_session *s = nd_enter(L);
+    nd_push_array_of(L, ND_HISTORY_FIELDS + (s->keep_path ? s->transform.parameters : 0), s->rows, true, s->history);
+    return 1;
+}
+
+/* session:lift_limits(): standard errors are due even after the budget has run out. */
+static int l_lift_limits(lua_State *L)
+{
+    nd_problem *problem = &nd_enter(L)->problem;
+    problem->max_evaluations = SIZE_MAX;
+    problem->deadline = INFINITY;
+    problem->stop = ND_RUNNING;
+    return 0;
+}
+
+void nd_open_session(lua_State *L)
+{
+    static const luaL_Reg methods[] = {{"__gc", l_close},      {"__close", l_close},           {"state", l_state},
+                                       {"save", l_save},       {"restore", l_restore},         {"move", l_move},
+                                       {"history", l_history}, {"lift_limits", l_lift_limits}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"session", l_session}, {NULL, NULL}};
+    nd_new_class(L, CLASS, methods);
+    luaL_getmetatable(L, CLASS);
+    nd_add_functions(L, nd_session_search_methods);
+    nd_add_functions(L, nd_session_derivative_methods);
+    lua_pop(L, 1);
+    nd_add_functions(L, functions);
+}

@@ -1,0 +1,42 @@
+/* session.h: one solve as Lua sees it: the objective, its transform, the present point and the history.
+ * lua/nadir/core.d.lua lists its methods. */
+#ifndef ND_SESSION_H
+#define ND_SESSION_H
+
+#include "bind/objective.h"
+#include "solve/method.h"
+#include "solve/transform.h"
+
+typedef struct {
+    nd_objective objective;
+    nd_transform transform;
+    nd_problem problem;
+    nd_point point;
+    double *theta, *slope; /* room for the point and its gradient in the user's parameters */
+    uint64_t seed;
+    bool open;
+
+    bool keep_path, watched;
+    double *history; /* a row for each iteration: ND_HISTORY_FIELDS numbers, then the parameters if kept */
+    size_t rows, capacity;
+    double watch_interval, next_watch;
+} nd_session;
+
+enum { ND_HISTORY_FIELDS = 5 }; /* value, gradient norm, step size, step norm, evaluations */
+
+/* Every method begins with this and, if it evaluates, ends with nd_leave, which raises any error that it met. */
+nd_session *nd_enter(lua_State *L);
+void nd_leave(lua_State *L, nd_session *session);
+
+/* Sets `theta` and `slope` from a point. */
+void nd_locate(nd_session *session, const nd_point *point);
+nd_hooks nd_session_hooks(lua_State *L, nd_session *session);
+
+/* Whether the replay matches plain calls at the point and near it, recording first if need be. If not, recording is
+ * given up. `plain` is the value of a plain call at the point. */
+bool nd_check_replay(nd_session *session, double plain);
+double nd_plain_value(nd_session *session, const double *z);
+
+extern const luaL_Reg nd_session_search_methods[], nd_session_derivative_methods[];
+
+#endif

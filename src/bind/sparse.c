@@ -1,0 +1,174 @@
+/* The sparse matrix type. */
+#include "array/sparse.h"
+
+#include <string.h>
+
+#include "array/svmlight.h"
+#include "bind/value.h"
+
+static const char CLASS[] = "nadir.sparse";
+
+static nd_buffer **new_sparse(lua_State *L)
+{
+    nd_buffer **owned = lua_newuserdatauv(L, sizeof(nd_buffer *), 0);
+    *owned = NULL;
+    luaL_setmetatable(L, CLASS);
+    return owned;
+}
+
+static int finish_sparse(lua_State *L, nd_buffer **owned, nd_buffer *buffer)
+{
+    *owned = buffer;
+    if (!buffer)
+        nd_fail_for_memory(L);
+    return 1;
+}
+
+static nd_buffer *check_sparse(lua_State *L)
+{
+    nd_buffer *buffer = *(nd_buffer **)luaL_checkudata(L, 1, CLASS);
+    if (!buffer)
+        nd_fail(L, "this matrix has been collected");
+    return buffer;
+}
+
+static int l_collect(lua_State *L)
+{
+    nd_buffer **owned = luaL_checkudata(L, 1, CLASS);
+    nd_buffer_release(*owned);
+    *owned = NULL;
+    return 0;
+}
+
+/* core.sparse(rows, columns, values, row_count, column_count) */
+static int l_sparse(lua_State *L)
+{
+    const nd_array *values = nd_check_data(L, 3, "nd.sparse");
+    size_t rows = nd_check_count(L, 4, "nd.sparse: the number of rows");
+    size_t columns = nd_check_count(L, 5, "nd.sparse: the number of columns");
+    const nd_buffer *row = nd_check_indices(L, 1, rows, "nd.sparse"),
+                    *column = nd_check_indices(L, 2, columns, "nd.sparse");
+    if (row->bytes != column->bytes || row->bytes != nd_entries(values) * sizeof(int32_t))
+        nd_fail(L, "nd.sparse: the rows, the columns and the values must have one length");
+    nd_buffer **owned = new_sparse(L);
+    return finish_sparse(
+        L, owned,
+        nd_sparse_from_triples(rows, columns, nd_entries(values), row->data, column->data, nd_values(values)));
+}
+
+/* core.sparse_triples(S) -> rows, columns, values */
+static int l_triples(lua_State *L)
+{
+    const nd_sparse *sparse = check_sparse(L)->data;
+    size_t entries = sparse->first[sparse->rows];
+    double *row = nd_values(nd_new_array(L, entries, 1, false)),
+           *column = nd_values(nd_new_array(L, entries, 1, false));
+    for (size_t i = 0; i < sparse->rows; i++)
+        for (size_t k = sparse->first[i]; k < sparse->first[i + 1]; k++) {
+            row[k] = (double)i + 1;
+            column[k] = sparse->column[k] + 1;
+        }
+    nd_push_array_of(L, entries, 1, false, sparse->values);
+    return 3;
+}
+
+static int l_index(lua_State *L)
+{
+    const nd_sparse *sparse = check_sparse(L)->data;
+    if (lua_type(L, 2) == LUA_TSTRING) {
+        const char *keys[] = {"rows", "columns", "entries"};
+        size_t counts[] = {sparse->rows, sparse->columns, sparse->first[sparse->rows]};
+        for (size_t k = 0; k < 3; k++)
+            if (strcmp(lua_tostring(L, 2), keys[k]) == 0) {
+                lua_pushinteger(L, (lua_Integer)counts[k]);
+                return 1;
+            }
+        return 0;
+    }
+    if (lua_type(L, 2) == LUA_TNUMBER) {
+        size_t i = nd_check_count(L, 2, "a row");
+        if (i < 1 || i > sparse->rows)
+            return 0;
+        double *row = nd_values(nd_new_array(L, sparse->columns, 1, false));
+        memset(row, 0, sparse->columns * sizeof *row);
+        for (size_t k = sparse->first[i - 1]; k < sparse->first[i]; k++)
+            row[sparse->column[k]] += sparse->values[k];
+        return 1;
+    }
+    const nd_buffer *rows = nd_check_indices(L, 2, sparse->rows, "indexing");
+    nd_buffer **owned = new_sparse(L);
+    return finish_sparse(L, owned, nd_sparse_select_rows(sparse, rows->bytes / sizeof(int32_t), rows->data));
+}
+
+static int l_length(lua_State *L)
+{
+    lua_pushinteger(L, (lua_Integer)((const nd_sparse *)check_sparse(L)->data)->rows);
+    return 1;
+}
+
+static int l_tostring(lua_State *L)
+{
+    const nd_sparse *sparse = check_sparse(L)->data;
+    lua_pushfstring(L, "a sparse %d by %d matrix with %I entries", (int)sparse->rows, (int)sparse->columns,
+                    (lua_Integer)sparse->first[sparse->rows]);
+    return 1;
+}
+
+static int l_transpose(lua_State *L)
+{
+    const nd_sparse *sparse = check_sparse(L)->data;
+    nd_buffer **owned = new_sparse(L);
+    return finish_sparse(L, owned, nd_sparse_transpose(sparse));
+}
+
+/* core.sparse_dot(S, b, transposed): S b, or S'b. */
+static int l_dot(lua_State *L)
+{
+    nd_buffer *table = check_sparse(L);
+    const nd_sparse *sparse = table->data;
+    nd_value b = {.array = nd_check_array(L, 2, "nd.dot")};
+    bool transposed = lua_toboolean(L, 3);
+    if (b.array->rows != (transposed ? sparse->rows : sparse->columns))
+        nd_fail(L, "nd.dot: the sides of a sparse %d by %d matrix and %s do not match", (int)sparse->rows,
+                (int)sparse->columns, nd_describe(L, b.array));
+    nd_operation product = {.code = transposed ? ND_SPARSE_CROSS_PRODUCT : ND_SPARSE_PRODUCT, .table = table};
+    nd_push_operation(L, product, &b, NULL, transposed ? sparse->columns : sparse->rows, b.array->columns,
+                      b.array->is_matrix ? 2 : 1);
+    return 1;
+}
+
+/* core.read_svmlight(text, first_index, columns) -> matrix, labels; or nil, fault, line, token */
+static int l_read_svmlight(lua_State *L)
+{
+    size_t length;
+    const char *text = luaL_checklstring(L, 1, &length);
+    nd_svmlight result = {.first_index = (int)luaL_checkinteger(L, 2), .columns = nd_check_count(L, 3, "columns")};
+    nd_buffer **matrix = new_sparse(L);
+    nd_array *labels = nd_new_empty_array(L);
+    bool read = nd_read_svmlight(text, length, &result);
+    *matrix = result.matrix;
+    labels->buffer = result.labels;
+    if (read) {
+        labels->rows = ((const nd_sparse *)result.matrix->data)->rows;
+        return 2;
+    }
+    lua_pushnil(L);
+    lua_pushstring(L, result.fault);
+    lua_pushinteger(L, (lua_Integer)result.line);
+    lua_pushlstring(L, result.token, result.token_length);
+    return 4;
+}
+
+void nd_open_sparse(lua_State *L)
+{
+    static const luaL_Reg metamethods[] = {
+        {"__gc", l_collect}, {"__index", l_index}, {"__len", l_length}, {"__tostring", l_tostring}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"sparse", l_sparse},
+                                         {"sparse_triples", l_triples},
+                                         {"sparse_dot", l_dot},
+                                         {"sparse_transpose", l_transpose},
+                                         {"read_svmlight", l_read_svmlight},
+                                         {NULL, NULL}};
+    nd_new_class(L, CLASS, metamethods);
+    nd_add_functions(L, functions);
+}

@@ -1,0 +1,220 @@
+/* Operations that change an array's shape: reductions, products, joins and solves. */
+#include <string.h>
+
+#include "bind/value.h"
+
+/* Vectors up to this length are multiplied entry by entry while recording, so that a loop over rows can be rolled. */
+enum { SHORT = 64 };
+
+static int rank_of(const nd_array *array)
+{
+    return array->is_matrix ? 2 : 1;
+}
+
+/* Σ a[i], or Σ a[i] b[i], on the tape. */
+static void push_sum_on_tape(lua_State *L, const nd_array *a, const nd_array *b)
+{
+    const nd_context *context = nd_context_of(L);
+    nd_tape *tape = &context->active->tape;
+    nd_ref sum = 0;
+    double value = 0;
+    for (size_t i = 0; i < nd_entries(a); i++) {
+        nd_ref term = nd_ref_of_entry(L, a, i);
+        if (b)
+            term = nd_tape_map(tape, ND_MUL, (nd_ref[3]){term, nd_ref_of_entry(L, b, i)});
+        sum = nd_tape_map(tape, ND_ADD, (nd_ref[3]){i == 0 ? nd_tape_constant(tape, 0) : sum, term});
+        value += b ? nd_values(a)[i] * nd_values(b)[i] : nd_values(a)[i];
+    }
+    nd_push_number(L, context, value, sum);
+}
+
+/* Replaces the top of the stack, a matrix of one row or column, by a vector. */
+static void flatten(lua_State *L, nd_orientation orientation)
+{
+    nd_value value = nd_check_value(L, -1, "flatten");
+    nd_array *array = value.array;
+    array->rows = nd_entries(array);
+    array->columns = 1;
+    array->is_matrix = false;
+    array->orientation = orientation;
+    if (nd_value_is_live(L, &value))
+        array->node = nd_slice(&nd_context_of(L)->active->replay.graph, array->node, 0, array->rows, 1);
+}
+
+static int reduce(lua_State *L, uint8_t down, uint8_t across, const char *who)
+{
+    lua_settop(L, 2);
+    nd_value a = nd_check_value(L, 1, who);
+    const char *way = lua_isnil(L, 2) ? NULL : luaL_tolstring(L, 2, NULL);
+    if (way && strcmp(way, "rows") != 0 && strcmp(way, "columns") != 0)
+        nd_fail(L, "%s: the second argument must be \"rows\" or \"columns\", not %s", who, way);
+    if (way && !(a.array && a.array->is_matrix))
+        nd_fail(L, "%s: \"%s\" needs a matrix", who, way);
+    if (!a.array) {
+        lua_settop(L, 1);
+    } else if (way) {
+        bool rows = *way == 'r';
+        nd_push_operation(L, (nd_operation){.code = rows ? across : down}, &a, NULL, rows ? a.array->rows : 1,
+                          rows ? 1 : a.array->columns, 2);
+        flatten(L, rows ? ND_ONE_PER_ROW : ND_ONE_PER_COLUMN);
+    } else if (down == ND_SUM_DOWN && a.array->cells && nd_value_is_live(L, &a)) {
+        push_sum_on_tape(L, a.array, NULL);
+    } else if (a.array->columns == 1) {
+        nd_push_operation(L, (nd_operation){.code = down}, &a, NULL, 1, 1, 0);
+    } else {
+        nd_push_operation(L, (nd_operation){.code = down}, &a, NULL, 1, a.array->columns, 2);
+        nd_value row = nd_check_value(L, -1, who);
+        nd_push_operation(L, (nd_operation){.code = across}, &row, NULL, 1, 1, 0);
+    }
+    return 1;
+}
+
+static int l_sum(lua_State *L)
+{
+    return reduce(L, ND_SUM_DOWN, ND_SUM_ACROSS, "nd.sum");
+}
+
+static int l_largest(lua_State *L)
+{
+    return reduce(L, ND_MAX_DOWN, ND_MAX_ACROSS, "nd.max");
+}
+
+static _Noreturn void fail_product(lua_State *L, const nd_array *a, const nd_array *b)
+{
+    const char *first = nd_describe(L, a);
+    nd_fail(L, "nd.dot: cannot multiply %s by %s", first, nd_describe(L, b));
+}
+
+/* core.cross(a, b): A'B, where a vector is one column and gives no side to the result. */
+static int l_cross(lua_State *L)
+{
+    nd_value a = {.array = nd_check_array(L, 1, "nd.dot")}, b = {.array = nd_check_array(L, 2, "nd.dot")};
+    if (a.array->rows != b.array->rows)
+        fail_product(L, a.array, b.array);
+    int rank = a.array->is_matrix + b.array->is_matrix;
+    if (rank == 0 && a.array->rows <= SHORT && (nd_value_is_live(L, &a) | nd_value_is_live(L, &b))) {
+        push_sum_on_tape(L, a.array, b.array);
+        return 1;
+    }
+    nd_push_operation(L, (nd_operation){.code = ND_CROSS_PRODUCT}, &a, &b, a.array->columns, b.array->columns, rank);
+    if (rank == 1)
+        flatten(L, ND_EITHER_WAY);
+    return 1;
+}
+
+/* core.dot(a, b), for dense operands. */
+static int l_dot(lua_State *L)
+{
+    nd_value a = {.array = nd_check_array(L, 1, "nd.dot")}, b = {.array = nd_check_array(L, 2, "nd.dot")};
+    if (!a.array->is_matrix)
+        return l_cross(L);
+    if (a.array->columns != b.array->rows)
+        fail_product(L, a.array, b.array);
+    nd_push_operation(L, (nd_operation){.code = ND_PRODUCT}, &a, &b, a.array->rows, b.array->columns, rank_of(b.array));
+    return 1;
+}
+
+static int l_transpose(lua_State *L)
+{
+    nd_value a = {.array = nd_check_array(L, 1, "nd.transpose")};
+    nd_push_operation(L, (nd_operation){.code = ND_TRANSPOSE}, &a, NULL, a.array->columns, a.array->rows, 2);
+    return 1;
+}
+
+static int l_running_sum(lua_State *L)
+{
+    nd_value a = {.array = nd_check_array(L, 1, "nd.cumsum")};
+    nd_push_operation(L, (nd_operation){.code = ND_RUNNING_SUM}, &a, NULL, a.array->rows, a.array->columns,
+                      rank_of(a.array));
+    return 1;
+}
+
+/* core.group_sum(values, groups, count) */
+static int l_group_sum(lua_State *L)
+{
+    nd_value a = {.array = nd_check_array(L, 1, "nd.group_sum")};
+    size_t count = nd_check_count(L, 3, "nd.group_sum: the number of groups");
+    nd_buffer *table = nd_check_indices(L, 2, count, "nd.group_sum");
+    if (table->bytes / sizeof(int32_t) != a.array->rows)
+        nd_fail(L, "nd.group_sum: there are %d values but %d group numbers", (int)a.array->rows,
+                (int)(table->bytes / sizeof(int32_t)));
+    nd_push_operation(L, (nd_operation){.code = ND_SCATTER, .table = table}, &a, NULL, count, a.array->columns,
+                      rank_of(a.array));
+    return 1;
+}
+
+static nd_value check_square(lua_State *L, const char *who)
+{
+    nd_array *a = nd_check_array(L, 1, who);
+    if (!a->is_matrix || a->rows != a->columns)
+        nd_fail(L, "%s: expected a square matrix, but got %s", who, nd_describe(L, a));
+    return (nd_value){.array = a};
+}
+
+/* core.solve(A, b): NaN where A is singular. */
+static int l_solve(lua_State *L)
+{
+    nd_value a = check_square(L, "nd.linear_solve"), b = {.array = nd_check_array(L, 2, "nd.linear_solve")};
+    if (b.array->rows != a.array->rows)
+        nd_fail(L, "nd.linear_solve: the matrix has %d rows, but the right-hand side is %s", (int)a.array->rows,
+                nd_describe(L, b.array));
+    nd_push_operation(L, (nd_operation){.code = ND_SOLVE}, &a, &b, b.array->rows, b.array->columns, rank_of(b.array));
+    return 1;
+}
+
+static int l_log_determinant(lua_State *L)
+{
+    nd_value a = check_square(L, "nd.logdet");
+    nd_push_operation(L, (nd_operation){.code = ND_LOG_DETERMINANT}, &a, NULL, 1, 1, 0);
+    return 1;
+}
+
+/* core.join(pieces, who): the entries of a list of numbers and arrays, end to end, as one vector. */
+static int l_join(lua_State *L)
+{
+    luaL_checktype(L, 1, LUA_TTABLE);
+    const char *who = luaL_checkstring(L, 2);
+    lua_Integer count = (lua_Integer)lua_rawlen(L, 1);
+    size_t total = 0, offset = 0;
+    bool live = false;
+    lua_settop(L, 2);
+    lua_createtable(L, (int)count, 0);
+    for (lua_Integer k = 1; k <= count; k++) {
+        lua_rawgeti(L, 1, k);
+        nd_value piece = nd_check_value(L, 4, who);
+        total += piece.array ? nd_entries(piece.array) : 1;
+        live |= nd_value_is_live(L, &piece);
+        lua_rawseti(L, 3, k);
+    }
+    nd_array *joined = nd_new_array(L, total, 1, false);
+    nd_id node = ND_ZERO;
+    for (lua_Integer k = 1; k <= count; k++) {
+        lua_rawgeti(L, 3, k);
+        nd_value piece = nd_check_value(L, 5, who);
+        nd_view view = nd_view_of(&piece);
+        memcpy(nd_values(joined) + offset, view.values, view.rows * view.columns * sizeof(double));
+        if (live)
+            node = nd_place(&nd_context_of(L)->active->replay.graph, node, nd_node_of(L, &piece), offset, total);
+        offset += view.rows * view.columns;
+        lua_pop(L, 1);
+    }
+    if (live)
+        nd_bind_node(L, joined, node);
+    return 1;
+}
+
+void nd_open_structure(lua_State *L)
+{
+    static const luaL_Reg functions[] = {{"sum", l_sum},
+                                         {"largest", l_largest},
+                                         {"dot", l_dot},
+                                         {"cross", l_cross},
+                                         {"transpose", l_transpose},
+                                         {"running_sum", l_running_sum},
+                                         {"solve", l_solve},
+                                         {"group_sum", l_group_sum},
+                                         {"log_determinant", l_log_determinant},
+                                         {"join", l_join},
+                                         {NULL, NULL}};
+    nd_add_functions(L, functions);
+}

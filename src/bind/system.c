@@ -1,0 +1,146 @@
+/* What lua/nadir needs of the operating system and stock Lua lacks. */
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "bind/bind.h"
+#include "linalg/kernels.h"
+#include "linalg/threads.h"
+
+static int l_clock(lua_State *L)
+{
+    lua_pushnumber(L, nd_clock());
+    return 1;
+}
+
+/* core.hardware() -> the number of threads, and the name of the kernels in use */
+static int l_hardware(lua_State *L)
+{
+    lua_pushinteger(L, nd_thread_count());
+    lua_pushstring(L, nd_simd()->name);
+    return 2;
+}
+
+/* core.terminal(descriptor) -> its width, or nil where it is no terminal */
+static int l_terminal(lua_State *L)
+{
+    int descriptor = (int)luaL_checkinteger(L, 1);
+    struct winsize size;
+    if (!isatty(descriptor))
+        return 0;
+    lua_pushinteger(L, ioctl(descriptor, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80);
+    return 1;
+}
+
+static FILE *check_file(lua_State *L, int index)
+{
+    const luaL_Stream *stream = luaL_checkudata(L, index, LUA_FILEHANDLE);
+    luaL_argcheck(L, stream->closef, index, "the file is closed");
+    return stream->f;
+}
+
+/* core.spawn(program, input, output, errors) -> its exit status; or nil, message. No shell is involved. */
+static int l_spawn(lua_State *L)
+{
+    char *arguments[] = {(char *)luaL_checkstring(L, 1), NULL};
+    const int descriptors[] = {fileno(check_file(L, 2)), fileno(check_file(L, 3)), fileno(check_file(L, 4))};
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    for (int k = 0; k < 3; k++)
+        posix_spawn_file_actions_adddup2(&actions, descriptors[k], k);
+    pid_t child;
+    errno = posix_spawnp(&child, arguments[0], &actions, NULL, arguments, environ);
+    bool started = errno == 0;
+    posix_spawn_file_actions_destroy(&actions);
+    int status = 0;
+    while (started && waitpid(child, &status, 0) < 0 && errno == EINTR)
+        continue;
+    if (!started)
+        return luaL_fileresult(L, false, arguments[0]);
+    lua_pushinteger(L, WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+    return 1;
+}
+
+static bool write_all(int descriptor, const char *bytes, size_t length)
+{
+    while (length > 0) {
+        ssize_t written = write(descriptor, bytes, length);
+        if (written < 0 && errno != EINTR)
+            return false;
+        bytes += written > 0 ? written : 0;
+        length -= written > 0 ? (size_t)written : 0;
+    }
+    return true;
+}
+
+/* core.replace_file(path, bytes) -> true; or nil, message. Readers see the old file or the new, never a part.
+ * A link is followed, and a device or pipe is simply written. */
+static int l_replace_file(lua_State *L)
+{
+    size_t length;
+    const char *given = luaL_checkstring(L, 1), *bytes = luaL_checklstring(L, 2, &length);
+    struct stat old;
+    bool exists = stat(given, &old) == 0, in_place = exists && !S_ISREG(old.st_mode);
+    char resolved[PATH_MAX];
+    const char *path = exists && realpath(given, resolved) ? resolved : given;
+    const char *draft = in_place ? given : lua_pushfstring(L, "%s.%d.part", path, (int)getpid());
+    int descriptor = exists && access(given, W_OK) != 0
+                         ? -1
+                         : open(draft, O_WRONLY | O_CLOEXEC | (in_place ? 0 : O_CREAT | O_EXCL), 0666);
+    if (descriptor < 0)
+        return luaL_fileresult(L, false, given);
+    bool done = (in_place || !exists || fchmod(descriptor, old.st_mode & 07777) == 0) &&
+                write_all(descriptor, bytes, length) && (in_place || fsync(descriptor) == 0);
+    done = close(descriptor) == 0 && done && (in_place || rename(draft, path) == 0);
+    int cause = errno;
+    if (!done && !in_place)
+        unlink(draft);
+    errno = cause;
+    return luaL_fileresult(L, done, given);
+}
+
+/* core.list_folder(path) -> the names in it, with a slash after those of folders; or nil, message */
+static int l_list_folder(lua_State *L)
+{
+    const char *path = luaL_checkstring(L, 1);
+    lua_newtable(L);
+    DIR *folder = opendir(path);
+    if (!folder)
+        return luaL_fileresult(L, false, path);
+    lua_Integer count = 0;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        struct stat about;
+        bool is_folder =
+            fstatat(dirfd(folder), entry->d_name, &about, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(about.st_mode);
+        lua_pushfstring(L, "%s%s", entry->d_name, is_folder ? "/" : "");
+        lua_rawseti(L, -2, ++count);
+    }
+    closedir(folder);
+    return 1;
+}
+
+static int l_make_folder(lua_State *L)
+{
+    const char *path = luaL_checkstring(L, 1);
+    return luaL_fileresult(L, mkdir(path, 0777) == 0 || errno == EEXIST, path);
+}
+
+void nd_open_system(lua_State *L)
+{
+    static const luaL_Reg functions[] = {{"clock", l_clock},
+                                         {"hardware", l_hardware},
+                                         {"terminal", l_terminal},
+                                         {"spawn", l_spawn},
+                                         {"replace_file", l_replace_file},
+                                         {"list_folder", l_list_folder},
+                                         {"make_folder", l_make_folder},
+                                         {NULL, NULL}};
+    nd_add_functions(L, functions);
+}

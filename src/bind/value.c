@@ -1,0 +1,335 @@
+#include "bind/value.h"
+
+#include "linalg/dense.h"
+#include "linalg/vector.h"
+
+const char nd_number_tag = 0, nd_array_tag = 0;
+
+/* Temporaries are reused while they are still in cache, if they are collected about this often. */
+enum { COLLECT_EVERY = 6 << 20 };
+
+void nd_abandon(lua_State *L, uint32_t serial, const char *reason)
+{
+    nd_context *context = nd_context_of(L);
+    for (nd_recording *recording = context->open; recording; recording = recording->outer)
+        if (recording->serial == serial && !recording->abandoned[0]) {
+            nd_push_users_line(L);
+            snprintf(recording->abandoned, sizeof recording->abandoned, "%s%s", lua_tostring(L, -1), reason);
+            lua_pop(L, 1);
+        }
+}
+
+/* The collector sees only the small userdata, so buffers set its pace themselves, in step with the cost of a cycle. */
+static nd_buffer *allocate(lua_State *L, size_t bytes)
+{
+    nd_context *context = nd_context_of(L);
+    if (context->uncollected > COLLECT_EVERY && context->uncollected > 8192 * (size_t)lua_gc(L, LUA_GCCOUNT)) {
+        context->uncollected = 0;
+        lua_gc(L, LUA_GCCOLLECT);
+    }
+    context->uncollected += bytes;
+    nd_buffer *buffer = nd_buffer_new(bytes);
+    if (!buffer)
+        nd_fail_for_memory(L);
+    return buffer;
+}
+
+nd_array *nd_new_empty_array(lua_State *L)
+{
+    nd_array *array = lua_newuserdatauv(L, sizeof *array, 1);
+    *array = (nd_array){.tag = &nd_array_tag, .columns = 1, .node = -1};
+    lua_pushvalue(L, ND_ARRAY_METATABLE);
+    lua_setmetatable(L, -2);
+    return array;
+}
+
+nd_buffer **nd_new_owner(lua_State *L)
+{
+    return &nd_new_empty_array(L)->cells;
+}
+
+nd_buffer *nd_push_buffer(lua_State *L, size_t bytes)
+{
+    nd_buffer **owned = nd_new_owner(L);
+    return *owned = allocate(L, bytes);
+}
+
+nd_array *nd_new_array(lua_State *L, size_t rows, size_t columns, bool is_matrix)
+{
+    if (rows > ND_MAX_ENTRIES || columns > ND_MAX_ENTRIES || rows * columns > ND_MAX_ENTRIES)
+        nd_fail(L, "an array of %I by %I is too large: the limit is %d entries", (lua_Integer)rows,
+                (lua_Integer)columns, (int)ND_MAX_ENTRIES);
+    nd_array *array = nd_new_empty_array(L);
+    array->buffer = allocate(L, rows * columns * sizeof(double));
+    array->rows = rows;
+    array->columns = columns;
+    array->is_matrix = is_matrix;
+    return array;
+}
+
+nd_array *nd_push_array_of(lua_State *L, size_t rows, size_t columns, bool is_matrix, const double *values)
+{
+    nd_array *array = nd_new_array(L, rows, columns, is_matrix);
+    nd_copy(rows * columns, values, nd_values(array));
+    return array;
+}
+
+const char *nd_describe(lua_State *L, const nd_array *array)
+{
+    return array->is_matrix ? lua_pushfstring(L, "a %d by %d matrix", (int)array->rows, (int)array->columns)
+                            : lua_pushfstring(L, "a vector of %d", (int)array->rows);
+}
+
+static bool array_is_live(lua_State *L, const nd_array *array)
+{
+    return nd_is_live(L, nd_context_of(L), array->serial);
+}
+
+bool nd_value_is_live(lua_State *L, const nd_value *value)
+{
+    return value->array ? array_is_live(L, value->array) : value->ref != 0;
+}
+
+nd_view nd_view_of(nd_value *value)
+{
+    const nd_array *array = value->array;
+    return array ? nd_matrix(nd_values(array), array->rows, array->columns) : nd_matrix(&value->number, 1, 1);
+}
+
+static void forget_cells(nd_array *array)
+{
+    nd_buffer_release(array->cells);
+    array->cells = NULL;
+}
+
+void nd_bind_node(lua_State *L, nd_array *array, nd_id node)
+{
+    forget_cells(array);
+    array->serial = nd_context_of(L)->active->serial;
+    array->node = node;
+}
+
+nd_value nd_get_entry(lua_State *L, const nd_array *array, size_t index)
+{
+    nd_value entry = {.number = nd_values(array)[index]};
+    if (!array_is_live(L, array))
+        return entry;
+    nd_ref cell = array->cells ? ((const nd_ref *)array->cells->data)[index] : 0;
+    if (cell > 0)
+        entry.ref = cell;
+    else if (cell == 0 && array->node >= 0)
+        entry.ref = nd_tape_element(&nd_context_of(L)->active->tape, array->node, index);
+    return entry;
+}
+
+nd_ref nd_ref_of_entry(lua_State *L, const nd_array *array, size_t index)
+{
+    nd_value entry = nd_get_entry(L, array, index);
+    return entry.ref ? entry.ref : nd_tape_constant(&nd_context_of(L)->active->tape, entry.number);
+}
+
+void nd_set_entry(lua_State *L, nd_array *array, size_t index, nd_value value)
+{
+    enum { PLAIN = -1 };
+    if (array->buffer->references > 1) {
+        nd_buffer *copy = allocate(L, array->buffer->bytes);
+        memcpy(copy->data, array->buffer->data, copy->bytes);
+        nd_buffer_release(array->buffer);
+        array->buffer = copy;
+    }
+    nd_values(array)[index] = value.number;
+    if (!array_is_live(L, array)) {
+        if (!value.ref)
+            return;
+        nd_bind_node(L, array, -1);
+    }
+    if (!array->cells) {
+        array->cells = allocate(L, nd_entries(array) * sizeof(nd_ref));
+        memset(array->cells->data, 0, array->cells->bytes);
+    }
+    ((nd_ref *)array->cells->data)[index] = value.ref ? value.ref : PLAIN;
+}
+
+nd_id nd_node_of(lua_State *L, const nd_value *value)
+{
+    nd_recording *recording = nd_context_of(L)->active;
+    nd_graph *graph = &recording->replay.graph;
+    nd_array *array = value->array;
+    if (!array)
+        return value->ref ? nd_lower(&recording->tape, value->ref) : nd_number(graph, value->number);
+    if (!array_is_live(L, array))
+        return nd_constant(graph, array->buffer, array->rows, array->columns);
+    if (array->cells) {
+        nd_ref *refs = array->cells->data;
+        for (size_t i = 0; i < nd_entries(array); i++)
+            refs[i] = nd_ref_of_entry(L, array, i);
+        nd_id column = nd_lower_list(&recording->tape, refs, nd_entries(array));
+        nd_bind_node(L, array, nd_slice(graph, column, 0, array->rows, array->columns));
+    }
+    return array->node;
+}
+
+static void copy_row(lua_State *L, int index, const nd_array *view)
+{
+    lua_getiuservalue(L, index, 1);
+    const nd_array *matrix = nd_test_array(L, -1);
+    if (!matrix || !matrix->buffer)
+        nd_fail(L, "this array has been collected");
+    nd_array *row = nd_new_array(L, matrix->columns, 1, false);
+    row->orientation = ND_ONE_PER_COLUMN;
+    for (size_t j = 0; j < matrix->columns; j++)
+        nd_set_entry(L, row, j, nd_get_entry(L, matrix, view->row + j * matrix->rows));
+    lua_replace(L, index);
+    lua_pop(L, 1);
+}
+
+static void fill_from_list(lua_State *L, int list, nd_array *array, const char *who)
+{
+    const nd_context *context = nd_context_of(L);
+    for (size_t i = 0; i < array->rows; i++) {
+        nd_value entry;
+        int type = lua_geti(L, list, (lua_Integer)i + 1);
+        if (!nd_to_number(L, context, -1, &entry))
+            nd_fail(L, "%s: entry %d of the list is %s, not a number", who, (int)i + 1,
+                    type == LUA_TSTRING ? lua_pushfstring(L, "the text \"%s\"", lua_tostring(L, -1))
+                    : type == LUA_TNIL
+                        ? "nil"
+                        : lua_pushfstring(L, "a %s", nd_test_array(L, -1) ? "whole array" : lua_typename(L, type)));
+        nd_set_entry(L, array, i, entry);
+        lua_pop(L, 1);
+    }
+}
+
+static nd_array *vector_at(lua_State *L, int index, const char *who)
+{
+    if (lua_istable(L, index)) {
+        size_t length = lua_rawlen(L, index);
+        lua_pushnil(L);
+        if (length == 0 && lua_next(L, index))
+            nd_fail(L, "%s: expected a list of numbers, but the table has only named fields", who);
+        lua_pop(L, length != 0);
+        fill_from_list(L, index, nd_new_array(L, length, 1, false), who);
+        lua_replace(L, index);
+    }
+    nd_array *array = nd_test_array(L, index);
+    if (array && !array->buffer)
+        copy_row(L, index, array);
+    return nd_test_array(L, index);
+}
+
+static void convert_rows(lua_State *L, int index, const char *who)
+{
+    size_t rows = lua_rawlen(L, index);
+    nd_array *matrix = NULL;
+    for (size_t i = 0; i < rows; i++) {
+        lua_rawgeti(L, index, (lua_Integer)i + 1);
+        const nd_array *row = vector_at(L, lua_gettop(L), who);
+        if (!row || row->is_matrix)
+            nd_fail(L, "%s: row %d is not a list of numbers", who, (int)i + 1);
+        if (!matrix) {
+            matrix = nd_new_array(L, rows, row->rows, true);
+            lua_insert(L, -2);
+        }
+        if (row->rows != matrix->columns)
+            nd_fail(L, "%s: row %d has %d entries, but row 1 has %d", who, (int)i + 1, (int)row->rows,
+                    (int)matrix->columns);
+        for (size_t j = 0; j < row->rows; j++)
+            nd_set_entry(L, matrix, i + j * rows, nd_get_entry(L, row, j));
+        lua_pop(L, 1);
+    }
+    lua_replace(L, index);
+}
+
+nd_value nd_check_value(lua_State *L, int index, const char *who)
+{
+    nd_value value = {0};
+    if (nd_to_number(L, nd_context_of(L), index, &value))
+        return value;
+    index = lua_absindex(L, index);
+    luaL_checkstack(L, 12, NULL);
+    if (lua_istable(L, index)) {
+        bool nested = lua_rawgeti(L, index, 1) == LUA_TTABLE || nd_test_array(L, -1);
+        lua_pop(L, 1);
+        if (nested)
+            convert_rows(L, index, who);
+    }
+    value.array = vector_at(L, index, who);
+    if (!value.array)
+        nd_fail(L, "%s: expected a number, list or array, but got %s", who,
+                lua_isnoneornil(L, index)                  ? "nil"
+                : luaL_testudata(L, index, "nadir.sparse") ? "a sparse matrix"
+                                                           : lua_pushfstring(L, "a %s", luaL_typename(L, index)));
+    return value;
+}
+
+nd_array *nd_check_array(lua_State *L, int index, const char *who)
+{
+    nd_array *array = nd_check_value(L, index, who).array;
+    if (!array)
+        nd_fail(L, "%s: expected a list or array, but got a number", who);
+    return array;
+}
+
+static void abandon_for(lua_State *L, uint32_t serial, const char *who)
+{
+    if (serial == 0 || !nd_context_of(L)->open)
+        return;
+    nd_abandon(L, serial, lua_pushfstring(L, "no derivative passes through %s", who));
+    lua_pop(L, 1);
+}
+
+nd_array *nd_check_data(lua_State *L, int index, const char *who)
+{
+    nd_array *array = nd_check_array(L, index, who);
+    abandon_for(L, array->serial, who);
+    return array;
+}
+
+double nd_check_plain_number(lua_State *L, int index, const char *who)
+{
+    const nd_recorded_number *recorded = nd_test_recorded(L, index);
+    if (recorded) {
+        abandon_for(L, recorded->serial, who);
+        return recorded->value;
+    }
+    if (lua_type(L, index) != LUA_TNUMBER)
+        nd_fail(L, "%s: expected a number, but got %s", who, luaL_typename(L, index));
+    return lua_tonumber(L, index);
+}
+
+nd_buffer *nd_check_indices(lua_State *L, int index, size_t limit, const char *who)
+{
+    const nd_array *numbers = nd_check_data(L, index, who);
+    if (numbers->columns != 1)
+        nd_fail(L, "%s: indices must be a vector, not %s", who, nd_describe(L, numbers));
+    nd_buffer *table = nd_push_buffer(L, numbers->rows * sizeof(int32_t));
+    for (size_t i = 0; i < numbers->rows; i++) {
+        double number = nd_values(numbers)[i];
+        if (!(number >= 1 && number <= (double)limit && number == (int32_t)number))
+            nd_fail(L, "%s: entry %d of the indices is %f, not a whole number from 1 to %d%s", who, (int)i + 1, number,
+                    (int)limit, number == 0 ? " (indices start at 1; to select by a mask, use nd.filter)" : "");
+        ((int32_t *)table->data)[i] = (int32_t)number - 1;
+    }
+    return table;
+}
+
+void nd_push_operation(lua_State *L, nd_operation operation, nd_value *a, nd_value *b, size_t rows, size_t columns,
+                       int rank)
+{
+    nd_context *context = nd_context_of(L);
+    nd_value result = {.array = rank > 0 ? nd_new_array(L, rows, columns, rank == 2) : NULL};
+    nd_view in[3] = {nd_view_of(a), nd_view_of(b ? b : a)}, out = nd_view_of(&result);
+    if (!nd_compute(&operation, in, &out))
+        nd_fail_for_memory(L);
+    if (nd_value_is_live(L, a) | (b && nd_value_is_live(L, b))) {
+        nd_id first = nd_node_of(L, a), second = b ? nd_node_of(L, b) : ND_ZERO;
+        nd_graph *graph = &context->active->replay.graph;
+        nd_id node = nd_expand(graph, nd_structure(graph, operation, first, second, rows, columns), rows, columns);
+        if (result.array)
+            nd_bind_node(L, result.array, node);
+        else
+            result.ref = nd_tape_element(&context->active->tape, node, 0);
+    }
+    if (!result.array)
+        nd_push_number(L, context, result.number, result.ref);
+}

@@ -1,0 +1,23 @@
+/* derive.h: derivatives of a graph, as further nodes of it. Results have their full shapes. */
+#ifndef ND_DERIVE_H
+#define ND_DERIVE_H
+
+#include "graph/graph.h"
+
+/* The gradient of the number `output` in ND_POINT (reverse mode). */
+nd_id nd_gradient_of(nd_graph *graph, nd_id output);
+
+/* The derivative of `output` along ND_DIRECTION (forward mode).
+ * With `many_directions`, sums over rows are taken before the direction enters wherever that is possible, so that
+ * X'(w ⊙ X v) becomes (X' diag(w) X) v and a whole Hessian costs one pass over the data. */
+nd_id nd_tangent_of(nd_graph *graph, nd_id output, bool many_directions);
+
+/* For both modes: the weights, summing to 1, with which entries share in the maximum that node `id` takes;
+ * and A⁻¹ transposed. */
+nd_id nd_maximum_shares(nd_graph *graph, nd_id id);
+nd_id nd_inverse_transposed(nd_graph *graph, nd_id a);
+
+/* A zero-safe operation whose shape follows from its operands. */
+nd_id nd_derived(nd_graph *graph, int code, nd_id a, nd_id b);
+
+#endif

@@ -1,0 +1,50 @@
+#include "host/allocator.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { GRAIN = 16, BLOCKS_PER_PAGE = 256 };
+
+/* ASan must see every block. */
+#ifdef __SANITIZE_ADDRESS__
+enum { LARGEST = 0 };
+#else
+enum { LARGEST = GRAIN * ND_SIZE_CLASSES };
+#endif
+
+static void give_back(nd_allocator *allocator, void *block, size_t size)
+{
+    if (size > LARGEST) {
+        free(block);
+        return;
+    }
+    void **list = &allocator->free[(size - 1) / GRAIN];
+    *(void **)block = *list;
+    *list = block;
+}
+
+static void *take(nd_allocator *allocator, size_t size)
+{
+    if (size > LARGEST)
+        return malloc(size);
+    size_t class = (size - 1) / GRAIN, bytes = (class + 1) * GRAIN;
+    char *page = allocator->free[class] ? NULL : nd_scratch_take(&allocator->pages, BLOCKS_PER_PAGE, bytes);
+    for (size_t k = BLOCKS_PER_PAGE; page && k-- > 0;)
+        give_back(allocator, page + k * bytes, bytes);
+    void *block = allocator->free[class];
+    if (block)
+        allocator->free[class] = *(void **)block;
+    return block;
+}
+
+void *nd_allocate(void *allocator, void *block, size_t old_size, size_t new_size)
+{
+    if (block && old_size > LARGEST && new_size > LARGEST)
+        return realloc(block, new_size);
+    void *moved = new_size > 0 ? take(allocator, new_size) : NULL;
+    if (block && moved)
+        memcpy(moved, block, old_size < new_size ? old_size : new_size);
+    if (block && (moved || new_size == 0))
+        give_back(allocator, block, old_size);
+    return moved;
+}

@@ -1,0 +1,48 @@
+/* The nadir program: a Lua state with the library built in. lua/nadir/command.lua reads the command line. */
+#include <lauxlib.h>
+#include <lualib.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "host/allocator.h"
+#include "host/modules.h"
+#include "host/terminal.h"
+
+static int run(lua_State *L)
+{
+    char **words = lua_touserdata(L, 1);
+    luaL_openlibs(L);
+    nd_preload(L);
+    luaL_requiref(L, "nadir.terminal", nd_open_terminal, false);
+    lua_getglobal(L, "require");
+    lua_pushliteral(L, "nadir.command");
+    lua_call(L, 1, 1);
+    lua_newtable(L);
+    for (lua_Integer k = 0; words[k]; k++) {
+        lua_pushstring(L, words[k]);
+        lua_rawseti(L, -2, k);
+    }
+    lua_call(L, 1, 1);
+    return 1;
+}
+
+int main(int argc, char **argv)
+{
+    (void)argc;
+    static nd_allocator allocator;
+    lua_State *L = lua_newstate(nd_allocate, &allocator);
+    if (!L) {
+        fputs("nadir: not enough memory\n", stderr);
+        return EXIT_FAILURE;
+    }
+    lua_pushcfunction(L, run);
+    lua_pushlightuserdata(L, argv);
+    int status = EXIT_FAILURE;
+    if (lua_pcall(L, 1, 1, 0) == LUA_OK)
+        status = (int)lua_tointeger(L, -1);
+    else
+        fprintf(stderr, "nadir: %s\n", lua_isstring(L, -1) ? lua_tostring(L, -1) : "an error without a message");
+    lua_close(L);
+    nd_scratch_free(&allocator.pages);
+    return status;
+}

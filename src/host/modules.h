@@ -1,0 +1,20 @@
+/* modules.h: the Lua half of the library, built into the program by scripts/embed.lua. */
+#ifndef ND_MODULES_H
+#define ND_MODULES_H
+
+#include <lua.h>
+#include <stddef.h>
+
+typedef struct {
+    const char *name, *chunk_name;
+    const unsigned char *code;
+    size_t length;
+} nd_module;
+
+/* Ends with a NULL name. */
+extern const nd_module nd_modules[];
+
+/* Makes `require "nadir"` work in a state that has the standard libraries open. May raise. */
+void nd_preload(lua_State *L);
+
+#endif

@@ -1,0 +1,169 @@
+#include "host/terminal.h"
+
+#include <errno.h>
+#include <lauxlib.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <readline/history.h>
+#include <readline/readline.h>
+
+#include "linalg/threads.h"
+
+/* Signal handlers and readline's callbacks take no argument of ours. */
+static lua_State *volatile running;
+static volatile sig_atomic_t interrupted;
+static volatile double interrupted_at;
+static lua_State *completing;
+static char *entered;
+static bool line_ended;
+
+/* It stays armed until terminal.call returns, so that a loop around a pcall cannot swallow the error. */
+static void break_out(lua_State *L, lua_Debug *frame)
+{
+    (void)frame;
+    if (interrupted && running)
+        luaL_error(L, "interrupted");
+    lua_sethook(L, NULL, 0, 0);
+}
+
+/* A second Ctrl-C kills what the first could not stop, such as a coroutine or a long C call. */
+static void on_interrupt(int number)
+{
+    if (interrupted && running && nd_clock() - interrupted_at > 0.25) {
+        signal(number, SIG_DFL);
+        raise(number);
+    }
+    interrupted_at = interrupted ? interrupted_at : nd_clock();
+    interrupted = true;
+    if (running)
+        lua_sethook(running, break_out, LUA_MASKCOUNT, 1);
+}
+
+static int describe_error(lua_State *L)
+{
+    bool was_interrupted = interrupted;
+    interrupted = false;
+    const char *message = lua_tostring(L, 1);
+    if (!message)
+        message = luaL_callmeta(L, 1, "__tostring") && lua_isstring(L, -1)
+                      ? lua_tostring(L, -1)
+                      : lua_pushfstring(L, "(error object is a %s value)", luaL_typename(L, 1));
+    if (was_interrupted || strstr(message, "\nstack traceback:") || !lua_checkstack(L, 10))
+        lua_pushstring(L, message);
+    else
+        luaL_traceback(L, L, message, 1);
+    return 1;
+}
+
+/* terminal.call(f, ...): pcall that Ctrl-C can end, and whose error is text with a traceback. */
+static int l_call(lua_State *L)
+{
+    lua_pushcfunction(L, describe_error);
+    lua_insert(L, 1);
+    interrupted = false;
+    running = L;
+    sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt}, NULL);
+    int status = lua_pcall(L, lua_gettop(L) - 2, LUA_MULTRET, 1);
+    running = NULL;
+    lua_pushboolean(L, status == LUA_OK);
+    lua_replace(L, 1);
+    return lua_gettop(L);
+}
+
+/* The completer is at stack index 2 of terminal.read_line, and its list of matches goes above it. */
+static char *next_match(const char *word, int state)
+{
+    static lua_Integer position;
+    lua_State *L = completing;
+    if (state == 0) {
+        lua_settop(L, 2);
+        lua_pushvalue(L, 2);
+        lua_pushstring(L, word);
+        lua_pcall(L, 1, 1, 0);
+        position = 0;
+    }
+    rl_attempted_completion_over = true;
+    rl_completion_append_character = '\0';
+    if (!lua_istable(L, 3) || lua_rawgeti(L, 3, ++position) != LUA_TSTRING)
+        return NULL;
+    char *match = strdup(lua_tostring(L, -1));
+    lua_pop(L, 1);
+    return match;
+}
+
+static void on_line(char *line)
+{
+    entered = line;
+    line_ended = true;
+    rl_callback_handler_remove();
+}
+
+/* terminal.read_line(prompt, complete) -> the line; false after Ctrl-C; nil at the end of input */
+static int l_read_line(lua_State *L)
+{
+    const char *prompt = luaL_checkstring(L, 1);
+    sigset_t just_interrupt, unblocked;
+    sigemptyset(&just_interrupt);
+    sigaddset(&just_interrupt, SIGINT);
+    sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt}, NULL);
+    sigprocmask(SIG_BLOCK, &just_interrupt, &unblocked);
+    lua_settop(L, 2);
+    completing = L;
+    entered = NULL;
+    interrupted = line_ended = false;
+    rl_readline_name = "nadir";
+    rl_catch_signals = false;
+    rl_completion_entry_function = next_match;
+    rl_completer_word_break_characters = " \t\n\"'`,;=+-*/^%<>~#&|(){}[]";
+    rl_callback_handler_install(prompt, on_line);
+    while (!line_ended && !interrupted)
+        if (ppoll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, NULL, &unblocked) > 0 || errno != EINTR)
+            rl_callback_read_char();
+    sigprocmask(SIG_SETMASK, &unblocked, NULL);
+    if (!line_ended) {
+        rl_free_line_state();
+        rl_callback_sigcleanup();
+        rl_callback_handler_remove();
+        lua_pushboolean(L, false);
+        return 1;
+    }
+    lua_pushstring(L, entered);
+    free(entered);
+    return 1;
+}
+
+/* terminal.remember(line, path): adds the line to the history, and to its file if there is one. */
+static int l_remember(lua_State *L)
+{
+    enum { KEPT_LINES = 5000 };
+    const char *path = luaL_optstring(L, 2, NULL);
+    add_history(luaL_checkstring(L, 1));
+    if (path && append_history(1, path) != 0)
+        write_history(path);
+    if (path && history_length > 2 * KEPT_LINES)
+        history_truncate_file(path, KEPT_LINES);
+    return 0;
+}
+
+static int l_load_history(lua_State *L)
+{
+    read_history(luaL_checkstring(L, 1));
+    return 0;
+}
+
+int nd_open_terminal(lua_State *L)
+{
+    static const luaL_Reg functions[] = {{"call", l_call},
+                                         {"read_line", l_read_line},
+                                         {"remember", l_remember},
+                                         {"load_history", l_load_history},
+                                         {NULL, NULL}};
+    luaL_newlib(L, functions);
+    return 1;
+}

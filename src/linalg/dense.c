@@ -1,0 +1,162 @@
+#include "linalg/dense.h"
+
+#include <cblas.h>
+#include <float.h>
+#include <lapacke.h>
+
+#include "linalg/scratch.h"
+#include "linalg/vector.h"
+
+/* Up to this many columns, our kernels beat BLAS, which first packs its operands. */
+enum { THIN = 24 };
+
+void nd_dense_init(void)
+{
+    openblas_set_num_threads(1);
+}
+
+void nd_multiply(nd_view a, nd_view b, nd_view out)
+{
+    if (a.columns <= THIN || a.rows == 0) {
+        for (size_t j = 0; j < b.columns; j++)
+            nd_simd()->combine_columns(a, b.values + j * b.stride, out.values + j * out.stride);
+    } else if (b.columns == 1) {
+        nd_fill(a.rows, 0, out.values);
+        cblas_dgemv(CblasColMajor, CblasNoTrans, (int)a.rows, (int)a.columns, 1, a.values, (int)a.stride, b.values, 1,
+                    1, out.values, 1);
+    } else {
+        cblas_dgemm(CblasColMajor, CblasNoTrans, CblasNoTrans, (int)a.rows, (int)b.columns, (int)a.columns, 1, a.values,
+                    (int)a.stride, b.values, (int)b.stride, 0, out.values, (int)out.stride);
+    }
+}
+
+void nd_add_cross_product(nd_view a, nd_view b, nd_view out)
+{
+    if (a.columns <= THIN || b.columns < 4 || a.rows == 0)
+        nd_simd()->add_cross_product(a, b, out);
+    else
+        cblas_dgemm(CblasColMajor, CblasTrans, CblasNoTrans, (int)a.columns, (int)b.columns, (int)a.rows, 1, a.values,
+                    (int)a.stride, b.values, (int)b.stride, 1, out.values, (int)out.stride);
+}
+
+void nd_apply(size_t rows, size_t columns, const double *a, const double *v, double *out)
+{
+    nd_multiply(nd_matrix(a, rows, columns), nd_matrix(v, columns, 1), nd_matrix(out, rows, 1));
+}
+
+void nd_apply_transposed(size_t rows, size_t columns, const double *a, const double *v, double *out)
+{
+    for (size_t j = 0; j < columns; j++)
+        out[j] = nd_dot(rows, a + j * rows, v);
+}
+
+void nd_symmetrize(size_t n, double *a)
+{
+    for (size_t j = 0; j < n; j++)
+        for (size_t i = 0; i < j; i++)
+            a[i + j * n] = a[j + i * n] = 0.5 * a[i + j * n] + 0.5 * a[j + i * n];
+}
+
+bool nd_cholesky(size_t n, double *a)
+{
+    return n == 0 || (nd_all_finite(n * n, a) && LAPACKE_dpotrf_work(LAPACK_COL_MAJOR, 'L', (int)n, a, (int)n) == 0);
+}
+
+void nd_solve_lower(size_t n, const double *factor, size_t stride, double *b)
+{
+    for (size_t j = 0; j < n; j++) {
+        b[j] /= factor[j + j * stride];
+        nd_step(n - j - 1, b + j + 1, -b[j], factor + j + 1 + j * stride, b + j + 1);
+    }
+}
+
+void nd_solve_lower_transposed(size_t n, const double *factor, size_t stride, double *b)
+{
+    for (size_t j = n; j-- > 0;)
+        b[j] = (b[j] - nd_dot(n - j - 1, factor + j + 1 + j * stride, b + j + 1)) / factor[j + j * stride];
+}
+
+void nd_cholesky_solve(size_t n, const double *factor, size_t stride, double *b)
+{
+    nd_solve_lower(n, factor, stride, b);
+    nd_solve_lower_transposed(n, factor, stride, b);
+}
+
+bool nd_linear_solve(size_t n, const double *a, size_t count, double *b)
+{
+    if (n == 0 || count == 0)
+        return true;
+    nd_scratch scratch = {0};
+    double *copy = nd_scratch_doubles(&scratch, 2 * n * n), *right = nd_scratch_doubles(&scratch, n * count);
+    double *work = nd_scratch_doubles(&scratch, 6 * n), *errors = nd_scratch_doubles(&scratch, 2 * count);
+    lapack_int *pivots = nd_scratch_take(&scratch, 2 * n, sizeof *pivots), size = (lapack_int)n;
+    bool solved = !scratch.failed && nd_all_finite(n * n, a);
+    if (solved) {
+        /* The expert driver equilibrates first, so that units alone never make a matrix singular. */
+        char equilibrated;
+        double condition;
+        nd_copy(n * n, a, copy);
+        nd_copy(n * count, b, right);
+        solved = LAPACKE_dgesvx_work(LAPACK_COL_MAJOR, 'E', 'N', size, (int)count, copy, size, copy + n * n, size,
+                                     pivots, &equilibrated, work + 4 * n, work + 5 * n, right, size, b, size,
+                                     &condition, errors, errors + count, work, pivots + n) == 0;
+    }
+    nd_scratch_free(&scratch);
+    return solved;
+}
+
+double nd_log_determinant(size_t n, const double *a)
+{
+    nd_scratch scratch = {0};
+    double *factor = nd_scratch_doubles(&scratch, n * n), sum = 0;
+    lapack_int *pivots = nd_scratch_take(&scratch, n, sizeof *pivots);
+    if (scratch.failed || !nd_all_finite(n * n, a)) {
+        sum = NAN;
+    } else if (n > 0) {
+        nd_copy(n * n, a, factor);
+        LAPACKE_dgetrf_work(LAPACK_COL_MAJOR, (int)n, (int)n, factor, (int)n, pivots);
+        for (size_t i = 0; i < n; i++)
+            sum += log(fabs(factor[i + i * n]));
+    }
+    nd_scratch_free(&scratch);
+    return sum;
+}
+
+bool nd_eigen(size_t n, double *a, double *values)
+{
+    enum { SMALL = 24 };
+    if (n == 0 || !nd_all_finite(n * n, a))
+        return n == 0;
+    if (n > SMALL)
+        return LAPACKE_dsyevd(LAPACK_COL_MAJOR, 'V', 'L', (int)n, a, (int)n, values) == 0;
+    double work[3 * SMALL];
+    return LAPACKE_dsyev_work(LAPACK_COL_MAJOR, 'V', 'L', (int)n, a, (int)n, values, work, 3 * SMALL) == 0;
+}
+
+bool nd_qr_triangle(size_t rows, size_t columns, double *a, double *r)
+{
+    nd_scratch scratch = {0};
+    size_t work_size = 64 * columns + 1;
+    double *tau = nd_scratch_doubles(&scratch, columns), *work = nd_scratch_doubles(&scratch, work_size);
+    bool done = !scratch.failed && nd_all_finite(rows * columns, a) &&
+                (rows == 0 || LAPACKE_dgeqrf_work(LAPACK_COL_MAJOR, (int)rows, (int)columns, a, (int)rows, tau, work,
+                                                  (int)work_size) == 0);
+    for (size_t j = 0; done && j < columns; j++)
+        for (size_t i = 0; i < columns; i++)
+            r[i + j * columns] = i <= j && i < rows ? a[i + j * rows] : 0;
+    nd_scratch_free(&scratch);
+    return done;
+}
+
+bool nd_svd(size_t n, double *a, double *values, double *v_transposed)
+{
+    if (n == 0 || !nd_all_finite(n * n, a))
+        return n == 0;
+    nd_scratch scratch = {0};
+    size_t work_size = (n > 32 ? 70 : 5) * n;
+    double *work = nd_scratch_doubles(&scratch, work_size);
+    bool done = work && LAPACKE_dgesvd_work(LAPACK_COL_MAJOR, 'O', 'A', (int)n, (int)n, a, (int)n, values, NULL, 1,
+                                            v_transposed, (int)n, work, (int)work_size) == 0;
+    nd_scratch_free(&scratch);
+    return done;
+}

@@ -1,0 +1,46 @@
+/* dense.h: BLAS and LAPACK on packed matrices stored by columns.
+ * A factorisation returns false for input that is not finite, and when memory runs out. */
+#ifndef ND_DENSE_H
+#define ND_DENSE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "linalg/kernels.h"
+
+/* Keeps BLAS on one thread, since its sums change in the last bits with the number of threads. */
+void nd_dense_init(void);
+
+static inline nd_view nd_matrix(const double *values, size_t rows, size_t columns)
+{
+    return (nd_view){(double *)values, rows, columns, rows};
+}
+
+/* out = A B, and out += A'B. */
+void nd_multiply(nd_view a, nd_view b, nd_view out);
+void nd_add_cross_product(nd_view a, nd_view b, nd_view out);
+/* out = A v, and out = A'v. */
+void nd_apply(size_t rows, size_t columns, const double *a, const double *v, double *out);
+void nd_apply_transposed(size_t rows, size_t columns, const double *a, const double *v, double *out);
+void nd_symmetrize(size_t n, double *a);
+
+/* Replaces the lower triangle of A by L, with A = L L'. False unless A is positive definite. */
+bool nd_cholesky(size_t n, double *a);
+/* Replace b by L⁻¹b, by L'⁻¹b, and by A⁻¹b. `stride` is the distance between columns of L. */
+void nd_solve_lower(size_t n, const double *factor, size_t stride, double *b);
+void nd_solve_lower_transposed(size_t n, const double *factor, size_t stride, double *b);
+void nd_cholesky_solve(size_t n, const double *factor, size_t stride, double *b);
+
+/* Replaces the `count` columns of b by A⁻¹b. False where A is singular to working precision. */
+bool nd_linear_solve(size_t n, const double *a, size_t count, double *b);
+/* log |det A|, which is -inf for a singular matrix. */
+double nd_log_determinant(size_t n, const double *a);
+
+/* Replaces symmetric A by its eigenvectors, with `values` ascending. */
+bool nd_eigen(size_t n, double *a, double *values);
+/* Destroys A, and writes the R of A = QR as a columns-by-columns matrix, padded with zero rows. */
+bool nd_qr_triangle(size_t rows, size_t columns, double *a, double *r);
+/* A = U diag(values) V' for square A, which U replaces; `values` descend. */
+bool nd_svd(size_t n, double *a, double *values, double *v_transposed);
+
+#endif

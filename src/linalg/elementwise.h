@@ -1,0 +1,97 @@
+/* elementwise.h: every element-by-element operation. A new one is one row here. */
+#ifndef ND_ELEMENTWISE_H
+#define ND_ELEMENTWISE_H
+
+#include <math.h>
+
+#include "linalg/special.h"
+
+/* X(NAME, name in Lua, operands, kernel, value of the doubles a, b and c, derivatives...)
+ *
+ * The kernel is LOOP (the compiler vectorises it), VECTOR (kernels.c has a SIMD form) or CACHED (dear, so a
+ * repeated argument is computed once). The derivatives, one per operand, are graph expressions in the operands
+ * A, B, C and the result Y: K(number) is a constant, F(NAME, ...) an operation, and rules.c defines the rest.
+ * TIMES is the product of derivative rules, in which zero times anything is zero. */
+// clang-format off
+#define ND_ELEMENTWISE(X) \
+    X(COPY,     "copy",     1, LOOP,   a,                               K(1)) \
+    X(ADD,      "add",      2, LOOP,   a + b,                           K(1), K(1)) \
+    X(SUB,      "sub",      2, LOOP,   a - b,                           K(1), K(-1)) \
+    X(MUL,      "mul",      2, LOOP,   a * b,                           B, A) \
+    X(TIMES,    "times",    2, LOOP,   (a == 0) | (b == 0) ? 0 : a * b, B, A) \
+    X(DIV,      "div",      2, LOOP,   a / b,                           INVERSE(B), MINUS(F(TIMES, Y, INVERSE(B)))) \
+    X(NEG,      "neg",      1, LOOP,   -a,                              K(-1)) \
+    X(SQUARE,   "square",   1, LOOP,   a * a,                           F(TIMES, K(2), A)) \
+    X(SQRT,     "sqrt",     1, LOOP,   sqrt(a),                         F(DIV, K(0.5), Y)) \
+    X(POW,      "pow",      2, VECTOR, pow(a, b),                       F(TIMES, B, F(POW, A, F(SUB, B, K(1)))), \
+                                                                        F(TIMES, Y, F(LOG, F(WHERE, A, A, K(1))))) \
+    X(EXP,      "exp",      1, VECTOR, exp(a),                          Y) \
+    X(EXPM1,    "expm1",    1, LOOP,   expm1(a),                        F(EXP, A)) \
+    X(LOG,      "log",      1, VECTOR, log(a),                          INVERSE(A)) \
+    X(LOG1P,    "log1p",    1, VECTOR, log1p(a),                        INVERSE(F(ADD, K(1), A))) \
+    X(LOG2,     "log2",     1, LOOP,   log2(a),                         F(DIV, K(M_LOG2E), A)) \
+    X(LOG10,    "log10",    1, LOOP,   log10(a),                        F(DIV, K(M_LOG10E), A)) \
+    X(SIGMOID,  "sigmoid",  1, VECTOR, nd_sigmoid(a),                   F(TIMES, Y, F(SUB, K(1), Y))) \
+    X(SOFTPLUS, "softplus", 1, VECTOR, nd_softplus(a),                  F(SIGMOID, A)) \
+    X(SIN,      "sin",      1, VECTOR, sin(a),                          F(COS, A)) \
+    X(COS,      "cos",      1, VECTOR, cos(a),                          MINUS(F(SIN, A))) \
+    X(TAN,      "tan",      1, LOOP,   tan(a),                          F(ADD, K(1), F(SQUARE, Y))) \
+    X(ASIN,     "asin",     1, LOOP,   asin(a),                         INVERSE(F(COS, Y))) \
+    X(ACOS,     "acos",     1, LOOP,   acos(a),                         MINUS(INVERSE(F(SIN, Y)))) \
+    X(ATAN,     "atan",     2, LOOP,   atan2(a, b),                     F(DIV, B, SQUARES(A, B)), \
+                                                                        MINUS(F(DIV, A, SQUARES(A, B)))) \
+    X(SINH,     "sinh",     1, LOOP,   sinh(a),                         F(COSH, A)) \
+    X(COSH,     "cosh",     1, LOOP,   cosh(a),                         F(SINH, A)) \
+    X(TANH,     "tanh",     1, LOOP,   tanh(a),                         F(SUB, K(1), F(SQUARE, Y))) \
+    X(ERF,      "erf",      1, LOOP,   erf(a),                          BELL(M_2_SQRTPI, A)) \
+    X(ERFC,     "erfc",     1, LOOP,   erfc(a),                         BELL(-M_2_SQRTPI, A)) \
+    X(LGAMMA,   "lgamma",   1, CACHED, nd_lgamma(a),                    DIGAMMA(A)) \
+    X(POLYGAMMA, "polygamma", 2, CACHED, nd_polygamma(a, b),            F(POLYGAMMA, A, F(ADD, B, K(1))), K(0)) \
+    X(ABS,      "abs",      1, LOOP,   fabs(a),                         F(SIGN, A)) \
+    X(MIN,      "min",      2, LOOP,   (a <= b) | (a != a) ? a : b,     F(LESS_EQUAL, A, B), F(LESS, B, A)) \
+    X(MAX,      "max",      2, LOOP,   (a >= b) | (a != a) ? a : b,     F(LESS_EQUAL, B, A), F(LESS, A, B)) \
+    X(SIGN,     "sign",     1, LOOP,   a > 0 ? 1 : a < 0 ? -1 : a,      K(0)) \
+    X(SHIFT,    "shift",    1, LOOP,   fabs(a) < INFINITY ? a : 0,      K(0)) /* of logsumexp, where it cancels */ \
+    X(FLOOR,    "floor",    1, LOOP,   floor(a),                        K(0)) \
+    X(CEIL,     "ceil",     1, LOOP,   ceil(a),                         K(0)) \
+    X(FMOD,     "fmod",     2, LOOP,   fmod(a, b),                      K(1), MINUS(QUOTIENT)) \
+    X(MOD,      "mod",      2, LOOP,   nd_modulo(a, b),                 K(1), MINUS(QUOTIENT)) \
+    X(LESS,     "less",     2, LOOP,   a < b ? 1. : 0.,                 K(0), K(0)) \
+    X(LESS_EQUAL, "less_equal", 2, LOOP, a <= b ? 1. : 0.,              K(0), K(0)) \
+    X(EQUAL,    "equal",    2, LOOP,   a == b ? 1. : 0.,                K(0), K(0)) \
+    X(NOT_EQUAL, "not_equal", 2, LOOP, a != b ? 1. : 0.,                K(0), K(0)) \
+    X(WHERE,    "where",    3, LOOP,   a != a ? a : a != 0 ? b : c,     K(0), F(NOT_EQUAL, A, K(0)), \
+                                                                        F(EQUAL, A, K(0))) \
+    X(NORMAL_TAIL, "log_normal_cdf", 1, LOOP, nd_log_normal_cdf(a),     NORMAL_HAZARD) \
+    X(GAMMA_TAIL, "log_gamma_tail", 3, CACHED, nd_log_gamma_tail(a, b, c, 0), \
+      GAMMA_HAZARD, SAME(GAMMA_TAIL_S), K(0)) \
+    X(GAMMA_TAIL_S, NULL,   3, CACHED, nd_log_gamma_tail(a, b, c, 1), \
+      F(TIMES, GAMMA_HAZARD, F(SUB, F(SUB, F(LOG, A), DIGAMMA(B)), Y)), SAME(GAMMA_TAIL_SS), K(0)) \
+    X(GAMMA_TAIL_SS, NULL,  3, CACHED, nd_log_gamma_tail(a, b, c, 2),   K(NAN), K(NAN), K(0)) \
+    X(BETA_TAIL, "log_beta_cdf", 3, CACHED, nd_log_beta_cdf(a, b, c, 0, 0), \
+      BETA_HAZARD, SAME(BETA_TAIL_A), SAME(BETA_TAIL_B)) \
+    X(BETA_TAIL_A, NULL,    3, CACHED, nd_log_beta_cdf(a, b, c, 1, 0), \
+      BETA_MIXED(F(LOG, A), B), SAME(BETA_TAIL_AA), SAME(BETA_TAIL_AB)) \
+    X(BETA_TAIL_B, NULL,    3, CACHED, nd_log_beta_cdf(a, b, c, 0, 1), \
+      BETA_MIXED(F(LOG1P, MINUS(A)), C), SAME(BETA_TAIL_AB), SAME(BETA_TAIL_BB)) \
+    X(BETA_TAIL_AA, NULL,   3, CACHED, nd_log_beta_cdf(a, b, c, 2, 0),  K(NAN), K(NAN), K(NAN)) \
+    X(BETA_TAIL_AB, NULL,   3, CACHED, nd_log_beta_cdf(a, b, c, 1, 1),  K(NAN), K(NAN), K(NAN)) \
+    X(BETA_TAIL_BB, NULL,   3, CACHED, nd_log_beta_cdf(a, b, c, 0, 2),  K(NAN), K(NAN), K(NAN))
+// clang-format on
+
+enum {
+#define ND_ENUMERATE(NAME, ...) ND_##NAME,
+    ND_ELEMENTWISE(ND_ENUMERATE)
+#undef ND_ENUMERATE
+        ND_ELEMENTWISE_COUNT
+};
+
+typedef struct {
+    const char *name; /* NULL where only derivative rules use it */
+    int operands;
+    double (*value)(double a, double b, double c);
+} nd_elementwise;
+
+extern const nd_elementwise nd_elementwise_table[ND_ELEMENTWISE_COUNT];
+
+#endif

@@ -1,0 +1,29 @@
+/* function.h: a function of n numbers, as the solvers see it and as the replay and Lua provide it. */
+#ifndef ND_FUNCTION_H
+#define ND_FUNCTION_H
+
+#include <stddef.h>
+
+/* What is wanted at one point: each pointer that is not NULL. Matrices are stored by columns. */
+typedef struct {
+    double *value;
+    double *gradient;        /* n */
+    double *hessian;         /* n by n */
+    double *residuals;       /* m, where the value is their sum of squares plus a constant */
+    double *jacobian;        /* m by n */
+    const double *direction; /* n, given with `product` */
+    double *product;         /* n: the Hessian times `direction` */
+} nd_request;
+
+typedef enum {
+    ND_ANSWERED,
+    ND_NO_DERIVATIVE, /* values and residuals can always be had, but this derivative cannot */
+    ND_FAILED
+} nd_answer;
+
+typedef struct {
+    nd_answer (*evaluate)(void *context, const double *x, const nd_request *request);
+    void *context;
+} nd_function;
+
+#endif

@@ -1,0 +1,108 @@
+#include "solve/line_search.h"
+
+#include <float.h>
+
+enum { MOST_TRIALS = 60, TRIALS_BEFORE_KINK = 5 };
+
+typedef struct {
+    double t, value, slope; /* the slope is NaN where it is unknown */
+} trial;
+
+/* The minimiser of the cubic through both, or of the parabola where b has no slope; NaN where there is none. */
+static double interpolate(trial a, trial b, double rounding)
+{
+    double h = b.t - a.t, rise = b.value - a.value;
+    if (isnan(b.slope))
+        return a.t - a.slope * h * h / (2 * (rise - a.slope * h));
+    if (fabs(rise) <= 16 * rounding)
+        return a.t - a.slope * h / (b.slope - a.slope);
+    double d = a.slope + b.slope - 3 * rise / h, size = nd_max(fabs(d), nd_max(fabs(a.slope), fabs(b.slope)));
+    double root = copysign(size * sqrt((d / size) * (d / size) - (a.slope / size) * (b.slope / size)), h);
+    return b.t - h * (b.slope + root - d) / (b.slope - a.slope + 2 * root);
+}
+
+/* The next trial between the best step and one that is too far; `retreats` counts the trials since the best moved. */
+static double zoom(trial low, trial high, double rounding, int retreats)
+{
+    double h = high.t - low.t, share = (interpolate(low, high, rounding) - low.t) / h;
+    if (!isfinite(high.value))
+        return low.t + h * (low.t > 0 ? 0.5 : pow(0.25, retreats));
+    /* A cubic is misled by a steep wall, so it is drawn towards the parabola (Moré and Thuente 1994, case 1). */
+    if (high.value > low.value + 16 * rounding) {
+        double parabola = (interpolate(low, (trial){high.t, high.value, NAN}, rounding) - low.t) / h;
+        share = share < parabola ? share : isnan(share) ? parabola : (share + parabola) / 2;
+    }
+    return low.t + h * (isnan(share) ? 0.5 : nd_clamp(share, retreats == 0 ? 0.05 : 1e-3, retreats > 2 ? 0.2 : 0.95));
+}
+
+static double extend(trial before, trial last, double rounding, int trials)
+{
+    double h = last.t - before.t, guess = interpolate(before, last, rounding), reach = 4.0 * trials * trials;
+    return guess > last.t ? nd_clamp(guess, last.t + 0.1 * h, last.t + reach * h) : last.t + reach * h;
+}
+
+static trial try_step(nd_problem *problem, const nd_point *from, const double *direction, double t, double ceiling,
+                      nd_point *to)
+{
+    nd_step(problem->n, from->x, t, direction, to->x);
+    nd_clip(problem, to->x);
+    nd_evaluate_below(problem, to, ceiling);
+    double slope = nd_dot(problem->n, to->gradient, direction);
+    if (!isfinite(to->value) || (!isfinite(slope) && to->value <= ceiling))
+        return (trial){t, INFINITY, NAN};
+    return (trial){t, to->value, isfinite(slope) ? slope : NAN};
+}
+
+bool nd_line_search(nd_problem *problem, const nd_point *from, const double *direction, double curvature, double *step,
+                    nd_point *to)
+{
+    const trial start = {0, from->value, nd_dot(problem->n, from->gradient, direction)};
+    /* A hair beyond the bound, so that clipping lands on it exactly. */
+    double longest = nd_longest_step(problem, from->x, direction) * (1 + 4 * DBL_EPSILON);
+    double rounding = 4 * DBL_EPSILON * fabs(from->value), t = nd_min(*step, longest);
+    if (!(start.slope < 0 && t > 0))
+        return false;
+    trial low = start, high = {NAN, NAN, NAN}, last = start;
+    int zooms = 0, retreats = 0;
+    for (int trials = 1; trials <= MOST_TRIALS && !problem->stop; trials++) {
+        double ceiling = nd_min(start.value + ND_DECREASE * t * start.slope, low.value) + rounding;
+        last = try_step(problem, from, direction, t, ceiling, to);
+        trial before = low;
+        if (last.value > ceiling) {
+            high = last;
+            retreats++;
+        } else if (fabs(last.slope) <= -curvature * start.slope || (last.slope < 0 && t >= longest) ||
+                   (zooms >= TRIALS_BEFORE_KINK && last.slope > 0 && last.value < start.value)) {
+            *step = t;
+            return !nd_same(problem->n, from->x, to->x);
+        } else {
+            if (last.slope * (t - low.t) > 0)
+                high = low;
+            low = last;
+            retreats = 0;
+        }
+        if (isnan(high.t)) {
+            t = nd_min(extend(before, low, rounding, trials), longest);
+            continue;
+        }
+        double width = fabs(high.t - low.t);
+        if (width <= 1e-12 * low.t || (zooms++ >= 3 && -start.slope * width <= rounding / 4) ||
+            (low.t == 0 && nd_same(problem->n, from->x, to->x)))
+            break;
+        t = zoom(low, high, rounding, retreats);
+    }
+    if (!(low.value < start.value - rounding) || problem->stop)
+        return false;
+    if (last.t != low.t)
+        try_step(problem, from, direction, low.t, INFINITY, to);
+    *step = low.t;
+    return nd_point_is_finite(problem->n, to);
+}
+
+double nd_first_step(const nd_problem *problem, const double *x, const double *direction)
+{
+    double length = nd_norm(problem->n, direction), size = 0;
+    for (size_t i = 0; i < problem->n; i++)
+        size += fabs(direction[i]) / length * nd_typical_size(problem, i, x[i]) * fabs(direction[i]) / length;
+    return nd_min(size, 1) / length;
+}

@@ -1,0 +1,30 @@
+/* model.h: a quadratic model of f, and its exact minimiser within an ellipsoid (Moré and Sorensen 1983). */
+#ifndef ND_MODEL_H
+#define ND_MODEL_H
+
+#include "solve/problem.h"
+
+typedef struct {
+    size_t n;
+    /* Newton: g'p + p'Hp / 2, with `matrix` H and `vector` g.
+     * Gauss-Newton: |c + R p|² - |c|², with `matrix` R and `vector` c, which keeps twice the digits of R'R. */
+    bool gauss_newton;
+    const double *matrix, *vector;
+    double *units; /* the region is |units ⊙ p| <= radius */
+    bool *fixed;   /* variables that may not move */
+
+    bool diagonalised;
+    double *axes, *curvatures, *slopes, *work, *spare;
+} nd_model;
+
+void nd_model_init(nd_model *model, nd_scratch *scratch, size_t n, bool gauss_newton);
+/* Call after changing the matrix, the vector, the units or what is fixed. */
+void nd_model_changed(nd_model *model);
+
+/* Writes the step, and returns its length in the model's units; NaN where the model is not finite. An infinite
+ * radius gives the Newton step, or where there is none the length of the scaled gradient. */
+double nd_model_step(nd_model *model, double radius, double *step);
+/* The fall in f that the model predicts. */
+double nd_model_fall(nd_model *model, const double *step);
+
+#endif

@@ -1,0 +1,238 @@
+#include "solve/transform.h"
+
+#include <float.h>
+
+#include "linalg/dense.h"
+#include "linalg/vector.h"
+
+static const double LEAST = 1e-300, GREATEST = 1e300, BELOW_ONE = 1 - DBL_EPSILON / 2;
+
+/* Walks the blocks, with each one's first variable `z` and first parameter `at`. */
+typedef struct {
+    const nd_block *block, *end;
+    size_t z, at;
+} cursor;
+
+static size_t variables_in(const nd_block *block)
+{
+    return block->size - (block->domain == ND_SIMPLEX);
+}
+
+static cursor first_block(const nd_transform *transform)
+{
+    return (cursor){transform->blocks, transform->blocks + transform->block_count, 0, 0};
+}
+
+static void next_block(cursor *c)
+{
+    c->z += variables_in(c->block);
+    c->at += c->block++->size;
+}
+
+#define EACH_BLOCK(c, transform) for (cursor c = first_block(transform); (c).block < (c).end; next_block(&(c)))
+
+bool nd_transform_init(nd_transform *transform, nd_function inner, const nd_block *blocks, size_t count)
+{
+    *transform = (nd_transform){.inner = inner, .blocks = blocks, .block_count = count, .identity = true};
+    EACH_BLOCK(c, transform)
+    {
+        transform->variables += variables_in(c.block);
+        transform->parameters += c.block->size;
+        transform->identity &= c.block->domain == ND_FREE;
+    }
+    double **vectors[] = {&transform->theta, &transform->gradient, &transform->direction, &transform->product};
+    for (size_t k = 0; k < 4; k++)
+        *vectors[k] = nd_scratch_doubles(&transform->scratch, transform->identity ? 0 : transform->parameters);
+    return !transform->scratch.failed;
+}
+
+void nd_transform_free(nd_transform *transform)
+{
+    nd_scratch_free(&transform->scratch);
+}
+
+static void softmax(size_t size, const double *z, double *theta)
+{
+    double largest = 0, sum = 0;
+    for (size_t i = 0; i + 1 < size; i++)
+        largest = nd_max(largest, z[i]);
+    for (size_t i = 0; i < size; i++)
+        sum += theta[i] = exp((i + 1 < size ? z[i] : 0) - largest);
+    for (size_t i = 0; i < size; i++)
+        theta[i] = nd_clamp(theta[i] / sum, LEAST, BELOW_ONE);
+}
+
+void nd_to_parameters(const nd_transform *transform, const double *z, double *theta)
+{
+    EACH_BLOCK(c, transform)
+    {
+        nd_domain domain = c.block->domain;
+        if (domain == ND_SIMPLEX)
+            softmax(c.block->size, z + c.z, theta + c.at);
+        for (size_t i = 0; domain != ND_SIMPLEX && i < c.block->size; i++) {
+            double v = z[c.z + i];
+            theta[c.at + i] = domain == ND_FREE       ? v
+                              : domain == ND_POSITIVE ? nd_clamp(exp(v), LEAST, GREATEST)
+                                                      : nd_clamp(nd_sigmoid(v), LEAST, BELOW_ONE);
+        }
+    }
+}
+
+void nd_to_variables(const nd_transform *transform, const double *theta, double *z)
+{
+    EACH_BLOCK(c, transform)
+    for (size_t i = 0; i < variables_in(c.block); i++) {
+        double v = theta[c.at + i];
+        switch (c.block->domain) {
+        case ND_FREE: z[c.z + i] = v; break;
+        case ND_POSITIVE: z[c.z + i] = log(v); break;
+        case ND_PROBABILITY: z[c.z + i] = log(v) - log1p(-v); break;
+        case ND_SIMPLEX: z[c.z + i] = log(v) - log(theta[c.at + c.block->size - 1]); break;
+        }
+    }
+}
+
+/* dθ/dz outside a simplex. It is 0 where θ is held off the edge. */
+static double slope(nd_domain domain, double theta)
+{
+    if (domain == ND_FREE)
+        return 1;
+    if (theta <= LEAST || theta >= (domain == ND_POSITIVE ? GREATEST : BELOW_ONE))
+        return 0;
+    return domain == ND_POSITIVE ? theta : theta * (1 - theta);
+}
+
+static double times(double a, double b)
+{
+    return a == 0 || b == 0 ? 0 : a * b;
+}
+
+void nd_push_forward(const nd_transform *transform, const double *theta, const double *dz, double *dtheta)
+{
+    EACH_BLOCK(c, transform)
+    {
+        const double *p = theta + c.at, *v = dz + c.z;
+        size_t size = c.block->size;
+        double mean = c.block->domain == ND_SIMPLEX ? nd_dot(size - 1, p, v) : 0;
+        for (size_t i = 0; i < size; i++)
+            dtheta[c.at + i] = c.block->domain == ND_SIMPLEX ? p[i] * ((i + 1 < size ? v[i] : 0) - mean)
+                                                             : times(slope(c.block->domain, p[i]), v[i]);
+    }
+}
+
+/* (∂θ/∂z)' w, for vectors whose entries are `stride` apart. */
+static void pull_back(const nd_transform *transform, const double *theta, const double *w, double *out, size_t stride)
+{
+    EACH_BLOCK(c, transform)
+    {
+        const double *p = theta + c.at, *v = w + c.at * stride;
+        double mean = 0;
+        for (size_t i = 0; c.block->domain == ND_SIMPLEX && i < c.block->size; i++)
+            mean += p[i] * v[i * stride];
+        for (size_t i = 0; i < variables_in(c.block); i++)
+            out[(c.z + i) * stride] = c.block->domain == ND_SIMPLEX
+                                          ? p[i] * (v[i * stride] - mean)
+                                          : times(slope(c.block->domain, p[i]), v[i * stride]);
+    }
+}
+
+void nd_gradient_in_parameters(const nd_transform *transform, const double *theta, const double *in_z, double *in_theta)
+{
+    EACH_BLOCK(c, transform)
+    {
+        const double *p = theta + c.at, *g = in_z + c.z;
+        double *out = in_theta + c.at, sum = 0, mean = 0;
+        size_t size = c.block->size;
+        if (c.block->domain != ND_SIMPLEX) {
+            for (size_t i = 0; i < size; i++)
+                out[i] = g[i] / slope(c.block->domain, p[i]);
+            continue;
+        }
+        for (size_t i = 0; i < size; i++) {
+            out[i] = (i + 1 < size ? g[i] : -sum) / p[i];
+            sum += i + 1 < size ? g[i] : 0;
+            mean += out[i] / (double)size;
+        }
+        for (size_t i = 0; i < size; i++)
+            out[i] -= mean;
+    }
+}
+
+void nd_add_bending(const nd_transform *transform, const double *theta, const double *gradient_in_z, double sign,
+                    const double *direction, double *product)
+{
+    EACH_BLOCK(c, transform)
+    {
+        const double *p = theta + c.at, *g = gradient_in_z + c.z, *v = direction + c.z;
+        nd_domain domain = c.block->domain;
+        size_t count = variables_in(c.block);
+        double along_p = domain == ND_SIMPLEX ? nd_dot(count, p, v) : 0;
+        double along_g = domain == ND_SIMPLEX ? nd_dot(count, g, v) : 0;
+        for (size_t i = 0; domain != ND_FREE && i < count; i++)
+            product[c.z + i] +=
+                sign * (domain == ND_SIMPLEX ? g[i] * (v[i] - along_p) - p[i] * along_g
+                                             : g[i] * v[i] * (domain == ND_POSITIVE ? 1 : 1 - 2 * p[i]));
+    }
+}
+
+/* `matrix` is the Hessian in θ, and is destroyed. */
+static void pull_back_hessian(nd_transform *t, double *matrix, const double *gradient_in_z, double *hessian)
+{
+    size_t n = t->variables, size = t->parameters;
+    for (size_t row = 0; row < size; row++)
+        pull_back(t, t->theta, matrix + row, matrix + row, size);
+    nd_fill(n, 0, t->direction);
+    for (size_t j = 0; j < n; j++) {
+        pull_back(t, t->theta, matrix + j * size, hessian + j * n, 1);
+        t->direction[j] = 1;
+        nd_add_bending(t, t->theta, gradient_in_z, 1, t->direction, hessian + j * n);
+        t->direction[j] = 0;
+    }
+    nd_symmetrize(n, hessian);
+}
+
+static void pull_back_all(nd_transform *t, const nd_request *inner, const nd_request *request)
+{
+    if (inner->gradient)
+        pull_back(t, t->theta, t->gradient, t->gradient, 1);
+    if (request->gradient)
+        nd_copy(t->variables, t->gradient, request->gradient);
+    if (request->product) {
+        pull_back(t, t->theta, t->product, request->product, 1);
+        nd_add_bending(t, t->theta, t->gradient, 1, request->direction, request->product);
+    }
+    if (request->hessian)
+        pull_back_hessian(t, inner->hessian, t->gradient, request->hessian);
+    for (size_t row = 0; request->jacobian && row < t->residuals; row++)
+        pull_back(t, t->theta, inner->jacobian + row, request->jacobian + row, t->residuals);
+}
+
+static nd_answer evaluate(void *context, const double *z, const nd_request *request)
+{
+    nd_transform *t = context;
+    size_t size = t->parameters;
+    nd_scratch scratch = {0};
+    nd_request inner = *request;
+    nd_to_parameters(t, z, t->theta);
+    if (request->gradient || request->hessian || request->product)
+        inner.gradient = t->gradient;
+    if (request->hessian)
+        inner.hessian = nd_scratch_doubles(&scratch, size * size);
+    if (request->jacobian && size != t->variables)
+        inner.jacobian = nd_scratch_doubles(&scratch, t->residuals * size);
+    if (request->product) {
+        nd_push_forward(t, t->theta, request->direction, t->direction);
+        inner.direction = t->direction;
+        inner.product = t->product;
+    }
+    nd_answer answer = scratch.failed ? ND_NO_DERIVATIVE : t->inner.evaluate(t->inner.context, t->theta, &inner);
+    if (answer == ND_ANSWERED)
+        pull_back_all(t, &inner, request);
+    nd_scratch_free(&scratch);
+    return answer;
+}
+
+nd_function nd_transformed(nd_transform *transform)
+{
+    return transform->identity ? transform->inner : (nd_function){evaluate, transform};
+}

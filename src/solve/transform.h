@@ -1,0 +1,51 @@
+/* transform.h: maps unconstrained search variables z to the user's parameters θ, and derivatives back.
+ * Rounding never carries θ onto the edge of an open domain. */
+#ifndef ND_TRANSFORM_H
+#define ND_TRANSFORM_H
+
+#include <stdbool.h>
+
+#include "linalg/function.h"
+#include "linalg/scratch.h"
+
+typedef enum {
+    ND_FREE,        /* θ = z */
+    ND_POSITIVE,    /* θ = exp z */
+    ND_PROBABILITY, /* θ = 1 / (1 + exp -z) */
+    ND_SIMPLEX      /* θ = softmax(z, 0): one more parameter than variables */
+} nd_domain;
+
+typedef struct {
+    nd_domain domain;
+    size_t size; /* in parameters */
+} nd_block;
+
+typedef struct {
+    nd_function inner; /* of θ */
+    size_t residuals;
+    const nd_block *blocks;
+    size_t block_count, variables, parameters;
+    bool identity;
+    double *theta, *gradient, *direction, *product;
+    nd_scratch scratch;
+} nd_transform;
+
+/* Keeps `blocks`. False when memory runs out. */
+bool nd_transform_init(nd_transform *transform, nd_function inner, const nd_block *blocks, size_t count);
+void nd_transform_free(nd_transform *transform);
+
+/* The inner function as one of z. */
+nd_function nd_transformed(nd_transform *transform);
+
+void nd_to_parameters(const nd_transform *transform, const double *z, double *theta);
+void nd_to_variables(const nd_transform *transform, const double *theta, double *z);
+/* dθ = (∂θ/∂z) dz */
+void nd_push_forward(const nd_transform *transform, const double *theta, const double *dz, double *dtheta);
+/* The gradient in θ from that in z; along a simplex, its entries sum to zero. */
+void nd_gradient_in_parameters(const nd_transform *transform, const double *theta, const double *in_z,
+                               double *in_theta);
+/* product += sign × (Σ_k ∂f/∂θ_k ∇²θ_k) direction: the transform's own share of the Hessian in z. */
+void nd_add_bending(const nd_transform *transform, const double *theta, const double *gradient_in_z, double sign,
+                    const double *direction, double *product);
+
+#endif

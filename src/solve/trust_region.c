@@ -1,0 +1,247 @@
+/* Trust-region Newton and Levenberg-Marquardt (Moré 1978): one algorithm over two models, with bounds. */
+#include <float.h>
+
+#include "linalg/dense.h"
+#include "solve/method.h"
+#include "solve/model.h"
+
+enum { MOST_TRIALS = 200, TALL = 2000 };
+
+typedef struct {
+    nd_model model;
+    double radius;
+    double *step, *projected;
+    double *matrix, *vector;
+    double *jacobian, *triangle; /* [J r] and the R of its QR factorisation */
+    bool trusted;                /* the last step did as predicted, so the next will probably be taken */
+} region;
+
+/* For a tall, well-conditioned [J r], R comes far cheaper from the Cholesky factor of its cross product. */
+static bool triangle_by_cholesky(size_t m, size_t size, const double *columns, double *r)
+{
+    nd_fill(size * size, 0, r);
+    for (size_t first = 0; first < m; first += 512) {
+        nd_view block = {(double *)columns + first, m - first < 512 ? m - first : 512, size, m};
+        nd_add_cross_product(block, block, nd_matrix(r, size, size));
+    }
+    r[size * size - 1] = 2 * r[size * size - 1] + DBL_MIN; /* unused, and kept positive for a perfect fit */
+    if (!nd_cholesky(size, r))
+        return false;
+    for (size_t j = 0; j < size; j++) {
+        for (size_t i = 0; i < j; i++) {
+            r[i + j * size] = r[j + i * size];
+            r[j + i * size] = 0;
+        }
+        if (r[j + j * size] < 1e-4 * nd_norm(j + 1, r + j * size))
+            return false;
+    }
+    return true;
+}
+
+static bool linearise(nd_problem *problem, region *t, nd_point *at)
+{
+    size_t n = problem->n, m = problem->m;
+    double *residuals = t->jacobian + m * n;
+    at->value = nd_jacobian(problem, at->x, residuals, t->jacobian);
+    if (!(m > TALL && triangle_by_cholesky(m, n + 1, t->jacobian, t->triangle)) &&
+        !nd_qr_triangle(m, n + 1, t->jacobian, t->triangle))
+        return false;
+    for (size_t j = 0; j < n; j++)
+        nd_copy(n, t->triangle + j * (n + 1), t->matrix + j * n);
+    nd_copy(n, t->triangle + n * (n + 1), t->vector);
+    nd_apply_transposed(n, n, t->matrix, t->vector, at->gradient);
+    nd_scale(n, 2, at->gradient);
+    return true;
+}
+
+/* Evaluates `at` and makes the model its own, unless something there is not finite. */
+static bool remodel(nd_problem *problem, region *t, nd_point *at)
+{
+    size_t n = problem->n;
+    if (t->model.gauss_newton)
+        return linearise(problem, t, at);
+    const double *hessian = nd_hessian(problem, at);
+    if (!hessian || !nd_point_is_finite(n, at))
+        return false;
+    for (size_t k = 0; k < n * n; k++)
+        t->matrix[k] = isfinite(hessian[k]) ? hessian[k] : 0;
+    nd_copy(n, at->gradient, t->vector);
+    return true;
+}
+
+static void *start(nd_run *run, bool gauss_newton)
+{
+    size_t n = run->problem->n, m = gauss_newton ? run->problem->m : 0;
+    nd_scratch *scratch = &run->scratch;
+    region *t = nd_scratch_take(scratch, 1, sizeof *t);
+    if (!t)
+        return NULL;
+    *t = (region){.radius = INFINITY,
+                  .step = nd_scratch_doubles(scratch, n),
+                  .projected = nd_scratch_doubles(scratch, n),
+                  .matrix = nd_scratch_doubles(scratch, n * n),
+                  .vector = nd_scratch_doubles(scratch, n),
+                  .jacobian = nd_scratch_doubles(scratch, m * (n + 1)),
+                  .triangle = nd_scratch_doubles(scratch, gauss_newton ? (n + 1) * (n + 1) : 0)};
+    nd_model_init(&t->model, scratch, n, gauss_newton);
+    t->model.matrix = t->matrix;
+    t->model.vector = t->vector;
+    if (!scratch->failed && !remodel(run->problem, t, &run->point))
+        t->radius = NAN;
+    return t;
+}
+
+/* Units make the method blind to those of x and f. They shrink only slowly, or a variable whose effect is fading
+ * would be free to leap. */
+static void choose_units(const nd_run *run, region *t)
+{
+    size_t n = run->problem->n;
+    double *units = t->model.units, largest = 0;
+    for (size_t i = 0; i < n; i++) {
+        double x = run->point.x[i], size = nd_typical_size(run->problem, i, x);
+        double curvature = t->model.gauss_newton ? nd_norm(n, t->matrix + i * n) : sqrt(fabs(t->matrix[i + i * n]));
+        if (run->settings->relative)
+            units[i] =
+                1 / (run->problem->logarithmic && run->problem->logarithmic[i] ? 1 : nd_max(fabs(x), 1e-3 * size));
+        else
+            units[i] = nd_max(curvature, 0.8 * units[i]);
+        largest = nd_max(largest, units[i] * size);
+    }
+    for (size_t i = 0; i < n; i++) {
+        double size = nd_typical_size(run->problem, i, run->point.x[i]);
+        if (units[i] == 0)
+            units[i] = (largest > 0 ? largest : nd_max(sqrt(fabs(run->point.gradient[i]) * size), 1e-100)) / size;
+        t->model.fixed[i] = nd_blocked(run->problem, i, run->point.x[i], -run->point.gradient[i], 0);
+    }
+    nd_model_changed(&t->model);
+}
+
+static double scaled_length(const nd_model *model, const double *step)
+{
+    for (size_t i = 0; i < model->n; i++)
+        model->work[i] = model->units[i] * step[i];
+    return nd_norm(model->n, model->work);
+}
+
+static double first_radius(const nd_run *run, region *t)
+{
+    double size = scaled_length(&t->model, run->point.x);
+    if (run->settings->relative)
+        return 0.25;
+    if (t->model.gauss_newton && size > 0)
+        return size;
+    double length = nd_model_step(&t->model, INFINITY, t->step);
+    return length > 0 ? length : nd_max(size, scaled_length(&t->model, run->problem->start));
+}
+
+/* The model's step, holding variables that it would push through the bound that they are on. */
+static double step_within_face(const nd_run *run, region *t)
+{
+    for (;;) {
+        double length = nd_model_step(&t->model, t->radius, t->step);
+        bool held = false;
+        for (size_t i = 0; run->problem->lower && i < run->problem->n && !isnan(length); i++)
+            if (!t->model.fixed[i] && nd_blocked(run->problem, i, run->point.x[i], t->step[i], 0))
+                held = t->model.fixed[i] = true;
+        if (!held)
+            return length;
+        nd_model_changed(&t->model);
+    }
+}
+
+/* A step that crosses a bound is projected or cut short, whichever the model prefers. True if it was. */
+static bool place_trial(nd_run *run, region *t)
+{
+    const nd_problem *problem = run->problem;
+    size_t n = problem->n;
+    const double *x = run->point.x;
+    double longest = nd_longest_step(problem, x, t->step);
+    nd_step(n, x, 1, t->step, run->trial.x);
+    nd_clip(problem, run->trial.x);
+    nd_step(n, run->trial.x, -1, x, t->projected);
+    if (longest < 1) {
+        nd_scale(n, longest * (1 + 4 * DBL_EPSILON), t->step);
+        if (nd_model_fall(&t->model, t->step) > nd_model_fall(&t->model, t->projected)) {
+            nd_step(n, x, 1, t->step, run->trial.x);
+            nd_clip(problem, run->trial.x);
+        }
+    }
+    nd_step(n, run->trial.x, -1, x, t->step);
+    return longest < 1;
+}
+
+/* Near the answer, unless a variable that is tiny beside its start still has a long way to go. */
+static bool is_close(const nd_run *run, const double *step, double predicted)
+{
+    const nd_problem *problem = run->problem;
+    double closeness = run->settings->closeness / 10;
+    if (nd_resolutions(problem, run->point.x, step) > closeness)
+        return false;
+    for (size_t i = 0; predicted > 1e-10 * fabs(run->point.value) && i < problem->n; i++) {
+        double x = run->point.x[i];
+        if (fabs(step[i]) > closeness * problem->tolerance * nd_max(fabs(x), 1e-8 * nd_scale_of(problem, i, x)))
+            return false;
+    }
+    return true;
+}
+
+/* A trusted Newton step gets its Hessian at once, which spares a pass over the data for the value alone. */
+static double try_value(nd_run *run, const region *t)
+{
+    nd_problem *problem = run->problem;
+    if (t->trusted && !t->model.gauss_newton && !problem->hessian_differenced)
+        return nd_hessian(problem, &run->trial) ? run->trial.value : NAN;
+    return nd_value_at(problem, run->trial.x);
+}
+
+static nd_status iterate(nd_run *run)
+{
+    region *t = run->state;
+    nd_problem *problem = run->problem;
+    if (isnan(t->radius))
+        return ND_NOT_FINITE;
+    choose_units(run, t);
+    if (isinf(t->radius))
+        t->radius = first_radius(run, t);
+    double rounding = 4 * DBL_EPSILON * fabs(run->point.value);
+    for (int trials = 0; trials < MOST_TRIALS && !problem->stop; trials++) {
+        double length = step_within_face(run, t);
+        if (!(length > 0))
+            return ND_FINISHED;
+        bool at_bound = place_trial(run, t), interior = length < 0.99 * t->radius;
+        double predicted = nd_model_fall(&t->model, t->step);
+        if (!at_bound && (!(predicted > rounding) || (interior && is_close(run, t->step, predicted)))) {
+            if (interior || trials > 0 || run->iteration > 0 || t->radius > 1e200)
+                return ND_FINISHED;
+            t->radius *= 1e4; /* the start is too small for its own size to make a difference */
+            trials--;
+            continue;
+        }
+        double fall = run->point.value - try_value(run, t), ratio = fall / predicted;
+        bool good = isfinite(fall) && (ratio > 1e-4 || (at_bound && predicted <= rounding && fall >= -rounding));
+        t->trusted = ratio > 0.5;
+        good = good && !nd_same(problem->n, run->trial.x, run->point.x) && remodel(problem, t, &run->trial);
+        if (!good || (ratio < 0.25 && predicted > rounding))
+            t->radius = (isfinite(fall) && ratio > -100 ? 0.3 : 0.1) * (at_bound ? nd_min(length, t->radius) : length);
+        else if (ratio > 0.75)
+            t->radius = nd_max(t->radius, (ratio > 0.95 ? 3 : 2) * length);
+        if (good)
+            return nd_accept_trial(run, t->radius);
+    }
+    return ND_FINISHED;
+}
+
+static void *start_newton(nd_run *run)
+{
+    return start(run, false);
+}
+
+static void *start_gauss_newton(nd_run *run)
+{
+    return start(run, true);
+}
+
+const nd_method nd_trust_region = {
+    .name = "trust-region", .start = start_newton, .iterate = iterate, .stops_itself = true};
+const nd_method nd_levenberg_marquardt = {
+    .name = "levenberg-marquardt", .start = start_gauss_newton, .iterate = iterate, .stops_itself = true};

@@ -1,0 +1,207 @@
+/* The verdict for many variables, from Hessian-vector products: conjugate gradients give the Newton step and meet
+ * negative curvature, and walks go along whatever the step leaves unsettled. */
+#include <float.h>
+
+#include "solve/linear_cg.h"
+#include "verdict/inquiry.h"
+
+enum { MOST_POLISHING_STEPS = 12, LEAST_ITERATIONS = 25, CHECK_EVERY = 10 };
+/* Variables whose curvature is below this share of the largest are rescaled, or CG would never see them. */
+static const double FAINT = 1e-4;
+
+typedef struct {
+    nd_inquiry *inquiry;
+    nd_cg cg;
+    double *weight; /* the inverse of a diagonal preconditioner; 0 for variables that may not move */
+    bool settled;   /* the last solve ended with its step found */
+} solver;
+
+static void multiply(const solver *s, const double *v, double *product)
+{
+    nd_hessian_product(s->inquiry->problem, s->inquiry->point->x, v, product);
+}
+
+/* Row sizes of the Hessian, from its products with two directions of random signs. */
+static void precondition(solver *s)
+{
+    nd_inquiry *q = s->inquiry;
+    double *size = s->weight, mean = 0;
+    nd_fill(q->n, 0, size);
+    for (uint64_t seed = 4; seed < 6; seed++) {
+        for (size_t i = 0; i < q->n; i++)
+            s->cg.direction[i] = q->free[i] ? nd_wobble(seed, i) : 0;
+        multiply(s, s->cg.direction, s->cg.product);
+        for (size_t i = 0; i < q->n; i++)
+            size[i] = nd_max(size[i], fabs(s->cg.product[i]));
+    }
+    for (size_t i = 0; i < q->n; i++)
+        mean += size[i] / (double)q->n;
+    for (size_t i = 0; i < q->n; i++)
+        s->weight[i] = !q->free[i] || size[i] < 1e-290 ? 0 : 1 / nd_clamp(mean, size[i] / 16, size[i] / FAINT / 100);
+}
+
+/* Solves H x = residual until that has fallen by `share` or x has stopped growing. False on meeting a direction of
+ * no positive curvature, which is left in cg.direction. */
+static bool solve(solver *s, double share, size_t most)
+{
+    nd_inquiry *q = s->inquiry;
+    nd_cg *cg = &s->cg;
+    double first = NAN, length = 0;
+    nd_cg_start(cg);
+    s->settled = true;
+    for (size_t k = 0; k < most && !q->problem->stop; k++) {
+        for (size_t i = 0; i < q->n; i++)
+            cg->product[i] = s->weight[i] * cg->residual[i];
+        nd_cg_turn(cg);
+        first = k == 0 ? cg->rho : first;
+        if (cg->rho <= share * share * first)
+            return true;
+        if (k > 0 && k % CHECK_EVERY == 0) {
+            double before = length;
+            length = nd_length_of(q, cg->x);
+            if (length < 1.1 * before && cg->rho < share * first)
+                return true;
+        }
+        multiply(s, cg->direction, cg->product);
+        double step = nd_cg_step_length(cg);
+        if (!(step > 0 && isfinite(step)))
+            return false;
+        nd_cg_advance(cg, step);
+    }
+    s->settled = false;
+    return true;
+}
+
+/* RUNNING unless the walk shows that the point is no minimum. */
+static nd_status walk_both_ways(nd_inquiry *q, double *direction)
+{
+    if (!nd_normalise(q, direction))
+        return ND_RUNNING;
+    nd_walk ahead = nd_walk_along(q, direction, 1, NULL, 0);
+    nd_walk back = ahead.outcome == ND_FALLS ? ahead : nd_walk_along(q, direction, -1, NULL, 0);
+    if (back.outcome == ND_FALLS)
+        return back.fall;
+    if (ahead.outcome == ND_RISES && back.outcome == ND_RISES && nd_max(ahead.reach, back.reach) < 0.03)
+        return ND_RUNNING;
+    bool unbounded = ahead.outcome != back.outcome;
+    for (size_t i = 0; i < q->n; i++)
+        if (fabs(direction[i]) > 0.01 * q->scale[i])
+            q->verdict->marks[i] |= unbounded ? ND_UNBOUNDED : ND_ON_RIDGE;
+    return unbounded ? ND_NO_FINITE_OPTIMUM : ND_RUNNING;
+}
+
+static void rescale(nd_inquiry *q)
+{
+    for (size_t i = 0; i < q->n; i++)
+        q->scale[i] = nd_scale_of(q->problem, i, q->point->x[i]);
+    nd_find_free(q);
+}
+
+/* Newton steps until one is within a resolution. The last is left in cg.x. */
+static nd_status polish(solver *s, double *gain)
+{
+    nd_inquiry *q = s->inquiry;
+    double last = INFINITY, *step = s->cg.x;
+    for (int steps = 0; steps < MOST_POLISHING_STEPS; steps++) {
+        for (size_t i = 0; i < q->n; i++)
+            s->cg.residual[i] = -q->point->gradient[i];
+        bool convex = solve(s, 1e-3, 4 * q->verdict->effort + 10 * LEAST_ITERATIONS);
+        nd_status status = convex ? ND_RUNNING : walk_both_ways(q, s->cg.direction);
+        double length = nd_length_of(q, step);
+        *gain = -nd_dot(q->n, step, q->point->gradient) / 2;
+        if (status || length <= 0.1 || length > 0.7 * last || !nd_may_polish(q, step, *gain) || !nd_try(q, 1, step) ||
+            !nd_trial_holds(q))
+            return status;
+        nd_adopt_trial(q);
+        rescale(q);
+        if (length <= 1 && s->settled)
+            break;
+        last = length;
+    }
+    return ND_RUNNING;
+}
+
+/* Variables without curvature: on a plateau, along a slope, or of no effect. */
+static nd_status judge_straight(solver *s)
+{
+    nd_inquiry *q = s->inquiry;
+    double *direction = s->cg.direction;
+    size_t count = 0;
+    for (size_t i = 0; i < q->n; i++)
+        count += q->free[i] && s->weight[i] == 0;
+    nd_status status = ND_RUNNING;
+    for (int kind = 0; count > 0 && kind < 3 && !status; kind++) {
+        for (size_t i = 0; i < q->n; i++) {
+            double ways[] = {-q->point->gradient[i], q->point->x[i] - q->problem->start[i],
+                             nd_wobble(6, i) * q->scale[i]};
+            direction[i] = q->free[i] && s->weight[i] == 0 ? ways[kind] : 0;
+        }
+        status = walk_both_ways(q, direction);
+    }
+    return !status && count == q->n && q->verdict->marks[0] & ND_ON_RIDGE ? ND_FLAT : status;
+}
+
+/* What remains of the Newton step: a slope, the way to infinity, or rounding. */
+static nd_status judge_remainder(solver *s, double gain)
+{
+    nd_inquiry *q = s->inquiry;
+    double *step = s->cg.x, length = nd_length_of(q, step), tolerance = q->problem->tolerance;
+    q->verdict->accuracy = 0;
+    for (size_t i = 0; i < q->n; i++)
+        q->verdict->accuracy = nd_max(q->verdict->accuracy, fabs(step[i]) / nd_max(fabs(q->point->x[i]), q->scale[i]));
+    if (length <= 1 && s->settled) {
+        /* A cubic or an exponential also has short Newton steps, but falls beyond them. */
+        for (size_t i = 0; i < q->n; i++)
+            s->cg.direction[i] = step[i];
+        return length > 0 && gain > 1e-6 * fabs(q->point->value) ? walk_both_ways(q, s->cg.direction) : ND_RUNNING;
+    }
+    bool visible = gain > nd_signal(q);
+    if (visible && nd_descend(q, step, 1 / length))
+        return ND_SLOPING;
+    for (size_t i = 0; i < q->n; i++)
+        s->cg.direction[i] = fabs(step[i]) > 1e-3 * length * tolerance * q->scale[i] ? step[i] : 0;
+    nd_status status = walk_both_ways(q, s->cg.direction);
+    if (status)
+        return status;
+    return visible || !s->settled ? ND_STALLED : q->verdict->accuracy > 10 * tolerance ? ND_IMPRECISE : ND_RUNNING;
+}
+
+/* The gradient may be blind to a saddle, so CG also runs from a random vector. */
+static nd_status look_for_saddle(solver *s)
+{
+    nd_inquiry *q = s->inquiry;
+    for (size_t i = 0; i < q->n; i++)
+        s->cg.residual[i] = s->weight[i] > 0 ? nd_wobble(7, i) / sqrt(s->weight[i]) : 0;
+    if (solve(s, 1e-2 / sqrt((double)q->n), LEAST_ITERATIONS + q->verdict->effort / 8))
+        return ND_RUNNING;
+    nd_status status = walk_both_ways(q, s->cg.direction);
+    return status == ND_NO_FINITE_OPTIMUM ? ND_RUNNING : status;
+}
+
+static nd_status judge(solver *s)
+{
+    nd_inquiry *q = s->inquiry;
+    nd_copy(q->n, q->point->x, q->trial.x);
+    nd_evaluate(q->problem, &q->trial);
+    if (!nd_point_is_finite(q->n, &q->trial))
+        return ND_NOT_FINITE;
+    nd_copy_point(q->n, &q->trial, q->point);
+    rescale(q);
+    precondition(s);
+    double gain;
+    nd_status status = polish(s, &gain);
+    status = status ? status : judge_remainder(s, gain);
+    status = status ? status : judge_straight(s);
+    status = status ? status : look_for_saddle(s);
+    return status ? status : ND_CONVERGED;
+}
+
+nd_status nd_judge_by_products(nd_inquiry *q)
+{
+    nd_scratch scratch = {0};
+    solver s = {.inquiry = q, .weight = nd_scratch_doubles(&scratch, q->n)};
+    nd_cg_init(&s.cg, &scratch, q->n);
+    nd_status status = nd_have_memory(q->problem, &scratch) ? judge(&s) : ND_NO_MEMORY;
+    nd_scratch_free(&scratch);
+    return status;
+}
