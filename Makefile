@@ -18,7 +18,7 @@ LIBS := -llapacke -lopenblas -lgsl -lRmath -lcsv -lm -pthread
 CORE_SOURCES := $(filter-out src/host/% src/mpi/%,$(wildcard src/*/*.c))
 CORE := $(CORE_SOURCES:src/%.c=$(BUILD)/obj/%.o)
 HOST := $(patsubst src/%.c,$(BUILD)/obj/%.o,$(wildcard src/host/*.c)) $(BUILD)/obj/modules.o
-MODULES := $(filter-out %.d.lua,$(wildcard lua/nadir/*.lua lua/nadir/*/*.lua))
+MODULES := $(filter-out %.d.lua,$(wildcard lua/nadir/*.lua lua/nadir/*/*.lua)) docs/reference.md
 
 ifeq ($(shell uname -m),x86_64)
 ARCH ?= x86_64
@@ -29,7 +29,12 @@ LIBS += -lmvec
 endif
 
 .PHONY: all demo test setup clean
-all: $(BUILD)/nadir $(BUILD)/lib/nadir/core.so
+all: $(BUILD)/nadir $(BUILD)/lib/nadir/core.so $(if $(shell command -v mpicc),$(BUILD)/lib/nadir/mpi.so)
+
+$(BUILD)/lib/nadir/mpi.so: src/mpi/mpi.c
+	@mkdir -p $(@D)
+	@echo mpicc $<
+	@mpicc $(COMPILE) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,nodelete -o $@ $<
 
 $(BUILD)/nadir: $(HOST) $(CORE)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) $(LUA_LIBS) -lreadline

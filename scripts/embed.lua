@@ -1,9 +1,11 @@
 -- Prints the C source that builds Lua modules into the program. Usage: lua5.4 embed.lua lua/nadir/init.lua ...
+-- The one Markdown file among them is the reference, which help() prints from.
 print('#include "host/modules.h"\n')
 local rows = {}
 for number, path in ipairs(arg) do
     local file <close> = assert(io.open(path, "rb"))
     local source, chunk_name = file:read("a"), path:gsub("^lua/", "@")
+    if path:find("%.md$") then source, chunk_name = ("return %q"):format(source), "@nadir/repl/reference.lua" end
     assert(load(source, "@" .. path))
     local bytes = source:gsub(".", function(byte) return byte:byte() .. (byte == "\n" and ",\n" or ",") end)
     print(("static const unsigned char module_%d[] = {\n%s};\n"):format(number, bytes))

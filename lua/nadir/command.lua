@@ -69,7 +69,7 @@ local function run_plan(plan, words)
     if plan.script or not (interactive or plan.e or plan.version) then
         local path = plan.script and (plan.literal or words[plan.script] ~= "-") and words[plan.script] or nil
         if interactive then
-            require("nadir.repl").run_file(path, table.unpack(arg))
+            if not require("nadir.repl").run_file(path, table.unpack(arg)) then return false end
         else
             local chunk, problem = loadfile(path)
             return run(chunk, problem, table.unpack(arg, 1, plan.script and #arg or 0))

@@ -9,6 +9,13 @@ function M.fail(message, ...)
     core.fail(select("#", ...) > 0 and message:format(...) or message)
 end
 
+---One line on stderr, at the user's line.
+---@param message string
+function M.warn(message)
+    io.stdout:flush()
+    io.stderr:write(require("nadir.text").printable(core.where() .. "warning: " .. message), "\n")
+end
+
 ---A value as a message should mention it.
 ---@return string
 function M.describe(value)

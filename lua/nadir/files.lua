@@ -4,6 +4,9 @@ local errors = require "nadir.errors"
 
 local M = {}
 
+---On a cluster this is replaced, so that only one rank writes.
+M.replace = core.replace_file
+
 local LARGEST = 1 << 34
 
 ---@param who string the public function
@@ -47,7 +50,7 @@ end
 ---@param bytes string
 function M.write(who, path, bytes)
     errors.check(who, "the path", path, errors.rules.text)
-    local done, problem = core.replace_file(path, bytes)
+    local done, problem = M.replace(path, bytes)
     if not done then errors.fail("%s: cannot write %s", who, problem) end
 end
 

@@ -25,6 +25,10 @@ local ON_DEMAND = {
     derivatives = { "gradient", "hessian", "hessian_product", "jacobian" },
     check = { "check_gradient", "check_hessian", "check_jacobian" },
     inference = { "lrtest" },
+    ["plot.chart"] = {},
+    json = { "to_json", "from_json" },
+    parallel = { "map" },
+    ["parallel.multistart"] = {}, ["parallel.bootstrap"] = {},
 }
 
 for module, names in pairs(ON_DEMAND) do
@@ -37,6 +41,8 @@ for module, names in pairs(ON_DEMAND) do
     end
 end
 
-nd.clock = core.clock
+nd.clock, nd.testing = core.clock, require "nadir.testing"
+
+if os.getenv("OMPI_COMM_WORLD_SIZE") or os.getenv("PMIX_RANK") or os.getenv("PMI_RANK") then require("nadir.parallel.cluster").join() end
 
 return nd

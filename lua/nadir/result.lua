@@ -49,6 +49,9 @@ local watch = require "nadir.solve.watch"
 
 local M = {}
 
+---Set while many fits run whose failures are counted rather than announced.
+M.silent = false
+
 ---@type table<nadir.Result, nadir.Origin>
 local origins = setmetatable({}, { __mode = "k" })
 
@@ -65,6 +68,18 @@ local Result = {}
 ---@return boolean
 function M.is_result(value) return getmetatable(value) == Result end
 
+local methods, name_of_method = {}, {}
+for name, module in pairs(METHODS) do
+    methods[name] = function(result, ...)
+        if not M.is_result(result) then errors.fail("call it with a colon, as in fit:%s()", name) end
+        return require(module)[name](result, ...)
+    end
+    name_of_method[methods[name]] = name
+end
+
+---@return string|nil
+function M.method_name(value) return name_of_method[value] end
+
 -- Names and history can be long, and most callers read neither.
 local LAZY = {
     names = function(origin) return origin.layout:names() end,
@@ -76,10 +91,7 @@ function Result:__index(key)
         self[key] = LAZY[key](origins[self])
         return rawget(self, key)
     end
-    return METHODS[key] and function(result, ...)
-        if not M.is_result(result) then errors.fail("call it with a colon, as in fit:%s()", key) end
-        return require(METHODS[key])[key](result, ...)
-    end
+    return methods[key]
 end
 
 function Result:__pairs()
@@ -87,7 +99,7 @@ function Result:__pairs()
     return next, self, nil
 end
 
-function Result:__tostring() return require("nadir.summary")(self) end
+function Result:__tostring() return require("nadir.summary").show(self) end
 
 ---@param fields table
 ---@param origin nadir.Origin
@@ -172,10 +184,7 @@ function M.announce(result, options, who)
     if result.converged then return result end
     local line = ("%s did not converge (%s): %s"):format(who, result.status, result.message)
     if options.strict then errors.fail(line) end
-    if not options.quiet then
-        io.stdout:flush()
-        io.stderr:write(require("nadir.text").printable(select(2, pcall(core.fail, "warning: " .. line))), "\n")
-    end
+    if not options.quiet and not M.silent then errors.warn(line) end
     return result
 end
 

@@ -4,6 +4,8 @@ local findings = require "nadir.findings"
 local results = require "nadir.result"
 local text = require "nadir.text"
 
+local M = {}
+
 local MOST_ROWS = 60
 
 local TITLES = {
@@ -12,10 +14,13 @@ local TITLES = {
 }
 local DERIVATIVES = { automatic = ", automatic derivatives", supplied = ", supplied derivatives", ["finite-difference"] = ", finite differences", none = "" }
 
-local function heading(result)
+---@param result nadir.Result
+---@return string verdict
+---@return string effort
+function M.heading(result)
     local verdict = result.converged and "converged" or ("NOT CONVERGED (%s)"):format(result.status)
     local effort = result.solver == "ols" and "" or (", %s, %s"):format(text.count(result.iterations, "iteration"), text.count(result.evaluations, "evaluation"))
-    return ("%s: %s\n%s%s%s"):format(TITLES[result.solver], verdict, result.method, effort, DERIVATIVES[result.differentiation])
+    return ("%s: %s"):format(TITLES[result.solver], verdict), result.method .. effort .. DERIVATIVES[result.differentiation]
 end
 
 ---Pads a column of numbers so that their decimal points line up.
@@ -31,7 +36,10 @@ local function p_value(p)
     return p < 1e-16 and "<1e-16" or p < 1e-4 and text.format("%.0e", p) or text.format("%.4f", p)
 end
 
-local function parameter_table(result)
+---The parameters as cells, under a row of titles.
+---@param result nadir.Result
+---@return string[][]
+function M.rows(result)
     local origin = results.origin(result)
     local rows = { { "", result.se ~= nil and "estimate" or "x" } }
     local shown = result.vcov and result.converged and result:table()
@@ -46,11 +54,12 @@ local function parameter_table(result)
         end
         rows[k + 1] = row
     end
-    for _, j in ipairs(shown and { 2, 3, 6, 7 } or { 2 }) do align_points(rows, j) end
-    return text.table(rows)
+    return rows
 end
 
-local function figures(result)
+---@param result nadir.Result
+---@return string
+function M.figures(result)
     if result.se == nil then
         local value = core.kind(result.value) == "number" and text.number(result.value, 12) or tostring(core.as_array(result.value, "value"))
         return "value " .. value
@@ -72,8 +81,12 @@ end
 
 ---@param result nadir.Result
 ---@return string
-return function(result)
-    local parts = { heading(result), parameter_table(result), figures(result) }
+function M.show(result)
+    local rows = M.rows(result)
+    for _, j in ipairs { 2, 3, 6, 7 } do align_points(rows, j) end
+    local parts = { table.concat({ M.heading(result) }, "\n"), text.table(rows), M.figures(result) }
     if result.findings[1] then parts[4] = findings.show(result.findings) end
     return table.concat(parts, "\n\n")
 end
+
+return M

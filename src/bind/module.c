@@ -35,16 +35,22 @@ void nd_new_class(lua_State *L, const char *name, const luaL_Reg *methods)
     lua_pop(L, 1);
 }
 
-void nd_push_users_line(lua_State *L)
+static bool find_users_frame(lua_State *L, lua_Debug *frame)
 {
     const char *library = nd_context_of(L)->library;
+    for (int level = 1; lua_getstack(L, level, frame) && lua_getinfo(L, "Sl", frame); level++)
+        if (frame->currentline > 0 && strncmp(frame->source, library, strlen(library)) != 0)
+            return true;
+    return false;
+}
+
+void nd_push_users_line(lua_State *L)
+{
     lua_Debug frame;
-    for (int level = 1; lua_getstack(L, level, &frame) && lua_getinfo(L, "Sl", &frame); level++)
-        if (frame.currentline > 0 && strncmp(frame.source, library, strlen(library)) != 0) {
-            lua_pushfstring(L, "%s:%d: ", frame.short_src, frame.currentline);
-            return;
-        }
-    lua_pushliteral(L, "");
+    if (find_users_frame(L, &frame))
+        lua_pushfstring(L, "%s:%d: ", frame.short_src, frame.currentline);
+    else
+        lua_pushliteral(L, "");
 }
 
 void nd_fail(lua_State *L, const char *format, ...)
@@ -102,6 +108,15 @@ static int l_fail(lua_State *L)
     nd_fail(L, "%s", luaL_checkstring(L, 1));
 }
 
+/* core.where() -> "file:line: " of the nearest caller that is the user's code, and its chunk's name */
+static int l_where(lua_State *L)
+{
+    lua_Debug frame;
+    nd_push_users_line(L);
+    lua_pushstring(L, find_users_frame(L, &frame) ? frame.source : "");
+    return 2;
+}
+
 /* core.set_library(prefix): errors skip the frames of chunks whose names begin so. */
 static int l_set_library(lua_State *L)
 {
@@ -112,7 +127,7 @@ static int l_set_library(lua_State *L)
 
 static int open_module(lua_State *L)
 {
-    static const luaL_Reg functions[] = {{"fail", l_fail}, {"set_library", l_set_library}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"fail", l_fail}, {"where", l_where}, {"set_library", l_set_library}, {NULL, NULL}};
     lua_newtable(L);
     nd_add_functions(L, functions);
     nd_open_arrays(L);
@@ -124,6 +139,7 @@ static int open_module(lua_State *L)
     nd_open_random(L);
     nd_open_csv(L);
     nd_open_system(L);
+    nd_open_process(L);
     lua_pushliteral(L, ND_VERSION);
     lua_setfield(L, -2, "version");
     return 1;

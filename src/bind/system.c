@@ -126,6 +126,14 @@ static int l_list_folder(lua_State *L)
     return 1;
 }
 
+/* core.program() -> the path of the running program */
+static int l_program(lua_State *L)
+{
+    char path[PATH_MAX];
+    lua_pushstring(L, realpath("/proc/self/exe", path) ? path : "");
+    return 1;
+}
+
 static int l_make_folder(lua_State *L)
 {
     const char *path = luaL_checkstring(L, 1);
@@ -135,7 +143,7 @@ static int l_make_folder(lua_State *L)
 void nd_open_system(lua_State *L)
 {
     static const luaL_Reg functions[] = {{"clock", l_clock},
-                                         {"hardware", l_hardware},
+                                         {"hardware", l_hardware}, {"program", l_program},
                                          {"terminal", l_terminal},
                                          {"spawn", l_spawn},
                                          {"replace_file", l_replace_file},

@@ -62,6 +62,12 @@ int nd_thread_count(void)
     return pool.size;
 }
 
+void nd_use_one_thread(void)
+{
+    nd_thread_count();
+    pool.size = 1;
+}
+
 static void run_tasks(int thread)
 {
     for (size_t index = pool.next++; index < pool.count; index = pool.next++)

@@ -9,6 +9,9 @@ enum { ND_MAX_THREADS = 64 };
 /* The cores that the process may use, capped by NADIR_THREADS. */
 int nd_thread_count(void);
 
+/* For a process that shares the cores with others like it. */
+void nd_use_one_thread(void);
+
 typedef void nd_task(void *context, size_t index, int thread);
 
 /* Runs task(context, i, thread) for every i < count, in any order, and returns when all are done.

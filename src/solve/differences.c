@@ -78,6 +78,12 @@ static double measure_noise(const sampler *s)
     /* An output in coarse steps shows them only on a longer ray. */
     while (noise == 0 && length < 1e-6)
         noise = noise_along(s, length *= 100);
+    /* Where the output is all but zero, even this ray climbs to values whose rounding is not the point's. */
+    if (s->kind == ND_OF_VALUE && isfinite(noise) && noise > 1e-2 * fabs(*s->base)) {
+        double closer = noise_along(s, length * 1e-4);
+        length *= closer > 0 ? 1e-4 : 1;
+        noise = closer > 0 ? closer : noise;
+    }
     /* A kink on the ray looks like noise, but is not on the opposite ray too. */
     if (noise > 16 * floor)
         noise = nd_min(noise, noise_along(s, -length));

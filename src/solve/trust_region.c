@@ -5,7 +5,7 @@
 #include "solve/method.h"
 #include "solve/model.h"
 
-enum { MOST_TRIALS = 200, TALL = 2000 };
+enum { MOST_TRIALS = 200, TALL = 2000, LONGEST_LEAP = 1000 };
 
 typedef struct {
     nd_model model;
@@ -134,15 +134,27 @@ static double first_radius(const nd_run *run, region *t)
     return length > 0 ? length : nd_max(size, scaled_length(&t->model, run->problem->start));
 }
 
+/* A variable with almost no effect has almost no units, and could be thrown to any size at no cost to the model. */
+static bool rein_in(const nd_run *run, region *t, size_t i)
+{
+    double leap = fabs(t->step[i]) / (LONGEST_LEAP * nd_max(nd_typical_size(run->problem, i, run->point.x[i]), 1));
+    if (leap > 1)
+        t->model.units[i] *= nd_max(leap, 2);
+    return leap > 1 && isfinite(t->model.units[i]);
+}
+
 /* The model's step, holding variables that it would push through the bound that they are on. */
 static double step_within_face(const nd_run *run, region *t)
 {
     for (;;) {
         double length = nd_model_step(&t->model, t->radius, t->step);
         bool held = false;
-        for (size_t i = 0; run->problem->lower && i < run->problem->n && !isnan(length); i++)
+        for (size_t i = 0; i < run->problem->n && !isnan(length); i++) {
             if (!t->model.fixed[i] && nd_blocked(run->problem, i, run->point.x[i], t->step[i], 0))
                 held = t->model.fixed[i] = true;
+            else
+                held |= rein_in(run, t, i);
+}
         if (!held)
             return length;
         nd_model_changed(&t->model);

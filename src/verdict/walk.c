@@ -128,7 +128,9 @@ static nd_walk follow_fall(walker *w, double t)
 {
     nd_inquiry *q = w->inquiry;
     nd_step(q->n, w->at.x, -1, q->point->x, w->step);
-    bool by_slope = nd_dot(q->n, w->step, q->point->gradient) < 0.1 * (w->at.value - q->point->value);
+    double first_order = 0;
+for (size_t i = 0; i < q->n; i++) first_order += fabs(w->step[i] * q->point->gradient[i]);
+bool by_slope = first_order > 0.1 * (q->point->value - w->at.value);
     nd_walk walk = {ND_FALLS, .fall = by_slope ? ND_SLOPING : w->level_t > 0.03 ? ND_FLAT : ND_SADDLE};
     for (int steps = 0; steps < MOST_STEPS && keep_if_better(q, w->at.x, w->at.value); steps++) {
         advance(w, t);
@@ -153,33 +155,39 @@ static double far_end(const walker *w, double *at_bound)
     return end;
 }
 
-/* A ridge such as a b = 1 or a / b = 1 goes on for ever, although it ends where a variable reaches zero. */
+/* A ridge such as a b = 1 or a / b = 1 goes on for ever, although it ends where a variable reaches zero:
+ * there that variable has all but vanished, or another is shooting off. */
 static bool ended_in_singularity(const walker *w)
 {
     const nd_inquiry *q = w->inquiry;
     bool singular = false;
     for (size_t i = 0; w->relaxed > 0 && i < q->n; i++) {
-        double x = q->point->x[i];
-        singular |= w->direction[i] != 0 ? fabs(w->level_x[i]) < 1e-4 * fabs(x)
-                                         : fabs(w->level_x[i] - x) > 4 * nd_typical_size(q->problem, i, x) &&
-                                               fabs(w->drift[i]) * w->level_t > 16 * fabs(w->level_x[i] - x);
+        double x = q->point->x[i], moved = fabs(w->level_x[i] - x);
+        if (w->direction[i] != 0)
+            singular |= fabs(w->level_x[i]) < 1e-4 * fabs(x);
+        else
+            singular |= moved > 4 * nd_typical_size(q->problem, i, x) && fabs(w->drift[i]) * w->level_t > 16 * moved;
     }
     return singular;
 }
 
-/* The first change after a long level stretch may be a fall that the last stride stepped over. */
+/* The first change after a long level stretch may be a fall that the last stride stepped over.
+ * A stretch that ends in overflow has not been seen to rise. */
 static nd_walk find_edge(walker *w, double beyond, nd_walk rise)
 {
+    bool overflows = isinf(rise.curvature);
     for (int k = 0; k < BISECTIONS && !w->inquiry->problem->stop; k++) {
         double t = (w->level_t + beyond) / 2, change = change_at(w, t);
-        if (is_level(w, change))
+        if (is_level(w, change)) {
             advance(w, t);
-        else if (change < 0)
+        } else if (change < 0) {
             return follow_fall(w, t);
-        else
+        } else {
             beyond = t;
+            overflows &= isinf(change);
+        }
     }
-    rise.outcome = ended_in_singularity(w) ? ND_LEVEL : ND_RISES;
+    rise.outcome = overflows || ended_in_singularity(w) ? ND_LEVEL : ND_RISES;
     rise.reach = w->level_t;
     return rise;
 }
@@ -194,13 +202,14 @@ static nd_walk walk(walker *w)
         t = nd_min(t, nd_min(end, at_bound));
         double change = change_at(w, t);
         if (!is_level(w, change)) {
-            nd_walk rise = {ND_RISES, .reach = w->level_t, .curvature = 2 * change / (t * t)};
-            return change < 0 ? follow_fall(w, t) : w->level_t > end / 400 ? find_edge(w, t, rise) : rise;
+            nd_walk rise = {ND_RISES, .reach = w->level_t, .curvature = 2 * change / (t * t), .abrupt = change > 1e6 * nd_signal(q)};
+            if (change < 0) return follow_fall(w, t);
+return w->level_t > (isinf(change) ? 0 : end / 400) ? find_edge(w, t, rise) : rise;
         }
         advance(w, t);
         t *= w->relaxed > 0 && t > end / 100 ? 2 : 4;
     }
-    return (nd_walk){ND_RISES, .reach = w->level_t};
+    return (nd_walk){ND_RISES, .reach = w->level_t, .abrupt = true};
 }
 
 nd_walk nd_walk_along(nd_inquiry *q, const double *direction, double sign, nd_curvature *curvature, size_t relaxed)
@@ -232,12 +241,13 @@ nd_walk nd_walk_along(nd_inquiry *q, const double *direction, double sign, nd_cu
 nd_walk nd_scan_far(nd_inquiry *q, size_t i)
 {
     double *x = q->trial.x, here = q->point->x[i], size = nd_typical_size(q->problem, i, here);
-    bool differs = false, fell = false;
+    double first = copysign(nd_typical_size(q->problem, i, 0), here);
+bool differs = false, fell = false;
     nd_copy(q->n, q->point->x, x);
     for (int octave = 1; octave <= FAR_OCTAVES && !fell && !q->problem->stop; octave++) {
         double far = ldexp(size, octave / 2), near = ldexp(here, -octave);
-        double places[] = {near, -near, octave % 2 ? here + far : here - far};
-        for (size_t k = 0; k < 3; k++) {
+        double places[] = {near, -near, octave % 2 ? here + far : here - far, ldexp(first, octave - FAR_OCTAVES / 2)};
+        for (size_t k = 0; k < 4; k++) {
             x[i] = places[k];
             double value = value_at(q, x);
             fell |= keep_if_better(q, x, value);

@@ -127,10 +127,8 @@ static bool judge_enclosed(profiler *p, size_t i)
     nd_dense_inquiry *d = p->dense;
     double tolerance = q->problem->tolerance, error = d->error[i];
     double level = nd_max(p->up.reach, p->down.reach) * q->scale[i] / nd_size_for_errors(q, i);
-    bool curved = isfinite(error) &&
-                  (level < WIDE || (q->problem->differenced && error > tolerance && d->curvature.rank + 1 == q->n &&
-                                    !(q->verdict->marks[i] & ND_ROUGH) && error < level));
-    if (level > ND_FIRST_PROBE * tolerance && !curved) {
+    const nd_walk *wider = p->up.reach > p->down.reach ? &p->up : &p->down;
+    if (level > ND_FIRST_PROBE * tolerance && wider->abrupt && !(level < WIDE && error <= tolerance)) {
         mark_along(p, has_run_off(q, i) && level > WIDE ? ND_UNBOUNDED : ND_ON_RIDGE);
         return false;
     }

@@ -10,10 +10,15 @@ local M = {}
 local Rng = {}
 Rng.__index = Rng
 
----@param seed? integer 0 by default
+---The seed and the stream of the parallel task that is running, if any.
+---@type integer[]|nil
+M.task_stream = nil
+
+---@param seed? integer by default 0, or inside a task of nd.map that task's own stream
 ---@param stream? integer each stream of a seed is independent of the others
 ---@return nadir.Rng
 function M.rng(seed, stream)
+    if not seed and M.task_stream then seed, stream = M.task_stream[1], M.task_stream[2] end
     local whole = { "a whole number", function(value) return type(value) == "number" and math.tointeger(value) end }
     errors.check("nd.rng", "the seed", seed or 0, whole)
     errors.check("nd.rng", "the stream", stream or 0, whole)

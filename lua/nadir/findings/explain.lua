@@ -66,6 +66,16 @@ local function falls_at_the_extreme(task, session, theta)
     return task.f(back) - value > 1e-3 * math.abs(value)
 end
 
+---Whether the estimates have grown far, still gaining, until the function overflowed.
+local function stopped_by_overflow(task, theta)
+    local start = task.layout.start
+    local lower, upper = task.layout:edges()
+    local free = 1 - array.max(array.isfinite(lower), array.isfinite(upper))
+    if task.kind ~= "mle" or array.max(free * array.abs(theta) / array.max(array.abs(start), 1)) < 10 then return false end
+    local value, back, beyond = task.f(theta), task.f(theta * (1 - 0.1 * free)), task.f(theta * (1 + 0.1 * free))
+    return back > value and beyond - beyond ~= 0
+end
+
 local function runaway(result, task, edges)
     local rising = task.sign < 0
     local advice = task.kind == "mle" and "; is the sign wrong? nd.mle wants the log-likelihood, not its negative"
@@ -79,7 +89,7 @@ end
 local function at_infinity(result, task, marks, edges)
     local is_edge, far = {}, {}
     for _, i in ipairs(edges) do is_edge[i] = true end
-    for _, i in ipairs(marks.unbounded or all_parameters(task)) do
+    for _, i in ipairs(marks.unbounded or #edges > 0 and edges or all_parameters(task)) do
         far[#far + 1] = not is_edge[i] and not (#edges > 0 and task.layout:locate(i).domain == "simplex") and i or nil
     end
     if #edges > 0 then add(result, "edge_of_domain", edges) end
@@ -122,7 +132,8 @@ local function explain_failure(result, task, session, outcome)
         or status == "diverged" and math.abs(result.value) > 10 * math.abs(result.history[1].value) then
         runaway(result, task, edges)
         return "diverged"
-    elseif status == "no_finite_optimum" or status == "diverged" or ended and #edges > 0 then
+    elseif status == "no_finite_optimum" or status == "diverged" or ended and #edges > 0
+        or (status == "stalled" or status == "sloping") and stopped_by_overflow(task, theta) then
         at_infinity(result, task, marks, edges)
         return "no_finite_optimum"
     elseif status == "not_finite" then

@@ -51,8 +51,11 @@ end
 local UNCHECKED = { interrupted = true, max_evaluations = true, max_time = true, stopped = true, diverged = true }
 
 ---The answer must hold for plain calls too. Where the start could not be recorded, the answer may be.
+---@param task nadir.Task
+---@param session nadir.Session
+---@param replaying boolean
 ---@return nadir.Outcome
-local function search_and_confirm(task, session, replaying)
+function M.search(task, session, replaying)
     local search = strategy.new(task, session, replaying or task:is_supplied())
     local outcome = search:solve()
     if UNCHECKED[outcome.status] or not task:may_record() or outcome.method == "none" then return outcome end
@@ -84,7 +87,7 @@ function M.run(task)
         if outcome.method == "gsl.lm" and session:squares() < task.layout:dimension() then
             errors.fail('%s: method "gsl.lm" needs at least as many residuals as parameters', task.who)
         end
-        outcome = search_and_confirm(task, session, replaying)
+        outcome = M.search(task, session, replaying)
         task.rows = all_rows
         if not UNCHECKED[outcome.status] then M.check_supplied(task, (session:state()), false) end
     elseif outcome.status == "running" then
@@ -93,6 +96,19 @@ function M.run(task)
     local result = results.from_session(task, session, outcome)
     progress:__close()
     return results.announce(result, task.options, task.who)
+end
+
+---Solves a task again, in silence, from other values.
+---@param task nadir.Task
+---@param theta nadir.Array
+---@return nadir.Result
+function M.again(task, theta)
+    local options = {}
+    for name, value in pairs(task.options) do options[name] = value end
+    options.quiet, options.check_gradient, options.strict, options.trace, options.callback = true, false, nil, nil, nil
+    local copy = tasks.new(task.who, task.kind, task.user, task.layout:restart(theta), options)
+    copy.curve = task.curve
+    return (M.run(copy))
 end
 
 local function solver(who, task_kind)

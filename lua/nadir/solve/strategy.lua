@@ -5,8 +5,8 @@ local M = {}
 
 -- The most variables for which the verdict forms the Hessian, and for which "auto" keeps a full matrix.
 local DENSE_EXACT, DENSE_FITS, DENSE_DIFFERENCED, DENSE_SEARCH = 200, 600, 40, 300
--- Iterations of one run of "auto" before the verdict is heard, and rounds of that.
-local STINT, ROUNDS = 400, 25
+-- Iterations of one run of "auto" before the verdict is heard; rounds of that; and how many may use all their iterations.
+local STINT, STINT_OF_DIFFERENCED_HESSIANS, ROUNDS, CRAWLS = 500, 40, 25, 6
 -- A gradient dearer than this many nanoseconds is not spent on starting afresh.
 local CHEAP = 2e6
 -- How far, in resolutions, the verdict may polish the answer of a named method.
@@ -90,24 +90,45 @@ function Search:named()
         if not unfinished or stop ~= "finished" or keeps_state or round > 1 and used == 0 then break end
         settings.closeness, settings.precise = settings.closeness / 1000, round > 1
     end
+    return self:look_beyond(outcome)
+end
+
+---A named method stays where it stopped, but the lower points that the verdict found may show why it had to.
+---@param outcome nadir.Outcome
+---@return nadir.Outcome
+function Search:look_beyond(outcome)
+    if not outcome.details.better or outcome.status == "max_iterations" then return outcome end
+    local saved, verdict, details = self.session:save(), nil, outcome.details
+    for _ = 1, 3 do
+        if not details.better then break end
+        self.session:restore(details.better)
+        verdict, details = self.session:judge(self:is_dense(), 0, false)
+    end
+    self.session:restore(saved)
+    if verdict == "no_finite_optimum" then outcome.status, outcome.details = verdict, details end
     return outcome
 end
 
 function Search:value() return (select(2, self.session:state())) end
 
+---@return integer|nil
+function Search:stint(method)
+    if method == "lbfgs" and self.n > DENSE_SEARCH then return nil end
+    return method:find("^trust") and not self.exact and STINT_OF_DIFFERENCED_HESSIANS or STINT + 10 * self.n
+end
+
 ---Runs the plan's methods in turn, going on from any lower point that the verdict finds.
 ---@param plan string[]
 ---@return nadir.Outcome
 function Search:pursue(plan, relative)
-    local outcome, idle, last = nil, 0, math.huge
+    local outcome, idle, crawls, last = nil, 0, 0, math.huge
     for round = 1, ROUNDS do
         local method = plan[(round - 1) % #plan + 1]
-        local long = method == "lbfgs" and self.n > DENSE_SEARCH
         local settings = { relative = relative or method == "bfgs", precise = idle > 0, closeness = round > 1 and 1e-3 or 0.1 }
-        local stop = self:run(self:concrete(method), settings, not long and STINT + 10 * self.n or nil)
-        outcome = self:judge(method, stop, math.huge)
+        local stop = self:run(self:concrete(method), settings, self:stint(method))
+        outcome, crawls = self:judge(method, stop, math.huge), crawls + (stop == "max_iterations" and 1 or 0)
         local value = self:value()
-        if outcome.details.better and outcome.status ~= "max_iterations" and round < ROUNDS then
+        if outcome.details.better and outcome.status ~= "max_iterations" and round < ROUNDS and crawls < CRAWLS then
             self.session:restore(outcome.details.better)
         elseif outcome.status == "stalled" or outcome.status == "imprecise" then
             idle = value < last and 1 or idle + 1

@@ -1,0 +1,129 @@
+---Many tasks at once, on the cores of one machine or the ranks of a cluster, with the same answer on any of them.
+local core = require "nadir.core"
+local errors = require "nadir.errors"
+local json = require "nadir.json"
+local schedules = require "nadir.parallel.schedule"
+local text = require "nadir.text"
+local watch = require "nadir.solve.watch"
+
+local M = {}
+
+-- Forking takes a millisecond or two, so less work than this stays in the process.
+local WORTH_FORKING = 0.02
+
+M.OPTIONS = {
+    workers = { "a whole number from 1 to 1024", function(value) return errors.rules.size[2](value) and value <= 1024 end },
+    seed = errors.rules.count, checkpoint = errors.rules.text, quiet = errors.rules.flag,
+}
+
+---What stands in a list of results for a task that raised an error, or that Ctrl-C left undone.
+---@class nadir.Failure
+---@field failed true
+---@field index integer
+---@field message string the first line
+---@field traceback string
+---@field interrupted boolean
+local Failure = {}
+
+function Failure:__tostring() return ("task %d failed: %s"):format(self.index, self.traceback) end
+
+---@return boolean
+function M.is_failure(value) return getmetatable(value) == Failure end
+
+---@param answer? string
+---@param index integer
+function M.open_answer(index, answer)
+    if answer and answer:sub(1, 1) == "+" then return json.from_json(answer:sub(2)) end
+    local problem = answer and answer:sub(2) or "interrupted"
+    return setmetatable({ failed = true, index = index, message = problem:match("[^\n]*"), traceback = problem, interrupted = not answer }, Failure)
+end
+
+---@param job nadir.Job
+local function count_workers(job, waiting)
+    if schedules.in_task() then return 1 end
+    local worth_it = not job.seconds or job.seconds * waiting > WORTH_FORKING
+    return math.min(job.workers or worth_it and core.hardware() or 1, waiting)
+end
+
+local function open_checkpoint(job, cluster)
+    if not job.checkpoint then return nil end
+    local opened, store = pcall(require "nadir.parallel.checkpoint", job)
+    if opened then return store end
+    if cluster then cluster.abandon(tostring(store)) end
+    error(store, 0)
+end
+
+---@param job nadir.Job
+local function gather(job)
+    local cluster = package.loaded["nadir.parallel.cluster"]
+    cluster = cluster and cluster.rank and not schedules.in_task() and cluster
+    if cluster and cluster.rank > 0 then return cluster.serve(job) end
+    local _ <close> = core.shield()
+    local store <close> = open_checkpoint(job, cluster)
+    local progress <close> = watch.progress()
+    local schedule = schedules.new(job, progress, store)
+    local workers = count_workers(job, job.count - schedule.done)
+    if cluster then
+        cluster.lead(schedule)
+    elseif workers > 1 then
+        require("nadir.parallel.fork")(schedule, workers)
+    end
+    while not schedule:is_over() do schedule:work() end
+    return schedule.answers, schedule.count
+end
+
+---@param job nadir.Job
+---@return any[] values with a failure in the place of each task that has none
+---@return integer count fewer than were asked for, where `enough` ended the job
+function M.run(job)
+    -- Tasks seed math.random, so its next state must not depend on which of them ran here.
+    local resumed = math.random(0)
+    local answers, count = gather(job)
+    math.randomseed(resumed)
+    local values = {}
+    for index = 1, count do
+        values[index], answers[index] = M.open_answer(index, answers[index]), nil
+    end
+    return values, count
+end
+
+---For work inside nadir: f(1) to f(count), raising the first error.
+---@param who string
+---@param f fun(index: integer): any
+---@param count integer
+---@param workers? integer
+---@param seconds number an estimate for each
+---@return any[]
+function M.all(who, f, count, workers, seconds)
+    local values = M.run { who = who, run = f, count = count, workers = workers, seconds = seconds, seed = 0 }
+    for _, value in ipairs(values) do
+        if M.is_failure(value) then error(value.traceback, 0) end
+    end
+    return values
+end
+
+---f(item, index) for each item, in parallel. A task that fails leaves a failure in its place.
+---@param f fun(item: any, index: integer): any
+---@param list any
+---@param options? { workers?: integer, seed?: integer, checkpoint?: string, quiet?: boolean }
+---@return any[] results
+---@return nadir.Failure[]|nil failures only if there are any
+function M.map(f, list, options)
+    errors.check("nd.map", "the first argument", f, errors.rules.call)
+    errors.check("nd.map", "the second argument", list, errors.rules.list)
+    if type(list) == "table" and rawlen(list) == 0 and next(list) then errors.fail("nd.map: expected a list, but the table has only named fields") end
+    options = errors.check_options("nd.map", options, M.OPTIONS)
+    local values, count = M.run {
+        who = "nd.map", count = #list, run = function(index) return f(list[index], index) end, seed = math.tointeger(options.seed) or 0,
+        workers = options.workers, checkpoint = options.checkpoint, identity = list, code = f,
+    }
+    local failures = {}
+    for index = 1, count do failures[#failures + 1] = M.is_failure(values[index]) and values[index] or nil end
+    if #failures == 0 then return values end
+    if not options.quiet then
+        errors.warn(("nd.map: %d of %s did not finish; task %d: %s"):format(#failures, text.count(count, "task"), failures[1].index, failures[1].message))
+    end
+    return values, failures
+end
+
+return M

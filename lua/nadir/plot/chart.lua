@@ -1,0 +1,23 @@
+---A picture of the user's own lines and points.
+local core = require "nadir.core"
+local errors = require "nadir.errors"
+local plot = require "nadir.plot"
+
+local WHO, rules = "nd.chart", errors.rules
+local SERIES = { x = rules.list, y = rules.list, label = rules.text, style = errors.one_of("line", "dashed", "points", "dots", "path") }
+
+---@param list { x: any, y: any, label?: string, style?: string }[]
+---@param path? string
+---@param options? table
+return function(list, path, options)
+    path, options = plot.arguments(WHO, path, options, { logx = rules.flag, logy = rules.flag })
+    local panel = { xlabel = "x", ylabel = "y", logx = options.logx, logy = options.logy }
+    for k, series in ipairs(errors.check(WHO, "the series", list, rules.table)) do
+        errors.check_options(WHO, series, SERIES)
+        local x, y = core.plain(series.x, WHO .. ": x"), core.plain(series.y, WHO .. ": y")
+        if core.kind(x) ~= "vector" or core.kind(y) ~= "vector" or #x ~= #y then errors.fail("%s: series %d needs x and y of one length", WHO, k) end
+        panel[k] = { x = x, y = y, label = series.label, style = series.style or "line", colour = k }
+    end
+    if not panel[1] then errors.fail("%s: expected a list of series, each { x = ..., y = ... }", WHO) end
+    plot.draw(WHO, { panel }, path, options)
+end

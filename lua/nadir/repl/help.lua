@@ -1,0 +1,73 @@
+---help(), which prints the sections of docs/reference.md.
+local errors = require "nadir.errors"
+local reference = require "nadir.repl.reference"
+local text = require "nadir.text"
+
+---Each "###" section under every name in its heading, and the names under each "##" chapter.
+local function index()
+    local sections, chapters = {}, {}
+    for level, heading, body in (reference .. "\n## "):gsub("\n(###? )", "\n\0%1"):gmatch("%z(###?) ([^\n]*)\n([^\0]*)") do
+        if level == "##" then chapters[#chapters + 1] = { title = heading } end
+        for name in (level == "###" and heading or ""):gmatch("[%w_.:]+") do
+            sections[name] = body
+            table.insert(chapters[#chapters], name)
+        end
+    end
+    return sections, chapters
+end
+
+local function name_of(topic, sections)
+    if type(topic) == "string" then
+        for _, name in ipairs { topic, "nd." .. topic, "fit:" .. topic, "result:" .. topic } do
+            if sections[name] then return name end
+        end
+        return nil
+    end
+    if require("nadir.result").is_result(topic) then return "result" end
+    local method = require("nadir.result").method_name(topic)
+    if method then return name_of(method, sections) end
+    for name, value in pairs(require "nadir") do
+        if value == topic then return "nd." .. name end
+        for _, member in next, type(value) == "table" and value or {} do
+            if member == topic then return "nd." .. name end
+        end
+    end
+end
+
+---Markdown as plain text: code is indented, tables become lists, and links lose their targets.
+local function plain(body)
+    local lines = {}
+    for kind, block in body:gsub("```%a*\n(.-)```", function(code) return "\1" .. code:gsub("\n", "\2") end):gmatch("\n*(\1?)(.-)\n%f[\n\0]") do
+        block = kind == "" and block:gsub("%[([^%]]*)%]%([^)]*%)", "%1"):gsub("`", "") or block
+        if kind ~= "" then
+            lines[#lines + 1] = "    " .. block:gsub("\2$", ""):gsub("\2", "\n    ")
+        elseif block:find("^|") then
+            local rows = {}
+            for key, meaning in (block:match("^[^\n]*\n[^\n]*\n(.*)") .. "\n"):gmatch("| (.-) | (.-) |\n") do
+                rows[#rows + 1] = "  " .. text.wrap(key .. ": " .. meaning:gsub(" | ", "; "), "      ")
+            end
+            lines[#lines + 1] = table.concat(rows, "\n")
+        elseif block:find("%S") then
+            lines[#lines + 1] = text.wrap(block)
+        end
+    end
+    return table.concat(lines, "\n\n")
+end
+
+---@param topic? any a function of nadir, a result, or a name
+---@return string
+return function(topic)
+    local sections, chapters = index()
+    if topic == nil or topic == require "nadir" then
+        local lines = { 'help(nd.mle) or help("confint") explains any of these.\n' }
+        for _, chapter in ipairs(chapters) do lines[#lines + 1] = text.wrap(chapter.title .. ": " .. table.concat(chapter, ", "), "  ") end
+        return table.concat(lines, "\n")
+    end
+    local name = name_of(topic, sections)
+    if not sections[name] then
+        return "There is no help on that" .. (type(topic) == "string" and errors.suggest(topic, errors.sorted_keys(sections)) or "; try help()")
+    end
+    local body = sections[name]
+    if body:find("(#options)", 1, true) and name ~= "options" then body = body .. "\n" .. sections.options end
+    return plain(body .. "\n")
+end

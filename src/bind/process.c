@@ -1,0 +1,183 @@
+/* Forked workers, the messages that pass to and from them, and Ctrl-C while they run. */
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "bind/interrupt.h"
+#include "bind/value.h"
+#include "linalg/threads.h"
+
+static const char CHANNEL[] = "nadir.channel", SHIELD[] = "nadir.shield";
+
+typedef struct {
+    int socket;  /* -1 once closed */
+    pid_t child; /* 0 at the worker's end */
+} channel;
+
+static channel *check_channel(lua_State *L)
+{
+    return luaL_checkudata(L, 1, CHANNEL);
+}
+
+/* core.fork() -> a channel to the other process, and whether this is the worker; or nil, message.
+ * A worker keeps to one thread, leaves Ctrl-C to its parent, and dies with it. */
+static int l_fork(lua_State *L)
+{
+    channel *c = lua_newuserdatauv(L, sizeof *c, 0);
+    *c = (channel){-1, 0};
+    luaL_setmetatable(L, CHANNEL);
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return luaL_fileresult(L, false, NULL);
+    pid_t parent = getpid();
+    fflush(NULL);
+    pid_t child = fork();
+    close(ends[child != 0]);
+    *c = (channel){ends[child == 0], child > 0 ? child : 0};
+    if (child < 0)
+        return luaL_fileresult(L, false, NULL);
+    if (child == 0) {
+        if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)
+            _exit(EXIT_FAILURE);
+        signal(SIGINT, SIG_IGN);
+        nd_interrupted = 0;
+        nd_use_one_thread();
+    }
+    lua_pushboolean(L, child == 0);
+    return 2;
+}
+
+static bool transfer(int socket, void *bytes, size_t length, bool sending)
+{
+    for (char *at = bytes, *end = at + length; at < end;) {
+        ssize_t moved = sending ? send(socket, at, (size_t)(end - at), MSG_NOSIGNAL) : recv(socket, at, (size_t)(end - at), 0);
+        if (moved == 0 || (moved < 0 && errno != EINTR))
+            return false;
+        at += moved > 0 ? moved : 0;
+    }
+    return true;
+}
+
+/* channel:send(text) -> false where the other end has gone. A worker's output goes out before its answer. */
+static int l_send(lua_State *L)
+{
+    const channel *c = check_channel(L);
+    size_t length;
+    luaL_checklstring(L, 2, &length);
+    lua_pushlstring(L, (const char *)&length, sizeof length);
+    lua_pushvalue(L, 2);
+    lua_concat(L, 2);
+    if (c->child == 0)
+        fflush(NULL);
+    lua_pushboolean(L, transfer(c->socket, (char *)lua_tostring(L, -1), sizeof length + length, true));
+    return 1;
+}
+
+/* channel:receive() -> the next message; nil where the other end has gone */
+static int l_receive(lua_State *L)
+{
+    const channel *c = check_channel(L);
+    size_t length;
+    luaL_Buffer buffer;
+    if (!transfer(c->socket, &length, sizeof length, false) || !transfer(c->socket, luaL_buffinitsize(L, &buffer, length), length, false))
+        return 0;
+    luaL_pushresultsize(&buffer, length);
+    return 1;
+}
+
+/* channel:close() -> how the worker ended. One that still runs is killed. */
+static int l_close(lua_State *L)
+{
+    channel *c = check_channel(L);
+    int status = 0;
+    if (c->socket >= 0)
+        close(c->socket);
+    /* Workers inherit their elders' channels, but not the right to end them. */
+    if (c->child > 0 && waitpid(c->child, &status, WNOHANG) == 0) {
+        kill(c->child, SIGKILL);
+        while (waitpid(c->child, &status, 0) < 0 && errno == EINTR)
+            continue;
+    }
+    *c = (channel){-1, 0};
+    lua_pushfstring(L, WIFSIGNALED(status) ? "signal %d" : "exit status %d", WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
+    return 1;
+}
+
+/* core.wait_for(channels, seconds) -> the positions of those with something to receive */
+static int l_wait_for(lua_State *L)
+{
+    size_t count = (size_t)luaL_len(L, 1);
+    int milliseconds = (int)(1000 * luaL_checknumber(L, 2));
+    struct pollfd *watched = lua_newuserdatauv(L, count * sizeof *watched, 0);
+    for (size_t k = 0; k < count; k++) {
+        lua_geti(L, 1, (lua_Integer)k + 1);
+        watched[k] = (struct pollfd){.fd = ((const channel *)luaL_checkudata(L, -1, CHANNEL))->socket, .events = POLLIN};
+        lua_pop(L, 1);
+    }
+    bool any = poll(watched, count, milliseconds) > 0;
+    lua_newtable(L);
+    for (size_t k = 0; any && k < count; k++)
+        if (watched[k].revents) {
+            lua_pushinteger(L, (lua_Integer)k + 1);
+            lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
+        }
+    return 1;
+}
+
+/* core.end_worker(): leaves without the parent's exit handlers and finalisers. */
+static int l_end_worker(lua_State *L)
+{
+    (void)L;
+    fflush(NULL);
+    _exit(EXIT_SUCCESS);
+}
+
+/* core.shield() -> a to-be-closed value. Until it closes, Ctrl-C only sets core.interrupted(). */
+static int l_shield(lua_State *L)
+{
+    *(bool *)lua_newuserdatauv(L, sizeof(bool), 0) = true;
+    luaL_setmetatable(L, SHIELD);
+    nd_catch_interrupts();
+    return 1;
+}
+
+static int l_lower_shield(lua_State *L)
+{
+    bool *raised = luaL_checkudata(L, 1, SHIELD);
+    if (*raised)
+        nd_release_interrupts();
+    *raised = false;
+    return 0;
+}
+
+static int l_interrupted(lua_State *L)
+{
+    lua_pushboolean(L, nd_interrupted);
+    return 1;
+}
+
+/* core.interruptible(handler, f, ...): xpcall, which Ctrl-C ends even behind a shield. */
+static int l_interruptible(lua_State *L)
+{
+    luaL_checkany(L, 2);
+    lua_pushboolean(L, nd_interruptible_pcall(L, lua_gettop(L) - 2, 1, 1) == LUA_OK);
+    lua_insert(L, -2);
+    return 2;
+}
+
+void nd_open_process(lua_State *L)
+{
+    static const luaL_Reg channel_methods[] = {{"send", l_send}, {"receive", l_receive}, {"close", l_close}, {"__gc", l_close}, {NULL, NULL}};
+    static const luaL_Reg shield_methods[] = {{"__close", l_lower_shield}, {"__gc", l_lower_shield}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"fork", l_fork}, {"wait_for", l_wait_for}, {"end_worker", l_end_worker}, {"shield", l_shield},
+        {"interrupted", l_interrupted}, {"interruptible", l_interruptible}, {NULL, NULL}};
+    nd_new_class(L, CHANNEL, channel_methods);
+    nd_new_class(L, SHIELD, shield_methods);
+    nd_add_functions(L, functions);
+}
