@@ -39,7 +39,9 @@ static bool agree(nd_session *s, const double *z, double plain, double replayed,
         return true;
     if (!isfinite(plain) || !isfinite(replayed))
         return !isfinite(plain) && !isfinite(replayed);
-    s->objective.plain_only = true;
+    /* A function that draws random numbers would pass any gap off as noise. */
+if (nd_plain_value(s, z) != plain) return false;
+s->objective.plain_only = true;
     double noise = nd_noise(&s->problem, z, plain);
     s->objective.plain_only = false;
     return gap <= 64 * noise;

@@ -8,7 +8,7 @@
 
 /* Of a column's norm. R's 1e-7 would discard a term of NIST's Filip polynomial. */
 static const double ALIASED = 1e-11;
-enum { REFINEMENTS = 3 };
+enum { REFINEMENTS = 3, MOST_WORK_ON_TRIANGLE = 20000000 };
 
 typedef struct {
     size_t rank, *kept;
@@ -36,6 +36,31 @@ static bool pivot_out_aliases(factorisation *f, double *work)
         for (size_t i = j; i < f->rank; i++)
             f->lower[i + j * f->rank] = f->triangle[j + i * (f->rank + 1)];
     return true;
+}
+
+/* Q = X R⁻¹ is orthogonal only as far as R is accurate; the Cholesky factor of Q'Q corrects R for the rest. */
+static void refine_triangle(nd_view x, factorisation *f, double *gram, long double *q)
+{
+    size_t n = f->rank;
+    nd_fill(n * n, 0, gram);
+    long double *sums = q + n;
+    for (size_t i = 0; i < x.rows; i++)
+        for (size_t j = 0; j < n; j++) {
+            q[j] = x.values[i + f->kept[j] * x.rows];
+            for (size_t k = 0; k < j; k++)
+                q[j] -= f->lower[j + k * n] * q[k];
+            q[j] /= f->lower[j + j * n];
+            for (size_t k = 0; k <= j; k++)
+                gram[j + k * n] = (double)(sums[j + k * n] += q[j] * q[k]);
+        }
+    bool positive = nd_cholesky(n, gram);
+    for (size_t j = 0; positive && j < n; j++)
+        for (size_t i = j; i < n; i++) {
+            long double entry = 0;
+            for (size_t k = j; k <= i; k++)
+                entry += (long double)f->lower[i + k * n] * gram[k + j * n];
+            f->lower[i + j * n] = (double)entry;
+        }
 }
 
 /* Leaves the residuals of b, and X' times them. */
@@ -80,7 +105,8 @@ bool nd_regress(nd_view x, const double *y, double *coefficients, double *residu
     factorisation f = {n, nd_scratch_take(&scratch, n, sizeof(size_t)), nd_scratch_doubles(&scratch, (n + 1) * (n + 1)),
                        nd_scratch_doubles(&scratch, n * n)};
     double *work = nd_scratch_doubles(&scratch, (m > n ? m : n + 1) * (n + 1)), *b = nd_scratch_doubles(&scratch, n);
-    long double *sums = calloc(n + 1, sizeof *sums);
+    bool small = (double)m * (double)(n * n) <= MOST_WORK_ON_TRIANGLE;
+long double *sums = calloc(small ? (n + 1) * (n + 1) : n, sizeof *sums);
     bool done = sums && !scratch.failed;
     if (done) {
         for (size_t j = 0; j < n; j++)
@@ -91,7 +117,8 @@ bool nd_regress(nd_view x, const double *y, double *coefficients, double *residu
     }
     if (done) {
         solve(x, y, &f, b, residuals, work, sums);
-        nd_fill(n, NAN, coefficients);
+        if (small) refine_triangle(x, &f, work, sums);
+nd_fill(n, NAN, coefficients);
         nd_fill(n * n, NAN, inverse);
     }
     for (size_t j = 0; done && j < f.rank; j++) {

@@ -156,15 +156,15 @@ static bool certify(nd_dense_inquiry *d, size_t count)
     return true;
 }
 
-/* Marks the variables in which f is no parabola. True where the gradient jumps by enough to show in the value. */
+/* Marks the variables in which f is no parabola. True where the gradient jumps by enough to show in the value,
+ * or the function ends. */
 static bool mark_rough(nd_dense_inquiry *d)
 {
     nd_inquiry *q = d->inquiry;
     size_t n = q->n;
     bool kinked = false;
     for (int sign = -1; sign <= 1; sign += 2) {
-        if (!test_model(d, d->curvature.included, sign))
-            continue;
+        if (!test_model(d, d->curvature.included, sign)) { kinked = true; continue; }
         for (size_t i = 0; i < n; i++) {
             double allowed =
                 q->problem->differenced && q->problem->gradient_error ? 8 * q->problem->gradient_error[i] : 0;
@@ -206,7 +206,7 @@ static nd_status judge(nd_dense_inquiry *d)
     }
     nd_status status = ND_CONVERGED;
     if (strong < d->curvature.included) {
-        nd_status at_kink = mark_rough(d) ? nd_judge_kink(q) : ND_CONVERGED;
+        nd_status at_kink = mark_rough(d) || sloping ? nd_judge_kink(q) : ND_CONVERGED;
         status = at_kink == ND_SLOPING ? at_kink : nd_judge_weak(d, strong);
         if (status == ND_CONVERGED && at_kink != ND_CONVERGED)
             return at_kink;

@@ -90,6 +90,14 @@ static nd_status walk_both_ways(nd_inquiry *q, double *direction)
     return unbounded ? ND_NO_FINITE_OPTIMUM : ND_RUNNING;
 }
 
+/* Without curvature, only a level direction is at rest. One that slopes and yet does not fall meets a kink or a wall. */
+static nd_status walk_straight(nd_inquiry *q, double *direction)
+{
+    nd_status status = walk_both_ways(q, direction);
+    double slope = fabs(nd_dot(q->n, direction, q->point->gradient));
+    return !status && slope * q->problem->tolerance > nd_signal(q) ? ND_STALLED : status;
+}
+
 static void rescale(nd_inquiry *q)
 {
     for (size_t i = 0; i < q->n; i++)
@@ -106,7 +114,7 @@ static nd_status polish(solver *s, double *gain)
         for (size_t i = 0; i < q->n; i++)
             s->cg.residual[i] = -q->point->gradient[i];
         bool convex = solve(s, 1e-3, 4 * q->verdict->effort + 10 * LEAST_ITERATIONS);
-        nd_status status = convex ? ND_RUNNING : walk_both_ways(q, s->cg.direction);
+        nd_status status = convex ? ND_RUNNING : walk_straight(q, s->cg.direction);
         double length = nd_length_of(q, step);
         *gain = -nd_dot(q->n, step, q->point->gradient) / 2;
         if (status || length <= 0.1 || length > 0.7 * last || !nd_may_polish(q, step, *gain) || !nd_try(q, 1, step) ||
@@ -136,7 +144,7 @@ static nd_status judge_straight(solver *s)
                              nd_wobble(6, i) * q->scale[i]};
             direction[i] = q->free[i] && s->weight[i] == 0 ? ways[kind] : 0;
         }
-        status = walk_both_ways(q, direction);
+        status = walk_straight(q, direction);
     }
     return !status && count == q->n && q->verdict->marks[0] & ND_ON_RIDGE ? ND_FLAT : status;
 }
@@ -149,12 +157,8 @@ static nd_status judge_remainder(solver *s, double gain)
     q->verdict->accuracy = 0;
     for (size_t i = 0; i < q->n; i++)
         q->verdict->accuracy = nd_max(q->verdict->accuracy, fabs(step[i]) / nd_max(fabs(q->point->x[i]), q->scale[i]));
-    if (length <= 1 && s->settled) {
-        /* A cubic or an exponential also has short Newton steps, but falls beyond them. */
-        for (size_t i = 0; i < q->n; i++)
-            s->cg.direction[i] = step[i];
-        return length > 0 && gain > 1e-6 * fabs(q->point->value) ? walk_both_ways(q, s->cg.direction) : ND_RUNNING;
-    }
+    if (length <= 1 && s->settled)
+        return ND_RUNNING;
     bool visible = gain > nd_signal(q);
     if (visible && nd_descend(q, step, 1 / length))
         return ND_SLOPING;
@@ -164,6 +168,30 @@ static nd_status judge_remainder(solver *s, double gain)
     if (status)
         return status;
     return visible || !s->settled ? ND_STALLED : q->verdict->accuracy > 10 * tolerance ? ND_IMPRECISE : ND_RUNNING;
+}
+
+/* A cubic has short Newton steps too. Variables whose gradient leaves the model within a probe's length are walked
+ * together, each to the side on which it bends down. */
+static nd_status judge_rough(solver *s)
+{
+    nd_inquiry *q = s->inquiry;
+    double *step = s->cg.x, *direction = s->cg.direction;
+    for (size_t i = 0; i < q->n; i++) {
+        double length = ND_FIRST_PROBE * q->problem->tolerance * q->scale[i];
+        bool hemmed = nd_blocked(q->problem, i, q->point->x[i], 1, length) || nd_blocked(q->problem, i, q->point->x[i], -1, length);
+        step[i] = hemmed ? 0 : length * nd_wobble(3, i);
+        direction[i] = -2 * q->point->gradient[i];
+    }
+    for (int sign = -1; sign <= 1; sign += 2) {
+        if (!nd_try(q, sign, step))
+            return ND_RUNNING;
+        nd_step(q->n, direction, 1, q->trial.gradient, direction);
+    }
+    for (size_t i = 0; i < q->n; i++) {
+        bool rough = step[i] != 0 && fabs(direction[i]) * s->weight[i] > 0.005 * fabs(step[i]);
+        direction[i] = rough ? copysign(q->scale[i], -direction[i]) : 0;
+    }
+    return walk_both_ways(q, direction);
 }
 
 /* The gradient may be blind to a saddle, so CG also runs from a random vector. */
@@ -191,7 +219,8 @@ static nd_status judge(solver *s)
     double gain;
     nd_status status = polish(s, &gain);
     status = status ? status : judge_remainder(s, gain);
-    status = status ? status : judge_straight(s);
+    status = status ? status : judge_rough(s);
+status = status ? status : judge_straight(s);
     status = status ? status : look_for_saddle(s);
     return status ? status : ND_CONVERGED;
 }

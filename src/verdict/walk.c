@@ -120,8 +120,7 @@ static bool is_level(walker *w, double change)
     double signal = nd_signal(w->inquiry);
     if (fabs(change) <= signal)
         return true;
-    return w->level_t > 0 && change > 0 && change <= 1e4 * signal &&
-           change <= ND_SIGNAL * nd_noise(w->inquiry->problem, w->at.x, w->at.value);
+    return w->level_t > 0 && fabs(change) <= 1e6 * signal && fabs(change) <= ND_SIGNAL * nd_noise(w->inquiry->problem, w->at.x, w->at.value);
 }
 
 static nd_walk follow_fall(walker *w, double t)

@@ -87,10 +87,11 @@ function M.tally(title)
         else
             note = "not solved"
         end
-        if note then print(("%s, %s: %s (%s)"):format(title, label, note, result.status)) end
+        t[#t + 1] = note and ("\n%s: %s (%s)"):format(label, note, result.status)
     end
     function t.summary()
         return ("%s %d/%d (%d false, %d alarms)"):format(title, t.solved, t.runs, t.false_successes, t.false_alarms)
+            .. table.concat(t)
     end
     return t
 end

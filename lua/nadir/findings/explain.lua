@@ -63,7 +63,7 @@ local function falls_at_the_extreme(task, session, theta)
     end
     if not extreme or task.has_residuals then return false end
     local value = select(2, session:state())
-    return task.f(back) - value > 1e-3 * math.abs(value)
+    return task.f(back) - value > 1e-3 * (task.f(task.layout.start) - value)
 end
 
 ---Whether the estimates have grown far, still gaining, until the function overflowed.

@@ -111,7 +111,7 @@ local function run(words)
     require("nadir.testing").updating = plan.update or false
     for _, path in ipairs(plan.files) do
         local folder = path:match("^(.*/)") or "./"
-        package.path, on_path[folder] = on_path[folder] and package.path or folder .. "?.lua;" .. package.path, true
+        package.path, on_path[folder] = on_path[folder] and package.path or folder .. "?.lua;" .. folder .. "?/init.lua;" .. package.path, true
         load_suites(luaunit, path, suites)
     end
     local result = run_suites(luaunit, suites, plan.flags)

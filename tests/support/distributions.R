@@ -1,0 +1,31 @@
+# Prints tests/support/distributions.lua. Usage: Rscript distributions.R > distributions.lua
+cat("-- Log density, log lower tail and log upper tail by R", format(getRversion()), "(distributions.R).\nreturn {\n")
+lua <- function(v) paste(sub("Inf", "math.huge", sprintf("%.15g", v)), collapse = ", ")
+rows <- function(name, xs, parameters, family, shift = function(x) x, scale = 1, as_r = as.list(parameters)) {
+  for (x in xs) {
+    at <- c(list(shift(x)), as_r)
+    tail <- function(lower) do.call(paste0("p", family), c(at, lower.tail = lower, log.p = TRUE))
+    density <- suppressWarnings(do.call(paste0("d", family), c(at, log = TRUE))) - log(scale)
+    cat(sprintf('    { "%s", { %s }, { %s } },\n', name, lua(c(x, parameters)), lua(c(density, tail(TRUE), tail(FALSE)))))
+  }
+}
+rows("normal", c(-79, 0.3, 9), c(1, 2), "norm")
+rows("lognormal", c(-1, 0, 0.3, 40), c(0.5, 0.7), "lnorm")
+rows("student_t", c(-300, 0.2, 1, 1.004, 7), c(3.5, 1, 2), "t", function(x) (x - 1) / 2, 2, list(3.5))
+rows("student_t", 1.5, c(1e7, 0, 1), "t", as_r = list(1e7))
+rows("logistic", c(-900, 0.3, 30), c(1, 2), "logis")
+rows("exponential", c(-1, 0, 1e-9, 400), 2.5, "exp")
+rows("gamma", c(-1, 0, 0.3, 500), c(2.5, 3), "gamma")
+rows("gamma", 0, c(1, 3), "gamma")
+rows("weibull", c(-1, 0, 0.3, 50), c(1.5, 2), "weibull")
+rows("beta", c(-1, 0, 0.3, 0.999, 1), c(2.5, 0.7), "beta")
+rows("bernoulli", c(-1, 0, 1, 2), 0.3, "binom", as_r = list(1, 0.3))
+rows("bernoulli_logit", c(0, 1), -3, "binom", as_r = list(1, plogis(-3)))
+rows("binomial", c(-1, 0, 2.5, 4, 10, 11), c(10, 0.3), "binom")
+rows("binomial", c(0, 3), c(3, 1), "binom")
+rows("poisson", c(-1, 0, 2.5, 4, 200), 3.5, "pois")
+rows("poisson", c(0, 1), 0, "pois")
+rows("poisson_log", c(0, 4), 1.2, "pois", as_r = list(exp(1.2)))
+rows("negative_binomial", c(-1, 0, 4, 300), c(1.7, 3.5), "nbinom", as_r = list(size = 1.7, mu = 3.5))
+rows("negative_binomial", 4, c(5000, 3.5), "nbinom", as_r = list(size = 5000, mu = 3.5))
+cat("}\n")

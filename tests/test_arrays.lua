@@ -1,0 +1,167 @@
+local lu, nd, t = require "luaunit", require "nadir", require "support"
+local close, refuses = t.close, t.refuses
+
+TestArrays = {}
+
+function TestArrays.test_indexing()
+    local v, A = nd.array { 5, 6, 7 }, nd.array { { 1, 2, 3 }, { 4, 5, 6 } }
+    v[2], A[2][3], A[1] = 60, 66, { 0, 0, 9 }
+    lu.assertEquals({ #v, #A, #A[1], A.rows, A.columns }, { 3, 2, 3, 2, 3 })
+    lu.assertEquals(v[{ 3, 2, 2 }]:tolist(), { 7, 60, 60 })
+    lu.assertEquals(A[{ 2 }]:tolist(), { { 4, 5, 66 } })
+    lu.assertEquals(A:column(3):tolist(), { 9, 66 })
+    lu.assertEquals({ table.unpack(v) }, { 5, 60, 7 })
+    lu.assertEquals(math.type(v[1]), "float")
+    refuses("index 0", function() return v[0] end)
+    refuses("index 4", function() v[4] = 1 end)
+    refuses("indices start at 1", function() return v[{ 0, 1 }] end)
+end
+
+function TestArrays.test_a_copy_is_independent()
+    local v = nd.array { 1, 2 }
+    local copy = nd.array(v)
+    copy[1], v[2] = 10, 20
+    close({ v, copy }, { { 1, 20 }, { 10, 2 } }, 0)
+end
+
+function TestArrays.test_arithmetic_spreads_vectors_over_matrices()
+    local A, square = nd.array { { 1, 2, 3 }, { 4, 5, 6 } }, nd.array { { 1, 3 }, { 5, 11 } }
+    close((2 - nd.array { 1, 4 } ^ 2 / 2) * { 2, 1 }, { 3, -6 }, 0)
+    close(A + nd.array { 10, 20 }, { { 11, 12, 13 }, { 24, 25, 26 } }, 0)
+    close(A * nd.array { 1, 0, -1 }, { { 1, 0, -3 }, { 4, 0, -6 } }, 0)
+    close(square - nd.mean(square, "rows"), { { -1, 1 }, { -3, 3 } }, 0)
+    close(square - nd.mean(square, "columns"), { { -2, -4 }, { 2, 4 } }, 0)
+    refuses("nd.transpose(v)", function() return square + nd.array { 1, 2 } end)
+    refuses("a vector of 2 with a vector of 1", function() return nd.array { 1, 2 } + nd.array { 1 } end)
+end
+
+function TestArrays.test_long_arrays_match_scalar_functions()
+    local x = nd.concat(nd.rng(1):normal(1500, 0, 3), 0, -0.0, 1e-300, 800, -800, math.huge, -math.huge, 0 / 0, -1)
+    for name in ("abs atan cos exp expm1 lgamma log log1p sigmoid sin softplus sqrt tanh digamma"):gmatch("%S+") do
+        local expected = {}
+        for i, entry in ipairs(x) do expected[i] = nd[name](entry) end
+        close(nd[name](x), expected, { tolerance = 4e-15, absolute = 1e-300 })
+    end
+end
+
+function TestArrays.test_special_functions()
+    close({ nd.lgamma(0.5), nd.digamma(1), nd.softplus(800), nd.sigmoid(-math.log(3)) },
+        { math.log(math.pi) / 2, -0.5772156649015329, 800, 0.25 }, 1e-14)
+    close(nd.gradient(nd.digamma, 1), math.pi ^ 2 / 6, 1e-14)
+end
+
+function TestArrays.test_reductions()
+    local A = nd.array { { 1, 2, 3 }, { 4, 5, 9 } }
+    close({ nd.sum(A), nd.mean(A), nd.max(A), nd.min { 3, 1, 2 }, nd.sd { 1, 2, 3 } }, { 24, 4, 9, 1, 1 }, 0)
+    close({ nd.sum(A, "rows"), nd.max(A, "columns"), nd.cumsum { 1, 2, 3 } }, { { 6, 18 }, { 4, 5, 9 }, { 1, 3, 6 } }, 0)
+    close(nd.sum(nd.linspace(1, 100000, 100000)), 5000050000, 1e-15)
+    close(nd.logsumexp({ { 1000, 1000 }, { -math.huge, -math.huge } }, "rows"), { 1000 + math.log(2), -math.huge })
+    close({ nd.pick(A, { 3, 1 }), nd.group_sum({ 1, 2, 3 }, { 3, 1, 3 }) }, { { 3, 4 }, { 2, 0, 4 } }, 0)
+    refuses("row 2 asks for column 4", nd.pick, A, { 1, 4 })
+end
+
+function TestArrays.test_products_match_loops()
+    local rng = nd.rng(2)
+    for _, shape in ipairs { { 3, 2, 1 }, { 1100, 7, 3 }, { 600, 40, 5 }, { 2, 700, 1 } } do
+        local rows, inner, columns = table.unpack(shape)
+        local A = nd.reshape(rng:normal(rows * inner) * rng:bernoulli(rows * inner), rows, inner)
+        local B, expected = nd.reshape(rng:normal(inner * columns), inner, columns), nd.zeros(rows, columns)
+        for i = 1, rows do
+            for j = 1, columns do expected[i][j] = nd.sum(nd.array(A[i]) * B:column(j)) end
+        end
+        local tolerance = { absolute = 1e-11 }
+        close(nd.dot(A, B), expected, tolerance)
+        close(nd.dot(nd.sparse(A), B), expected, tolerance)
+        close(nd.dot(nd.transpose(B), nd.transpose(nd.sparse(A))), nd.transpose(expected), tolerance)
+        close(nd.dot(B:column(1), nd.transpose(A)), expected:column(1), tolerance)
+    end
+end
+
+function TestArrays.test_sparse_matrices()
+    local S = nd.sparse({ 1, 3, 3, 3 }, { 2, 1, 2, 2 }, { 5, 6, 7, 1 })
+    close(nd.array(S), { { 0, 5 }, { 0, 0 }, { 6, 8 } }, 0)
+    close({ nd.array(S[{ 3, 1 }]), S[3], #S }, { { { 6, 8 }, { 0, 5 } }, { 6, 8 }, 3 }, 0)
+end
+
+function TestArrays.test_linear_solve()
+    close(nd.linear_solve({ { 2e-20, 1e-20 }, { 1, 3 } }, { 3e-20, 4 }), { 1, 1 }, 1e-14)
+    close(nd.logdet { { 2, 1 }, { 1, 3 } }, math.log(5), 1e-14)
+    refuses("singular", nd.linear_solve, { { 1, 2 }, { 2, 4 } }, { 1, 1 })
+end
+
+function TestArrays.test_masks()
+    local v = nd.array { -1, 0, 2 }
+    close(nd.where(nd.less(v, 0), -v, v * 10), { 1, 0, 20 }, 0)
+    refuses("nd.less", function() return v < 0 end)
+    refuses("Lua boolean", nd.where, v == 0, v, 1)
+    refuses('entry 2 of the list is the text "a"', nd.exp, { 1, "a" })
+    refuses("row 2 has 1 entries", nd.array, { { 1, 2 }, { 3 } })
+    refuses("too large", nd.zeros, 1e6, 1e6)
+end
+
+function TestArrays.test_math_is_unchanged_on_numbers()
+    lu.assertEquals({ math.type(math.floor(2.5)), math.type(math.abs(-2)), math.max(1, 0 / 0) }, { "integer", "integer", 1 })
+    lu.assertErrorMsgContains("bad argument #1 to 'exp'", function() return math.exp({}) + 1 end)
+    close(math.exp(nd.array { 0 }), { 1 })
+end
+
+function TestArrays.test_printing()
+    lu.assertEquals(tostring(nd.array { 1, 2.5, 0 / 0 }), "[1, 2.5, NaN]")
+    lu.assertEquals(tostring(nd.array { { 1, 20 }, { 3, 4 } }), "2 by 2 matrix\n     [1]  [2]\n[1]    1   20\n[2]    3    4")
+end
+
+TestDistributions = {}
+
+function TestDistributions.test_against_R()
+    for _, case in ipairs(require "support.distributions") do
+        local name, arguments, expected = table.unpack(case)
+        local as_arrays = {}
+        for k, argument in ipairs(arguments) do as_arrays[k] = nd.ones(5) * argument end
+        for k, kind in ipairs { "logpdf", "logcdf", "logsf" } do
+            local label, f = ("%s.%s(%s)"):format(kind, name, table.concat(arguments, ", ")), nd[kind][name]
+            close({ [label] = { f(table.unpack(arguments)), f(table.unpack(as_arrays))[5] } },
+                { [label] = { expected[k], expected[k] } }, { tolerance = 2e-9, absolute = 1e-15 })
+        end
+    end
+end
+
+function TestDistributions.test_missing_values_and_impossible_parameters_give_nan()
+    for _, case in ipairs(require "support.distributions") do
+        for _, kind in ipairs { "logpdf", "logcdf", "logsf" } do
+            lu.assertNaN(nd[kind][case[1]](0 / 0, table.unpack(case[2], 2)), kind .. "." .. case[1])
+        end
+    end
+    close({ nd.logpdf.normal(0, 0, -1), nd.logpdf.poisson(0, -1), nd.logpdf.bernoulli(1, 1.5), nd.logpdf.gamma(1, -0.5),
+        nd.logpdf.binomial(2, 2, 1.5), nd.logcdf.normal(0, 0, -1) }, nd.zeros(6) / 0)
+    refuses("did you mean `normal`", function() return nd.logpdf.norml end)
+    refuses("`shape` is missing", nd.logpdf.gamma, 1)
+end
+
+function TestDistributions.test_a_huge_size_gives_the_poisson_limit()
+    close(nd.logpdf.negative_binomial(4, 1e14, 3.5), nd.logpdf.poisson(4, 3.5), 1e-12)
+end
+
+TestRandom = {}
+
+function TestRandom.test_moments()
+    local rng, n = nd.rng(3), 40000
+    for _, case in ipairs {
+        { "uniform", 3, 4 / 3, 1, 5 }, { "normal", 1, 4, 1, 2 }, { "exponential", 0.5, 0.25, 2 }, { "gamma", 1.5, 0.75, 3, 2 },
+        { "beta", 0.4, 0.04, 2, 3 }, { "poisson", 7, 7, 7 }, { "binomial", 3, 2.1, 10, 0.3 }, { "bernoulli", 0.3, 0.21, 0.3 },
+        { "negative_binomial", 3, 7.5, 2, 3 }, { "student_t", 1, 5, 10, 1, 2 }, { "integer", 3.5, 35 / 12, 6 },
+        { "weibull", 2, 4, 1, 2 }, { "logistic", 1, math.pi ^ 2 / 3, 1, 1 }, { "lognormal", math.exp(0.125), 0.3646958, 0, 0.5 },
+    } do
+        local draws = rng[case[1]](rng, n, table.unpack(case, 4))
+        close({ [case[1]] = nd.mean(draws) }, { [case[1]] = case[2] }, { absolute = 4 * math.sqrt(case[3] / n) })
+        close({ [case[1]] = nd.sd(draws) ^ 2 }, { [case[1]] = case[3] }, 0.06)
+    end
+end
+
+function TestRandom.test_seeds()
+    lu.assertEquals(nd.rng(7):normal(), nd.rng(7):normal())
+    lu.assertNotEquals(nd.rng(7):normal(), nd.rng(7 + (1 << 32)):normal())
+    local order = nd.rng(1):permutation(50):tolist()
+    table.sort(order)
+    close(order, nd.linspace(1, 50, 50), 1e-15)
+    refuses("impossible", function() return nd.rng(1):poisson(3, -1) end)
+end
