@@ -29,11 +29,11 @@ local function converse(folder, steps, variables)
     t.needs("script")
     local screen = folder.path .. "/screen"
     os.remove(screen)
-    local keyboard = assert(io.popen(("cd %s && env -u NO_COLOR HOME=. TERM=xterm SHELL=/bin/sh %s timeout 120 script -qfec %s screen >/dev/null"):format(
+    local keyboard = assert(io.popen(("cd %s && env -u NO_COLOR HOME=. TERM=xterm SHELL=/bin/sh %s timeout 30 script -qfec %s screen >/dev/null"):format(
         folder.path, variables or "", t.quote("stty cols 60; exec " .. t.quote(t.program))), "w"))
     local seen = 1
     for _, step in ipairs(steps) do
-        local deadline, found = nd.clock() + 30, nil
+        local deadline, found = nd.clock() + 10, nil
         while not found and nd.clock() < deadline do
             t.shell("sleep 0.02")
             found = select(2, (select(2, pcall(t.read, screen))):find(step[1], seen))
@@ -102,7 +102,7 @@ function TestRunner.test_counts_and_exit_status()
     end
     lu.assertStrContains(select(3, run_tests(files, "-o tap")), "\nnot ok ")
     lu.assertStrContains(select(4, run_tests(files, "-o junit")), 'failures="1"')
-    lu.assertEquals(select(2, run_tests { ["test_many.lua"] = "TestMany = {} for k = 1, 256 do TestMany['test_' .. k] = error end" }), 1)
+    lu.assertEquals(select(2, run_tests { ["test_many.lua"] = "TestMany = {} for k = 1, 256 do TestMany['test_' .. k] = function() lu.fail('no') end end" }), 1)
     lu.assertEquals(run_tests { ["test_broken.lua"] = "this is no Lua" }, "0 passed, 1 failed")
 end
 

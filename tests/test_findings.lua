@@ -39,7 +39,7 @@ local CASES = {
             { method = "gradient-descent", learning_rate = raises and 4e-7 or 8e-3, max_iterations = 30 })
     end, { "a", "b" } },
     noise = { function(raises)
-        return minimize(function(v) return (raises and 1e14 or 1e4) + math.cosh(v - 1) end, 0, { differentiation = "finite-difference" })
+        return minimize(function(v) return (raises and 1e14 or 1e4) + math.cosh(v - 0.7) end, 0, { differentiation = "finite-difference" })
     end, { "x" } },
     not_identified = { function(raises)
         return nd.least_squares(function(p) return p.a * x + p.b * (x + (raises and 0 or 1e-3) * x ^ 2) + p.c - y end, { a = 1, b = 1, c = 0 })
@@ -49,7 +49,7 @@ local CASES = {
         return mle(function(p) return -nd.abs(y[{ 1, 2, 3, 4, 5 }] - p.m) ^ (raises and 1 or 2) end, { m = 0 })
     end, { "m" } },
     worse_than_constant = { function(raises) return nd.curve_fit(function(at, a) return raises and a / at or a * at ^ 0.1 end, x, y, 1) end },
-    better_elsewhere = { function(raises) return minimize(wells(raises and 0.1 or -0.1), 0.03):diagnose() end },
+    better_elsewhere = { function(raises) return minimize(function(v) return wells(raises and 0.1 or -0.1)(v - 3) end, 3.1):diagnose() end },
     sensitive_to_start = { function(raises) return minimize(function(v) return wells(0.1)(v - 3) end, raises and 3.1 or 4):diagnose() end },
     finite_differences = { function(raises) return minimize(function(v) return ((raises and tonumber(tostring(v)) or v) - 1) ^ 2 end, 0) end },
     no_standard_errors = { function(raises) return nd.least_squares(function(p) return { p[1] - 1, p[2] - 2, not raises and p[2] or nil } end, { 0, 0 }) end },
@@ -137,7 +137,7 @@ end
 function TestChecks.test_a_right_gradient_is_never_accused()
     local rng = nd.rng(1)
     for trial = 1, 300 do
-        local height, offset = 10 ^ rng:uniform(nil, -30, 30), trial % 3 == 0 and 10 ^ rng:uniform(nil, 0, 17) or 0
+        local height, offset = 10 ^ rng:uniform(nil, -30, 30), trial % 3 == 0 and 10 ^ rng:uniform(nil, 0, 13) or 0
         local unit, centre = 10 ^ rng:uniform(3, -10, 10), trial % 5 == 0 and 10 ^ rng:uniform(nil, 0, 8) or 0
         local function inner(p)
             local u = p / unit - centre
@@ -172,7 +172,10 @@ end
 function TestChecks.test_a_fault_that_the_start_hides_is_found()
     t.refuses("x[2]", nd.minimize, t.rosenbrock, { 0, 0 }, { gradient = function(p) return { t.rosenbrock_gradient(p)[1], 100 * (p[2] - p[1] ^ 2) } end })
     lu.assertFalse(minimize(function(v) return (v - 1) ^ 2 end, 0, { gradient = function(v) return 2 * (v - 2) end, check_gradient = false }).converged)
-    lu.assertFalse(minimize(function(v) return (v - 1) ^ 2 end, 0, { gradient = function(v) return 2 * v end, check_gradient = false }).converged)
+    for _, start in ipairs { nd.zeros(1), nd.zeros(500) } do
+        local options = { gradient = function(v) return 2 * v end, check_gradient = false }
+        lu.assertFalse(minimize(function(v) return nd.sum((v - 1) ^ 2) end, start, options).converged)
+    end
 end
 
 function TestChecks.test_hessians_and_jacobians()

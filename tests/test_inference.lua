@@ -153,7 +153,7 @@ intercept      0.05    0.19807    0.25  0.8170   -0.58036    0.68036
 dose           1.99    0.059722  33.32   6e-05    1.7999     2.1801
 
 sum of squares 0.107, residual sd 0.188856 on 3 df
-log-likelihood 2.51621823, AIC 0.96756355, BIC -0.20412271, 5 observations]])
+log-likelihood 2.51621823, AIC 0.96756355, BIC -0.20412272, 5 observations]])
     local folder <close> = t.folder()
     nd.write_csv(folder.path .. "/fit.csv", fit)
     local saved = nd.read_csv(folder.path .. "/fit.csv")

@@ -215,7 +215,7 @@ end
 
 function TestDriver.test_ctrl_c_keeps_the_best_point()
     local output, status = t.script [[
-        local calls, pid = 0, io.open("/proc/self/stat"):read("n")
+        local calls, pid = 0, io.popen("echo $PPID"):read("n")
         local result = nd.minimize(function(p)
             calls = calls + 1
             if calls == 60 then

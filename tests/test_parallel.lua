@@ -26,7 +26,7 @@ function TestMap.test_order_streams_and_failures()
 end
 
 local PRELUDE = [[
-    local function pid() return io.open("/proc/self/stat"):read("n") end
+    local function pid() return io.popen("echo $PPID"):read("n") end
     local function signal(name, target) io.popen(("kill -%s %d"):format(name, target)):close() end
     local parent = pid()
 ]]

@@ -59,7 +59,7 @@ function TestRealData.test_survival()
     end
     local d = nd.read_csv(t.reference("real/flchain.csv"))
     lu.assertStrContains(from(d).message, "1353 of 7874 terms are not finite")
-    lu.assertStrContains(from(d).message, "31, 54 and 722")
+    lu.assertStrContains(from(d).message, "in rows 16, 22, 31, 54,")
     d = nd.drop_missing(d, "creatinine")
     lu.assertStrContains(from(d).message, "3 of 6524 terms")
     d = nd.filter(d, nd.greater(d.futime, 0))

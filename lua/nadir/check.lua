@@ -66,6 +66,21 @@ local function difference(f, origin, low, high)
     return select(3, session:state())[1], uncertainty and uncertainty[1] or math.huge
 end
 
+---Differences can step right over a narrow feature. On steps just long enough to show the supplied slope above the
+---noise, the function may side with that instead.
+local function holds_on_short_steps(f, origin, low, high, supplied, numeric)
+    local session <close> = core.session { f = f, start = { origin }, blocks = { "free", 1 }, lower = { low }, upper = { high } }
+    session:value()
+    local noise, gap = session:noise(), math.abs(supplied - numeric)
+    for power = 1.5, 6, 1.5 do
+        local step = 10 ^ power * noise / math.abs(supplied)
+        local ahead, behind = math.min(origin + step, high), math.max(origin - step, low)
+        local slope = step < math.huge and (f { ahead } - f { behind }) / (ahead - behind) or numeric
+        if gap * step > 16 * noise and math.abs(slope - supplied) < gap / 4 then return true end
+    end
+    return false
+end
+
 ---@return nadir.Comparison
 function Checker:compare(direction, origin)
     local f, low, high = self:line(direction, origin)
@@ -81,6 +96,7 @@ function Checker:compare(direction, origin)
         if high == origin then right, right_error = left, left_error end
         ok = (within(left, left_error, 1) or within(right, right_error, 1)) and (within(left, left_error, -1) or within(right, right_error, -1))
             or math.abs(supplied) == math.huge and (low == origin or high == origin)
+            or holds_on_short_steps(f, origin, low, high, supplied, numeric)
     end
     return { supplied = supplied, numeric = numeric, error = uncertainty, ok = ok }
 end

@@ -34,8 +34,9 @@ static double replayed_value(nd_session *s, const double *z, double *theta, bool
 
 static bool agree(nd_session *s, const double *z, double plain, double replayed, double change)
 {
-    double gap = fabs(plain - replayed);
-    if (plain == replayed || gap <= 64 * DBL_EPSILON * fabs(plain) + 1e-9 * change)
+    /* A loop that adds equal terms rounds them all one way, which no measurement of noise would show. */
+    double gap = fabs(plain - replayed), roundings = 64 + (double)s->objective.regrouped / 2;
+    if (plain == replayed || gap <= roundings * DBL_EPSILON * fabs(plain) + 1e-9 * change)
         return true;
     if (!isfinite(plain) || !isfinite(replayed))
         return !isfinite(plain) && !isfinite(replayed);
@@ -44,7 +45,7 @@ if (nd_plain_value(s, z) != plain) return false;
 s->objective.plain_only = true;
     double noise = nd_noise(&s->problem, z, plain);
     s->objective.plain_only = false;
-    return gap <= 64 * noise;
+    return gap <= roundings * noise;
 }
 
 static void move_nearby(const nd_session *s, double share, double *z)

@@ -1,4 +1,4 @@
-/* The per-cell work of reading delimited text. lua/nadir/csv decides what the text means. */
+/* The per-cell work of reading delimited text. lua/nadir/data decides what the text means. */
 #include <iconv.h>
 #include <math.h>
 #include <string.h>

@@ -214,6 +214,7 @@ bool nd_record(nd_objective *o, const double *theta)
     if (ready && !protect_within(o, recording, call_recording, &(call){o, theta, NULL}))
         nd_protect(o, blame_error, recording);
     o->tape_length = recording->tape.count;
+    o->regrouped = recording->tape.regrouped;
     o->recordings++;
     nd_tape_free(&recording->tape);
     if (!ready || graph->failed || graph->count > MOST_GRAPH_NODES)

@@ -34,7 +34,7 @@ struct nd_objective {
     nd_recording recording;
     bool recorded, stale;
     double *recorded_at;
-    size_t recordings, tape_length;
+    size_t recordings, tape_length, regrouped;
     double spent, spared; /* on recording again, and on the differences that it replaced, in plain calls */
     nd_scratch scratch;
 };

@@ -85,6 +85,7 @@ static nd_id lower_sum(nd_tape *tape, const nd_addend *terms, size_t count)
     nd_id sum = ND_ZERO;
     grouping g;
     group(tape, terms, count, &g);
+    tape->regrouped += count;
     for (size_t k = 0, first = 0; k < g.groups; first = g.end[k++]) {
         size_t size = g.end[k] - first;
         int code = terms[g.origin[first]].sign < 0 ? ND_SUB : ND_ADD;

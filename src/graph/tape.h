@@ -39,6 +39,7 @@ typedef struct {
     struct nd_rolled *rolled; /* a hash table of the lists that have become columns */
     size_t rolled_count, rolled_size;
     size_t rolled_entries;
+    size_t regrouped; /* terms of sums that were put in another order, which changes their rounding */
     int depth;
 } nd_tape;
 

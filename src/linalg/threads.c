@@ -1,5 +1,6 @@
 #include "linalg/threads.h"
 
+#include <fenv.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -17,6 +18,7 @@ static struct {
     int size, started;
     atomic_int joined;
     atomic_bool taken, open;
+    atomic_bool underflowed; /* on a worker; the caller raises the flag as if it had done the task itself */
     atomic_uint job;
     atomic_int inside; /* workers that may be reading the fields below */
     atomic_size_t next;
@@ -93,6 +95,10 @@ static void *work(void *unused)
         pool.inside++;
         if (pool.open)
             run_tasks(thread);
+        if (fetestexcept(FE_UNDERFLOW)) {
+            feclearexcept(FE_UNDERFLOW);
+            pool.underflowed = true;
+        }
         pool.inside--;
         await_job_after(seen);
     }
@@ -137,5 +143,7 @@ void nd_parallel_for(size_t count, nd_task *task, void *context)
     pool.open = false;
     while (pool.inside > 0)
         sched_yield();
+    if (atomic_exchange(&pool.underflowed, false))
+        feraiseexcept(FE_UNDERFLOW);
     pool.taken = false;
 }

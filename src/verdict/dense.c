@@ -147,7 +147,7 @@ static bool certify(nd_dense_inquiry *d, size_t count)
     if (nd_length_of(q, d->step) > 1)
         return false;
     for (int sign = -1; count > 0 && sign <= 1; sign += 2) {
-        if (!test_model(d, count, sign))
+        if (!test_model(d, count, sign) || nd_trial_falls(q))
             return false;
         nd_newton_step(&d->curvature, count, d->work, d->work);
         if (nd_length_of(q, d->work) > 0.1 * ND_FIRST_PROBE)

@@ -35,6 +35,8 @@ double nd_length_of(const nd_inquiry *inquiry, const double *step);
 bool nd_try(nd_inquiry *inquiry, double t, const double *step);
 /* Whether the trial's value is no higher than the point's, beyond noise. */
 bool nd_trial_holds(nd_inquiry *inquiry);
+/* Whether it is lower, beyond noise. */
+bool nd_trial_falls(nd_inquiry *inquiry);
 bool nd_may_polish(nd_inquiry *inquiry, const double *step, double gain);
 void nd_adopt_trial(nd_inquiry *inquiry);
 

@@ -185,6 +185,10 @@ static nd_status judge_rough(solver *s)
     for (int sign = -1; sign <= 1; sign += 2) {
         if (!nd_try(q, sign, step))
             return ND_RUNNING;
+        if (nd_trial_falls(q)) {
+            nd_scale(q->n, sign, step);
+            return nd_descend(q, step, 1) ? ND_SLOPING : ND_STALLED;
+        }
         nd_step(q->n, direction, 1, q->trial.gradient, direction);
     }
     for (size_t i = 0; i < q->n; i++) {

@@ -44,6 +44,12 @@ bool nd_trial_holds(nd_inquiry *q)
     return rise <= ND_SIGNAL * q->least_noise || rise <= nd_signal(q);
 }
 
+bool nd_trial_falls(nd_inquiry *q)
+{
+    double fall = q->point->value - q->trial.value;
+    return fall > ND_SIGNAL * q->least_noise && fall > nd_signal(q);
+}
+
 bool nd_may_polish(nd_inquiry *q, const double *step, double gain)
 {
     return nd_resolutions(q->problem, q->point->x, step) <= q->verdict->reach ||

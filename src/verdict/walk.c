@@ -1,4 +1,5 @@
 /* Experiments that use values alone, and so hold where derivatives mislead. */
+#include <fenv.h>
 #include <float.h>
 
 #include "linalg/dense.h"
@@ -253,5 +254,9 @@ bool differs = false, fell = false;
             differs |= isfinite(value) && fabs(value - q->point->value) > 1e3 * nd_signal(q);
         }
     }
+    /* An effect that has underflowed may still be there, at a place that no scan would hit. */
+    feclearexcept(FE_UNDERFLOW);
+    value_at(q, q->point->x);
+    differs |= fetestexcept(FE_UNDERFLOW) != 0;
     return (nd_walk){fell ? ND_FALLS : differs ? ND_RISES : ND_LEVEL, .fall = ND_FLAT};
 }

@@ -95,7 +95,7 @@ local function is_title(records, at, width, missing)
     if width == 1 then return #record > 1 or is_header(following, missing) and not is_header(records[#records], missing) end
     local narrow = #record ~= width or filled(record) == 1 and record[1] ~= ""
     if not narrow then return false end
-    for later = at + 1, #records do
+    for later = at + 1, #records - 1 do
         if #records[later] == width and filled(records[later]) >= math.min(width - 1, 2) then
             return not starts_with_data(records, later, missing)
         end

@@ -176,7 +176,8 @@ end
 ---@return nadir.Data
 function M.drop_missing(data, ...)
     local gaps = array.zeros(M.count_rows("nd.drop_missing", data))
-    for _, name in ipairs(type(...) == "table" and ... or ... and { ... } or M.names(data)) do
+    local first = ...
+    for _, name in ipairs(type(first) == "table" and first or first and { ... } or M.names(data)) do
         gaps = gaps + M.missing(column_of(data, name))
     end
     return M.take(data, core.which(array.equal(gaps, 0)))

@@ -169,8 +169,8 @@ end
 
 ---Without its delimiter in the header, "1,5" under "x" may be a label and a value, or one and a half.
 function File:check_short_header(columns)
-    local counts = columns[1].words == 0 and only_numbers_rows(columns[1]) and columns[1].values[1] <= 1
-    if self.short_header and not counts and columns[1].numbers > 0 then
+    local first = columns[1]
+    if self.short_header and first.numbers > 0 and not (only_numbers_rows(first) and first.values[1] <= 1) then
         self:fail(self.dialect.rows[1].line, " has %d fields, but the header has %d; give `names`, or decimal = \",\" for decimal commas",
             #self.names, #self.names - 1)
     end

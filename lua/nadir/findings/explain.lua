@@ -129,7 +129,8 @@ local function explain_failure(result, task, session, outcome)
     elseif status == "diverged" and task.options.damping == false then
         add(result, "stalled", nil, "the undamped steps fly away; leave `damping` on")
     elseif ended and (select(2, session:status()) or falls_at_the_extreme(task, session, theta))
-        or status == "diverged" and math.abs(result.value) > 10 * math.abs(result.history[1].value) then
+        or status == "diverged" and math.abs(result.value) > 10 * math.abs(result.history[1].value)
+        or ended and task.sign * result.value < -1e50 * (1 + math.abs(result.history[1].value)) then
         runaway(result, task, edges)
         return "diverged"
     elseif status == "no_finite_optimum" or status == "diverged" or ended and #edges > 0

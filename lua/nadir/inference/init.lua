@@ -187,6 +187,20 @@ local function undetermined(fit, jacobian)
     return loose + array.sum(array.less(1e-5 * scale, array.abs(along)), "rows")
 end
 
+---A quantity can be level along a ridge just at the estimates, as b + c is where b = c. Another point of the ridge tells.
+local function moves_along_ridge(fit, g, jacobian, value, se)
+    local origin = results.origin(fit)
+    local depends = core.dot(array.abs(array.sign(jacobian)), origin.spread.withheld)
+    if not origin.task or array.sum(depends) == 0 then return depends end
+    local task = results.task_of(fit, "fit:delta")
+    local session <close> = task:open { at = origin.theta }
+    local z, rng = session:variables(), require("nadir.array.random").rng(0)
+    local moved = session:parameters(z + array.where(z, z, 1) * rng:uniform(#z, -0.2, 0.2))
+    local other = require("nadir.solve").again(task, moved)
+    local gap = other.converged and array.abs(task:as_vector(g(other.x), g) - value) or math.huge
+    return depends * array.less(1e-4 * se + 1e-5 * array.abs(value), gap)
+end
+
 ---The value of g at the estimates, with its standard error and Wald limits.
 ---@param fit nadir.Result
 ---@param g function of the parameters, giving a number, list or array
@@ -202,6 +216,7 @@ function M.delta(fit, g, options)
     if options.vcov then vcov = array.where(array.isnan(vcov), 0, vcov) end
     local unknown = undetermined(fit, jacobian) + (options.vcov and core.dot(array.abs(jacobian), origin.spread.withheld) or 0)
     local se = array.where(unknown, NAN, array.sqrt(array.max(array.sum(core.dot(jacobian, vcov) * jacobian, "rows"), 0)))
+    if origin.spread.null then se = array.where(moves_along_ridge(fit, g, jacobian, value, se), NAN, se) end
     local margin, labels, answer = M.critical_value(fit, options.level or 0.95) * se, {}, {}
     local columns = { { "value", value }, { "se", se }, { "lower", value - margin }, { "upper", value + margin } }
     for _, column in ipairs(columns) do answer[column[1]] = is_number and column[2][1] or column[2] end

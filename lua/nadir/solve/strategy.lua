@@ -111,9 +111,9 @@ end
 
 function Search:value() return (select(2, self.session:state())) end
 
----@return integer|nil
+---@return integer
 function Search:stint(method)
-    if method == "lbfgs" and self.n > DENSE_SEARCH then return nil end
+    if method == "lbfgs" and self.n > DENSE_SEARCH then return 5 * STINT end
     return method:find("^trust") and not self.exact and STINT_OF_DIFFERENCED_HESSIANS or STINT + 10 * self.n
 end
 

@@ -41,9 +41,11 @@ local function entry(container, key)
     return container[key]
 end
 
+local function length(container) return type(container) == "table" and rawlen(container) or #container end
+
 local function compare(got, want, path, limits, tally)
     if is_container(got) and is_container(want) then
-        if #got ~= #want then fail("%s has %d entries, but %d were expected", path ~= "" and path or "the value", #got, #want) end
+        if length(got) ~= length(want) then fail("%s has %d entries, but %d were expected", path ~= "" and path or "the value", length(got), length(want)) end
         local keys = {}
         for _, side in ipairs { want, got } do
             for key in pairs(side) do keys[key] = true end

@@ -71,7 +71,8 @@ local function load_suites(luaunit, path, suites)
     rawset(os, "exit", function() if not ran then error("os.exit was called while the file was loading", 2) end end)
     -- Test names stay within their file, so that two files may use the same one.
     local scope = setmetatable(tests, { __index = _G, __newindex = function(_, name, value) rawset(is_test(name, value) and tests or _G, name, value) end })
-    local loaded, returned = terminal.call(function() return assert(loadfile(path, "t", scope))() end)
+    local loaded, returned = loadfile(path, "t", scope)
+    if loaded then loaded, returned = terminal.call(loaded) end
     class.run, class.runSuite = run, run_suite
     rawset(os, "exit", exit)
     for name, value in pairs(_G) do
@@ -82,7 +83,7 @@ local function load_suites(luaunit, path, suites)
         if is_test(name, value) and type(value) == "table" then tests[name] = value end
         if is_test(name, value) and type(value) == "function" and not next(tests) then tests[stem] = returned end
     end
-    if not loaded then tests = { ["test_loading_" .. stem] = function() error(returned:gsub("\n\tnadir/testing/runner.*", ""), 0) end } end
+    if not loaded then tests = { ["test_loading_" .. stem] = function() error(tostring(returned):gsub("\n\t%[C%]: in function 'nadir.*", ""), 0) end } end
     for _, name in ipairs(require("nadir.errors").sorted_keys(tests)) do
         local unique = suites[name] and ("%s_%d"):format(name, #suites + 1) or name:gsub("%.", "_")
         suites[#suites + 1], suites[name] = { unique, tests[name] }, true
