@@ -1,6 +1,7 @@
 #include "bind/interrupt.h"
 
 #include <lauxlib.h>
+#include <pthread.h>
 #include <stdatomic.h>
 
 #include "linalg/threads.h"
@@ -9,6 +10,7 @@ volatile sig_atomic_t nd_interrupted;
 
 static atomic_int depth;
 static struct sigaction previous;
+static pthread_t catcher;
 static _Thread_local lua_State *volatile calling;
 static volatile double last_interrupt = -1e9;
 
@@ -23,6 +25,11 @@ static void break_out(lua_State *L, lua_Debug *frame)
 
 static void on_interrupt(int number)
 {
+    /* OpenBLAS's threads do not block signals, so one of them may get it. */
+    if (!pthread_equal(pthread_self(), catcher)) {
+        pthread_kill(catcher, number);
+        return;
+    }
     double now = nd_clock();
     if (nd_interrupted || now - last_interrupt < 2) {
         sigaction(number, &previous, NULL);
@@ -36,8 +43,10 @@ static void on_interrupt(int number)
 
 void nd_catch_interrupts(void)
 {
-    if (depth++ == 0)
-        sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt}, &previous);
+    if (depth++ > 0)
+        return;
+    catcher = pthread_self();
+    sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt}, &previous);
 }
 
 void nd_release_interrupts(void)

@@ -1,0 +1,43 @@
+-- Two workers against one, the cost of a task, and the memory of a multi-start.
+local bench, nd = require "bench", require "nadir"
+
+local TASKS = 20000
+
+local function rastrigin(x)
+    local sum = 0
+    for i = 1, #x do
+        sum = sum + x[i] ^ 2 - 10 * math.cos(2 * math.pi * x[i])
+    end
+    return sum
+end
+
+local d = require("models").simulate(2000)
+local function refits(workers)
+    return nd.bootstrap({ X = d.X, count = d.count }, require("models").negbin, { replicates = 1000, workers = workers })
+end
+local function starts(workers)
+    local options = { starts = 2000, workers = workers, differentiation = "finite-difference" }
+    return nd.multistart(function(x) return rastrigin(x) + 25 * nd.sum(x) ^ 2 end, { 1, 1 }, options)
+end
+
+local rows = { { "", "1 worker", "2 workers", "ratio" } }
+for k, case in ipairs { { "bootstrap, 1000 refits", refits }, { "multi-start, 2000 starts", starts } } do
+    local one, two = bench.best(3, case[2], 1), bench.best(3, case[2], 2)
+    rows[k + 1] = { case[1], bench.time(one), bench.time(two), bench.ratio(one, two) }
+end
+local function empty(workers) return bench.best(3, nd.map, tonumber, nd.zeros(TASKS), { workers = workers }) / TASKS end
+rows[4] = { "an empty task", bench.time(empty(1)), bench.time(empty(2)) }
+bench.table("Many fits", rows)
+
+rows = { { "starts", "peak memory", "held by the result" } }
+for k, count in ipairs { 2000, 20000 } do
+    local peak, held = bench.alone(
+        [[local before = bench.peak_memory(true)
+        local search = nd.multistart(function(p) return (p[1] ^ 2 - 1) ^ 2 + p[2] ^ 2 end, { 2, 2 }, { starts = %d })
+        collectgarbage()
+        print(bench.peak_memory() - before, 1024 * collectgarbage("count"), #search.runs)]],
+        count
+    )
+    rows[k + 1] = { count, ("%.1f MB"):format(peak / 1e6), ("%.1f MB"):format(held / 1e6) }
+end
+bench.table("Memory of a multi-start", rows)

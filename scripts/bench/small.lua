@@ -1,0 +1,22 @@
+-- A small problem, and the time from starting the program to its first answer, against R.
+local bench, nd = require "bench", require "nadir"
+
+local SOLVES = 2000
+
+local function rosenbrock(p) return 100 * (p[2] - p[1] ^ 2) ^ 2 + (1 - p[1]) ^ 2 end
+
+local solve = bench.best(5, function()
+    for _ = 1, SOLVES do
+        assert(nd.minimize(rosenbrock, { -1.2, 1 }).converged)
+    end
+end) / SOLVES
+local optim = bench.numbers("R", "Rscript %s/peers/rosenbrock.R %d", bench.folder, SOLVES)
+
+local start = bench.best(20, bench.shell, [[exec %s -e 'print(require("nadir").minimize(math.cosh, 1).x)']], bench.program)
+local rscript = optim and bench.best(5, bench.shell, [[exec Rscript -e 'optim(1, cosh, method = "BFGS")$par']])
+
+bench.table("Small problems", {
+    { "", "nadir", "R", "ratio" },
+    { "Rosenbrock", bench.time(solve), bench.time(optim), bench.ratio(optim, solve) },
+    { "start-up to first answer", bench.time(start), bench.time(rscript), bench.ratio(rscript, start) },
+})
