@@ -20,11 +20,12 @@ CORE := $(CORE_SOURCES:src/%.c=$(BUILD)/obj/%.o)
 HOST := $(patsubst src/%.c,$(BUILD)/obj/%.o,$(wildcard src/host/*.c)) $(BUILD)/obj/modules.o
 MODULES := $(filter-out %.d.lua,$(wildcard lua/nadir/*.lua lua/nadir/*/*.lua)) docs/reference.md
 
+WIDE_KERNELS := $(BUILD)/obj/linalg/kernels_AVX2.o $(BUILD)/obj/linalg/kernels_AVX512.o
 ifeq ($(shell uname -m),x86_64)
 ARCH ?= x86_64
 endif
 ifeq ($(ARCH),x86_64)
-CORE += $(BUILD)/obj/linalg/kernels_avx2.o
+CORE += $(WIDE_KERNELS)
 LIBS += -lmvec
 endif
 
@@ -49,10 +50,12 @@ $(BUILD)/obj/%.o: src/%.c Makefile
 	@echo cc $<
 	@$(CC) $(COMPILE) $(CFLAGS) -MMD -c $< -o $@
 
-$(BUILD)/obj/linalg/kernels_avx2.o: src/linalg/kernels.c Makefile
+AVX2 := -mavx2 -mfma
+AVX512 := -mavx512dq -mfma -mprefer-vector-width=512
+$(WIDE_KERNELS): $(BUILD)/obj/linalg/kernels_%.o: src/linalg/kernels.c Makefile
 	@mkdir -p $(@D)
-	@echo cc $< for AVX2
-	@$(CC) $(COMPILE) $(CFLAGS) -DND_AVX2 -mavx2 -mfma -MMD -c $< -o $@
+	@echo cc $< for $*
+	@$(CC) $(COMPILE) $(CFLAGS) -DND_$* $($*) -MMD -c $< -o $@
 
 $(BUILD)/obj/modules.o: $(MODULES) scripts/embed.lua src/host/modules.h
 	@mkdir -p $(@D)

@@ -191,5 +191,7 @@ function TestDerivatives.test_threads_and_instruction_sets()
     ]]
     local one = t.script(code, "NADIR_THREADS=1")
     lu.assertEquals(t.script(code, "NADIR_THREADS=2"), one)
-    close(nd.from_json((t.script(code, "NADIR_SIMD=baseline"))), nd.from_json(one), 1e-7)
+    for _, kernels in ipairs { "baseline", "avx2" } do
+        close(nd.from_json((t.script(code, "NADIR_SIMD=" .. kernels))), nd.from_json(one), 1e-7)
+    end
 end

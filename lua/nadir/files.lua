@@ -37,7 +37,8 @@ function M.read_text(who, path, encoding)
         text, before = core.to_utf8(bytes, encoding)
         if not text and not before then errors.fail('%s: unknown encoding "%s"', who, encoding) end
     end
-    local fault = text and (text:find("\0", 1, true) or select(2, utf8.len(text)))
+    local from = text and core.skip_ascii(text)
+    local fault = text and (text:find("\0", from, true) or select(2, utf8.len(text, from)))
     if text and not fault then return text:sub(1, 3) == "\239\187\191" and text:sub(4) or text end
     local _, line_ends = (before or text:sub(1, fault)):gsub("\n", "")
     return errors.fail('%s: %s, line %d is not %s text; name its encoding, as in encoding = "CP1252" or "UTF-16"',

@@ -3,29 +3,23 @@ local bench, nd = require "bench", require "nadir"
 
 local TASKS = 20000
 
-local function rastrigin(x)
-    local sum = 0
-    for i = 1, #x do
-        sum = sum + x[i] ^ 2 - 10 * math.cos(2 * math.pi * x[i])
-    end
-    return sum
-end
+local function himmelblau(p) return (p[1] ^ 2 + p[2] - 11) ^ 2 + (p[1] + p[2] ^ 2 - 7) ^ 2 end
 
-local d = require("models").simulate(2000)
+-- Few enough rows that one worker keeps to one thread.
+local d = require("models").simulate(500)
 local function refits(workers)
-    return nd.bootstrap({ X = d.X, count = d.count }, require("models").negbin, { replicates = 1000, workers = workers })
+    return nd.bootstrap({ X = d.X, count = d.count }, require("models").negbin, { replicates = 2000, workers = workers })
 end
 local function starts(workers)
-    local options = { starts = 2000, workers = workers, differentiation = "finite-difference" }
-    return nd.multistart(function(x) return rastrigin(x) + 25 * nd.sum(x) ^ 2 end, { 1, 1 }, options)
+    return nd.multistart(himmelblau, { 1, 1 }, { starts = 2000, workers = workers, method = "nelder-mead" })
 end
 
 local rows = { { "", "1 worker", "2 workers", "ratio" } }
-for k, case in ipairs { { "bootstrap, 1000 refits", refits }, { "multi-start, 2000 starts", starts } } do
+for k, case in ipairs { { "bootstrap, 2000 refits", refits }, { "multi-start, 2000 starts", starts } } do
     local one, two = bench.best(3, case[2], 1), bench.best(3, case[2], 2)
     rows[k + 1] = { case[1], bench.time(one), bench.time(two), bench.ratio(one, two) }
 end
-local function empty(workers) return bench.best(3, nd.map, tonumber, nd.zeros(TASKS), { workers = workers }) / TASKS end
+local function empty(workers) return bench.best(3, nd.map, math.abs, nd.zeros(TASKS), { workers = workers }) / TASKS end
 rows[4] = { "an empty task", bench.time(empty(1)), bench.time(empty(2)) }
 bench.table("Many fits", rows)
 

@@ -9,7 +9,7 @@ local SIZES = {
     { rows = 24044, features = 198467, per_row = 16 },
     os.getenv("NADIR_BENCH_LARGE") and { rows = 8625782, features = 264142, per_row = 6 } or nil,
 }
-local MOST_ASCENT_SECONDS = 120
+local MOST_ASCENT_SECONDS = 20
 
 --- Features follow Zipf's law, as words do.
 local function simulate(size)

@@ -109,7 +109,7 @@ static loop_run plan(const nd_loop *loop)
     run.thread_doubles = loop->slots * (run.block_rows + PADDING);
     run.blocks = (loop->rows + run.block_rows - 1) / run.block_rows;
 
-    double affordable = nd_min(cost / (CHUNK_COST + 16.0 * (double)run.chunk_doubles),
+    double affordable = nd_min(cost / (CHUNK_COST + 64.0 * (double)run.chunk_doubles),
                                1 + (double)MOST_PARTIAL_SUMS / (double)run.chunk_doubles);
     run.chunks = 1;
     while (2 * run.chunks <= MOST_CHUNKS && 2 * run.chunks <= run.blocks && 2 * (double)run.chunks <= affordable)

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <strings.h>
 
-enum { MOST_DIGITS = 800, EXACT_DIGITS = 15, EXACT_POWER = 22 };
+enum { MOST_DIGITS = 800, EXACT_DIGITS = 15, EXACT_POWER = 22, WORD_DIGITS = 19, WORD_POWER = 27 };
 
 /* digits × 10^exponent */
 typedef struct {
@@ -23,16 +23,22 @@ static bool is_digit(const char *at, const char *end)
     return at < end && *at >= '0' && *at <= '9';
 }
 
-static const char *read_digits(const char *at, const char *end, decimal *d, bool fraction)
+static inline const char *read_digits(const char *at, const char *end, decimal *d, bool fraction)
 {
+    const char *first = at;
+    int count = d->count;
+    uint64_t value = d->value;
+    long dropped = 0;
     for (; is_digit(at, end); at++) {
-        d->any = true;
-        d->exponent += (d->count == MOST_DIGITS) - fraction;
-        if (d->count < MOST_DIGITS && (d->count > 0 || *at != '0')) {
-            d->digits[d->count++] = *at;
-            d->value = 10 * d->value + (uint64_t)(*at - '0');
-        }
+        value = 10 * value + (uint64_t)(*at - '0');
+        d->digits[count] = *at;
+        dropped += count == MOST_DIGITS;
+        count += (count < MOST_DIGITS) & ((count > 0) | (*at != '0'));
     }
+    d->any |= at > first;
+    d->exponent += dropped - (fraction ? at - first : 0);
+    d->count = count;
+    d->value = value;
     return at;
 }
 
@@ -65,6 +71,19 @@ static const char *read_exponent(const char *at, const char *end, decimal *d)
     return at;
 }
 
+/* value / 10^power. A quotient of over 62 bits, with a last bit for any remainder, rounds as the exact one does. */
+static double divide_exactly(uint64_t value, int power)
+{
+    uint64_t fives = 1;
+    for (int k = 0; k < power; k++)
+        fives *= 5;
+    int up = __builtin_clzll(value), down = __builtin_clzll(fives);
+    __uint128_t dividend = (__uint128_t)(value << up) << 63;
+    uint64_t quotient = (uint64_t)(dividend / (fives << down));
+    quotient |= (__uint128_t)quotient * (fives << down) != dividend;
+    return ldexp((double)quotient, down - up - 63 - power);
+}
+
 /* Few digits and a small power are both exact, so one operation rounds correctly (Clinger 1990). The rest go to
  * strtod in a form without a decimal point, which every locale reads alike. */
 static double convert(decimal *d)
@@ -76,6 +95,8 @@ static double convert(decimal *d)
         return 0;
     if (d->count <= EXACT_DIGITS && labs(d->exponent) <= EXACT_POWER)
         return d->exponent < 0 ? (double)d->value / powers[-d->exponent] : (double)d->value * powers[d->exponent];
+    if (d->count <= WORD_DIGITS && d->exponent <= 0 && d->exponent >= -WORD_POWER)
+        return divide_exactly(d->value, (int)-d->exponent);
     snprintf(d->digits + d->count, sizeof d->digits - (size_t)d->count, "e%ld", d->exponent);
     return strtod(d->digits, NULL);
 }
@@ -90,11 +111,12 @@ bool nd_parse_number(const char *text, size_t length, nd_number_format format, d
     static const char typeset_minus[] = "\xE2\x88\x92";
     const char *at = text, *end = text + length;
     double sign = 1;
-    if (length > 0 && (*at == '-' || *at == '+')) {
-        sign = *at++ == '-' ? -1 : 1;
-    } else if (length > 3 && memcmp(at, typeset_minus, 3) == 0) {
+    if (length > 3 && memcmp(at, typeset_minus, 3) == 0) {
         sign = -1;
         at += 3;
+    } else if (length > 0) { /* without a branch, since signs cannot be predicted */
+        sign = 1 - 2 * (*at == '-');
+        at += (*at == '-') | (*at == '+');
     }
     if (!is_digit(at, end) && (spells(at, end, "inf") || spells(at, end, "infinity"))) {
         *number = sign * INFINITY;

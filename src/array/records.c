@@ -20,28 +20,49 @@ static size_t blank_at(const char *at, size_t length, bool at_end)
     return length >= 2 && memcmp(at + (at_end ? length - 2 : 0), "\xC2\xA0", 2) == 0 ? 2 : 0;
 }
 
-static void on_field(void *data, size_t length, void *context)
+/* Adds the field that lies at `offset` in r->text. */
+static inline void add_field(nd_records *r, size_t offset, size_t length)
+{
+    for (size_t blank; (blank = blank_at(r->text + offset, length, false)) > 0; length -= blank)
+        offset += blank;
+    for (size_t blank; (blank = blank_at(r->text + offset, length, true)) > 0;)
+        length -= blank;
+    if (r->count >= MOST_FIELDS)
+        r->fault = "there are more than 1048576 fields in a row";
+    else if (r->count >= r->field_capacity &&
+             !nd_reserve(&r->fields, &r->field_capacity, r->count + 1, sizeof *r->fields))
+        r->fault = "there is not enough memory";
+    else
+        r->fields[r->count++] = (nd_field){offset, length};
+    r->filled |= length > 0;
+}
+
+static void on_field(void *text, size_t length, void *context)
 {
     nd_records *r = context;
-    const char *text = data;
     if (!text && r->delimiter == ' ')
         return;
-    for (size_t blank; (blank = blank_at(text, length, false)) > 0; length -= blank)
-        text += blank;
-    for (size_t blank; (blank = blank_at(text, length, true)) > 0;)
-        length -= blank;
-    if (r->count >= MOST_FIELDS) {
-        r->fault = "there are more than 1048576 fields in a row";
-    } else if ((r->count >= r->field_capacity &&
-                !nd_reserve(&r->fields, &r->field_capacity, r->count + 1, sizeof *r->fields)) ||
-               (r->text_length + length >= r->text_capacity &&
-                !nd_reserve(&r->text, &r->text_capacity, r->text_length + length + 1, 1))) {
+    if (!nd_reserve(&r->unquoted, &r->text_capacity, r->text_length + length + 1, 1)) {
         r->fault = "there is not enough memory";
-    } else {
-        if (length > 0)
-            memcpy(r->text + r->text_length, text, length);
-        r->fields[r->count++] = (nd_field){r->text_length, length};
-        r->text_length += length;
+        return;
+    }
+    if (text)
+        memcpy(r->unquoted + r->text_length, text, length);
+    r->text = r->unquoted;
+    add_field(r, r->text_length, length);
+    r->text_length += length;
+}
+
+/* A line without quotes needs no parser and no copy, which makes the usual file of numbers twice as fast. */
+static void split_in_place(nd_records *r, const char *line, size_t length)
+{
+    r->text = line;
+    for (size_t at = 0; at <= length && !r->fault;) {
+        const char *delimiter = memchr(line + at, r->delimiter, length - at);
+        size_t size = delimiter ? (size_t)(delimiter - line) - at : length - at;
+        if (size > 0 || r->delimiter != ' ')
+            add_field(r, at, size);
+        at += size + 1;
     }
 }
 
@@ -75,8 +96,9 @@ static void start(nd_records *r)
 static size_t take_line(nd_records *r)
 {
     const char *line = r->at;
-    while (r->at < r->end && *r->at != '\n' && *r->at != '\r')
-        r->at++;
+    do
+        r->at += strcspn(r->at, "\r\n");
+    while (r->at < r->end && *r->at == '\0' && ++r->at < r->end);
     size_t length = (size_t)(r->at - line);
     r->at += r->end - r->at >= 2 && r->at[0] == '\r' && r->at[1] == '\n' ? 2 : r->at < r->end;
     r->line++;
@@ -118,7 +140,7 @@ bool nd_next_record(nd_records *r)
     if (!r->started)
         start(r);
     r->count = r->text_length = 0;
-    r->complete = false;
+    r->complete = r->filled = false;
     for (bool first = true; r->at < r->end && !r->fault;) {
         const char *line = r->at;
         r->first_line = first ? r->line : r->first_line;
@@ -128,6 +150,10 @@ bool nd_next_record(nd_records *r)
         if (first && lead < length && r->comment && line[lead] == r->comment &&
             !looks_like_data(r, line + lead, length - lead))
             continue;
+        if (first && lead < length && !memchr(line, '"', length)) {
+            split_in_place(r, line, length);
+            return !r->fault;
+        }
         if (!feed_line(r, line, length, first))
             r->fault = csv_error(&r->parser) == CSV_EPARSE ? "a quote is out of place" : "there is not enough memory";
         if (r->complete && r->count > 0)
@@ -145,6 +171,6 @@ void nd_records_free(nd_records *r)
     if (r->started)
         csv_free(&r->parser);
     free(r->fields);
-    free(r->text);
+    free(r->unquoted);
     *r = (nd_records){0};
 }

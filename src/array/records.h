@@ -12,7 +12,7 @@ typedef struct {
 
 /* Starts zeroed, apart from the first six fields. */
 typedef struct {
-    const char *at, *end;
+    const char *at, *end; /* a zero byte follows the end */
     size_t line;    /* the number of the next line */
     char delimiter; /* a space stands for any run of them */
     char comment;   /* or 0: a line that begins with it is skipped, unless it has `width` fields */
@@ -21,10 +21,12 @@ typedef struct {
     /* The last record. */
     size_t first_line, count;
     nd_field *fields;
-    char *text;
+    const char *text;
+    bool filled;       /* some field is not empty */
     const char *fault; /* why there is none, or NULL at the end of the text */
 
     struct csv_parser parser;
+    char *unquoted;
     size_t field_capacity, text_length, text_capacity;
     bool started, complete;
 } nd_records;

@@ -86,7 +86,7 @@ static bool next_row(nd_records *r)
     while (nd_next_record(r)) {
         while (r->count > r->width && r->fields[r->count - 1].length == 0)
             r->count--;
-        if (r->text_length > 0 || r->width == 1)
+        if (r->filled || r->width == 1)
             return true;
     }
     return false;
@@ -146,8 +146,8 @@ static int l_numbers(lua_State *L)
     conventions c = read_conventions(L);
     bool numeric_codes = nd_flag_field(L, 2, "numeric_codes");
     size_t lines = 1, rows = 0, width = r->width;
-    for (const char *at = r->at; at < r->end; at++)
-        lines += *at == '\n' || (*at == '\r' && at[1] != '\n');
+    for (const char *at = r->at; (at += strcspn(at, "\r\n")) < r->end; at++)
+        lines += *at == '\n' || at[1] != '\n';
     /* Each row takes at least a byte for each column, which bounds what a malformed text can make us allocate. */
     size_t most_rows = (size_t)(r->end - r->at) / (width ? width : 1) + 1;
     column *columns = nd_push_buffer(L, width * sizeof *columns)->data;
@@ -209,6 +209,23 @@ static int l_parse_number(lua_State *L)
     return 1;
 }
 
+/* core.skip_ascii(text) -> a position up to which the text is ASCII, without a zero byte */
+static int l_skip_ascii(lua_State *L)
+{
+    enum { STRIDE = 256 };
+    size_t length, at = 0;
+    const signed char *text = (const signed char *)luaL_checklstring(L, 1, &length);
+    for (; at + STRIDE <= length; at += STRIDE) {
+        signed char other = 0;
+        for (size_t i = at; i < at + STRIDE; i++)
+            other |= (signed char)(text[i] <= 0);
+        if (other)
+            break;
+    }
+    lua_pushinteger(L, (lua_Integer)at + 1);
+    return 1;
+}
+
 /* core.to_utf8(text, encoding) -> text; or nil and the text up to the fault, which is nil for an unknown encoding */
 static int l_to_utf8(lua_State *L)
 {
@@ -232,7 +249,7 @@ void nd_open_csv(lua_State *L)
     static const luaL_Reg methods[] = {{"__gc", l_close},      {"__close", l_close}, {"next", l_next},
                                        {"numbers", l_numbers}, {"texts", l_texts},   {NULL, NULL}};
     static const luaL_Reg functions[] = {
-        {"records", l_records}, {"parse_number", l_parse_number}, {"to_utf8", l_to_utf8}, {NULL, NULL}};
+        {"records", l_records}, {"parse_number", l_parse_number}, {"skip_ascii", l_skip_ascii}, {"to_utf8", l_to_utf8}, {NULL, NULL}};
     nd_new_class(L, CLASS, methods);
     nd_add_functions(L, functions);
 }

@@ -5,7 +5,7 @@
 #include "linalg/scratch.h"
 #include "linalg/vector.h"
 
-enum { MOST_NODES = 1 << 25, EMPTY = -1 };
+enum { MOST_NODES = 1 << 25, EMPTY = -1, SLOTS_PER_NODE = 4, NEARBY_SLOTS = 6 };
 
 static uint64_t bits_of(double number)
 {
@@ -29,17 +29,21 @@ static bool same_node(const nd_node *a, const nd_node *b)
            a->rows == b->rows && a->columns == b->columns && bits_of(a->number) == bits_of(b->number);
 }
 
+/* A node is looked for first beside its latest operand. Most were made moments ago, so that is still in the cache. */
 static nd_id *find_slot(const nd_graph *graph, const nd_node *node)
 {
-    size_t mask = graph->index_size - 1, at = hash_of(node) & mask;
-    while (graph->index[at] != EMPTY && !same_node(&graph->nodes[graph->index[at]], node))
-        at = (at + 1) & mask;
-    return &graph->index[at];
+    nd_id latest = node->in[0] > node->in[1] ? node->in[0] : node->in[1];
+    size_t mask = graph->index_size - 1, at = SLOTS_PER_NODE * (size_t)latest;
+    for (int probes = latest > 0 ? 0 : NEARBY_SLOTS;; probes++, at++) {
+        at = (probes == NEARBY_SLOTS ? hash_of(node) : at) & mask;
+        if (graph->index[at] == EMPTY || same_node(&graph->nodes[graph->index[at]], node))
+            return &graph->index[at];
+    }
 }
 
 static bool grow_index(nd_graph *graph)
 {
-    size_t size = graph->index_size ? 4 * graph->index_size : 256;
+    size_t size = graph->index_size ? 4 * graph->index_size : 512;
     nd_id *index = malloc(size * sizeof *index);
     if (!index)
         return false;
@@ -54,7 +58,7 @@ static bool grow_index(nd_graph *graph)
 
 static nd_id intern(nd_graph *graph, nd_node node)
 {
-    if (graph->failed || graph->count >= MOST_NODES || (2 * graph->count >= graph->index_size && !grow_index(graph)) ||
+    if (graph->failed || graph->count >= MOST_NODES || (SLOTS_PER_NODE * graph->count >= graph->index_size && !grow_index(graph)) ||
         (graph->count == graph->capacity &&
          !nd_reserve(&graph->nodes, &graph->capacity, graph->count + 1, sizeof node))) {
         graph->failed = true;

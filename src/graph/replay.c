@@ -6,7 +6,7 @@
 #include "linalg/vector.h"
 
 /* Forward mode about triples a graph; beyond this size, differences of the gradient serve instead. */
-enum { MOST_NODES_FOR_TANGENTS = 1 << 22 };
+enum { MOST_NODES_FOR_TANGENTS = 1 << 22, MOST_LOANS = 60 };
 /* What each program gives. */
 enum { VALUE, GUARDS, VECTOR, TANGENT };
 
@@ -17,6 +17,7 @@ void nd_replay_start(nd_replay *replay, nd_id output, nd_id guards, bool as_resi
     nd_graph *graph = &replay->graph;
     replay->guards = guards;
     replay->gradient = -1;
+    replay->loans = 0;
     replay->residuals = as_residuals ? output : -1;
     replay->value = as_residuals
                         ? nd_derived(graph, ND_SUM_DOWN, nd_map(graph, ND_SQUARE, output, ND_ZERO, ND_ZERO), ND_ZERO)
@@ -37,6 +38,16 @@ size_t nd_replay_residual_count(nd_replay *replay)
     if (replay->residuals < 0)
         replay->residuals = nd_find_residuals(&replay->graph, replay->value);
     return replay->residuals < 0 ? 0 : nd_size_of(&replay->graph, replay->residuals);
+}
+
+/* For single numbers, compiling costs as much as dozens of runs. So a richer program serves at first, if there is one. */
+static nd_purpose provider_of(const nd_replay *replay, nd_purpose purpose)
+{
+    nd_purpose richer = purpose == ND_FOR_GRADIENT ? ND_FOR_HESSIAN : purpose == ND_FOR_RESIDUALS ? ND_FOR_JACOBIAN : purpose;
+    const nd_program *program = &replay->programs[richer];
+    bool lends = program->memory && !replay->programs[purpose].memory && replay->loans < MOST_LOANS &&
+                 program->cost[ND_POINT_SECTION] < 30 * (double)replay->graph.count;
+    return lends ? richer : purpose;
 }
 
 static nd_program *program_for(nd_replay *replay, nd_purpose purpose)
@@ -65,10 +76,10 @@ static nd_program *program_for(nd_replay *replay, nd_purpose purpose)
 
 double nd_replay_cost(nd_replay *replay, nd_purpose purpose)
 {
-    const nd_program *program = program_for(replay, purpose);
+    const nd_program *program = program_for(replay, provider_of(replay, purpose));
     if (!program)
         return INFINITY;
-    double directions = purpose == ND_FOR_PRODUCT ? 1 : (double)program->inputs;
+    double directions = purpose == ND_FOR_PRODUCT ? 1 : purpose == ND_FOR_HESSIAN ? (double)program->inputs : 0;
     return NANOSECONDS_PER_COST * (program->cost[ND_POINT_SECTION] + directions * program->cost[ND_DIRECTION_SECTION]);
 }
 
@@ -102,7 +113,8 @@ static bool fill_columns(nd_program *program, size_t rows, double *matrix)
 
 nd_replay_outcome nd_replay_evaluate(nd_replay *replay, const double *x, bool trusted, const nd_request *request)
 {
-    nd_purpose purpose = purpose_of(request);
+    nd_purpose purpose = provider_of(replay, purpose_of(request));
+    replay->loans += purpose != purpose_of(request);
     nd_program *program = program_for(replay, purpose);
     if (!program)
         return ND_TOO_LARGE;

@@ -1,6 +1,7 @@
 /* The nadir program: a Lua state with the library built in. lua/nadir/command.lua reads the command line. */
 #include <lauxlib.h>
 #include <lualib.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -29,6 +30,9 @@ static int run(lua_State *L)
 int main(int argc, char **argv)
 {
     (void)argc;
+    /* Each fit asks for much the same memory as the last, and fresh pages cost more than the arithmetic on them. */
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 128 << 20);
     static nd_allocator allocator;
     lua_State *L = lua_newstate(nd_allocate, &allocator);
     if (!L) {

@@ -9,6 +9,8 @@
 
 /* Up to this many columns, our kernels beat BLAS, which first packs its operands. */
 enum { THIN = 24 };
+/* Up to this many entries, LAPACK spends longer on setting up than plane rotations take in all. */
+enum { TINY = 36 };
 
 void nd_dense_init(void)
 {
@@ -133,25 +135,85 @@ bool nd_eigen(size_t n, double *a, double *values)
     return LAPACKE_dsyev_work(LAPACK_COL_MAJOR, 'V', 'L', (int)n, a, (int)n, values, work, 3 * SMALL) == 0;
 }
 
-bool nd_qr_triangle(size_t rows, size_t columns, double *a, double *r)
+static void rotate(size_t n, double *u, double *v, size_t stride, double cosine, double sine)
 {
+    for (size_t i = 0; i < n * stride; i += stride) {
+        double first = u[i];
+        u[i] = cosine * first + sine * v[i];
+        v[i] = cosine * v[i] - sine * first;
+    }
+}
+
+static bool factor_qr(size_t rows, size_t columns, double *a)
+{
+    if (rows * columns <= TINY) {
+        for (size_t j = 0; j < columns; j++)
+            for (size_t i = j + 1; i < rows; i++) {
+                double *pivot = a + j + j * rows, *entry = a + i + j * rows, length = hypot(*pivot, *entry);
+                if (*entry != 0)
+                    rotate(columns - j, pivot, entry, rows, *pivot / length, *entry / length);
+            }
+        return true;
+    }
     nd_scratch scratch = {0};
     size_t work_size = 64 * columns + 1;
     double *tau = nd_scratch_doubles(&scratch, columns), *work = nd_scratch_doubles(&scratch, work_size);
-    bool done = !scratch.failed && nd_all_finite(rows * columns, a) &&
-                (rows == 0 || LAPACKE_dgeqrf_work(LAPACK_COL_MAJOR, (int)rows, (int)columns, a, (int)rows, tau, work,
-                                                  (int)work_size) == 0);
+    bool done = !scratch.failed && LAPACKE_dgeqrf_work(LAPACK_COL_MAJOR, (int)rows, (int)columns, a, (int)rows, tau, work, (int)work_size) == 0;
+    nd_scratch_free(&scratch);
+    return done;
+}
+
+bool nd_qr_triangle(size_t rows, size_t columns, double *a, double *r)
+{
+    bool done = nd_all_finite(rows * columns, a) && factor_qr(rows, columns, a);
     for (size_t j = 0; done && j < columns; j++)
         for (size_t i = 0; i < columns; i++)
             r[i + j * columns] = i <= j && i < rows ? a[i + j * rows] : 0;
-    nd_scratch_free(&scratch);
     return done;
+}
+
+/* Turns columns j and k square to each other, or swaps them where the later is longer. False if it need not. */
+static bool turn_columns(size_t n, double *a, double *v_transposed, size_t j, size_t k)
+{
+    double *u = a + j * n, *v = a + k * n, uu = nd_dot(n, u, u), vv = nd_dot(n, v, v), uv = nd_dot(n, u, v);
+    double cosine = 0, sine = 1;
+    if (fabs(uv) > 2 * DBL_EPSILON * sqrt(uu) * sqrt(vv)) {
+        double zeta = (uu - vv) / (2 * uv), tangent = copysign(1, zeta) / (fabs(zeta) + hypot(1, zeta));
+        cosine = 1 / sqrt(1 + tangent * tangent);
+        sine = tangent * cosine;
+    } else if (uu >= vv) {
+        return false;
+    }
+    rotate(n, u, v, 1, cosine, sine);
+    rotate(n, v_transposed + j, v_transposed + k, n, cosine, sine);
+    return true;
+}
+
+/* One-sided Jacobi (Hestenes 1958). */
+static void tiny_svd(size_t n, double *a, double *values, double *v_transposed)
+{
+    for (size_t i = 0; i < n * n; i++)
+        v_transposed[i] = i % (n + 1) == 0;
+    for (int sweep = 0, turned = 1; turned && sweep < 30; sweep++) {
+        turned = 0;
+        for (size_t j = 0; j < n; j++)
+            for (size_t k = j + 1; k < n; k++)
+                turned |= turn_columns(n, a, v_transposed, j, k);
+    }
+    for (size_t j = 0; j < n; j++) {
+        values[j] = nd_norm(n, a + j * n);
+        nd_scale(n, values[j] > 1e-300 ? 1 / values[j] : 0, a + j * n);
+    }
 }
 
 bool nd_svd(size_t n, double *a, double *values, double *v_transposed)
 {
     if (n == 0 || !nd_all_finite(n * n, a))
         return n == 0;
+    if (n * n <= TINY / 2 && fabs(log2(nd_max_abs(n * n, a))) < 100) {
+        tiny_svd(n, a, values, v_transposed);
+        return true;
+    }
     nd_scratch scratch = {0};
     size_t work_size = (n > 32 ? 70 : 5) * n;
     double *work = nd_scratch_doubles(&scratch, work_size);

@@ -4,12 +4,20 @@
 #include <stdint.h>
 #include <string.h>
 
-#ifdef ND_AVX2
+#if defined ND_AVX512
+#include <immintrin.h>
+#define LANES ((size_t)8)
+#define KERNEL_SET nd_kernels_avx512
+#define KERNEL_SET_NAME "avx512"
+#define MULTIPLY_ADD _mm512_fmadd_pd
+#define LIBMVEC "_ZGVeN8"
+#elif defined ND_AVX2
 #include <immintrin.h>
 #define LANES ((size_t)4)
 #define KERNEL_SET nd_kernels_avx2
 #define KERNEL_SET_NAME "avx2"
 #define MULTIPLY_ADD _mm256_fmadd_pd
+#define LIBMVEC "_ZGVdN4"
 #else
 #define LANES ((size_t)2)
 #define KERNEL_SET nd_kernels_baseline
@@ -98,7 +106,7 @@ static void map_cached(scalar_function *f, size_t n, double *out, const double *
 #define MAP_LOOP(NAME, operands) map_loop(scalar_##NAME, operands, n, out, in, repeated)
 #define MAP_CACHED(NAME, operands) map_cached(scalar_##NAME, n, out, in, repeated)
 
-#ifdef ND_AVX2
+#ifdef LIBMVEC
 #include "linalg/vector_math.h"
 
 /* The last, short group is padded, so that equal arguments give equal bits wherever they stand. */

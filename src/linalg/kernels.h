@@ -26,7 +26,7 @@ typedef struct {
     void (*add_cross_product)(nd_view a, nd_view b, nd_view out);
 } nd_kernels;
 
-/* The best set for this processor; NADIR_SIMD=baseline asks for the portable one. */
+/* The best set for this processor; NADIR_SIMD=baseline or avx2 asks for a narrower one. */
 const nd_kernels *nd_simd(void);
 
 #endif

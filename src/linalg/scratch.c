@@ -27,17 +27,19 @@ void *nd_scratch_take(nd_scratch *scratch, size_t count, size_t size)
     struct nd_scratch_page *page = scratch->pages;
     if (!page || page->size - page->used < bytes) {
         size_t room = bytes > PAGE_BYTES ? bytes : PAGE_BYTES;
-        page = calloc(1, sizeof *page + room);
+        page = bytes > PAGE_BYTES ? calloc(1, sizeof *page + room) : malloc(sizeof *page + room);
         if (!page) {
             scratch->failed = true;
             return NULL;
         }
         page->next = scratch->pages;
+        page->used = 0;
         page->size = room;
         scratch->pages = page;
     }
+    char *taken = (char *)page->room + page->used;
     page->used += bytes;
-    return (char *)page->room + page->used - bytes;
+    return bytes > PAGE_BYTES ? taken : memset(taken, 0, bytes);
 }
 
 double *nd_scratch_doubles(nd_scratch *scratch, size_t count)

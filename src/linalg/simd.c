@@ -1,19 +1,21 @@
 #include <pthread.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "linalg/kernels.h"
 
-extern const nd_kernels nd_kernels_baseline, nd_kernels_avx2;
+extern const nd_kernels nd_kernels_baseline, nd_kernels_avx2, nd_kernels_avx512;
 static const nd_kernels *chosen = &nd_kernels_baseline;
 
 static void choose(void)
 {
 #ifdef __x86_64__
-    const char *setting = getenv("NADIR_SIMD");
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-        !(setting && strcmp(setting, "baseline") == 0))
-        chosen = &nd_kernels_avx2;
+    const char *most = getenv("NADIR_SIMD");
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || (most && strcmp(most, "baseline") == 0))
+        return;
+    bool widest = __builtin_cpu_supports("avx512dq") && !(most && strcmp(most, "avx2") == 0);
+    chosen = widest ? &nd_kernels_avx512 : &nd_kernels_avx2;
 #endif
 }
 

@@ -1,17 +1,21 @@
-/* vector_math.h: AVX2 forms of the VECTOR rows of elementwise.h, over glibc's libmvec. */
+/* vector_math.h: the VECTOR rows of elementwise.h, over glibc's libmvec. kernels.c defines `lanes` and LIBMVEC. */
 #ifndef ND_VECTOR_MATH_H
 #define ND_VECTOR_MATH_H
 
-#include <immintrin.h>
-#include <math.h>
+typedef int64_t lane_bits __attribute__((vector_size(sizeof(lanes))));
 
-__m256d nd_mvec_exp(__m256d) __asm__("_ZGVdN4v_exp");
-__m256d nd_mvec_log(__m256d) __asm__("_ZGVdN4v_log");
-__m256d nd_mvec_sin(__m256d) __asm__("_ZGVdN4v_sin");
-__m256d nd_mvec_cos(__m256d) __asm__("_ZGVdN4v_cos");
-__m256d nd_mvec_pow(__m256d, __m256d) __asm__("_ZGVdN4vv_pow");
+lanes nd_mvec_exp(lanes) __asm__(LIBMVEC "v_exp");
+lanes nd_mvec_log(lanes) __asm__(LIBMVEC "v_log");
+lanes nd_mvec_sin(lanes) __asm__(LIBMVEC "v_sin");
+lanes nd_mvec_cos(lanes) __asm__(LIBMVEC "v_cos");
+lanes nd_mvec_pow(lanes, lanes) __asm__(LIBMVEC "vv_pow");
 
-#define ND_VECTOR_FUNCTION(NAME) static inline __m256d vector_##NAME(__m256d a, __attribute__((unused)) __m256d b)
+static inline lanes choose(lane_bits mask, lanes a, lanes b)
+{
+    return (lanes)((mask & (lane_bits)a) | (~mask & (lane_bits)b));
+}
+
+#define ND_VECTOR_FUNCTION(NAME) static inline lanes vector_##NAME(lanes a, __attribute__((unused)) lanes b)
 
 ND_VECTOR_FUNCTION(EXP)
 {
@@ -41,24 +45,24 @@ ND_VECTOR_FUNCTION(POW)
 /* log u for u = 1 + a as rounded, plus the first-order effect of that rounding. */
 ND_VECTOR_FUNCTION(LOG1P)
 {
-    __m256d u = 1 + a, correction = (a - (u - 1)) / u;
-    return nd_mvec_log(u) + _mm256_and_pd(correction, _mm256_cmp_pd(correction, correction, _CMP_ORD_Q));
+    lanes u = 1 + a, correction = (a - (u - 1)) / u;
+    return nd_mvec_log(u) + choose(correction < 1, correction, spread(0));
 }
 
-static inline __m256d exp_of_minus_abs(__m256d a)
+static inline lanes exp_of_minus_abs(lanes a)
 {
-    return nd_mvec_exp(_mm256_or_pd(a, _mm256_set1_pd(-0.0)));
+    return nd_mvec_exp((lanes)((lane_bits)a | INT64_MIN));
 }
 
 ND_VECTOR_FUNCTION(SIGMOID)
 {
-    __m256d e = exp_of_minus_abs(a);
-    return _mm256_blendv_pd(_mm256_set1_pd(1), e, a) / (1 + e);
+    lanes e = exp_of_minus_abs(a);
+    return choose(a < 0, e, spread(1)) / (1 + e);
 }
 
 ND_VECTOR_FUNCTION(SOFTPLUS)
 {
-    return _mm256_max_pd(a, _mm256_setzero_pd()) + vector_LOG1P(exp_of_minus_abs(a), b);
+    return choose(a > 0, a, spread(0)) + vector_LOG1P(exp_of_minus_abs(a), b);
 }
 
 #endif

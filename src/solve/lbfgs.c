@@ -1,5 +1,6 @@
 /* L-BFGS. The two-loop recursion runs on inner products, and the direction is then formed in one pass. */
 #include "solve/line_search.h"
+#include "solve/linear_cg.h"
 #include "solve/pairs.h"
 
 typedef struct {
@@ -17,10 +18,17 @@ static void *start(nd_run *run)
         l->y_weight = nd_scratch_doubles(&run->scratch, run->settings->memory);
     }
     nd_evaluate(run->problem, &run->point);
+    double *weight = run->settings->scaled ? nd_scratch_doubles(&run->scratch, run->problem->n) : NULL;
+    if (weight && !run->scratch.failed) {
+        double usual = nd_precondition(run->problem, run->point.x, NULL, weight, l->direction, run->trial.x);
+        for (size_t i = 0; i < run->problem->n; i++)
+            weight[i] = weight[i] > 0 ? weight[i] / usual : 1;
+        l->pairs.weight = nd_all_finite(run->problem->n, weight) ? weight : NULL;
+    }
     return l;
 }
 
-/* -H g = -γ g + Σ γ α_k y_k + Σ (β_k - α_k) s_k */
+/* -H g = γ W (-g + Σ α_k y_k) + Σ (β_k - α_k) s_k */
 static void find_direction(lbfgs *l, const double *g)
 {
     const nd_pairs *p = &l->pairs;

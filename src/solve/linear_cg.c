@@ -35,3 +35,25 @@ void nd_cg_advance(nd_cg *cg, double length)
     nd_step(cg->n, cg->x, length, cg->direction, cg->x);
     nd_step(cg->n, cg->residual, -length, cg->product, cg->residual);
 }
+
+/* The sizes come from two directions of random signs. They are rough, and coupled rows mislead, so a variable is
+ * rescaled only as far as it stands out. */
+double nd_precondition(nd_problem *problem, const double *x, const bool *free, double *weight, double *direction,
+                       double *product)
+{
+    size_t n = problem->n;
+    double *size = weight, mean = 0;
+    nd_fill(n, 0, size);
+    for (uint64_t seed = 4; seed < 6; seed++) {
+        for (size_t i = 0; i < n; i++)
+            direction[i] = !free || free[i] ? nd_wobble(seed, i) : 0;
+        nd_hessian_product(problem, x, direction, product);
+        for (size_t i = 0; i < n; i++)
+            size[i] = nd_max(size[i], fabs(product[i]));
+    }
+    for (size_t i = 0; i < n; i++)
+        mean += size[i] / (double)n;
+    for (size_t i = 0; i < n; i++)
+        weight[i] = (free && !free[i]) || size[i] < 1e-290 ? 0 : 1 / nd_clamp(mean, size[i] / 2, 100 * size[i]);
+    return 1 / mean;
+}

@@ -69,13 +69,18 @@ static void add_in_chunk(void *context, size_t chunk, int thread)
         const double *g = after->gradient + at;
         nd_step(size, after->x + at, -1, before->x + at, s);
         nd_step(size, g, -1, before->gradient + at, y);
+        double weighted_y[BLOCK], weighted_g[BLOCK];
+        for (size_t i = 0; pairs->weight && i < size; i++) {
+            weighted_y[i] = pairs->weight[at + i] * y[i];
+            weighted_g[i] = pairs->weight[at + i] * g[i];
+        }
         for (size_t k = 0; k <= pairs->count; k++) {
             const double *old_s = pairs->s[k] + at, *old_y = pairs->y[k] + at;
             double *sum = sums + k * PRODUCTS;
             sum[S_Y] += nd_dot(size, old_s, y);
             sum[S_G] += nd_dot(size, old_s, g);
-            sum[Y_Y] += nd_dot(size, old_y, y);
-            sum[Y_G] += nd_dot(size, old_y, g);
+            sum[Y_Y] += nd_dot(size, old_y, pairs->weight ? weighted_y : y);
+            sum[Y_G] += nd_dot(size, old_y, pairs->weight ? weighted_g : g);
             sum[S_S] += pairs->complete ? nd_dot(size, old_s, s) : 0;
             sum[Y_S] += pairs->complete ? nd_dot(size, old_y, s) : 0;
         }
@@ -120,12 +125,12 @@ static void combine_in_chunk(void *context, size_t chunk, int thread)
         double *out = c->out + at;
         for (size_t i = 0; i < size; i++)
             out[i] = c->g_weight * c->g[at + i];
-        for (size_t k = 0; k < c->pairs->count; k++) {
-            const double *s = c->pairs->s[k] + at, *y = c->pairs->y[k] + at;
-            double s_weight = c->s_weight[k], y_weight = c->y_weight[k];
-            for (size_t i = 0; i < size; i++)
-                out[i] += s_weight * s[i] + y_weight * y[i];
-        }
+        for (size_t k = 0; k < c->pairs->count; k++)
+            nd_step(size, out, c->y_weight[k], c->pairs->y[k] + at, out);
+        for (size_t i = 0; c->pairs->weight && i < size; i++)
+            out[i] *= c->pairs->weight[at + i];
+        for (size_t k = 0; k < c->pairs->count; k++)
+            nd_step(size, out, c->s_weight[k], c->pairs->s[k] + at, out);
     }
 }
 

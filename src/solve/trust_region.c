@@ -5,7 +5,7 @@
 #include "solve/method.h"
 #include "solve/model.h"
 
-enum { MOST_TRIALS = 200, TALL = 2000, LONGEST_LEAP = 1000 };
+enum { MOST_TRIALS = 200, TALL = 2000, LONGEST_LEAP = 1000, MOST_UPDATES = 10 };
 
 typedef struct {
     nd_model model;
@@ -14,6 +14,7 @@ typedef struct {
     double *matrix, *vector;
     double *jacobian, *triangle; /* [J r] and the R of its QR factorisation */
     bool trusted;                /* the last step did as predicted, so the next will probably be taken */
+    int updates; /* since the last exact Hessian */
 } region;
 
 /* For a tall, well-conditioned [J r], R comes far cheaper from the Cholesky factor of its cross product. */
@@ -66,6 +67,23 @@ static bool remodel(nd_problem *problem, region *t, nd_point *at)
     for (size_t k = 0; k < n * n; k++)
         t->matrix[k] = isfinite(hessian[k]) ? hessian[k] : 0;
     nd_copy(n, at->gradient, t->vector);
+    return true;
+}
+
+/* The BFGS update of the model's Hessian by the step to the trial. False where that shows too little curvature. */
+static bool update_model(nd_run *run, region *t)
+{
+    size_t n = run->problem->n;
+    double *y = t->projected, *expected = t->model.work;
+    nd_step(n, run->trial.gradient, -1, run->point.gradient, y);
+    nd_apply(n, n, t->matrix, t->step, expected);
+    double seen = nd_dot(n, t->step, y), modelled = nd_dot(n, t->step, expected);
+    if (!(modelled > 0 && seen > 0.5 * modelled && seen < 2 * modelled))
+        return false;
+    for (size_t j = 0; j < n; j++)
+        for (size_t i = 0; i < n; i++)
+            t->matrix[i + j * n] += y[i] * y[j] / seen - expected[i] * expected[j] / modelled;
+    nd_copy(n, run->trial.gradient, t->vector);
     return true;
 }
 
@@ -201,6 +219,10 @@ static bool is_close(const nd_run *run, const double *step, double predicted)
 static double try_value(nd_run *run, const region *t)
 {
     nd_problem *problem = run->problem;
+    if (run->settings->frugal) {
+        nd_evaluate(problem, &run->trial);
+        return run->trial.value;
+    }
     if (t->trusted && !t->model.gauss_newton && !problem->hessian_differenced)
         return nd_hessian(problem, &run->trial) ? run->trial.value : NAN;
     return nd_value_at(problem, run->trial.x);
@@ -232,7 +254,10 @@ static nd_status iterate(nd_run *run)
         double fall = run->point.value - try_value(run, t), ratio = fall / predicted;
         bool good = isfinite(fall) && (ratio > 1e-4 || (at_bound && predicted <= rounding && fall >= -rounding));
         t->trusted = ratio > 0.5;
-        good = good && !nd_same(problem->n, run->trial.x, run->point.x) && remodel(problem, t, &run->trial);
+        good = good && !nd_same(problem->n, run->trial.x, run->point.x);
+        bool updated = good && run->settings->frugal && t->trusted && t->updates < MOST_UPDATES && update_model(run, t);
+        t->updates = updated ? t->updates + 1 : 0;
+        good = updated || (good && remodel(problem, t, &run->trial));
         if (!good || (ratio < 0.25 && predicted > rounding))
             t->radius = (isfinite(fall) && ratio > -100 ? 0.3 : 0.1) * (at_bound ? nd_min(length, t->radius) : length);
         else if (ratio > 0.75)

@@ -6,8 +6,6 @@
 #include "verdict/inquiry.h"
 
 enum { MOST_POLISHING_STEPS = 12, LEAST_ITERATIONS = 25, CHECK_EVERY = 10 };
-/* Variables whose curvature is below this share of the largest are rescaled, or CG would never see them. */
-static const double FAINT = 1e-4;
 
 typedef struct {
     nd_inquiry *inquiry;
@@ -19,25 +17,6 @@ typedef struct {
 static void multiply(const solver *s, const double *v, double *product)
 {
     nd_hessian_product(s->inquiry->problem, s->inquiry->point->x, v, product);
-}
-
-/* Row sizes of the Hessian, from its products with two directions of random signs. */
-static void precondition(solver *s)
-{
-    nd_inquiry *q = s->inquiry;
-    double *size = s->weight, mean = 0;
-    nd_fill(q->n, 0, size);
-    for (uint64_t seed = 4; seed < 6; seed++) {
-        for (size_t i = 0; i < q->n; i++)
-            s->cg.direction[i] = q->free[i] ? nd_wobble(seed, i) : 0;
-        multiply(s, s->cg.direction, s->cg.product);
-        for (size_t i = 0; i < q->n; i++)
-            size[i] = nd_max(size[i], fabs(s->cg.product[i]));
-    }
-    for (size_t i = 0; i < q->n; i++)
-        mean += size[i] / (double)q->n;
-    for (size_t i = 0; i < q->n; i++)
-        s->weight[i] = !q->free[i] || size[i] < 1e-290 ? 0 : 1 / nd_clamp(mean, size[i] / 16, size[i] / FAINT / 100);
 }
 
 /* Solves H x = residual until that has fallen by `share` or x has stopped growing. False on meeting a direction of
@@ -219,7 +198,7 @@ static nd_status judge(solver *s)
         return ND_NOT_FINITE;
     nd_copy_point(q->n, &q->trial, q->point);
     rescale(q);
-    precondition(s);
+    nd_precondition(q->problem, q->point->x, q->free, s->weight, s->cg.direction, s->cg.product);
     double gain;
     nd_status status = polish(s, &gain);
     status = status ? status : judge_remainder(s, gain);

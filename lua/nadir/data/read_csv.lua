@@ -143,18 +143,23 @@ end
 
 ---A column with words in it: text, truth values, or numbers with a fault.
 function File:settle_words(j, column, cells)
-    local first_word, dressed, truths = nil, 0, {}
-    for i, cell in ipairs(cells) do
-        local is_word = column.values[i] ~= column.values[i] and cell ~= "" and not self.missing[cell]
-        first_word = first_word or is_word and cell
-        dressed = dressed + (is_word and is_dressed_number(cell) and 1 or 0)
-        truths = truths and (TRUTH[cell] or not is_word) and truths
-        if truths then truths[i] = TRUTH[cell] or 0 / 0 end
+    local values, counts, first_word = column.values:tolist(), {}, nil
+    for i = 1, #cells do
+        local cell = cells[i]
+        if values[i] ~= values[i] and cell ~= "" and not self.missing[cell] then
+            counts[cell], first_word = (counts[cell] or 0) + 1, first_word or cell
+        end
     end
-    if truths and column.numbers == 0 then return core.as_array(truths, "nd.read_csv") end
+    local dressed, all_truths, meanings = 0, column.numbers == 0, {}
+    for word, count in pairs(counts) do
+        dressed, all_truths = dressed + (is_dressed_number(word) and count or 0), all_truths and TRUTH[word]
+        meanings[word] = unguard(word)
+    end
     if 4 * (column.numbers + dressed) >= column.numbers + column.words then self:refuse_word(j, column.line, first_word) end
-    for i, cell in ipairs(cells) do cells[i] = unguard(cell) end
-    return cells
+    for i = 1, #cells do
+        cells[i] = all_truths and (TRUTH[cells[i]] or 0 / 0) or meanings[cells[i]] or cells[i]
+    end
+    return all_truths and core.as_array(cells, "nd.read_csv") or cells
 end
 
 ---R and pandas save row labels as a first column without a name. Labels that only number the rows are left out.

@@ -144,7 +144,7 @@ function Search:plot(path, options) return require("nadir.plot").multistart(self
 local function list_runs(search, digests, layout, starts, basins)
     local basin_of = {}
     for index, run in ipairs(digests) do
-        basin_of[index] = basins:add(index, run)
+        basin_of[index], digests[index] = basins:add(index, run), false
         local failed = parallel.is_failure(run)
         search.runs[index] = {
             index = index, start = layout:shape(starts:column(index)), x = not failed and layout:shape(run.theta) or nil, value = run.value or 0 / 0,

@@ -117,6 +117,12 @@ function Search:stint(method)
     return method:find("^trust") and not self.exact and STINT_OF_DIFFERENCED_HESSIANS or STINT + 10 * self.n
 end
 
+---Whether a Hessian takes long, and costs as much as several gradients.
+function Search:has_dear_hessians()
+    local hessian = self.session:cost("hessian")
+    return hessian ~= nil and hessian > 1e6 and hessian > 3 * self.session:cost("gradient")
+end
+
 ---Runs the plan's methods in turn, going on from any lower point that the verdict finds.
 ---@param plan string[]
 ---@return nadir.Outcome
@@ -125,6 +131,7 @@ function Search:pursue(plan, relative)
     for round = 1, ROUNDS do
         local method = plan[(round - 1) % #plan + 1]
         local settings = { relative = relative or method == "bfgs", precise = idle > 0, closeness = round > 1 and 1e-3 or 0.1 }
+        settings.frugal, settings.scaled = round == 1 and method == "trust-region" and self:has_dear_hessians(), self.exact
         local stop = self:run(self:concrete(method), settings, self:stint(method))
         outcome, crawls = self:judge(method, stop, math.huge), crawls + (stop == "max_iterations" and 1 or 0)
         local value = self:value()

@@ -37,6 +37,7 @@ int main(int argc, char **argv)
     lbfgs_parameter_t settings;
     lbfgs_parameter_init(&settings);
     settings.m = 10;
+    settings.epsilon = 1e-8; /* the default stops far short of nadir's tolerance */
     lbfgs(n, x, NULL, evaluate, note, &iterations, &settings);
     double seconds = now() - began;
     for (int i = 0; i < n; i++)
