@@ -29,8 +29,80 @@ CORE += $(WIDE_KERNELS)
 LIBS += -lmvec
 endif
 
-.PHONY: all demo test setup clean
-all: $(BUILD)/nadir $(BUILD)/lib/nadir/core.so $(if $(shell command -v mpicc),$(BUILD)/lib/nadir/mpi.so)
+.PHONY: all demo test sanitize lint bench install uninstall deb rockspec clean
+all: $(BUILD)/nadir $(BUILD)/lib/nadir/core.so $(BUILD)/libnadir.a $(if $(shell command -v mpicc),$(BUILD)/lib/nadir/mpi.so)
+
+# A second make, which sees the libraries that scripts/setup has just installed.
+BUILD_ALL = $(MAKE) --no-print-directory -j$(shell nproc)
+
+demo:
+	@scripts/setup
+	@$(BUILD_ALL)
+	$(BUILD)/nadir scripts/examples/birth_weight.lua
+
+test:
+	@scripts/setup
+	@$(BUILD_ALL)
+	$(BUILD)/nadir test tests scripts/examples
+
+SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+sanitize:
+	@$(BUILD_ALL) BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZERS)' $(BUILD)/sanitize/nadir
+	ASAN_OPTIONS=allocator_may_return_null=1 $(BUILD)/sanitize/nadir test tests scripts/examples
+
+lint:
+	@scripts/lint $(COMPILE)
+
+bench:
+	@scripts/setup bench
+	@$(BUILD_ALL)
+	PATH="$(abspath build/peers/bin):$$PATH" $(BUILD)/nadir scripts/bench/run.lua $(ONLY)
+
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+LUA_LIBDIR ?= $(PREFIX)/lib/lua/5.4
+LUA_SHAREDIR ?= $(PREFIX)/share/lua/5.4
+OTHER_FILES := share/man/man1/nadir.1 share/nadir/luals/nadir.lua lib/libnadir.a lib/pkgconfig/nadir.pc include/nadir.h
+
+install: all $(addprefix $(BUILD)/files/,$(OTHER_FILES))
+	install -D $(BUILD)/nadir "$(DESTDIR)$(BINDIR)/nadir"
+	install -D -m 644 -t "$(DESTDIR)$(LUA_LIBDIR)/nadir" $(BUILD)/lib/nadir/*.so
+	@for file in $(filter lua/%,$(MODULES)); do install -D -m 644 $$file "$(DESTDIR)$(LUA_SHAREDIR)/$${file#lua/}" || exit; done
+	@for file in $(OTHER_FILES); do install -D -m 644 $(BUILD)/files/$$file "$(DESTDIR)$(PREFIX)/$$file" || exit; done
+
+uninstall:
+	rm -f "$(DESTDIR)$(BINDIR)/nadir" $(foreach file,$(OTHER_FILES),"$(DESTDIR)$(PREFIX)/$(file)")
+	rm -rf "$(DESTDIR)$(LUA_LIBDIR)/nadir" "$(DESTDIR)$(LUA_SHAREDIR)/nadir" "$(DESTDIR)$(PREFIX)/share/nadir"
+
+deb:
+	@rm -rf $(BUILD)/deb
+	@$(BUILD_ALL) install PREFIX=/usr DESTDIR=$(BUILD)/deb/debian/nadir
+	@scripts/package/deb $(BUILD)/deb $(VERSION) $(abspath $(BUILD))
+
+URL ?= git+file://$(CURDIR)
+rockspec:
+	@mkdir -p $(BUILD)
+	sed 's|url = "."|url = "$(URL)"|' nadir-dev-1.rockspec >$(BUILD)/nadir-dev-1.rockspec
+
+$(BUILD)/files/share/man/man1/nadir.1: docs/nadir.1
+$(BUILD)/files/lib/libnadir.a: $(BUILD)/libnadir.a
+$(BUILD)/files/include/nadir.h: src/host/nadir.h
+$(addprefix $(BUILD)/files/,share/man/man1/nadir.1 lib/libnadir.a include/nadir.h):
+	@install -D -m 644 $^ $@
+
+$(BUILD)/files/share/nadir/luals/nadir.lua: docs/reference.md scripts/package/definitions.lua
+	@mkdir -p $(@D)
+	@$(LUA) scripts/package/definitions.lua <$< >$@
+
+$(BUILD)/files/lib/pkgconfig/nadir.pc: Makefile
+	@mkdir -p $(@D)
+	@printf '%s\n' 'prefix=$${pcfiledir}/../..' 'Name: nadir' 'Description: Optimisation and inference for Lua' \
+	    'Version: $(VERSION)' 'Requires: $(LUA_PACKAGE)' 'Cflags: -I$${prefix}/include' \
+	    'Libs: -L$${prefix}/lib -lnadir $(LIBS)' >$@
+
+$(BUILD)/libnadir.a: $(CORE) $(BUILD)/obj/host/preload.o $(BUILD)/obj/modules.o
+	@rm -f $@
+	@$(AR) qcs $@ $^
 
 $(BUILD)/lib/nadir/mpi.so: src/mpi/mpi.c
 	@mkdir -p $(@D)
@@ -38,12 +110,13 @@ $(BUILD)/lib/nadir/mpi.so: src/mpi/mpi.c
 	@mpicc $(COMPILE) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,nodelete -o $@ $<
 
 $(BUILD)/nadir: $(HOST) $(CORE)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) $(LUA_LIBS) -lreadline
+	@echo link $@
+	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) $(LUA_LIBS) -lreadline
 
 # Worker threads outlive lua_close, so the module is never unloaded.
 $(BUILD)/lib/nadir/core.so: $(CORE)
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,nodelete -o $@ $^ $(LIBS)
+	@$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,nodelete -o $@ $^ $(LIBS)
 
 $(BUILD)/obj/%.o: src/%.c Makefile
 	@mkdir -p $(@D)

@@ -25,10 +25,7 @@ local function complain(message)
     return false
 end
 
----Reports an error without the frames of this file.
-local function report(succeeded, message)
-    return succeeded or complain((message:gsub("\n\t%[C%]: in function 'nadir%.terminal%.call'.*", "")))
-end
+local function report(succeeded, message) return succeeded or complain(require("nadir.errors").users_traceback(message)) end
 
 local function run(chunk, problem, ...)
     if not chunk then return complain(problem) end

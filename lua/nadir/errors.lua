@@ -16,6 +16,17 @@ function M.warn(message)
     io.stderr:write(require("nadir.text").printable(core.where() .. "warning: " .. message), "\n")
 end
 
+---An error with its traceback, less the frames of nadir itself, unless that is where it arose.
+---@param message string
+---@return string
+function M.users_traceback(message)
+    if message:find("^nadir/") then return message end
+    return (message:gsub("\n\t([^\n]*)", function(frame)
+        local is_ours = frame:find("^nadir/") or frame:find("^%[C%]") or frame:find("^%(%.%.%.tail")
+        return is_ours and "" or nil
+    end))
+end
+
 ---A value as a message should mention it.
 ---@return string
 function M.describe(value)

@@ -3,19 +3,19 @@ local bench, nd = require "bench", require "nadir"
 
 local TASKS = 20000
 
-local function himmelblau(p) return (p[1] ^ 2 + p[2] - 11) ^ 2 + (p[1] + p[2] ^ 2 - 7) ^ 2 end
-
 -- Few enough rows that one worker keeps to one thread.
 local d = require("models").simulate(500)
 local function refits(workers)
     return nd.bootstrap({ X = d.X, count = d.count }, require("models").negbin, { replicates = 2000, workers = workers })
 end
 local function starts(workers)
-    return nd.multistart(himmelblau, { 1, 1 }, { starts = 2000, workers = workers, method = "nelder-mead" })
+    return nd.multistart(function(p)
+        return nd.log(p.w * nd.exp(nd.logpdf.normal(d.mix, p.m[1], p.s)) + (1 - p.w) * nd.exp(nd.logpdf.normal(d.mix, p.m[2], p.s)))
+    end, { w = nd.probability(0.5), m = { -1, 1 }, s = nd.positive(1) }, { solver = nd.mle, starts = 500, workers = workers, quiet = true })
 end
 
 local rows = { { "", "1 worker", "2 workers", "ratio" } }
-for k, case in ipairs { { "bootstrap, 2000 refits", refits }, { "multi-start, 2000 starts", starts } } do
+for k, case in ipairs { { "bootstrap, 2000 refits", refits }, { "multi-start, 500 starts", starts } } do
     local one, two = bench.best(3, case[2], 1), bench.best(3, case[2], 2)
     rows[k + 1] = { case[1], bench.time(one), bench.time(two), bench.ratio(one, two) }
 end

@@ -1,6 +1,5 @@
--- Conditional exponential models of two classes on synthetic sparse data, at the sizes of Malouf (2002), "A comparison
--- of algorithms for maximum entropy parameter estimation". As there, a run stops once the value changes by under 1e-7
--- of itself. NADIR_BENCH_LARGE=1 adds the largest size.
+-- Conditional exponential models of two classes on synthetic sparse data of text-like sizes. For the count of
+-- iterations, a run stops once the value changes by under 1e-7 of itself. NADIR_BENCH_LARGE=1 adds the largest size.
 local bench, nd = require "bench", require "nadir"
 
 local SIZES = {

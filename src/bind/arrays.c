@@ -230,20 +230,11 @@ static int l_which(lua_State *L)
     return 1;
 }
 
-/* core.bytes(array) and core.from_bytes(text): the doubles in storage order, for messages between processes. */
+/* core.bytes(array): the doubles in storage order. */
 static int l_bytes(lua_State *L)
 {
     const nd_array *array = nd_check_data(L, 1, "storing");
     lua_pushlstring(L, array->buffer->data, nd_entries(array) * sizeof(double));
-    return 1;
-}
-
-static int l_from_bytes(lua_State *L)
-{
-    size_t length;
-    const char *bytes = luaL_checklstring(L, 1, &length);
-    const nd_array *array = nd_new_array(L, length / sizeof(double), 1, false);
-    memcpy(nd_values(array), bytes, array->buffer->bytes);
     return 1;
 }
 
@@ -260,7 +251,7 @@ void nd_open_arrays(lua_State *L)
                                          {"fill", l_fill},
                                          {"which", l_which},
                                          {"bytes", l_bytes},
-                                         {"from_bytes", l_from_bytes},
+                                         
                                          {NULL, NULL}};
     nd_add_functions(L, functions);
     lua_pushvalue(L, ND_ARRAY_METATABLE);

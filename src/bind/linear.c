@@ -22,8 +22,13 @@ static int l_eigen(lua_State *L)
 /* core.triangle(A) -> R of A = QR; nothing unless A is finite */
 static int l_triangle(lua_State *L)
 {
-    const nd_array *a = push_copy(L, false);
-    return nd_qr_triangle(a->rows, a->columns, nd_values(a), nd_values(nd_new_array(L, a->columns, a->columns, true)));
+    const nd_array *a = nd_check_data(L, 1, "linear algebra");
+    double *r = nd_values(nd_new_array(L, a->columns, a->columns, true));
+    if (nd_quick_triangle(a->rows, a->columns, nd_values(a), false, r))
+        return 1;
+    bool done = nd_qr_triangle(a->rows, a->columns, nd_values(push_copy(L, false)), r);
+    lua_pop(L, 1);
+    return done;
 }
 
 /* core.svd(A) -> V', descending singular values, for square A; nothing unless A is finite */

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "host/allocator.h"
-#include "host/modules.h"
+#include "host/nadir.h"
 #include "host/terminal.h"
 
 static int run(lua_State *L)

@@ -2,7 +2,6 @@
 #ifndef ND_MODULES_H
 #define ND_MODULES_H
 
-#include <lua.h>
 #include <stddef.h>
 
 typedef struct {
@@ -13,8 +12,5 @@ typedef struct {
 
 /* Ends with a NULL name. */
 extern const nd_module nd_modules[];
-
-/* Makes `require "nadir"` work in a state that has the standard libraries open. May raise. */
-void nd_preload(lua_State *L);
 
 #endif

@@ -1,5 +1,6 @@
 #include "bind/bind.h"
 #include "host/modules.h"
+#include "host/nadir.h"
 
 static int load_module(lua_State *L)
 {

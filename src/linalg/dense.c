@@ -5,6 +5,7 @@
 #include <lapacke.h>
 
 #include "linalg/scratch.h"
+#include "linalg/threads.h"
 #include "linalg/vector.h"
 
 /* Up to this many columns, our kernels beat BLAS, which first packs its operands. */
@@ -170,6 +171,51 @@ bool nd_qr_triangle(size_t rows, size_t columns, double *a, double *r)
         for (size_t i = 0; i < columns; i++)
             r[i + j * columns] = i <= j && i < rows ? a[i + j * rows] : 0;
     return done;
+}
+
+enum { TALL = 2000, GRAM_CHUNKS = 16, GRAM_BLOCK = 512 };
+
+typedef struct {
+    nd_view a;
+    double *sums; /* a matrix for each chunk */
+} gram;
+
+static void add_gram_chunk(void *context, size_t chunk, int thread)
+{
+    (void)thread;
+    const gram *g = context;
+    size_t size = g->a.columns, end = (chunk + 1) * g->a.rows / GRAM_CHUNKS;
+    for (size_t first = chunk * g->a.rows / GRAM_CHUNKS; first < end; first += GRAM_BLOCK) {
+        nd_view block = {g->a.values + first, end - first < GRAM_BLOCK ? end - first : GRAM_BLOCK, size, g->a.stride};
+        nd_add_cross_product(block, block, nd_matrix(g->sums + chunk * size * size, size, size));
+    }
+}
+
+bool nd_quick_triangle(size_t rows, size_t size, const double *a, bool augmented, double *r)
+{
+    nd_scratch scratch = {0};
+    bool tall = rows > TALL && rows > GRAM_CHUNKS * size && size > 0;
+    gram g = {nd_matrix(a, rows, size), tall ? nd_scratch_doubles(&scratch, GRAM_CHUNKS * size * size) : NULL};
+    if (!g.sums)
+        return false;
+    nd_parallel_for(GRAM_CHUNKS, add_gram_chunk, &g);
+    nd_fill(size * size, 0, r);
+    for (size_t chunk = 0; chunk < GRAM_CHUNKS; chunk++)
+        nd_step(size * size, r, 1, g.sums + chunk * size * size, r);
+    nd_scratch_free(&scratch);
+    if (augmented)
+        r[size * size - 1] = 2 * r[size * size - 1] + DBL_MIN; /* kept positive for a perfect fit */
+    if (!nd_cholesky(size, r))
+        return false;
+    for (size_t j = 0; j < size; j++) {
+        for (size_t i = 0; i < j; i++) {
+            r[i + j * size] = r[j + i * size];
+            r[j + i * size] = 0;
+        }
+        if (r[j + j * size] < (augmented ? 1e-4 : 1e-2) * nd_norm(j + 1, r + j * size))
+            return false;
+    }
+    return true;
 }
 
 /* Turns columns j and k square to each other, or swaps them where the later is longer. False if it need not. */

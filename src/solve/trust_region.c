@@ -5,7 +5,7 @@
 #include "solve/method.h"
 #include "solve/model.h"
 
-enum { MOST_TRIALS = 200, TALL = 2000, LONGEST_LEAP = 1000, MOST_UPDATES = 10 };
+enum { MOST_TRIALS = 200, LONGEST_LEAP = 1000, MOST_UPDATES = 10 };
 
 typedef struct {
     nd_model model;
@@ -17,35 +17,12 @@ typedef struct {
     int updates; /* since the last exact Hessian */
 } region;
 
-/* For a tall, well-conditioned [J r], R comes far cheaper from the Cholesky factor of its cross product. */
-static bool triangle_by_cholesky(size_t m, size_t size, const double *columns, double *r)
-{
-    nd_fill(size * size, 0, r);
-    for (size_t first = 0; first < m; first += 512) {
-        nd_view block = {(double *)columns + first, m - first < 512 ? m - first : 512, size, m};
-        nd_add_cross_product(block, block, nd_matrix(r, size, size));
-    }
-    r[size * size - 1] = 2 * r[size * size - 1] + DBL_MIN; /* unused, and kept positive for a perfect fit */
-    if (!nd_cholesky(size, r))
-        return false;
-    for (size_t j = 0; j < size; j++) {
-        for (size_t i = 0; i < j; i++) {
-            r[i + j * size] = r[j + i * size];
-            r[j + i * size] = 0;
-        }
-        if (r[j + j * size] < 1e-4 * nd_norm(j + 1, r + j * size))
-            return false;
-    }
-    return true;
-}
-
 static bool linearise(nd_problem *problem, region *t, nd_point *at)
 {
     size_t n = problem->n, m = problem->m;
     double *residuals = t->jacobian + m * n;
     at->value = nd_jacobian(problem, at->x, residuals, t->jacobian);
-    if (!(m > TALL && triangle_by_cholesky(m, n + 1, t->jacobian, t->triangle)) &&
-        !nd_qr_triangle(m, n + 1, t->jacobian, t->triangle))
+    if (!nd_quick_triangle(m, n + 1, t->jacobian, true, t->triangle) && !nd_qr_triangle(m, n + 1, t->jacobian, t->triangle))
         return false;
     for (size_t j = 0; j < n; j++)
         nd_copy(n, t->triangle + j * (n + 1), t->matrix + j * n);

@@ -182,7 +182,8 @@ function M.attach(result, session, outcome)
         return M.complete(result, blank(size, dimension))
     end
     session:lift_limits()
-    local stretch, hessian, differenced = session:stretch(), session:hessian(1, true)
+    -- The verdict's Hessian, from within a tenth of a resolution, is good enough where another would take long.
+    local stretch, hessian, differenced = session:stretch(), session:hessian(1, (session:cost("hessian") or math.huge) > 1e5)
     local back = stretch and M.left_inverse(stretch)
     result.hessian = task.sign * (back and core.cross(back, core.dot(hessian, back)) or hessian)
     M.complete(result, measure(result, task, session, outcome.details.marks, stretch, hessian, differenced))

@@ -130,9 +130,25 @@ function M.to_json(value, options)
     return writer.write(reduce(value, 0), options.pretty ~= false)
 end
 
----One line, for messages and checkpoints.
+---One line, for checkpoints.
 ---@return string
 function M.pack(value) return writer.write(reduce(value, 0)) end
+
+local function literal(tree)
+    if type(tree) ~= "table" then return ("%q"):format(tree) end
+    local parts, is_list = {}, tree[1] ~= nil
+    for key, entry in next, tree do
+        parts[is_list and key or #parts + 1] = is_list and literal(entry) or ("[%q]=%s"):format(key, literal(entry))
+    end
+    return tree == writer.null and "nil" or "{" .. table.concat(parts, ",") .. "}"
+end
+
+---The same tree as Lua source, which loads several times as fast. Only for messages between our own processes.
+---@return string
+function M.to_message(value) return "return " .. literal(reduce(value, 0)) end
+
+---@param message string
+function M.from_message(message) return restore(assert(load(message, "=message", "t", {}))()) end
 
 ---@param source string
 ---@return any

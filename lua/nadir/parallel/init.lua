@@ -34,6 +34,7 @@ function M.is_failure(value) return getmetatable(value) == Failure end
 ---@param index integer
 function M.open_answer(index, answer)
     if answer and answer:sub(1, 1) == "+" then return json.from_json(answer:sub(2)) end
+    if answer and answer:sub(1, 1) == "*" then return json.from_message(answer:sub(2)) end
     local problem = answer and answer:sub(2) or "interrupted"
     return setmetatable({ failed = true, index = index, message = problem:match("[^\n]*"), traceback = problem, interrupted = not answer }, Failure)
 end

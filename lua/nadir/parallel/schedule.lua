@@ -1,5 +1,6 @@
 ---The state of one batch of tasks: what waits, what is out with a worker, and what has come back.
 local core = require "nadir.core"
+local errors = require "nadir.errors"
 local json = require "nadir.json"
 local text = require "nadir.text"
 
@@ -15,7 +16,7 @@ local text = require "nadir.text"
 ---@field identity? any what the checkpoint's tasks are
 ---@field code? any what computes them
 
----An answer is "+" and the value as JSON, or "-" and the error.
+---An answer is "*" and the value as a message; "+" and its JSON, where a checkpoint keeps it; or "-" and the error.
 ---@class nadir.Schedule
 ---@field job nadir.Job
 ---@field answers table<integer, string>
@@ -32,7 +33,7 @@ local text = require "nadir.text"
 local Schedule = {}
 Schedule.__index = Schedule
 
-local BATCH_SECONDS, LARGEST_BATCH = 2e-3, 64
+local BATCH_SECONDS, LARGEST_BATCH = 5e-3, 64
 
 local M = {}
 
@@ -41,7 +42,10 @@ local function traceback(problem)
     return message:find("\nstack traceback:") and message or debug.traceback(message, 2)
 end
 
-local function call_and_pack(job, index) return "+" .. json.pack((job.run(index))) end
+local function call_and_pack(job, index)
+    local value = job.run(index)
+    return job.checkpoint and "+" .. json.pack(value) or "*" .. json.to_message(value)
+end
 
 ---Runs one task with its own random streams, so that where it runs makes no difference.
 ---@param job nadir.Job
@@ -54,7 +58,7 @@ function M.perform(job, index)
     math.randomseed(job.seed, index)
     local succeeded, answer = core.interruptible(traceback, call_and_pack, job, index)
     random.task_stream = outer
-    return succeeded and answer or "-" .. tostring(answer):gsub("\n\t%[C%]: in function 'nadir%.core%.interruptible'.*", "")
+    return succeeded and answer or "-" .. errors.users_traceback((tostring(answer):gsub("\n\t%[C%]: in function 'nadir%.core%.interruptible'.*", "")))
 end
 
 ---Whether this process is inside a task, whose own batches must stay where they are.

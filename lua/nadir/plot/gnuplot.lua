@@ -32,7 +32,8 @@ local STYLES = {
     path = "linespoints lw 1.5 pt 7 ps 0.5", band = "filledcurves fs transparent solid 0.22 noborder", mark = "points pt 2 ps 1.6 lw 2.5",
 }
 local POINT_TYPES = { 7, 5, 9, 13, 11, 15, 6 }
-local TEXT_STYLES = { line = "lines lt 1", dashed = "lines lt 0", points = "points pt 'o'", dots = "points pt '.'", path = "linespoints lt 1 pt 'o'", mark = "points pt 'X'" }
+local TEXT_STYLES = { line = "lines lt #", dashed = "lines lt 0", points = "points pt '@'", dots = "points pt '.'", path = "linespoints lt # pt '@'", mark = "points pt 'X'" }
+local TEXT_POINTS = { "o", "+", "s", "v", "^", "=", "%", grey = "?", black = "X" }
 
 local function quote(label)
     label = text.printable(label):gsub("&#", "& #")
@@ -61,6 +62,21 @@ local function add_contours(lines, name, grid)
     lines[#lines + 1] = ("END\nset contour\nunset surface\nset cntrparam levels discrete %s\nset table %s\nsplot $grid with lines\nunset table"):format(table.concat(levels, ","), name)
 end
 
+---Room for about six labels; gnuplot's own choice of up to twelve collides in a narrow panel.
+local function tick_step(panel)
+    local low, high = math.huge, -math.huge
+    for _, x in ipairs(panel.xrange and { panel.xrange } or panel) do
+        for _, value in ipairs(x.x or x) do
+            if math.abs(value) < 1e100 then low, high = math.min(low, value), math.max(high, value) end
+        end
+    end
+    if panel.logx or high - low <= 1e-9 * math.abs(high) or high < low then return "autofreq" end
+    local power = 10 ^ math.floor(math.log((high - low) / 7, 10))
+    for _, factor in ipairs { 2, 5, 10 } do
+        if 7 * factor * power >= high - low or factor == 10 then return cell(factor * power) end
+    end
+end
+
 local function add_axis(lines, panel, axis, as_text)
     local range = panel[axis .. "range"]
     lines[#lines + 1] = ("set %slabel %s"):format(axis, quote(panel[axis .. "label"]))
@@ -69,20 +85,26 @@ local function add_axis(lines, panel, axis, as_text)
     if as_text and axis == "y" then lines[#lines + 1] = "unset ylabel" end
 end
 
+local function drawn_style(style, shade) return ("%s lc rgb '#%s'"):format(STYLES[style]:format(POINT_TYPES[shade] or 1), PALETTE[shade]) end
+
+local function text_style(style, shade)
+    return TEXT_STYLES[style] and (TEXT_STYLES[style]:gsub("[#@]", { ["#"] = tonumber(shade) or 0, ["@"] = TEXT_POINTS[shade] }))
+end
+
 ---@param panel nadir.Panel
 local function add_panel(lines, panel, number, as_text)
     local plots = { panel.contours and ("$contours%d with lines %s notitle"):format(number, as_text and "lt 0" or "lc rgb '#C4C4C4'") }
     for k, series in ipairs(panel) do
         local name, colour = ("$data%d_%d"):format(number, k), series.colour or 1
         local shade = type(colour) == "number" and (colour - 1) % #PALETTE + 1 or colour
-        local style = as_text and TEXT_STYLES[series.style]
-            or not as_text and ("%s lc rgb '#%s'"):format(STYLES[series.style]:format(POINT_TYPES[shade] or 1), PALETTE[shade])
+        local style = (as_text and text_style or drawn_style)(series.style, shade)
         if style and #series.x > 0 then
             plots[#plots + 1] = ("%s using 1:2%s with %s %s"):format(name, series.upper and ":3" or "", style, series.label and "title " .. quote(series.label) or "notitle")
         end
     end
-    local title = as_text and (panel.title and panel.title .. ": " or "") .. panel.ylabel or panel.title or ""
+    local title = as_text and (panel.title and panel.title .. ": " or "") .. panel.ylabel .. " against " .. panel.xlabel or panel.title or ""
     lines[#lines + 1] = "set title " .. quote(title)
+    lines[#lines + 1] = "set xtics " .. tick_step(panel)
     add_axis(lines, panel, "x", as_text)
     add_axis(lines, panel, "y", as_text)
     lines[#lines + 1] = "plot " .. table.concat(plots, ", ")
@@ -102,8 +124,8 @@ local function script_for(panels, format, options)
         if panel.contours then add_contours(lines, "$contours" .. number, panel.contours) end
         for k, series in ipairs(panel) do add_data(lines, ("$data%d_%d"):format(number, k), series) end
     end
-    lines[#lines + 1] = format == "text" and "set tics nomirror scale 0; set key below"
-        or "set border 3 lc rgb '#555555'; set tics nomirror out scale 0.6; set grid lt 1 lc rgb '#EEEEEE'; set key below reverse Left samplen 2"
+    lines[#lines + 1] = format == "text" and "set tics nomirror scale 0; set key below width 2"
+        or "set border 3 lc rgb '#555555'; set tics nomirror out scale 0.6; set grid lt 1 lc rgb '#EEEEEE'; set key below reverse Left samplen 2 height 1.5"
     lines[#lines + 1] = ("unset mxtics; unset mytics; set multiplot layout %d,%d"):format(down, across)
     for number, panel in ipairs(panels) do add_panel(lines, panel, number, format == "text") end
     return table.concat(lines, "\n") .. "\nunset multiplot\n"
@@ -129,7 +151,7 @@ function M.render(panels, format, options)
     if not status then return nil end
     if status ~= 0 then errors.fail("gnuplot could not draw the picture: %s", complaint:match("([^\n]*)%s*$")) end
     -- gnuplot copies labels into these elements without escaping them.
-    return format == "svg" and picture:gsub("<title>[^\n]*</title>", "") or format == "text" and picture:gsub(" +\n", "\n") or picture
+    return format == "svg" and picture:gsub("<title>[^\n]*</title>", "") or format == "text" and picture:gsub(" +\n", "\n"):gsub("^\n+", ""):gsub("%s*$", "\n", 1) or picture
 end
 
 return M

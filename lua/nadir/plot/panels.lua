@@ -145,9 +145,10 @@ function M.fit(fit, options)
     local xlabel, level, grid = options.xlabel or "x", options.level or 0.95, array.linspace(array.min(x), array.max(x), CURVE_POINTS)
     local band, range = fit:predict(grid, { level = level }), { array.min(x) - 0.03 * (grid[#grid] - grid[1]), array.max(x) + 0.03 * (grid[#grid] - grid[1]) }
     local top = { title = "Data and fitted curve", xlabel = xlabel, ylabel = "y" }
-    top[1] = has_any(band.se) and { style = "band", x = grid, y = band.lower, upper = band.upper, label = text.number(100 * level) .. "% band for the mean" } or nil
-    top[#top + 1] = { style = #x > 500 and "dots" or "points", x = thinned(x), y = thinned(source.y), label = "data", colour = 2 }
+    top[1] = has_any(band.se) and { style = "band", x = grid, y = band.lower, upper = band.upper, label = text.number(100 * level) .. "% band" } or nil
     top[#top + 1] = { style = "line", x = grid, y = band.value, label = "fit" }
+    local points = { style = #x > 500 and "dots" or "points", x = thinned(x), y = thinned(source.y), label = "data", colour = 2 }
+    table.insert(top, #x > 500 and #top or #top + 1, points)
     local bottom = residual_panel(xlabel, x, residuals)
     top.xrange, bottom.xrange = range[1] < range[2] and range or nil, range[1] < range[2] and range or nil
     return { top, bottom }

@@ -8,9 +8,12 @@ local function index()
     local sections, chapters = {}, {}
     for level, heading, body in (reference .. "\n## "):gsub("\n(###? )", "\n\0%1"):gmatch("%z(###?) ([^\n]*)\n([^\0]*)") do
         if level == "##" then chapters[#chapters + 1] = { title = heading } end
-        for name in (level == "###" and heading or ""):gmatch("[%w_.:]+") do
+        for name in (level == "###" and heading:gsub(" and the other.*", "") or ""):gmatch("[%w_.:]+") do
             sections[name] = body
             table.insert(chapters[#chapters], name)
+        end
+        for name in (body:match("^\n```\n(.-)```") or ""):gmatch("(nd%.[%w_.]+)%(") do
+            sections[name] = body
         end
     end
     return sections, chapters
@@ -18,7 +21,7 @@ end
 
 local function name_of(topic, sections)
     if type(topic) == "string" then
-        for _, name in ipairs { topic, "nd." .. topic, "fit:" .. topic, "result:" .. topic } do
+        for _, name in ipairs { topic, "nd." .. topic, "fit:" .. topic, "result:" .. topic, "nd.testing." .. topic } do
             if sections[name] then return name end
         end
         return nil
@@ -34,24 +37,25 @@ local function name_of(topic, sections)
     end
 end
 
+local function plain_block(block)
+    local code = block:match("^```%a*\n(.-)\n```$")
+    if code then return "    " .. code:gsub("\n", "\n    ") end
+    block = block:gsub("%[([^%]]*)%]%([^)]*%)", "%1"):gsub("`", "")
+    if not block:find("^|") then return text.wrap(block) end
+    local rows = {}
+    for key, meaning in block:match("^[^\n]*\n[^\n]*(.*)"):gmatch("\n| (.-) | ([^\n]*) |") do
+        rows[#rows + 1] = "  " .. text.wrap(key .. ": " .. meaning, "      ")
+    end
+    return table.concat(rows, "\n")
+end
+
 ---Markdown as plain text: code is indented, tables become lists, and links lose their targets.
 local function plain(body)
-    local lines = {}
-    for kind, block in body:gsub("```%a*\n(.-)```", function(code) return "\1" .. code:gsub("\n", "\2") end):gmatch("\n*(\1?)(.-)\n%f[\n\0]") do
-        block = kind == "" and block:gsub("%[([^%]]*)%]%([^)]*%)", "%1"):gsub("`", "") or block
-        if kind ~= "" then
-            lines[#lines + 1] = "    " .. block:gsub("\2$", ""):gsub("\2", "\n    ")
-        elseif block:find("^|") then
-            local rows = {}
-            for key, meaning in (block:match("^[^\n]*\n[^\n]*\n(.*)") .. "\n"):gmatch("| (.-) | (.-) |\n") do
-                rows[#rows + 1] = "  " .. text.wrap(key .. ": " .. meaning:gsub(" | ", "; "), "      ")
-            end
-            lines[#lines + 1] = table.concat(rows, "\n")
-        elseif block:find("%S") then
-            lines[#lines + 1] = text.wrap(block)
-        end
+    local blocks = {}
+    for block in (body .. "\n\n"):gmatch("(%S.-)\n\n") do
+        blocks[#blocks + 1] = plain_block(block)
     end
-    return table.concat(lines, "\n\n")
+    return table.concat(blocks, "\n\n")
 end
 
 ---@param topic? any a function of nadir, a result, or a name
@@ -69,5 +73,5 @@ return function(topic)
     end
     local body = sections[name]
     if body:find("(#options)", 1, true) and name ~= "options" then body = body .. "\n" .. sections.options end
-    return plain(body .. "\n")
+    return plain(body)
 end

@@ -1,6 +1,7 @@
 ---The read-eval-print loop.
 local complete = require "nadir.repl.complete"
 local core = require "nadir.core"
+local errors = require "nadir.errors"
 local scope = require "nadir.repl.scope"
 local show = require "nadir.repl.show"
 local terminal = require "nadir.terminal"
@@ -20,13 +21,9 @@ local paint, paint_error = painter(1), painter(2)
 
 ---Prints an error, with its traceback only where that leads beyond the line just typed.
 local function complain(problem)
-    local message, frames = problem:match("^(.-)\nstack traceback:(.*)")
-    local lines = { paint_error("31", message or problem) }
-    for frame in (frames or ""):gmatch("\n\t([^\n]*)") do
-        lines[#lines + 1] = not (frame:find("^nadir/") or frame:find("^%[C%]") or frame:find("^%(%.%.%.")) and "  " .. frame or nil
-    end
+    local message, frames = errors.users_traceback(problem):match("^(.-)(\nstack traceback:.*)")
     io.stdout:flush()
-    io.stderr:write(table.concat(lines, "\n", 1, #lines > 2 and #lines or 1), "\n")
+    io.stderr:write(paint_error("31", message or problem), frames and frames:match(":(\n.*\n.*)") or "", "\n")
 end
 
 local function print_values(...)

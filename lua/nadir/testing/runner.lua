@@ -1,5 +1,6 @@
 ---`nadir test`: finds LuaUnit suites and runs them as one.
 local core = require "nadir.core"
+local errors = require "nadir.errors"
 local terminal = require "nadir.terminal"
 
 local USAGE = [=[
@@ -83,8 +84,8 @@ local function load_suites(luaunit, path, suites)
         if is_test(name, value) and type(value) == "table" then tests[name] = value end
         if is_test(name, value) and type(value) == "function" and not next(tests) then tests[stem] = returned end
     end
-    if not loaded then tests = { ["test_loading_" .. stem] = function() error(tostring(returned):gsub("\n\t%[C%]: in function 'nadir.*", ""), 0) end } end
-    for _, name in ipairs(require("nadir.errors").sorted_keys(tests)) do
+    if not loaded then tests = { ["test_loading_" .. stem] = function() error(errors.users_traceback(tostring(returned)), 0) end } end
+    for _, name in ipairs(errors.sorted_keys(tests)) do
         local unique = suites[name] and ("%s_%d"):format(name, #suites + 1) or name:gsub("%.", "_")
         suites[#suites + 1], suites[name] = { unique, tests[name] }, true
     end

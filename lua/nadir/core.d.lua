@@ -1,0 +1,40 @@
+---@meta nadir.core
+---The C half of the library. Each function's contract stands above it in src/bind.
+
+---@class nadir.Core
+---@field version string
+---@field elementwise table<string, function>
+---@field array_methods table
+---@field array_metatable table
+---@field session fun(settings: table): nadir.Session
+---@field kind fun(value: any): string
+---@field clock fun(): number
+---@field [string] function
+local core = {}
+
+---One solve: the objective, its transform, the present point and the history.
+---@class nadir.Session
+---@field value fun(self): number, integer
+---@field record fun(self): boolean
+---@field status fun(self): string, boolean
+---@field blame fun(self): string?
+---@field cost fun(self, what: "value"|"gradient"|"hessian"): number?
+---@field squares fun(self): integer
+---@field run fun(self, method: string, settings: table): string, integer
+---@field judge fun(self, dense: boolean, reach: number, finished: boolean): string, table
+---@field state fun(self): nadir.Array, number, nadir.Array, integer, integer, boolean, string?
+---@field save fun(self): nadir.Array
+---@field restore fun(self, saved: nadir.Array)
+---@field move fun(self, parameters: nadir.Array)
+---@field history fun(self): nadir.Array
+---@field lift_limits fun(self)
+---@field gradient fun(self): nadir.Array?
+---@field hessian fun(self, widening?: number, reuse?: boolean): nadir.Array, boolean
+---@field product fun(self, direction: nadir.Array): nadir.Array
+---@field jacobian fun(self, widening?: number): nadir.Array, boolean, nadir.Array
+---@field noise fun(self): number
+---@field stretch fun(self): nadir.Array?
+---@field variables fun(self): nadir.Array
+---@field parameters fun(self, variables: nadir.Array): nadir.Array
+
+return core
