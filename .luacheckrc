@@ -1,6 +1,6 @@
 std = "lua54"
-max_line_length = 120
-include_files = { "lua", "scripts", "tests", "*.rockspec" }
+include_files = { "lua/**/*.lua", "scripts/**/*.lua", "tests/**/*.lua", "*.rockspec" }
+-- `not (a < b)` is written on purpose: it is true for NaN, and `a >= b` is not.
+ignore = { "581" }
 -- LuaUnit finds tests among the globals.
 files["**/test_*.lua"] = { ignore = { "1[1-4]./^[Tt]est" } }
-files["**/*.d.lua"] = { unused_args = false }

@@ -5,7 +5,9 @@ local rows = {}
 for number, path in ipairs(arg) do
     local file <close> = assert(io.open(path, "rb"))
     local source, chunk_name = file:read("a"), path:gsub("^lua/", "@")
-    if path:find("%.md$") then source, chunk_name = ("return %q"):format(source), "@nadir/repl/reference.lua" end
+    if path:find("%.md$") then
+        source, chunk_name = ("return %q"):format(source), "@nadir/repl/reference.lua"
+    end
     assert(load(source, "@" .. path))
     local bytes = source:gsub(".", function(byte) return byte:byte() .. (byte == "\n" and ",\n" or ",") end)
     print(("static const unsigned char module_%d[] = {\n%s};\n"):format(number, bytes))

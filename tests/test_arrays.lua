@@ -39,21 +39,30 @@ function TestArrays.test_long_arrays_match_scalar_functions()
     local x = nd.concat(nd.rng(1):normal(1500, 0, 3), 0, -0.0, 1e-300, 800, -800, math.huge, -math.huge, 0 / 0, -1)
     for name in ("abs atan cos exp expm1 lgamma log log1p sigmoid sin softplus sqrt tanh digamma"):gmatch("%S+") do
         local expected = {}
-        for i, entry in ipairs(x) do expected[i] = nd[name](entry) end
+        for i, entry in ipairs(x) do
+            expected[i] = nd[name](entry)
+        end
         close(nd[name](x), expected, { tolerance = 4e-15, absolute = 1e-300 })
     end
 end
 
 function TestArrays.test_special_functions()
-    close({ nd.lgamma(0.5), nd.digamma(1), nd.softplus(800), nd.sigmoid(-math.log(3)) },
-        { math.log(math.pi) / 2, -0.5772156649015329, 800, 0.25 }, 1e-14)
+    close(
+        { nd.lgamma(0.5), nd.digamma(1), nd.softplus(800), nd.sigmoid(-math.log(3)) },
+        { math.log(math.pi) / 2, -0.5772156649015329, 800, 0.25 },
+        1e-14
+    )
     close(nd.gradient(nd.digamma, 1), math.pi ^ 2 / 6, 1e-14)
 end
 
 function TestArrays.test_reductions()
     local A = nd.array { { 1, 2, 3 }, { 4, 5, 9 } }
     close({ nd.sum(A), nd.mean(A), nd.max(A), nd.min { 3, 1, 2 }, nd.sd { 1, 2, 3 } }, { 24, 4, 9, 1, 1 }, 0)
-    close({ nd.sum(A, "rows"), nd.max(A, "columns"), nd.cumsum { 1, 2, 3 } }, { { 6, 18 }, { 4, 5, 9 }, { 1, 3, 6 } }, 0)
+    close(
+        { nd.sum(A, "rows"), nd.max(A, "columns"), nd.cumsum { 1, 2, 3 } },
+        { { 6, 18 }, { 4, 5, 9 }, { 1, 3, 6 } },
+        0
+    )
     close(nd.sum(nd.linspace(1, 100000, 100000)), 5000050000, 1e-15)
     close(nd.logsumexp({ { 1000, 1000 }, { -math.huge, -math.huge } }, "rows"), { 1000 + math.log(2), -math.huge })
     close({ nd.pick(A, { 3, 1 }), nd.group_sum({ 1, 2, 3 }, { 3, 1, 3 }) }, { { 3, 4 }, { 2, 0, 4 } }, 0)
@@ -67,7 +76,9 @@ function TestArrays.test_products_match_loops()
         local A = nd.reshape(rng:normal(rows * inner) * rng:bernoulli(rows * inner), rows, inner)
         local B, expected = nd.reshape(rng:normal(inner * columns), inner, columns), nd.zeros(rows, columns)
         for i = 1, rows do
-            for j = 1, columns do expected[i][j] = nd.sum(nd.array(A[i]) * B:column(j)) end
+            for j = 1, columns do
+                expected[i][j] = nd.sum(nd.array(A[i]) * B:column(j))
+            end
         end
         local tolerance = { absolute = 1e-11 }
         close(nd.dot(A, B), expected, tolerance)
@@ -100,14 +111,20 @@ function TestArrays.test_masks()
 end
 
 function TestArrays.test_math_is_unchanged_on_numbers()
-    lu.assertEquals({ math.type(math.floor(2.5)), math.type(math.abs(-2)), math.max(1, 0 / 0) }, { "integer", "integer", 1 })
+    lu.assertEquals(
+        { math.type(math.floor(2.5)), math.type(math.abs(-2)), math.max(1, 0 / 0) },
+        { "integer", "integer", 1 }
+    )
     lu.assertErrorMsgContains("bad argument #1 to 'exp'", function() return math.exp({}) + 1 end)
     close(math.exp(nd.array { 0 }), { 1 })
 end
 
 function TestArrays.test_printing()
     lu.assertEquals(tostring(nd.array { 1, 2.5, 0 / 0 }), "[1, 2.5, NaN]")
-    lu.assertEquals(tostring(nd.array { { 1, 20 }, { 3, 4 } }), "2 by 2 matrix\n     [1]  [2]\n[1]    1   20\n[2]    3    4")
+    lu.assertEquals(
+        tostring(nd.array { { 1, 20 }, { 3, 4 } }),
+        "2 by 2 matrix\n     [1]  [2]\n[1]    1   20\n[2]    3    4"
+    )
 end
 
 TestDistributions = {}
@@ -116,11 +133,16 @@ function TestDistributions.test_against_R()
     for _, case in ipairs(require "support.distributions") do
         local name, arguments, expected = table.unpack(case)
         local as_arrays = {}
-        for k, argument in ipairs(arguments) do as_arrays[k] = nd.ones(5) * argument end
+        for k, argument in ipairs(arguments) do
+            as_arrays[k] = nd.ones(5) * argument
+        end
         for k, kind in ipairs { "logpdf", "logcdf", "logsf" } do
             local label, f = ("%s.%s(%s)"):format(kind, name, table.concat(arguments, ", ")), nd[kind][name]
-            close({ [label] = { f(table.unpack(arguments)), f(table.unpack(as_arrays))[5] } },
-                { [label] = { expected[k], expected[k] } }, { tolerance = 2e-9, absolute = 1e-15 })
+            close(
+                { [label] = { f(table.unpack(arguments)), f(table.unpack(as_arrays))[5] } },
+                { [label] = { expected[k], expected[k] } },
+                { tolerance = 2e-9, absolute = 1e-15 }
+            )
         end
     end
 end
@@ -131,8 +153,14 @@ function TestDistributions.test_missing_values_and_impossible_parameters_give_na
             lu.assertNaN(nd[kind][case[1]](0 / 0, table.unpack(case[2], 2)), kind .. "." .. case[1])
         end
     end
-    close({ nd.logpdf.normal(0, 0, -1), nd.logpdf.poisson(0, -1), nd.logpdf.bernoulli(1, 1.5), nd.logpdf.gamma(1, -0.5),
-        nd.logpdf.binomial(2, 2, 1.5), nd.logcdf.normal(0, 0, -1) }, nd.zeros(6) / 0)
+    close({
+        nd.logpdf.normal(0, 0, -1),
+        nd.logpdf.poisson(0, -1),
+        nd.logpdf.bernoulli(1, 1.5),
+        nd.logpdf.gamma(1, -0.5),
+        nd.logpdf.binomial(2, 2, 1.5),
+        nd.logcdf.normal(0, 0, -1),
+    }, nd.zeros(6) / 0)
     refuses("did you mean `normal`", function() return nd.logpdf.norml end)
     refuses("`shape` is missing", nd.logpdf.gamma, 1)
 end
@@ -146,10 +174,20 @@ TestRandom = {}
 function TestRandom.test_moments()
     local rng, n = nd.rng(3), 40000
     for _, case in ipairs {
-        { "uniform", 3, 4 / 3, 1, 5 }, { "normal", 1, 4, 1, 2 }, { "exponential", 0.5, 0.25, 2 }, { "gamma", 1.5, 0.75, 3, 2 },
-        { "beta", 0.4, 0.04, 2, 3 }, { "poisson", 7, 7, 7 }, { "binomial", 3, 2.1, 10, 0.3 }, { "bernoulli", 0.3, 0.21, 0.3 },
-        { "negative_binomial", 3, 7.5, 2, 3 }, { "student_t", 1, 5, 10, 1, 2 }, { "integer", 3.5, 35 / 12, 6 },
-        { "weibull", 2, 4, 1, 2 }, { "logistic", 1, math.pi ^ 2 / 3, 1, 1 }, { "lognormal", math.exp(0.125), 0.3646958, 0, 0.5 },
+        { "uniform", 3, 4 / 3, 1, 5 },
+        { "normal", 1, 4, 1, 2 },
+        { "exponential", 0.5, 0.25, 2 },
+        { "gamma", 1.5, 0.75, 3, 2 },
+        { "beta", 0.4, 0.04, 2, 3 },
+        { "poisson", 7, 7, 7 },
+        { "binomial", 3, 2.1, 10, 0.3 },
+        { "bernoulli", 0.3, 0.21, 0.3 },
+        { "negative_binomial", 3, 7.5, 2, 3 },
+        { "student_t", 1, 5, 10, 1, 2 },
+        { "integer", 3.5, 35 / 12, 6 },
+        { "weibull", 2, 4, 1, 2 },
+        { "logistic", 1, math.pi ^ 2 / 3, 1, 1 },
+        { "lognormal", math.exp(0.125), 0.3646958, 0, 0.5 },
     } do
         local draws = rng[case[1]](rng, n, table.unpack(case, 4))
         close({ [case[1]] = nd.mean(draws) }, { [case[1]] = case[2] }, { absolute = 4 * math.sqrt(case[3] / n) })

@@ -18,9 +18,17 @@ end
 local function check(label, f, x)
     x = nd.array(x)
     local function agree(what, got, want)
-        close({ [label] = { [what] = got } }, { [label] = { [what] = want } }, { absolute = assert(nd.sum(want * 0) == 0, label) and 2e-7 * nd.max(nd.abs(want)) + 1e-8 })
+        close(
+            { [label] = { [what] = got } },
+            { [label] = { [what] = want } },
+            { absolute = assert(nd.sum(want * 0) == 0, label) and 2e-7 * nd.max(nd.abs(want)) + 1e-8 }
+        )
     end
-    lu.assertEquals(nd.minimize(f, x, t.quiet { max_iterations = 0, max_evaluations = 6 }).differentiation, "automatic", label)
+    lu.assertEquals(
+        nd.minimize(f, x, t.quiet { max_iterations = 0, max_evaluations = 6 }).differentiation,
+        "automatic",
+        label
+    )
     local hessian, direction = nd.hessian(f, x), nd.rng(1):normal(#x)
     agree("gradient", nd.gradient(f, x), nd.array(differences(f, x)[1]))
     agree("hessian", hessian, differences(function(at) return nd.gradient(f, at) end, x))
@@ -41,7 +49,11 @@ function TestDerivatives.test_every_elementwise_operation()
         for _, rows in ipairs { 0, 3, 700 } do
             local x = { rng:uniform(nil, 0.2, 0.3), rng:uniform(nil, 0.65, 0.85), rng:uniform(nil, 1.2, 2) }
             local data = rows > 0 and rng:uniform(rows, 0.95, 1.05) or 1
-            check(name .. " on " .. rows, function(p) return nd.mean(apply(p[1] * data, p[2] * data, p[3]) ^ 2) + p[1] * p[3] end, x)
+            check(
+                name .. " on " .. rows,
+                function(p) return nd.mean(apply(p[1] * data, p[2] * data, p[3]) ^ 2) + p[1] * p[3] end,
+                x
+            )
         end
     end
 end
@@ -63,11 +75,17 @@ function TestDerivatives.test_every_structural_operation()
             sparse = function(p) return nd.concat(nd.dot(S, W(p)), nd.dot(nd.sin(y * p[2]), S) / rows) end,
             gather = function(p) return p[group] * y + p[other] * nd.dot(X, beta(p)) + p[group] ^ 2 + p[5] end,
             group_sum = function(p) return nd.group_sum(nd.exp(p[group] * y + p[other]), group) / rows end,
-            two_passes = function(p) return (nd.exp(y * p[1]) - nd.mean(nd.exp(y * p[1]))) / nd.sd(y + p[2] * y ^ 2) end,
+            two_passes = function(p)
+                return (nd.exp(y * p[1]) - nd.mean(nd.exp(y * p[1]))) / nd.sd(y + p[2] * y ^ 2)
+            end,
             columns = function(p) return nd.logsumexp(nd.columns(y * p[1], p[2], X * p[3]), "columns") end,
-            maxima = function(p) return nd.concat(nd.max(X * p[1] + p[2], "rows"), nd.min(X * p[3], "columns"), nd.max(W(p))) end,
+            maxima = function(p)
+                return nd.concat(nd.max(X * p[1] + p[2], "rows"), nd.min(X * p[3], "columns"), nd.max(W(p)))
+            end,
             cumsum = function(p) return nd.log(nd.cumsum(nd.exp(nd.dot(X, beta(p))))) end,
-            solve = function(p) return nd.concat(nd.linear_solve(square(p), W(p)), nd.logdet(square(p)), nd.diag(square(p))) end,
+            solve = function(p)
+                return nd.concat(nd.linear_solve(square(p), W(p)), nd.logdet(square(p)), nd.diag(square(p)))
+            end,
             row_of_matrix = function(p) return X * nd.transpose(beta(p)) + nd.dot(W(p)[2], W(p)[3]) end,
             written = function(p)
                 local out = y * p[1]
@@ -86,9 +104,21 @@ end
 function TestDerivatives.test_every_distribution()
     for _, case in ipairs(require "support.distributions") do
         local name, arguments, values = table.unpack(case)
-        local x, inside = arguments[1], math.abs(values[1]) < 50 and math.abs(values[2]) < 50 and math.abs(values[3]) < 50
+        local x, inside =
+            arguments[1], math.abs(values[1]) < 50 and math.abs(values[2]) < 50 and math.abs(values[3]) < 50
         local is_count = name:find("nomial") or name:find("^poisson") or name:find("^bernoulli")
-        for _, kind in ipairs(inside and (name ~= "binomial" or arguments[3] < 1) and (is_count or x > 0.01) and x ~= 0.999 and arguments[2] > 0 and arguments[2] < 1e4 and { "logpdf", "logcdf", "logsf" } or {}) do
+        for _, kind in
+            ipairs(
+                inside
+                        and (name ~= "binomial" or arguments[3] < 1)
+                        and (is_count or x > 0.01)
+                        and x ~= 0.999
+                        and arguments[2] > 0
+                        and arguments[2] < 1e4
+                        and { "logpdf", "logcdf", "logsf" }
+                    or {}
+            )
+        do
             local point = { table.unpack(arguments, name == "binomial" and 3 or is_count and 2 or 1) }
             check(("%s.%s at %g"):format(kind, name, x), function(p)
                 local given = nd.concat({ table.unpack(arguments, 1, #arguments - #p) }, p)
@@ -104,7 +134,9 @@ function TestDerivatives.test_scalar_loops()
     local function total(term)
         return function(p)
             local sum, state = 0, { h = p[3] ^ 2 }
-            for i = 1, n do sum = sum - term(p, i, state) / n end
+            for i = 1, n do
+                sum = sum - term(p, i, state) / n
+            end
             return sum
         end
     end
@@ -122,11 +154,15 @@ function TestDerivatives.test_scalar_loops()
         end,
         inner_sums = function(p, i)
             local inner = 0
-            for k = 1, i % 2 == 0 and 20 or 130 do inner = inner + math.sin(p[k % 3 + 1] * x[i] + k) end
+            for k = 1, i % 2 == 0 and 20 or 130 do
+                inner = inner + math.sin(p[k % 3 + 1] * x[i] + k)
+            end
             return inner ^ 2
         end,
         row_products = function(p, i) return math.cos(nd.dot(X[i], p)) + nd.sum(X[i] * p) ^ 2 end,
-        whole_numbers = function(p, i) return y[math.floor(p[1] * 10) + 1] * p[2] ^ 2 + p[3] % 0.3 * (p[1] // 0.1) + x[i] end,
+        whole_numbers = function(p, i)
+            return y[math.floor(p[1] * 10) + 1] * p[2] ^ 2 + p[3] % 0.3 * (p[1] // 0.1) + x[i]
+        end,
     } do
         check(name, total(term), { 0.33, 0.41, 0.52 })
     end
@@ -135,16 +171,25 @@ end
 function TestDerivatives.test_random_expressions()
     local rng, data = nd.rng(5), nd.rng(6):uniform(600, 0.5, 1.5)
     local makers = {
-        function(a, b) return a + b end, function(a, b) return a - b end, function(a, b) return a * b end,
-        function(a, b) return a / (2 + nd.sin(b)) end, function(a, b) return nd.tanh(a) * nd.mean(b) end,
-        function(a) return -a end, function(a) return nd.log1p(a ^ 2) end, function(a, b) return nd.where(nd.less(data, 1), a, b) end,
+        function(a, b) return a + b end,
+        function(a, b) return a - b end,
+        function(a, b) return a * b end,
+        function(a, b) return a / (2 + nd.sin(b)) end,
+        function(a, b) return nd.tanh(a) * nd.mean(b) end,
+        function(a) return -a end,
+        function(a) return nd.log1p(a ^ 2) end,
+        function(a, b) return nd.where(nd.less(data, 1), a, b) end,
     }
     for trial = 1, 40 do
         local plan = {}
-        for k = 1, 12 do plan[k] = { makers[rng:integer(nil, #makers)], rng:integer(nil, k + 4), rng:integer(nil, k + 1, k + 4) } end
+        for k = 1, 12 do
+            plan[k] = { makers[rng:integer(nil, #makers)], rng:integer(nil, k + 4), rng:integer(nil, k + 1, k + 4) }
+        end
         check("expression " .. trial, function(p)
             local values = { p[1], p[2], p[3], data, data * p[1] }
-            for _, step in ipairs(plan) do values[#values + 1] = step[1](values[step[2]], values[step[3]]) end
+            for _, step in ipairs(plan) do
+                values[#values + 1] = step[1](values[step[2]], values[step[3]])
+            end
             return nd.mean(nd.sin(values[#values] + values[#values - 1]))
         end, rng:uniform(3, 0.3, 1))
     end
@@ -152,18 +197,35 @@ end
 
 function TestDerivatives.test_zero_times_anything_is_zero()
     local dose, gaps = nd.array { 0, 1, 2 }, nd.array { { 1 }, { 0 / 0 }, { 2 } }
-    close(nd.gradient(function(p) return nd.sum((dose / p[1]) ^ p[2]) end, { 1, 0.5 }), { -(1 + 2 ^ 0.5) / 2, 2 ^ 0.5 * math.log(2) }, 1e-14)
+    close(
+        nd.gradient(function(p) return nd.sum((dose / p[1]) ^ p[2]) end, { 1, 0.5 }),
+        { -(1 + 2 ^ 0.5) / 2, 2 ^ 0.5 * math.log(2) },
+        1e-14
+    )
     close(nd.gradient(function(x) return nd.sum(nd.where(dose, nd.log(dose * x), 0)) end, 4), 0.5, 1e-15)
-    close(nd.hessian(function(b) return nd.sum(nd.where({ 1, 0, 1 }, nd.dot(gaps, b) ^ 2, 0)) end, { 1 }), { { 10 } }, 1e-15)
+    close(
+        nd.hessian(function(b) return nd.sum(nd.where({ 1, 0, 1 }, nd.dot(gaps, b) ^ 2, 0)) end, { 1 }),
+        { { 10 } },
+        1e-15
+    )
 end
 
 function TestDerivatives.test_results_are_on_the_users_scale()
-    local start = { a = nd.positive(2), b = nd.probability(0.25), c = nd.fixed(3), w = nd.simplex { 0.5, 0.25, 0.25 } }
+    local start =
+        { a = nd.positive(2), b = nd.probability(0.25), c = nd.fixed(3), w = nd.simplex { 0.5, 0.25, 0.25 } }
     local function f(p) return p.c * p.a ^ 2 * p.b + p.w[1] ^ 2 end
     for _, mode in ipairs(t.modes) do
-        close(nd.gradient(f, start, { differentiation = mode }), { a = 3, b = 12, c = 0, w = { 2 / 3, -1 / 3, -1 / 3 } }, 1e-8)
+        close(
+            nd.gradient(f, start, { differentiation = mode }),
+            { a = 3, b = 12, c = 0, w = { 2 / 3, -1 / 3, -1 / 3 } },
+            1e-8
+        )
         local hessian = nd.hessian(f, start, { differentiation = mode })
-        close({ hessian[1][1], hessian[1][2], hessian[2][2], hessian[3][3] }, { 1.5, 12, 0, 8 / 9 }, { absolute = 1e-6 })
+        close(
+            { hessian[1][1], hessian[1][2], hessian[2][2], hessian[3][3] },
+            { 1.5, 12, 0, 8 / 9 },
+            { absolute = 1e-6 }
+        )
     end
 end
 
@@ -175,7 +237,11 @@ function TestDerivatives.test_differences_follow_the_scale_and_the_noise()
             close(nd.gradient(f, at * unit, options), math.exp(at) / unit, unit > 1e6 and at == 0 and 1e-3 or 1e-7)
         end
     end
-    close(nd.gradient(function(x) return string.unpack("f", string.pack("f", math.sin(x))) + 0 end, 1, options), math.cos(1), 1e-4)
+    close(
+        nd.gradient(function(x) return string.unpack("f", string.pack("f", math.sin(x))) + 0 end, 1, options),
+        math.cos(1),
+        1e-4
+    )
     close(nd.gradient(function(x) return assert(x >= 0) and x ^ 2 + x end, nd.bounded(0, 0), options), 1, 1e-9)
 end
 

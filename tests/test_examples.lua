@@ -5,7 +5,10 @@ local close = t.close
 local function example(name)
     local folder <close> = t.folder()
     local path = t.shell("realpath " .. t.quote(t.root .. "scripts/examples/" .. name .. ".lua")):gsub("\n", "")
-    folder:write("run.lua", ('arg[0] = %q io.open("out", "w"):write(require("nadir").to_json(dofile(arg[0]))):close()'):format(path))
+    folder:write(
+        "run.lua",
+        ('arg[0] = %q io.open("out", "w"):write(require("nadir").to_json(dofile(arg[0]))):close()'):format(path)
+    )
     local output, status = folder:run("run.lua")
     lu.assertEquals(status, 0, output)
     lu.assertNotStrContains(output, "warning")
@@ -24,7 +27,11 @@ end
 
 function TestExamples.test_learning_rates()
     local runs, output = example("learning_rates")
-    close({ runs[1].x, runs[2].x, runs[3].history[2].x, runs[3].history[3].x }, { 2 - 2 * 0.8 ^ 25, 2 - 2 * 0.98 ^ 25, 3.2, 1.28 }, 1e-12)
+    close(
+        { runs[1].x, runs[2].x, runs[3].history[2].x, runs[3].history[3].x },
+        { 2 - 2 * 0.8 ^ 25, 2 - 2 * 0.98 ^ 25, 3.2, 1.28 },
+        1e-12
+    )
     lu.assertEquals(runs[4].status, "diverged")
     lu.assertStrContains(output, "iteration ")
 end
@@ -32,12 +39,19 @@ end
 function TestExamples.test_square_root()
     local roots = example("square_root")
     local steps = roots.newton.history
-    close({ roots.bisection.x, steps[2].x, steps[3].x, steps[4].x }, { math.sqrt(2), 17 / 12, 577 / 408, 665857 / 470832 }, 1e-14)
+    close(
+        { roots.bisection.x, steps[2].x, steps[3].x, steps[4].x },
+        { math.sqrt(2), 17 / 12, 577 / 408, 665857 / 470832 },
+        1e-14
+    )
 end
 
 function TestExamples.test_newton()
     local runs = example("newton")
-    close({ runs.one_step.iterations, runs.one_step.x, runs.conjugate.iterations, runs.conjugate.x }, { 1, { 1, 2, 3 }, 3, { 1, 2, 3 } })
+    close(
+        { runs.one_step.iterations, runs.one_step.x, runs.conjugate.iterations, runs.conjugate.x },
+        { 1, { 1, 2, 3 }, 3, { 1, 2, 3 } }
+    )
     close({ runs.plain.status, runs.damped.status, math.abs(runs.damped.x[1]) }, { "saddle", "converged", 1 })
 end
 
@@ -49,7 +63,11 @@ end
 
 function TestExamples.test_normal()
     local found = example("normal")
-    close({ found.fit.x, found.fit.se.log_sigma }, { { mean = found.mean, log_sigma = found.log_sigma }, 1 / 20 }, 1e-8)
+    close(
+        { found.fit.x, found.fit.se.log_sigma },
+        { { mean = found.mean, log_sigma = found.log_sigma }, 1 / 20 },
+        1e-8
+    )
 end
 
 function TestExamples.test_every_method()

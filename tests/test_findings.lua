@@ -8,63 +8,192 @@ local function minimize(f, start, options) return nd.minimize(f, start, quiet(op
 local function mle(f, start, options) return nd.mle(f, start, quiet(options)) end
 
 local function descend(rate)
-    return minimize(function(v) return v ^ 2 - 4 * v + 5 end, 0, { method = "gradient-descent", learning_rate = rate, max_iterations = 25 })
+    return minimize(
+        function(v) return v ^ 2 - 4 * v + 5 end,
+        0,
+        { method = "gradient-descent", learning_rate = rate, max_iterations = 25 }
+    )
 end
 
-local function logistic(outcome) return mle(function(p) return nd.logpdf.bernoulli_logit(outcome, p.a + p.b * x) end, { a = 0, b = 0 }) end
+local function logistic(outcome)
+    return mle(function(p) return nd.logpdf.bernoulli_logit(outcome, p.a + p.b * x) end, { a = 0, b = 0 })
+end
 
-local function wells(tilt) return function(v) return (v ^ 2 - 1) ^ 2 + tilt * v end end
+local function wells(tilt)
+    return function(v) return (v ^ 2 - 1) ^ 2 + tilt * v end
+end
 
 --- For each code: a function of `raises` that gives something with findings, and the parameters that it names.
 local CASES = {
-    not_finite = { function(raises) return mle(function(m) return nd.logpdf.lognormal(x - (raises and 2 or 0), m) end, 0) end },
-    runaway = { function(raises)
-        return mle(function(p) return (raises and -1 or 1) * nd.logpdf.normal(y, p.m, p.s) end, { m = 0, s = nd.positive(1) })
-    end },
-    optimum_at_infinity = { function(raises) return logistic { 0, 0, raises and 0 or 1, raises and 1 or 0, 1, 1 } end, { "a", "b" } },
-    edge_of_domain = { function(raises)
-        return mle(function(p) return nd.logpdf.bernoulli({ 1, 1, raises and 1 or 0 }, p.chance) end, { chance = nd.probability(0.5) })
-    end, { "chance" } },
-    plateau = { function(raises)
-        return minimize(function(p) return p.a ^ 2 - math.exp(-(p.b - 100) ^ 2 - (p.c - 100) ^ 2) end, { a = 1, b = raises and 0 or 99, c = 99 - (raises and 99 or 0) })
-    end },
-    saddle = { function(raises) return minimize(function(p) return wells(0)(p[1]) + p[2] ^ 2 end, { raises and 0 or 0.01, 1 }, { method = "bfgs" }) end },
-    stalled = { function(raises) return minimize(function(v) return v + 0 * math.sqrt(v - 1) end, raises and 2 or nd.bounded(2, 1)) end },
-    budget_spent = { function(raises) return minimize(t.rosenbrock, { -1.2, 1 }, { max_iterations = raises and 5 or 50 }) end },
-    stopped = { function(raises) return minimize(t.rosenbrock, { -1.2, 1 }, { callback = function() return raises end }) end },
+    not_finite = {
+        function(raises)
+            return mle(function(m) return nd.logpdf.lognormal(x - (raises and 2 or 0), m) end, 0)
+        end,
+    },
+    runaway = {
+        function(raises)
+            return mle(
+                function(p) return (raises and -1 or 1) * nd.logpdf.normal(y, p.m, p.s) end,
+                { m = 0, s = nd.positive(1) }
+            )
+        end,
+    },
+    optimum_at_infinity = {
+        function(raises) return logistic { 0, 0, raises and 0 or 1, raises and 1 or 0, 1, 1 } end,
+        { "a", "b" },
+    },
+    edge_of_domain = {
+        function(raises)
+            return mle(
+                function(p) return nd.logpdf.bernoulli({ 1, 1, raises and 1 or 0 }, p.chance) end,
+                { chance = nd.probability(0.5) }
+            )
+        end,
+        { "chance" },
+    },
+    plateau = {
+        function(raises)
+            return minimize(
+                function(p) return p.a ^ 2 - math.exp(-(p.b - 100) ^ 2 - (p.c - 100) ^ 2) end,
+                { a = 1, b = raises and 0 or 99, c = 99 - (raises and 99 or 0) }
+            )
+        end,
+    },
+    saddle = {
+        function(raises)
+            return minimize(
+                function(p) return wells(0)(p[1]) + p[2] ^ 2 end,
+                { raises and 0 or 0.01, 1 },
+                { method = "bfgs" }
+            )
+        end,
+    },
+    stalled = {
+        function(raises)
+            return minimize(function(v) return v + 0 * math.sqrt(v - 1) end, raises and 2 or nd.bounded(2, 1))
+        end,
+    },
+    budget_spent = {
+        function(raises) return minimize(t.rosenbrock, { -1.2, 1 }, { max_iterations = raises and 5 or 50 }) end,
+    },
+    stopped = {
+        function(raises)
+            return minimize(t.rosenbrock, { -1.2, 1 }, { callback = function() return raises end })
+        end,
+    },
     learning_rate_too_large = { function(raises) return descend(raises and 1.1 or 0.8) end },
     learning_rate_too_small = { function(raises) return descend(raises and 0.01 or 0.1) end },
-    poor_scaling = { function(raises)
-        return minimize(function(p) return (p.a - 1) ^ 2 * (raises and 1e6 or 50) + (p.b - 1) ^ 2 + p.a * p.b end, { a = 0, b = 0 },
-            { method = "gradient-descent", learning_rate = raises and 4e-7 or 8e-3, max_iterations = 30 })
-    end, { "a", "b" } },
-    noise = { function(raises)
-        return minimize(function(v) return (raises and 1e14 or 1e4) + math.cosh(v - 0.7) end, 0, { differentiation = "finite-difference" })
-    end, { "x" } },
-    not_identified = { function(raises)
-        return nd.least_squares(function(p) return p.a * x + p.b * (x + (raises and 0 or 1e-3) * x ^ 2) + p.c - y end, { a = 1, b = 1, c = 0 })
-    end, { "a", "b" } },
-    on_bound = { function(raises) return mle(function(p) return nd.logpdf.normal(x, p.m) end, { m = nd.bounded(9, raises and 3.51 or 3.49) }) end, { "m" } },
-    not_smooth = { function(raises)
-        return mle(function(p) return -nd.abs(y[{ 1, 2, 3, 4, 5 }] - p.m) ^ (raises and 1 or 2) end, { m = 0 })
-    end, { "m" } },
-    worse_than_constant = { function(raises) return nd.curve_fit(function(at, a) return raises and a / at or a * at ^ 0.1 end, x, y, 1) end },
-    better_elsewhere = { function(raises) return minimize(function(v) return wells(raises and 0.1 or -0.1)(v - 3) end, 3.1):diagnose() end },
-    sensitive_to_start = { function(raises) return minimize(function(v) return wells(0.1)(v - 3) end, raises and 3.1 or 4):diagnose() end },
-    finite_differences = { function(raises) return minimize(function(v) return ((raises and tonumber(tostring(v)) or v) - 1) ^ 2 end, 0) end },
-    no_standard_errors = { function(raises) return nd.least_squares(function(p) return { p[1] - 1, p[2] - 2, not raises and p[2] or nil } end, { 0, 0 }) end },
-    aliased = { function(raises) return nd.ols(nd.columns(1, x, x + 1 + (raises and 0 or 1e-6) * x ^ 2), y) end, { "x[3]" } },
-    unbounded_interval = { function(raises)
-        return mle(function(p) return -(raises and 1 or 9) * nd.tanh(p.a) ^ 2 end, { a = 0.1 }):confint { method = "profile" }
-    end, { "a" } },
-    profile_failed = { function(raises)
-        return mle(function(p) return -p.a ^ 2 / 2 - (raises and p.a > 1 and 9 or 0) end, { a = 0.1 }):confint { method = "profile" }
-    end, { "a" } },
-    zero_derivative = { function(raises) return nd.root(function(v) return v ^ 2 - 2 end, raises and 0 or 0.1, quiet { damping = false }) end },
-    cycle = { function(raises) return nd.root(function(v) return v ^ 3 - 2 * v + 2 end, raises and 0 or -1, quiet { damping = false }) end },
-    no_root = { function(raises) return nd.root(function(v) return v ^ 2 + (raises and 1e-6 or -1e-6) end, 0.7, quiet()) end },
+    poor_scaling = {
+        function(raises)
+            return minimize(
+                function(p) return (p.a - 1) ^ 2 * (raises and 1e6 or 50) + (p.b - 1) ^ 2 + p.a * p.b end,
+                { a = 0, b = 0 },
+                { method = "gradient-descent", learning_rate = raises and 4e-7 or 8e-3, max_iterations = 30 }
+            )
+        end,
+        { "a", "b" },
+    },
+    noise = {
+        function(raises)
+            return minimize(
+                function(v) return (raises and 1e14 or 1e4) + nd.cosh(v - 0.7) end,
+                0,
+                { differentiation = "finite-difference" }
+            )
+        end,
+        { "x" },
+    },
+    not_identified = {
+        function(raises)
+            return nd.least_squares(
+                function(p) return p.a * x + p.b * (x + (raises and 0 or 1e-3) * x ^ 2) + p.c - y end,
+                { a = 1, b = 1, c = 0 }
+            )
+        end,
+        { "a", "b" },
+    },
+    on_bound = {
+        function(raises)
+            return mle(
+                function(p) return nd.logpdf.normal(x, p.m) end,
+                { m = nd.bounded(9, raises and 3.51 or 3.49) }
+            )
+        end,
+        { "m" },
+    },
+    not_smooth = {
+        function(raises)
+            return mle(function(p) return -nd.abs(y[{ 1, 2, 3, 4, 5 }] - p.m) ^ (raises and 1 or 2) end, { m = 0 })
+        end,
+        { "m" },
+    },
+    worse_than_constant = {
+        function(raises)
+            return nd.curve_fit(function(at, a) return raises and a / at or a * at ^ 0.1 end, x, y, 1)
+        end,
+    },
+    better_elsewhere = {
+        function(raises)
+            return minimize(function(v) return wells(raises and 0.1 or -0.1)(v - 3) end, 3.1):diagnose()
+        end,
+    },
+    sensitive_to_start = {
+        function(raises)
+            return minimize(function(v) return wells(0.1)(v - 3) end, raises and 3.1 or 4):diagnose()
+        end,
+    },
+    finite_differences = {
+        function(raises)
+            return minimize(function(v) return ((raises and tonumber(tostring(v)) or v) - 1) ^ 2 end, 0)
+        end,
+    },
+    no_standard_errors = {
+        function(raises)
+            return nd.least_squares(
+                function(p) return { p[1] - 1, p[2] - 2, not raises and p[2] or nil } end,
+                { 0, 0 }
+            )
+        end,
+    },
+    aliased = {
+        function(raises) return nd.ols(nd.columns(1, x, x + 1 + (raises and 0 or 1e-6) * x ^ 2), y) end,
+        { "x[3]" },
+    },
+    unbounded_interval = {
+        function(raises)
+            return mle(function(p) return -(raises and 1 or 9) * nd.tanh(p.a) ^ 2 end, { a = 0.1 }):confint {
+                method = "profile",
+            }
+        end,
+        { "a" },
+    },
+    profile_failed = {
+        function(raises)
+            return mle(function(p) return -p.a ^ 2 / 2 - (raises and p.a > 1 and 9 or 0) end, { a = 0.1 }):confint {
+                method = "profile",
+            }
+        end,
+        { "a" },
+    },
+    zero_derivative = {
+        function(raises)
+            return nd.root(function(v) return v ^ 2 - 2 end, raises and 0 or 0.1, quiet { damping = false })
+        end,
+    },
+    cycle = {
+        function(raises)
+            return nd.root(function(v) return v ^ 3 - 2 * v + 2 end, raises and 0 or -1, quiet { damping = false })
+        end,
+    },
+    no_root = {
+        function(raises)
+            return nd.root(function(v) return v ^ 2 + (raises and 1e-6 or -1e-6) end, 0.7, quiet())
+        end,
+    },
     pole = { function(raises) return nd.root_between(math.tan, raises and 1 or 3, raises and 2 or 4, quiet()) end },
-    not_positive_definite = { function(raises) return nd.linear_cg({ { 1, 0 }, { 0, raises and -0.5 or 1e-6 } }, { 1, 1 }, quiet()) end },
+    not_positive_definite = {
+        function(raises) return nd.linear_cg({ { 1, 0 }, { 0, raises and -0.5 or 1e-6 } }, { 1, 1 }, quiet()) end,
+    },
 }
 
 TestFindings = {}
@@ -105,8 +234,15 @@ end
 
 function TestFindings.test_a_start_that_is_not_finite_names_its_rows()
     local gaps = nd.array { 1, 0 / 0, 3, 0, 0 / 0 }
-    lu.assertStrContains(mle(function(m) return nd.log(gaps) * m end, 1).message, "3 of 5 terms are not finite at the start, in rows 2, 4 and 5")
-    lu.assertStrContains(minimize(function(m) return nd.sum(gaps - m) end, 1).message, "test_findings.lua:%d+: sub, in 2 of 5 entries %(rows 2, 5%)", true)
+    lu.assertStrContains(
+        mle(function(m) return nd.log(gaps) * m end, 1).message,
+        "3 of 5 terms are not finite at the start, in rows 2, 4 and 5"
+    )
+    lu.assertStrContains(
+        minimize(function(m) return nd.sum(gaps - m) end, 1).message,
+        "test_findings.lua:%d+: sub, in 2 of 5 entries %(rows 2, 5%)",
+        true
+    )
 end
 
 TestChecks = {}
@@ -118,8 +254,20 @@ local POINT = { a = 0.5, b = 2, c = 1 }
 function TestChecks.test_faults_are_named_and_recognised()
     for _, case in ipairs {
         { "sign", { "b" }, function(g) g.b = -g.b end },
-        { "factor", { "a", "b", "c" }, function(g) g.a, g.b, g.c = g.a * 1.7, g.b * 1.7, g.c * 1.7 end },
-        { "swap", { "a", "c" }, function(g) g.a, g.c = g.c, g.a end },
+        {
+            "factor",
+            { "a", "b", "c" },
+            function(g)
+                g.a, g.b, g.c = g.a * 1.7, g.b * 1.7, g.c * 1.7
+            end,
+        },
+        {
+            "swap",
+            { "a", "c" },
+            function(g)
+                g.a, g.c = g.c, g.a
+            end,
+        },
         { nil, { "c" }, function(g) g.c = g.c * 1.001 end },
         { nil, { "a" }, function(g) g.a = 0 / 0 end },
     } do
@@ -151,7 +299,13 @@ function TestChecks.test_a_right_gradient_is_never_accused()
     end
     lu.assertTrue(nd.check_gradient(math.abs, function() return 1 end, 0).ok)
     lu.assertTrue(nd.check_gradient(math.sqrt, function(v) return 0.5 / math.sqrt(v) end, nd.bounded(0, 0)).ok)
-    lu.assertTrue(nd.check_gradient(function(w) return nd.sum(nd.log(w)) end, function(w) return 1 / nd.array(w) end, nd.simplex { 0.2, 0.3, 0.5 }).ok)
+    lu.assertTrue(
+        nd.check_gradient(
+            function(w) return nd.sum(nd.log(w)) end,
+            function(w) return 1 / nd.array(w) end,
+            nd.simplex { 0.2, 0.3, 0.5 }
+        ).ok
+    )
 end
 
 function TestChecks.test_large_problems_take_few_calls()
@@ -162,16 +316,31 @@ function TestChecks.test_large_problems_take_few_calls()
     end
     lu.assertTrue(nd.check_gradient(total, nd.sinh, start).ok)
     lu.assertTrue(calls < 250)
-    lu.assertEquals(nd.check_gradient(total, function(p)
-        local g = nd.sinh(p)
-        g[12345] = 2 * g[12345]
-        return g
-    end, start).wrong, { "x[12345]" })
+    lu.assertEquals(
+        nd.check_gradient(total, function(p)
+            local g = nd.sinh(p)
+            g[12345] = 2 * g[12345]
+            return g
+        end, start).wrong,
+        { "x[12345]" }
+    )
 end
 
 function TestChecks.test_a_fault_that_the_start_hides_is_found()
-    t.refuses("x[2]", nd.minimize, t.rosenbrock, { 0, 0 }, { gradient = function(p) return { t.rosenbrock_gradient(p)[1], 100 * (p[2] - p[1] ^ 2) } end })
-    lu.assertFalse(minimize(function(v) return (v - 1) ^ 2 end, 0, { gradient = function(v) return 2 * (v - 2) end, check_gradient = false }).converged)
+    t.refuses(
+        "x[2]",
+        nd.minimize,
+        t.rosenbrock,
+        { 0, 0 },
+        { gradient = function(p) return { t.rosenbrock_gradient(p)[1], 100 * (p[2] - p[1] ^ 2) } end }
+    )
+    lu.assertFalse(
+        minimize(
+            function(v) return (v - 1) ^ 2 end,
+            0,
+            { gradient = function(v) return 2 * (v - 2) end, check_gradient = false }
+        ).converged
+    )
     for _, start in ipairs { nd.zeros(1), nd.zeros(500) } do
         local options = { gradient = function(v) return 2 * v end, check_gradient = false }
         lu.assertFalse(minimize(function(v) return nd.sum((v - 1) ^ 2) end, start, options).converged)
@@ -179,13 +348,18 @@ function TestChecks.test_a_fault_that_the_start_hides_is_found()
 end
 
 function TestChecks.test_hessians_and_jacobians()
-    local function hessian(p) return { { math.exp(p.a), 2 * p.b, 0 }, { 2 * p.b, 2 * p.a, 0 }, { 0, 0, math.sin(p.c) } } end
+    local function hessian(p)
+        return { { math.exp(p.a), 2 * p.b, 0 }, { 2 * p.b, 2 * p.a, 0 }, { 0, 0, math.sin(p.c) } }
+    end
     lu.assertEquals(nd.check_hessian(f, hessian, POINT).message, "the sign of [c][c] is flipped")
     t.refuses("Hessian is wrong", nd.minimize, f, POINT, { gradient = gradient, hessian = hessian })
     local function residuals(p) return p[1] * x ^ p[2] - y end
     local function jacobian(p) return nd.columns(x ^ p[2], p[1] * x ^ p[2] * nd.log(x)) end
     lu.assertTrue(nd.check_jacobian(residuals, jacobian, { 1, 2 }).ok)
-    lu.assertEquals(nd.check_jacobian(residuals, function(p) return jacobian(p) * nd.array { 1, 2 } end, { 1, 2 }).wrong, { "x[2]" })
+    lu.assertEquals(
+        nd.check_jacobian(residuals, function(p) return jacobian(p) * nd.array { 1, 2 } end, { 1, 2 }).wrong,
+        { "x[2]" }
+    )
 end
 
 -- A central difference of exp at 0 is off by h²/6, until rounding takes over.

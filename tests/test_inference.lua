@@ -7,7 +7,11 @@ local sample = nd.array { 4.1, 5.3, 3.8, 6.0, 4.9, 5.5, 4.4, 6.0 }
 local SIGMA = math.sqrt(0.62)
 
 local function normal_fit(options, values)
-    return nd.mle(function(p) return nd.logpdf.normal(values or sample, p.mu, p.sigma) end, { mu = 0, sigma = nd.positive(1) }, options)
+    return nd.mle(
+        function(p) return nd.logpdf.normal(values or sample, p.mu, p.sigma) end,
+        { mu = 0, sigma = nd.positive(1) },
+        options
+    )
 end
 
 local function line(at, p) return p.a + p.b * at end
@@ -15,11 +19,25 @@ local function line(at, p) return p.a + p.b * at end
 TestInference = {}
 
 function TestInference.test_closed_forms_with_any_derivatives_and_method()
-    for _, options in ipairs { {}, { differentiation = "finite-difference" }, { method = "bfgs" }, { method = "nelder-mead" }, { gradient = function(p)
-        return { mu = nd.sum(sample - p.mu) / p.sigma ^ 2, sigma = nd.sum((sample - p.mu) ^ 2) / p.sigma ^ 3 - 8 / p.sigma }
-    end } } do
+    for _, options in ipairs {
+        {},
+        { differentiation = "finite-difference" },
+        { method = "bfgs" },
+        { method = "nelder-mead" },
+        {
+            gradient = function(p)
+                return {
+                    mu = nd.sum(sample - p.mu) / p.sigma ^ 2,
+                    sigma = nd.sum((sample - p.mu) ^ 2) / p.sigma ^ 3 - 8 / p.sigma,
+                }
+            end,
+        },
+    } do
         local fit = normal_fit(options)
-        close({ fit.x, fit.se, fit.hessian[1][1], fit.nobs }, { { mu = 5, sigma = SIGMA }, { mu = SIGMA / math.sqrt(8), sigma = SIGMA / 4 }, -8 / 0.62, 8 })
+        close(
+            { fit.x, fit.se, fit.hessian[1][1], fit.nobs },
+            { { mu = 5, sigma = SIGMA }, { mu = SIGMA / math.sqrt(8), sigma = SIGMA / 4 }, -8 / 0.62, 8 }
+        )
         -- The profile deviance of the mean is n log(1 + d² / σ²).
         close(fit:confint { method = "profile" }.upper.mu, 5 + SIGMA * math.sqrt(nd.expm1(Z ^ 2 / 8)))
     end
@@ -42,17 +60,30 @@ end
 function TestInference.test_what_is_identified_keeps_its_error()
     for _, mode in ipairs(t.modes) do
         local start, options = { a = 0, b = 1, c = 1 }, { differentiation = mode }
-        for _, fit in ipairs { nd.curve_fit(function(at, p) return p.a + p.b * p.c * at end, x, y, start, options),
-            nd.mle(function(p) return nd.logpdf.normal(y, p.a + p.b * p.c * x, math.sqrt(0.107 / 3)) end, start, options) } do
+        for _, fit in ipairs {
+            nd.curve_fit(function(at, p) return p.a + p.b * p.c * at end, x, y, start, options),
+            nd.mle(
+                function(p) return nd.logpdf.normal(y, p.a + p.b * p.c * x, math.sqrt(0.107 / 3)) end,
+                start,
+                options
+            ),
+        } do
             close({ fit.se, fit.rank }, { { a = 0.1980740602, b = NAN, c = NAN }, 2 }, 1e-4)
-            close(fit:delta(function(p) return { p.b * p.c, p.b + p.c } end).se, { math.sqrt(0.107 / 30), NAN }, 1e-4)
+            close(
+                fit:delta(function(p) return { p.b * p.c, p.b + p.c } end).se,
+                { math.sqrt(0.107 / 30), NAN },
+                1e-4
+            )
             refuses("`b` has no standard error", fit.draws, fit, 1)
         end
     end
 end
 
 function TestInference.test_an_estimate_on_a_bound()
-    local fit = nd.mle(function(p) return -((nd.array { -1.2, 0.4, -0.9, -0.3 } - p.mean) ^ 2 + (p.other - 1) ^ 2) / 2 end, { mean = nd.bounded(1, 0), other = 0 })
+    local fit = nd.mle(
+        function(p) return -((nd.array { -1.2, 0.4, -0.9, -0.3 } - p.mean) ^ 2 + (p.other - 1) ^ 2) / 2 end,
+        { mean = nd.bounded(1, 0), other = 0 }
+    )
     close({ fit.x, fit.se }, { { mean = 0, other = 1 }, { mean = NAN, other = 0.5 } })
     local interval = fit:confint { method = "profile" }
     close({ interval.lower.mean, interval.upper.mean }, { 0, math.sqrt(0.25 + Z ^ 2 / 4) - 0.5 })
@@ -60,22 +91,36 @@ end
 
 function TestInference.test_noisy_differences_withhold_errors()
     for power = 6, 14 do
-        local fit = nd.mle(function(m) return 10 ^ power - math.cosh(m - 1) end, 0, t.quiet { differentiation = "finite-difference", tolerance = 1e-2 })
+        local fit = nd.mle(
+            function(m) return 10 ^ power - nd.cosh(m - 1) end,
+            0,
+            t.quiet { differentiation = "finite-difference", tolerance = 1e-2 }
+        )
         lu.assertTrue(math.abs(fit.se - 1) < 1e-3 or fit.se ~= fit.se and #fit.findings > 0, tostring(fit))
     end
 end
 
 function TestInference.test_known_sigma()
     local fit = nd.curve_fit(line, x, y, { a = 0, b = 0 }, { sigma = 0.5 })
-    close({ fit.se.b, fit.value, fit.loglik }, { 0.5 / math.sqrt(10), 0.428, nd.sum(nd.logpdf.normal(y, 0.05 + 1.99 * x, 0.5)) })
+    close(
+        { fit.se.b, fit.value, fit.loglik },
+        { 0.5 / math.sqrt(10), 0.428, nd.sum(nd.logpdf.normal(y, 0.05 + 1.99 * x, 0.5)) }
+    )
     close(fit:confint { method = "profile" }.upper.b, 1.99 + Z * fit.se.b)
 end
 
 function TestInference.test_profiles_without_a_limit_or_with_a_better_optimum()
-    local open = nd.mle(function(p) return -nd.tanh(p.a) ^ 2 - nd.tanh(nd.log(p.b)) ^ 2 end, { a = 0.1, b = nd.positive(1) }):confint { method = "profile" }
+    local open = nd.mle(
+        function(p) return -nd.tanh(p.a) ^ 2 - nd.tanh(nd.log(p.b)) ^ 2 end,
+        { a = 0.1, b = nd.positive(1) }
+    ):confint { method = "profile" }
     close({ open.lower, open.upper }, { { a = -math.huge, b = 0 }, { a = math.huge, b = math.huge } })
     local interval = nd.mle(function(v) return -(v ^ 2 - 1) ^ 2 / 2 - 0.3 * v end, 1):confint { method = "profile" }
-    lu.assertTrue(interval.better.x < -1 and interval.lower ~= interval.lower and interval.findings[1].code == "better_elsewhere")
+    lu.assertTrue(
+        interval.better.x < -1
+            and interval.lower ~= interval.lower
+            and interval.findings[1].code == "better_elsewhere"
+    )
 end
 
 function TestInference.test_the_profile_of_a_simplex_is_binomial()
@@ -92,7 +137,9 @@ function TestInference.test_ellipse_and_draws()
         close(nd.sum((point[1] + point[2] * x - y) ^ 2) - fit.value, -2 * math.log(0.1))
     end
     local rows = {}
-    for k, draw in ipairs(fit:draws(20000, { seed = 1 })) do rows[k] = { draw.a, draw.b } end
+    for k, draw in ipairs(fit:draws(20000, { seed = 1 })) do
+        rows[k] = { draw.a, draw.b }
+    end
     local centred = nd.array(rows) - nd.transpose { 0.05, 1.99 }
     close(nd.dot(nd.transpose(centred), centred) / 20000, { { 1.1, -0.3 }, { -0.3, 0.1 } }, 0.04)
     close({ fit:draws(2, 5), fit:cor("a", "b") }, { fit:draws(2, 5), -0.3 / math.sqrt(0.11) })
@@ -102,12 +149,24 @@ function TestInference.test_weights_equal_repeated_rows()
     local weights, rows = { 2, 0, 1, 3, 1 }, { 1, 1, 3, 4, 4, 4, 5 }
     local cluster = nd.array { 1, 1, 2, 3, 2 }
     for _, fit_to in ipairs {
-        function(u, v, options) return nd.mle(function(p) return nd.logpdf.normal(v, line(u, p), p.s) end, { a = 0, b = 0, s = nd.positive(1) }, options) end,
+        function(u, v, options)
+            return nd.mle(
+                function(p) return nd.logpdf.normal(v, line(u, p), p.s) end,
+                { a = 0, b = 0, s = nd.positive(1) },
+                options
+            )
+        end,
         function(u, v, options) return nd.curve_fit(line, u, v, { a = 0, b = 0 }, options) end,
         function(u, v, options) return nd.ols(nd.columns(1, u), v, options) end,
     } do
-        local function figures(fit, labels) return { fit.x, fit.se, fit.bic, fit.nobs, fit:sandwich().se, fit:sandwich { cluster = labels }.se } end
-        close(figures(fit_to(x, y, { weights = weights }), cluster), figures(fit_to(x[rows], y[rows]), cluster[rows]), 1e-7)
+        local function figures(fit, labels)
+            return { fit.x, fit.se, fit.bic, fit.nobs, fit:sandwich().se, fit:sandwich { cluster = labels }.se }
+        end
+        close(
+            figures(fit_to(x, y, { weights = weights }), cluster),
+            figures(fit_to(x[rows], y[rows]), cluster[rows]),
+            1e-7
+        )
     end
     refuses("row 2 is -1", normal_fit, { weights = { 1, -1 } })
     refuses("2 `weights` for 8 observations", normal_fit, { weights = { 1, 1 } })
@@ -128,14 +187,25 @@ function TestInference.test_coverage()
     local rng, trials, covered = nd.rng(1), 500, nd.zeros(4)
     local u = rng:normal(300)
     local function covers(estimate, se) return math.abs(estimate - 2) <= Z * se and 1 or 0 end
-    local function fit_to(v) return nd.mle(function(p) return nd.logpdf.normal(v, line(u, p), p.s) end, { a = 0, b = 0, s = nd.positive(1) }) end
+    local function fit_to(v)
+        return nd.mle(
+            function(p) return nd.logpdf.normal(v, line(u, p), p.s) end,
+            { a = 0, b = 0, s = nd.positive(1) }
+        )
+    end
     for _ = 1, trials do
         local right, wrong = fit_to(1 + 2 * u + rng:normal(300)), fit_to(1 + 2 * u + rng:normal(300) * nd.abs(u))
         local outline, crossings = right:ellipse("a", "b"), 0
         for k = 2, #outline do
             crossings = crossings + ((outline.x[k] > 1) ~= (outline.x[k - 1] > 1) and outline.y[k] > 2 and 1 or 0)
         end
-        covered = covered + { covers(right.x.b, right.se.b), crossings % 2, covers(wrong.x.b, wrong:sandwich().se.b), covers(wrong.x.b, wrong.se.b) }
+        covered = covered
+            + {
+                covers(right.x.b, right.se.b),
+                crossings % 2,
+                covers(wrong.x.b, wrong:sandwich().se.b),
+                covers(wrong.x.b, wrong.se.b),
+            }
     end
     close(covered[{ 1, 2, 3 }] / trials, { 0.95, 0.95, 0.95 }, { absolute = 0.03 })
     lu.assertTrue(covered[4] / trials < 0.85)
@@ -144,7 +214,9 @@ end
 -- The figures are those of lm in R.
 function TestInference.test_the_summary()
     local fit = nd.ols(nd.design({ dose = x }, { "dose" }), y)
-    lu.assertEquals(tostring(fit), [[
+    lu.assertEquals(
+        tostring(fit),
+        [[
 Linear least squares: converged
 qr
 
@@ -153,11 +225,16 @@ intercept      0.05    0.19807    0.25  0.8170   -0.58036    0.68036
 dose           1.99    0.059722  33.32   6e-05    1.7999     2.1801
 
 sum of squares 0.107, residual sd 0.188856 on 3 df
-log-likelihood 2.51621823, AIC 0.96756355, BIC -0.20412272, 5 observations]])
+log-likelihood 2.51621823, AIC 0.96756355, BIC -0.20412272, 5 observations]]
+    )
     local folder <close> = t.folder()
     nd.write_csv(folder.path .. "/fit.csv", fit)
     local saved = nd.read_csv(folder.path .. "/fit.csv")
-    close({ nd.names(saved), saved.parameter, saved.se }, { { "parameter", "estimate", "se", "t", "p", "lower", "upper" }, fit.names, fit.se }, 0)
+    close(
+        { nd.names(saved), saved.parameter, saved.se },
+        { { "parameter", "estimate", "se", "t", "p", "lower", "upper" }, fit.names, fit.se },
+        0
+    )
 end
 
 TestJson = {}
@@ -165,19 +242,34 @@ TestJson = {}
 local function bits(number) return string.pack("d", number) end
 
 function TestJson.test_numbers_keep_their_bits()
-    local numbers, generator = { 0.1 + 0.2, -0.0, 5e-324, 1.7976931348623157e308, math.huge, -math.huge, NAN, -NAN, 1e21, 3.0 }, nd.rng(1)
-    for _ = 1, 3000 do numbers[#numbers + 1] = generator:normal() * 2 ^ generator:integer(nil, -1060, 1020) end
-    for k, number in ipairs(nd.from_json(nd.to_json(numbers))) do lu.assertEquals({ bits(number), math.type(number) }, { bits(numbers[k]), "float" }) end
+    local numbers, generator =
+        { 0.1 + 0.2, -0.0, 5e-324, 1.7976931348623157e308, math.huge, -math.huge, NAN, -NAN, 1e21, 3.0 }, nd.rng(1)
+    for _ = 1, 3000 do
+        numbers[#numbers + 1] = generator:normal() * 2 ^ generator:integer(nil, -1060, 1020)
+    end
+    for k, number in ipairs(nd.from_json(nd.to_json(numbers))) do
+        lu.assertEquals({ bits(number), math.type(number) }, { bits(numbers[k]), "float" })
+    end
     lu.assertEquals(nd.from_json(nd.to_json(math.mininteger)), math.mininteger)
 end
 
 function TestJson.test_values_keep_their_kind()
-    local value = { text = 'a"\\\n\0é', bytes = "\255", no = false, empty = {}, mixed = { 1, a = 2, [5] = true }, ["$array"] = 1 }
+    local value = {
+        text = 'a"\\\n\0é',
+        bytes = "\255",
+        no = false,
+        empty = {},
+        mixed = { 1, a = 2, [5] = true },
+        ["$array"] = 1,
+    }
     lu.assertEquals(nd.from_json(nd.to_json(value)), value)
     local X = nd.design({ v = x }, { "v" })
     local back = nd.from_json(nd.to_json { X, nd.sparse(X), nd.filter({ b = x, a = y }, x), nd.zeros(0) })
     close({ back[1].names, back[1], nd.array(back[2]), #back[3], #back[4] }, { X.names, X, X, 5, 0 }, 0)
-    lu.assertEquals(nd.from_json '\239\187\191 {"a": [1, 2.5e0, "\\ud83d\\ude00"], "b": null}', { a = { 1, 2.5, "😀" } })
+    lu.assertEquals(
+        nd.from_json '\239\187\191 {"a": [1, 2.5e0, "\\ud83d\\ude00"], "b": null}',
+        { a = { 1, 2.5, "😀" } }
+    )
     refuses("cannot store a function", nd.to_json, { print })
     refuses("line 2: expected a value", nd.from_json, "[1,\n]")
     refuses("200 levels", nd.from_json, ("["):rep(100000))
@@ -188,15 +280,27 @@ function TestJson.test_a_stored_result_is_whole()
     local source = nd.to_json(fit)
     local back = nd.from_json(source)
     lu.assertEquals({ nd.to_json(back), tostring(back) }, { source, tostring(fit) })
-    close({ back:confint().lower, back:delta(function(p) return p.mu / p.sigma end).se }, { fit:confint().lower, fit:delta(function(p) return p.mu / p.sigma end).se }, 0)
+    close(
+        { back:confint().lower, back:delta(function(p) return p.mu / p.sigma end).se },
+        { fit:confint().lower, fit:delta(function(p) return p.mu / p.sigma end).se },
+        0
+    )
     refuses("needs the function", back.crosscheck, back)
     refuses("format version 2", nd.from_json, (source:gsub('"%$result": 1', '"$result": 2')))
-    for _, result in ipairs { nd.root(math.cos, 1), nd.ols(nd.columns(x, x), y), nd.linear_cg({ { 2 } }, { 1 }), nd.mle(math.log, -1, t.quiet()) } do
+    for _, result in ipairs {
+        nd.root(math.cos, 1),
+        nd.ols(nd.columns(x, x), y),
+        nd.linear_cg({ { 2 } }, { 1 }),
+        nd.mle(math.log, -1, t.quiet()),
+    } do
         lu.assertEquals(tostring(nd.from_json(nd.to_json(result))), tostring(result))
     end
 end
 
 function TestJson.test_format_1_opens()
     local fit = nd.from_json(t.read(t.root .. "tests/formats/result-1.json"))
-    close({ fit.x, fit:confint().lower.sigma, fit.history[1].x }, { { mu = 5, sigma = SIGMA }, SIGMA * math.exp(-Z / 4), { mu = 0, sigma = 1 } })
+    close(
+        { fit.x, fit:confint().lower.sigma, fit.history[1].x },
+        { { mu = 5, sigma = SIGMA }, SIGMA * math.exp(-Z / 4), { mu = 0, sigma = 1 } }
+    )
 end

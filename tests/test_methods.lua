@@ -10,12 +10,15 @@ local function quadratic(x) return nd.dot(x, nd.dot(A, x)) / 2 - nd.dot(b, x) en
 
 --- The steps and gradients along a run on Rosenbrock's function, before rounding takes over.
 local function moves(method)
-    local history, list = nd.minimize(rosenbrock, { -1.2, 1 }, t.quiet { method = method, max_iterations = 18 }).history, {}
+    local history, list =
+        nd.minimize(rosenbrock, { -1.2, 1 }, t.quiet { method = method, max_iterations = 18 }).history, {}
     for k = 2, #history do
         local from, to = history[k - 1], history[k]
         list[k - 1] = {
-            s = nd.array(to.x) - from.x, fall = from.value - to.value,
-            before = nd.array(t.rosenbrock_gradient(from.x)), after = nd.array(t.rosenbrock_gradient(to.x)),
+            s = nd.array(to.x) - from.x,
+            fall = from.value - to.value,
+            before = nd.array(t.rosenbrock_gradient(from.x)),
+            after = nd.array(t.rosenbrock_gradient(to.x)),
         }
     end
     lu.assertTrue(#list >= 10)
@@ -29,16 +32,30 @@ function TestMethods.test_every_method_with_every_kind_of_derivative()
     local function residuals(p) return p[1] * nd.exp(p[2] * x) - y end
     local function jacobian(p) return nd.columns(nd.exp(p[2] * x), p[1] * x * nd.exp(p[2] * x)) end
     for _, method in ipairs(sorted_keys(methods)) do
-        for kind, options in pairs { automatic = {}, supplied = { jacobian = jacobian }, ["finite-difference"] = { differentiation = "finite-difference" } } do
+        for kind, options in pairs {
+            automatic = {},
+            supplied = { jacobian = jacobian },
+            ["finite-difference"] = { differentiation = "finite-difference" },
+        } do
             options.method = method
             local result = nd.least_squares(residuals, { 1, 0 }, options)
-            close({ [method] = { [kind] = { result.status, result.x, result.differentiation } } }, { [method] = { [kind] = { "converged", { 1.5, 0.4 }, kind } } })
+            close(
+                { [method] = { [kind] = { result.status, result.x, result.differentiation } } },
+                { [method] = { [kind] = { "converged", { 1.5, 0.4 }, kind } } }
+            )
         end
     end
 end
 
 function TestMethods.test_line_searches_meet_the_strong_wolfe_conditions()
-    for method, curvature in pairs { ["gradient-descent"] = 0.4, ["cg-fr"] = 0.1, ["cg-pr"] = 0.1, bfgs = 0.9, lbfgs = 0.9, newton = 0.9 } do
+    for method, curvature in pairs {
+        ["gradient-descent"] = 0.4,
+        ["cg-fr"] = 0.1,
+        ["cg-pr"] = 0.1,
+        bfgs = 0.9,
+        lbfgs = 0.9,
+        newton = 0.9,
+    } do
         for _, move in ipairs(moves(method)) do
             local slope = nd.dot(move.before, move.s)
             lu.assertTrue(slope < 0 and move.fall >= -1e-4 * slope, method)
@@ -53,7 +70,11 @@ function TestMethods.test_quasi_newton_methods_meet_the_secant_equation()
         local list, history = moves(method), nd.minimize(rosenbrock, { -1.2, 1 }, { method = method }).history
         for k = 2, #list do
             local last, direction = list[k - 1], list[k].s / history[k + 1].step_size
-            close(nd.dot(direction, last.after - last.before), -nd.dot(last.after, last.s), { tolerance = 1e-6, absolute = 1e-9 })
+            close(
+                nd.dot(direction, last.after - last.before),
+                -nd.dot(last.after, last.s),
+                { tolerance = 1e-6, absolute = 1e-9 }
+            )
         end
     end
 end
@@ -73,16 +94,33 @@ end
 
 function TestMethods.test_gradient_descent_is_the_textbook_iteration()
     local function parabola(x) return x ^ 2 - 4 * x + 5 end
-    local function descend(rate) return nd.minimize(parabola, 0, t.quiet { method = "gradient-descent", learning_rate = rate, max_iterations = 25 }) end
-    close({ descend(0.1).x, descend(0.1).status, descend(0.1).iterations }, { 2 - 2 * 0.8 ^ 25, "max_iterations", 25 }, 1e-13)
+    local function descend(rate)
+        return nd.minimize(
+            parabola,
+            0,
+            t.quiet { method = "gradient-descent", learning_rate = rate, max_iterations = 25 }
+        )
+    end
+    close(
+        { descend(0.1).x, descend(0.1).status, descend(0.1).iterations },
+        { 2 - 2 * 0.8 ^ 25, "max_iterations", 25 },
+        1e-13
+    )
     close(descend(0.8).history[4].x, 2 + 2 * 0.6 ^ 3, 1e-13)
     close(descend(function(k) return 0.1 / k end).history[3].x, 2 - 2 * 0.8 * 0.9, 1e-13)
     lu.assertEquals(descend(1.1).status, "diverged")
-    close(nd.maximize(function(x) return -parabola(x) end, 0, { method = "gradient-descent", learning_rate = 0.1 }).value, -1)
+    close(
+        nd.maximize(function(x) return -parabola(x) end, 0, { method = "gradient-descent", learning_rate = 0.1 }).value,
+        -1
+    )
 end
 
 function TestMethods.test_adam_starts_with_a_step_of_its_rate()
-    close(nd.minimize(quadratic, nd.zeros(4), t.quiet { method = "adam", learning_rate = 0.25, max_iterations = 1 }).x, nd.ones(4) / 4, 1e-8)
+    close(
+        nd.minimize(quadratic, nd.zeros(4), t.quiet { method = "adam", learning_rate = 0.25, max_iterations = 1 }).x,
+        nd.ones(4) / 4,
+        1e-8
+    )
 end
 
 function TestMethods.test_minibatches_cover_every_row_once_an_epoch()
@@ -90,10 +128,16 @@ function TestMethods.test_minibatches_cover_every_row_once_an_epoch()
     for _, method in ipairs { "sgd", "adam" } do
         local seen = nd.zeros(100)
         local function loss(m, rows)
-            for _, row in ipairs(#rows < 100 and rows or {}) do seen[row] = seen[row] + 1 end
+            for _, row in ipairs(#rows < 100 and rows or {}) do
+                seen[row] = seen[row] + 1
+            end
             return nd.mean((y[rows] - m) ^ 2)
         end
-        nd.minimize(loss, 0, t.quiet { method = method, samples = 100, batch_size = 30, epochs = 3, learning_rate = 0.01 })
+        nd.minimize(
+            loss,
+            0,
+            t.quiet { method = method, samples = 100, batch_size = 30, epochs = 3, learning_rate = 0.01 }
+        )
         close(seen, nd.ones(100) * 3, 0)
         local options = t.quiet { method = method, samples = 100, batch_size = 10, seed = 4 }
         local result = nd.minimize(loss, 0, options)
@@ -109,7 +153,14 @@ function TestMethods.test_newton()
     converged(nd.minimize(well, { 0.1, 1 }, { method = "newton" }), { 1, 0 })
     lu.assertEquals(nd.minimize(well, { 0.1, 1 }, t.quiet { method = "newton", damping = false }).status, "saddle")
     local function hessian(p) return { { 1200 * p[1] ^ 2 - 400 * p[2] + 2, -400 * p[1] }, { -400 * p[1], 200 } } end
-    converged(nd.minimize(rosenbrock, { -1.2, 1 }, { method = "newton", gradient = t.rosenbrock_gradient, hessian = hessian }), { 1, 1 })
+    converged(
+        nd.minimize(
+            rosenbrock,
+            { -1.2, 1 },
+            { method = "newton", gradient = t.rosenbrock_gradient, hessian = hessian }
+        ),
+        { 1, 1 }
+    )
     converged(nd.minimize(rosenbrock, { -1.2, 1 }, { method = "newton", hessian = hessian }), { 1, 1 })
 end
 
@@ -129,11 +180,24 @@ function TestMethods.test_bounds()
     end
     for _, method in ipairs(sorted_keys(methods)) do
         for _, mode in ipairs(methods[method].bounds and not methods[method].residuals and t.modes or {}) do
-            local result = nd.minimize(function(x) return quadratic(inside(x)) end, nd.bounded(nd.array { 0, 0, 0, 7 }, lower, upper), { method = method, differentiation = mode })
-            close({ [method] = { result.status, result.x } }, { [method] = { "converged", { 7.5 / 11, 25 / 11, 2.5, 5 } } })
+            local result = nd.minimize(
+                function(x) return quadratic(inside(x)) end,
+                nd.bounded(nd.array { 0, 0, 0, 7 }, lower, upper),
+                { method = method, differentiation = mode }
+            )
+            close(
+                { [method] = { result.status, result.x } },
+                { [method] = { "converged", { 7.5 / 11, 25 / 11, 2.5, 5 } } }
+            )
         end
     end
-    converged(nd.least_squares(function(x) return inside(x) - SOLUTION end, nd.bounded(nd.array { 0, 0, 0, 7 }, lower, upper)), { 1, 2, 2.5, 5 })
+    converged(
+        nd.least_squares(
+            function(x) return inside(x) - SOLUTION end,
+            nd.bounded(nd.array { 0, 0, 0, 7 }, lower, upper)
+        ),
+        { 1, 2, 2.5, 5 }
+    )
 end
 
 function TestMethods.test_random_boxes_meet_the_optimality_conditions()
@@ -142,12 +206,23 @@ function TestMethods.test_random_boxes_meet_the_optimality_conditions()
         local n = trial % 10 == 0 and 400 or 8
         local M, y = nd.reshape(rng:normal(2 * n * n), 2 * n, n), rng:normal(2 * n, 0, 5)
         local function residuals(x) return nd.dot(M, x) - y end
-        for _, method in ipairs(n > 8 and { "lbfgs", "trust-region-cg" } or { "lbfgs", "trust-region", "levenberg-marquardt" }) do
+        for _, method in
+            ipairs(n > 8 and { "lbfgs", "trust-region-cg" } or { "lbfgs", "trust-region", "levenberg-marquardt" })
+        do
             local options = { method = method }
-            local result = n > 8 and nd.minimize(function(x) return nd.sum(residuals(x) ^ 2) end, nd.bounded(nd.zeros(n), 0, 0.5), options)
+            local result = n > 8
+                    and nd.minimize(
+                        function(x) return nd.sum(residuals(x) ^ 2) end,
+                        nd.bounded(nd.zeros(n), 0, 0.5),
+                        options
+                    )
                 or nd.least_squares(residuals, nd.bounded(nd.zeros(n), 0, 0.5), options)
             converged(result)
-            close(nd.min(nd.max(result.x - nd.dot(residuals(result.x), M) / n, 0), 0.5), result.x, { absolute = 2e-6 })
+            close(
+                nd.min(nd.max(result.x - nd.dot(residuals(result.x), M) / n, 0), 0.5),
+                result.x,
+                { absolute = 2e-6 }
+            )
         end
     end
 end
@@ -155,7 +230,12 @@ end
 function TestMethods.test_many_parameters()
     local odd = nd.linspace(1, 9999, 5000)
     local function extended(x) return nd.sum(100 * (x[odd + 1] - x[odd] ^ 2) ^ 2 + (1 - x[odd]) ^ 2) end
-    for _, options in ipairs { {}, { method = "lbfgs", memory = 3 }, { method = "trust-region" }, { method = "cg-pr" } } do
+    for _, options in ipairs {
+        {},
+        { method = "lbfgs", memory = 3 },
+        { method = "trust-region" },
+        { method = "cg-pr" },
+    } do
         local result = nd.minimize(extended, nd.rng(1):uniform(10000, -1.3, -1.1), options)
         converged(result, nd.ones(10000))
         lu.assertNil(result.history[1].x)
@@ -180,14 +260,32 @@ end
 TestDriver = {}
 
 function TestDriver.test_the_value_matches_the_point_on_any_budget()
-    for _, method in ipairs { "auto", "bfgs", "cg-pr", "nelder-mead", "gsl.bfgs2", "gsl.nmsimplex2", "adam", "newton", "lbfgsb" } do
+    for _, method in ipairs {
+        "auto",
+        "bfgs",
+        "cg-pr",
+        "nelder-mead",
+        "gsl.bfgs2",
+        "gsl.nmsimplex2",
+        "adam",
+        "newton",
+        "lbfgsb",
+    } do
         for _, mode in ipairs(t.modes) do
             for budget = 1, 45 do
                 local calls = 0
-                local result = nd.minimize(function(p)
-                    calls = calls + 1
-                    return rosenbrock(p)
-                end, { -1, 2 }, t.quiet { method = method, max_evaluations = budget, differentiation = mode })
+                local result = nd.minimize(
+                    function(p)
+                        calls = calls + 1
+                        return rosenbrock(p)
+                    end,
+                    { -1, 2 },
+                    t.quiet {
+                        method = method,
+                        max_evaluations = budget,
+                        differentiation = mode,
+                    }
+                )
                 close(result.value, rosenbrock(result.x), { tolerance = 1e-12, absolute = 1e-25 })
                 lu.assertTrue(result.evaluations <= budget and calls <= budget, method)
             end
@@ -197,19 +295,43 @@ end
 
 function TestDriver.test_history_and_callback()
     local seen = {}
-    local result = nd.maximize(function(p) return -rosenbrock(p) end, { -1.2, 1 }, t.quiet { callback = function(row)
-        seen[#seen + 1], row.x[1] = row.value, 99
-        return row.iteration == 3
-    end })
-    close({ result.status, result.iterations, #result.history, seen[1], seen[4] }, { "stopped", 3, 4, -24.2, result.value })
-    close(result.history[1], { iteration = 0, value = -24.2, gradient_norm = math.sqrt(215.6 ^ 2 + 88 ^ 2), step_size = 0, step_norm = 0,
-        evaluations = result.history[1].evaluations, x = { -1.2, 1 } })
-    t.refuses("did not converge (max_iterations)", nd.minimize, rosenbrock, { -1.2, 1 }, { max_iterations = 2, strict = true })
+    local result = nd.maximize(
+        function(p) return -rosenbrock(p) end,
+        { -1.2, 1 },
+        t.quiet {
+            callback = function(row)
+                seen[#seen + 1], row.x[1] = row.value, 99
+                return row.iteration == 3
+            end,
+        }
+    )
+    close(
+        { result.status, result.iterations, #result.history, seen[1], seen[4] },
+        { "stopped", 3, 4, -24.2, result.value }
+    )
+    close(result.history[1], {
+        iteration = 0,
+        value = -24.2,
+        gradient_norm = math.sqrt(215.6 ^ 2 + 88 ^ 2),
+        step_size = 0,
+        step_norm = 0,
+        evaluations = result.history[1].evaluations,
+        x = { -1.2, 1 },
+    })
+    t.refuses(
+        "did not converge (max_iterations)",
+        nd.minimize,
+        rosenbrock,
+        { -1.2, 1 },
+        { max_iterations = 2, strict = true }
+    )
     lu.assertEquals(nd.minimize(rosenbrock, { -1.2, 1 }, t.quiet { max_time = 1e-9 }).status, "max_time")
 end
 
 function TestDriver.test_one_warning_line_unless_quiet()
-    local output = t.script("nd.minimize(function(x) return x end, 0) nd.minimize(function(x) return x end, 0, { quiet = true })")
+    local output = t.script(
+        "nd.minimize(function(x) return x end, 0) nd.minimize(function(x) return x end, 0, { quiet = true })"
+    )
     lu.assertStrMatches(output, "script.lua:1: warning: nd.minimize did not converge %(diverged%)[^\n]*\n")
 end
 

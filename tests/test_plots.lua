@@ -2,7 +2,13 @@ local lu, nd, t = require "luaunit", require "nadir", require "support"
 
 local function kinetics(names)
     local d = t.example_data("puromycin")
-    return nd.curve_fit(function(conc, p) return p.b[1] * conc / (p.b[2] + conc) end, d.conc, d.rate, { b = { 200, 0.1 } }, { labels = { b = names } })
+    return nd.curve_fit(
+        function(conc, p) return p.b[1] * conc / (p.b[2] + conc) end,
+        d.conc,
+        d.rate,
+        { b = { 200, 0.1 } },
+        { labels = { b = names } }
+    )
 end
 
 TestPlots = {}
@@ -13,18 +19,25 @@ function TestPlots.test_every_picture_has_its_axes()
     local folder <close> = t.folder()
     local fit, search = kinetics { "top", "half" }, nd.multistart(math.cos, 0, { ranges = { -9, 9 }, starts = 12 })
     for _, case in ipairs {
-        { fit, {}, "residual" }, { fit, { kind = "history" }, "iteration" }, { fit, { kind = "path" }, "b[half]" },
-        { fit, { kind = "profile" }, "deviance" }, { fit, { kind = "ellipse", parameters = { "b[2]", "b[top]" } }, "95% ellipse" },
-        { fit:profile(1), {}, "b[top]" }, { nd.check_gradient(math.exp, math.exp, 1), {}, "relative error" },
-        { nd.root_between(math.cos, 1, 2), {}, "iterates" }, { nd.ols(nd.columns(1, { 1, 2, 4 }), { 1, 3, 4 }), {}, "fitted value" },
-        { search, {}, "optimum 2" }, { search, { kind = "values" }, "run" }, { nd.minimize(function(x) return x end, 0, t.quiet()), {}, "end" },
+        { fit, {}, "residual" },
+        { fit, { kind = "history" }, "iteration" },
+        { fit, { kind = "path" }, "b[half]" },
+        { fit, { kind = "profile" }, "deviance" },
+        { fit, { kind = "ellipse", parameters = { "b[2]", "b[top]" } }, "95% ellipse" },
+        { fit:profile(1), {}, "b[top]" },
+        { nd.check_gradient(math.exp, math.exp, 1), {}, "relative error" },
+        { nd.root_between(math.cos, 1, 2), {}, "iterates" },
+        { nd.ols(nd.columns(1, { 1, 2, 4 }), { 1, 3, 4 }), {}, "fitted value" },
+        { search, {}, "optimum 2" },
+        { search, { kind = "values" }, "run" },
+        { nd.minimize(function(x) return x end, 0, t.quiet()), {}, "end" },
     } do
         case[1]:plot(folder.path .. "/picture.svg", case[2])
         lu.assertStrContains(t.read(folder.path .. "/picture.svg"), ">" .. case[3] .. "<")
     end
     fit:plot(folder.path .. "/picture.PNG")
     lu.assertEquals(t.read(folder.path .. "/picture.PNG"):sub(2, 4), "PNG")
-    lu.assertStrContains(t.script("nd.minimize(math.cosh, 1):plot()"), "iterates")
+    lu.assertStrContains(t.script("nd.minimize(nd.cosh, 1):plot()"), "iterates")
     t.refuses(".svg or .png", fit.plot, fit, "picture.pdf")
 end
 
@@ -46,8 +59,13 @@ end
 function TestPlots.test_every_kind_of_result_has_a_report()
     local folder <close> = t.folder()
     for _, result in ipairs {
-        kinetics(), nd.root(math.cos, 1), nd.mle(math.log, -1, t.quiet()), nd.linear_cg({ { 2 } }, { 1 }), nd.from_json(nd.to_json(kinetics())),
-        nd.mle(function(w) return nd.dot({ 1, 2 }, nd.log(w)) end, nd.simplex { 0.5, 0.5 }), nd.ols(nd.columns({ 1, 2, 3 }, { 2, 4, 6 }), { 1, 3, 2 }),
+        kinetics(),
+        nd.root(math.cos, 1),
+        nd.mle(math.log, -1, t.quiet()),
+        nd.linear_cg({ { 2 } }, { 1 }),
+        nd.from_json(nd.to_json(kinetics())),
+        nd.mle(function(w) return nd.dot({ 1, 2 }, nd.log(w)) end, nd.simplex { 0.5, 0.5 }),
+        nd.ols(nd.columns({ 1, 2, 3 }, { 2, 4, 6 }), { 1, 3, 2 }),
     } do
         result:report(folder.path .. "/page.html")
         local page = t.read(folder.path .. "/page.html")
@@ -57,6 +75,10 @@ function TestPlots.test_every_kind_of_result_has_a_report()
 end
 
 function TestPlots.test_all_else_works_without_gnuplot()
-    local output = t.script([[local r = nd.minimize(math.cosh, 1) r:report("page.html") print(io.open("page.html"):read("a"):match("need gnuplot")) r:plot()]], "PATH=/none")
-    lu.assertStrContains(output, "^need gnuplot\nnadir: script.lua:1: result:plot: pictures need gnuplot", true)
+    local output = t.script(
+        [[local r = nd.minimize(nd.cosh, 1) r:report("page.html")
+        print(io.open("page.html"):read("a"):match("need gnuplot")) r:plot()]],
+        "PATH=/none"
+    )
+    lu.assertStrContains(output, "^need gnuplot\nnadir: script.lua:2: result:plot: pictures need gnuplot", true)
 end

@@ -6,10 +6,13 @@ TestRecording = {}
 
 function TestRecording.test_a_smooth_function_is_called_five_times()
     local calls = 0
-    converged(nd.minimize(function(x)
-        calls = calls + 1
-        return math.cosh(x - 3)
-    end, 0), 3)
+    converged(
+        nd.minimize(function(x)
+            calls = calls + 1
+            return nd.cosh(x - 3)
+        end, 0),
+        3
+    )
     lu.assertEquals(calls, 5)
 end
 
@@ -19,8 +22,12 @@ function TestRecording.test_lost_dependences_are_noticed()
         tonumber = function(a) return tonumber(a) or 0 end,
         format = function(a) return tonumber(("%.17g"):format(a)) end,
         text = function(a) return tonumber(tostring(a)) end,
-        nested_solve = function(a) return nd.root(function(x) return x ^ 3 + x - a ^ 3 - a end, 0.5).x end,
-        nested_start = function(a) return nd.gradient(function(x) return x ^ 2 / 2 end, a) end,
+        nested_solve = function(a)
+            return nd.root(function(x) return x ^ 3 + x - a ^ 3 - a end, 0.5).x
+        end,
+        nested_start = function(a)
+            return nd.gradient(function(x) return x ^ 2 / 2 end, a)
+        end,
     } do
         local result = nd.minimize(function(p) return (read(p.a) - 1) ^ 2 + (p.b - 2) ^ 2 end, { a = 0, b = 0 })
         converged(result, { a = 1, b = 2 })
@@ -54,7 +61,9 @@ function TestRecording.test_branches_follow_the_point()
     local y = nd.rng(1):student_t(3000, 2, 5)
     local function huber(m)
         local sum = 0
-        for _, v in ipairs(y) do sum = sum + (math.abs(v - m) < 1 and (v - m) ^ 2 / 2 or math.abs(v - m) - 0.5) end
+        for _, v in ipairs(y) do
+            sum = sum + (math.abs(v - m) < 1 and (v - m) ^ 2 / 2 or math.abs(v - m) - 0.5)
+        end
         return sum
     end
     local result = nd.minimize(huber, 0)
@@ -88,10 +97,13 @@ end
 
 function TestRecording.test_a_function_may_write_to_its_argument()
     for _, start in ipairs { { 0, 0 }, nd.zeros(2) } do
-        converged(nd.least_squares(function(p)
-            p[1], p[2] = p[1] - 3, p[2] + 1
-            return p
-        end, start), { 3, -1 })
+        converged(
+            nd.least_squares(function(p)
+                p[1], p[2] = p[1] - 3, p[2] + 1
+                return p
+            end, start),
+            { 3, -1 }
+        )
         close(start, { 0, 0 }, 0)
     end
 end
@@ -99,7 +111,13 @@ end
 function TestRecording.test_a_random_function_is_refused()
     local rng = nd.rng(1)
     for _, mode in ipairs(t.modes) do
-        t.refuses("fixed seed", nd.minimize, function(x) return (x - rng:normal()) ^ 2 end, 0, { differentiation = mode })
+        t.refuses(
+            "fixed seed",
+            nd.minimize,
+            function(x) return (x - rng:normal()) ^ 2 end,
+            0,
+            { differentiation = mode }
+        )
     end
 end
 
@@ -114,7 +132,12 @@ end
 function TestRecording.test_errors_keep_their_traceback_and_their_identity()
     local function deep(x) return x < 0.5 and x or error("too far") end
     for _, mode in ipairs(t.modes) do
-        local _, problem = pcall(nd.minimize, function(x) return (deep(x) - 1) ^ 2 end, 0, { differentiation = mode })
+        local _, problem = pcall(
+            nd.minimize,
+            function(x) return (deep(x) - 1) ^ 2 end,
+            0,
+            { differentiation = mode }
+        )
         lu.assertStrContains(problem, "^[^\n]*test_recording.lua:%d+: too far\nstack traceback:.*'deep'", true)
     end
     local token = {}
@@ -124,7 +147,12 @@ end
 function TestRecording.test_bad_results_are_named()
     t.refuses("is `return` missing", nd.minimize, function() end, 0)
     t.refuses("nd.sum", nd.minimize, function(x) return x end, nd.ones(2))
-    t.refuses("2 values at one point and 1", nd.least_squares, function(x) return x < 1 and { x - 2, x - 2 } or { x } end, 0)
+    t.refuses(
+        "2 values at one point and 1",
+        nd.least_squares,
+        function(x) return x < 1 and { x - 2, x - 2 } or { x } end,
+        0
+    )
     t.refuses("3 predictions", nd.curve_fit, function(_, p) return { p } end, { 1, 2, 3 }, { 1, 2, 3 }, 0)
 end
 
@@ -134,20 +162,35 @@ function TestRecording.test_endless_nesting_is_an_error_and_no_crash()
 end
 
 function TestRecording.test_a_deep_recursion_is_recorded()
-    close(nd.gradient(function(x)
-        local y = x
-        for _ = 1, 100000 do y = y * 1.00001 end
-        return y
-    end, 1), 1.00001 ^ 100000, 1e-10)
+    close(
+        nd.gradient(function(x)
+            local y = x
+            for _ = 1, 100000 do
+                y = y * 1.00001
+            end
+            return y
+        end, 1),
+        1.00001 ^ 100000,
+        1e-10
+    )
 end
 
 TestParameters = {}
 
 function TestParameters.test_every_shape()
-    local start = { b10 = 0, b2 = { 0, nd.positive(1) }, k = nd.fixed { 1, 2 }, M = nd.zeros(2, 2), v = nd.probability(nd.ones(1) / 2) }
+    local start = {
+        b10 = 0,
+        b2 = { 0, nd.positive(1) },
+        k = nd.fixed { 1, 2 },
+        M = nd.zeros(2, 2),
+        v = nd.probability(nd.ones(1) / 2),
+    }
     local result = nd.minimize(function(p)
         lu.assertEquals(math.type(p.k[1]), "float")
-        return (p.b10 - p.k[2]) ^ 2 + nd.sum((p.b2 - nd.array { 3, 4 }) ^ 2) + nd.sum((p.M - { { 1, 2 }, { 3, 4 } }) ^ 2) + (p.v[1] - 0.2) ^ 2
+        return (p.b10 - p.k[2]) ^ 2
+            + nd.sum((p.b2 - nd.array { 3, 4 }) ^ 2)
+            + nd.sum((p.M - { { 1, 2 }, { 3, 4 } }) ^ 2)
+            + (p.v[1] - 0.2) ^ 2
     end, start)
     converged(result, { b10 = 2, b2 = { 3, 4 }, k = { 1, 2 }, M = { { 1, 2 }, { 3, 4 } }, v = { 0.2 } })
     lu.assertEquals(result.names, { "M[1][1]", "M[2][1]", "M[1][2]", "M[2][2]", "b2[1]", "b2[2]", "b10", "v[1]" })
@@ -158,18 +201,39 @@ end
 function TestParameters.test_a_simplex_gives_multinomial_estimates()
     local counts, shares = nd.array { 10, 30, 60 }, nd.array { 0.1, 0.3, 0.6 }
     for _, mode in ipairs(t.modes) do
-        local fit = nd.mle(function(w) return nd.dot(counts, nd.log(w)) end, nd.simplex { 1 / 3, 1 / 3, 1 / 3 }, { differentiation = mode })
+        local fit = nd.mle(
+            function(w) return nd.dot(counts, nd.log(w)) end,
+            nd.simplex { 1 / 3, 1 / 3, 1 / 3 },
+            { differentiation = mode }
+        )
         converged(fit, shares)
-        close({ fit.se, fit:cov(1, 2), fit.aic }, { nd.sqrt(shares * (1 - shares) / 100), -0.0003, 4 - 2 * fit.loglik }, 1e-5)
+        close(
+            { fit.se, fit:cov(1, 2), fit.aic },
+            { nd.sqrt(shares * (1 - shares) / 100), -0.0003, 4 - 2 * fit.loglik },
+            1e-5
+        )
     end
 end
 
 function TestParameters.test_the_function_is_never_called_outside_its_domain()
     for _, mode in ipairs(t.modes) do
-        local result = nd.minimize(function(p)
-            assert(p.a > 0 and p.a < math.huge and p.b > 0 and p.b < 1 and p.c >= 1 and p.c <= 2 and p.w[1] > 0 and p.w[2] < 1)
-            return p.a - p.b + p.c + p.w[1]
-        end, { a = nd.positive(1), b = nd.probability(0.5), c = nd.bounded(1.5, 1, 2), w = nd.simplex { 0.5, 0.5 } }, t.quiet { differentiation = mode })
+        local result = nd.minimize(
+            function(p)
+                assert(
+                    p.a > 0
+                        and p.a < math.huge
+                        and p.b > 0
+                        and p.b < 1
+                        and p.c >= 1
+                        and p.c <= 2
+                        and p.w[1] > 0
+                        and p.w[2] < 1
+                )
+                return p.a - p.b + p.c + p.w[1]
+            end,
+            { a = nd.positive(1), b = nd.probability(0.5), c = nd.bounded(1.5, 1, 2), w = nd.simplex { 0.5, 0.5 } },
+            t.quiet { differentiation = mode }
+        )
         lu.assertEquals(result.status, "no_finite_optimum")
         result:crosscheck()
     end
@@ -187,7 +251,7 @@ function TestParameters.test_bad_starts_and_options()
     t.refuses("sum to 1", nd.simplex, { 1, 1 })
     t.refuses("within its bounds", nd.bounded, 3, 0, 1)
     t.refuses("the start of b[2] is NaN", nd.minimize, f, { b = { 0, 0 / 0 } })
-    t.refuses('the start of a must be a number', nd.minimize, f, { a = "1" })
+    t.refuses("the start of a must be a number", nd.minimize, f, { a = "1" })
     t.refuses("no parameters", nd.minimize, f, {})
     t.refuses("did you mean `max_iterations`", nd.minimize, f, 0, { max_iteration = 1 })
     t.refuses("did you mean `bfgs`", nd.minimize, f, 0, { method = "BFGS" })

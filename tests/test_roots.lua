@@ -11,21 +11,33 @@ function TestRoots.test_bisection_halves_and_newton_doubles_the_digits()
     local halving = nd.root_between(two, 1, 2, { method = "bisection" }).history
     close({ halving[2].x, halving[3].x, halving[4].x }, { 1.5, 1.25, 1.375 }, 0)
     local newton = nd.root(two, 1.5, { damping = false, derivative = function(x) return 2 * x end })
-    close({ newton.history[2].x, newton.history[3].x, newton.x, newton.differentiation }, { 17 / 12, 577 / 408, math.sqrt(2), "supplied" }, 1e-15)
+    close(
+        { newton.history[2].x, newton.history[3].x, newton.x, newton.differentiation },
+        { 17 / 12, 577 / 408, math.sqrt(2), "supplied" },
+        1e-15
+    )
     lu.assertTrue(nd.root_between(two, 1, 2).iterations <= 10)
 end
 
 function TestRoots.test_roots_of_every_order_and_scale()
     for _, case in ipairs {
-        { function(x) return (x - 1) ^ 3 end, 0, 3, 1 }, { function(x) return nd.sign(x - 1) * math.abs(x - 1) ^ (1 / 3) end, 0, 3, 1 },
-        { function(x) return math.atan(x) end, -9, 4, 0 }, { function(x) return 1e-30 * (x - 5) end, 0, 9, 5 },
-        { function(x) return x ^ 2 - 1e-30 end, 0, 1, 1e-15 }, { function(x) return x ^ 4 - 16e20 end, 1, 1000000, 200000 },
-        { function(x) return math.tanh(1e6 * (x - 0.3)) end, 0, 1, 0.3 }, { math.log, 1e-9, 50, 1 },
+        { function(x) return (x - 1) ^ 3 end, 0, 3, 1 },
+        { function(x) return nd.sign(x - 1) * math.abs(x - 1) ^ (1 / 3) end, 0, 3, 1 },
+        { function(x) return math.atan(x) end, -9, 4, 0 },
+        { function(x) return 1e-30 * (x - 5) end, 0, 9, 5 },
+        { function(x) return x ^ 2 - 1e-30 end, 0, 1, 1e-15 },
+        { function(x) return x ^ 4 - 16e20 end, 1, 1000000, 200000 },
+        { function(x) return nd.tanh(1e6 * (x - 0.3)) end, 0, 1, 0.3 },
+        { math.log, 1e-9, 50, 1 },
         { function(x) return math.exp(x) - 1 - 1e-9 end, -1, 1, nd.log1p(1e-9) },
     } do
         local f, a, b, root = table.unpack(case)
-        for _, method in ipairs(BRACKETING) do converged(nd.root_between(f, b, a, { method = method }), root) end
-        for _, mode in ipairs(t.modes) do converged(nd.root(f, b, { differentiation = mode }), root) end
+        for _, method in ipairs(BRACKETING) do
+            converged(nd.root_between(f, b, a, { method = method }), root)
+        end
+        for _, mode in ipairs(t.modes) do
+            converged(nd.root(f, b, { differentiation = mode }), root)
+        end
     end
     converged(nd.root(function(x) return (x - 1) ^ 2 end, 3), 1)
     converged(nd.root(function(x) return x ^ 2 end, 3), 0)
@@ -34,8 +46,12 @@ function TestRoots.test_roots_of_every_order_and_scale()
 end
 
 function TestRoots.test_poles_and_jumps_are_no_roots()
-    for _, f in ipairs { function(x) return 1 / two(x) end, math.tan, function(x) return x < 1.5 and -1 or 1 end,
-        function(x) return x - 1.5 + (x < 1.5 and -0.01 or 0.01) end } do
+    for _, f in ipairs {
+        function(x) return 1 / two(x) end,
+        math.tan,
+        function(x) return x < 1.5 and -1 or 1 end,
+        function(x) return x - 1.5 + (x < 1.5 and -0.01 or 0.01) end,
+    } do
         for _, method in ipairs(BRACKETING) do
             lu.assertEquals(t.codes(nd.root_between(f, 1, 2, quiet { method = method })), { "pole" })
         end
@@ -44,8 +60,15 @@ function TestRoots.test_poles_and_jumps_are_no_roots()
 end
 
 function TestRoots.test_functions_without_a_root()
-    for k, f in ipairs { function(x) return x ^ 4 - 2 * x ^ 2 + 3 end, function(x) return x ^ 2 + 1e-12 end, function(x) return x ^ 2 + 1e-20 end,
-        math.exp, function(x) return 1 / x end, function(x) return math.exp(-x ^ 2) end, function() return 1 end } do
+    for k, f in ipairs {
+        function(x) return x ^ 4 - 2 * x ^ 2 + 3 end,
+        function(x) return x ^ 2 + 1e-12 end,
+        function(x) return x ^ 2 + 1e-20 end,
+        math.exp,
+        function(x) return 1 / x end,
+        function(x) return math.exp(-x ^ 2) end,
+        function() return 1 end,
+    } do
         for _, mode in ipairs(t.modes) do
             lu.assertFalse(nd.root(f, 0.7, quiet { differentiation = mode }).converged, k)
         end
@@ -62,15 +85,22 @@ end
 
 function TestRoots.test_systems()
     local function circle(p) return { p.x ^ 2 + p.y ^ 2 - 4, 1e-9 * (p.x - p.y) } end
-    for _, options in ipairs { {}, { differentiation = "finite-difference" }, { method = "gsl.newton" }, { method = "gsl.hybridsj" },
-        { jacobian = function(p) return { { x = 2 * p.x, y = 2 * p.y }, { x = 1e-9, y = -1e-9 } } end } } do
+    for _, options in ipairs {
+        {},
+        { differentiation = "finite-difference" },
+        { method = "gsl.newton" },
+        { method = "gsl.hybridsj" },
+        { jacobian = function(p) return { { x = 2 * p.x, y = 2 * p.y }, { x = 1e-9, y = -1e-9 } } end },
+    } do
         local result = nd.root(circle, { x = 1, y = 3 }, options)
         converged(result, { x = math.sqrt(2), y = math.sqrt(2) }, 1e-12)
         close(result.value, { 0, 0 }, 1e-12)
     end
     converged(nd.root(function(p) return { p[1] * p[2] - 1, p[1] - 1 } end, { 0, 0 }), { 1, 1 })
     converged(nd.root(two, nd.positive(1e-3)), math.sqrt(2))
-    lu.assertFalse(nd.root(function(p) return { p[1] + p[2] - 1, p[1] + p[2] - 2 } end, { 0, 0 }, quiet()).converged)
+    lu.assertFalse(
+        nd.root(function(p) return { p[1] + p[2] - 1, p[1] + p[2] - 2 } end, { 0, 0 }, quiet()).converged
+    )
     t.refuses("1 equation for 2 unknowns", nd.root, function(p) return { p[1] } end, { 0, 0 })
 end
 
@@ -79,8 +109,12 @@ TestCrosscheck = {}
 function TestCrosscheck.test_agreement()
     local x, y = nd.array { 1, 2, 3, 4 }, nd.array { 2.7, 7.4, 20, 55 }
     for _, result in ipairs {
-        nd.minimize(t.rosenbrock, { -1.2, 1 }), nd.root(two, 1), nd.root_between(two, 1, 2), nd.ols(nd.columns(1, x), y),
-        nd.root(function(p) return { two(p[1]), p[2] - p[1] } end, { 1, 1 }), nd.linear_cg({ { 2, 1 }, { 1, 3 } }, { 1, 1 }),
+        nd.minimize(t.rosenbrock, { -1.2, 1 }),
+        nd.root(two, 1),
+        nd.root_between(two, 1, 2),
+        nd.ols(nd.columns(1, x), y),
+        nd.root(function(p) return { two(p[1]), p[2] - p[1] } end, { 1, 1 }),
+        nd.linear_cg({ { 2, 1 }, { 1, 3 } }, { 1, 1 }),
         nd.curve_fit(function(at, p) return p[1] * nd.exp(p[2] * at) end, x, y, { 1, 0.5 }),
         nd.mle(function(p) return nd.logpdf.normal(y, p[1], p[2]) end, { 0, nd.positive(1) }),
         nd.minimize(t.rosenbrock, { nd.bounded(0, -1, 0.5), nd.bounded(1, 0) }),
@@ -102,7 +136,7 @@ function TestCrosscheck.test_only_plain_calls_are_made()
     local recorded = 0
     local result = nd.minimize(function(x)
         recorded = recorded + (type(x) == "number" and 0 or 1)
-        return math.cosh(x - 1)
+        return nd.cosh(x - 1)
     end, 0)
     result:crosscheck()
     lu.assertEquals(recorded, 1)
@@ -112,7 +146,11 @@ TestOls = {}
 
 function TestOls.test_a_line_by_hand()
     local fit = nd.ols(nd.columns(1, { 1, 2, 3, 4, 5 }), { 2.1, 3.9, 6.2, 7.8, 10.1 })
-    close({ fit.x, fit.value, fit.se, fit.df }, { { 0.05, 1.99 }, 0.107, nd.sqrt { 0.107 / 3 * 1.1, 0.107 / 30 }, 3 }, 1e-12)
+    close(
+        { fit.x, fit.value, fit.se, fit.df },
+        { { 0.05, 1.99 }, 0.107, nd.sqrt { 0.107 / 3 * 1.1, 0.107 / 30 }, 3 },
+        1e-12
+    )
     close(fit:predict({ { 1, 3 } }).se, { math.sqrt(0.107 / 15) }, 1e-12)
 end
 
@@ -122,25 +160,47 @@ function TestOls.test_aliased_columns_are_named()
     local y = nd.array { 2, 3, 5, 7, 12 }
     local fit, clean = nd.ols(nd.design(d, { "a", "b", "sum", "c" }), y), nd.ols(nd.design(d, { "a", "b", "c" }), y)
     lu.assertEquals(t.finding(fit, "aliased").parameters, { "sum" })
-    close({ fit.x[4], fit.se[4], fit.x[{ 1, 2, 3, 5 }], fit.se[{ 1, 2, 3, 5 }], fit.aic }, { 0 / 0, 0 / 0, clean.x, clean.se, clean.aic }, 1e-10)
+    close(
+        { fit.x[4], fit.se[4], fit.x[{ 1, 2, 3, 5 }], fit.se[{ 1, 2, 3, 5 }], fit.aic },
+        { 0 / 0, 0 / 0, clean.x, clean.se, clean.aic },
+        1e-10
+    )
     lu.assertEquals(t.codes(clean), {})
     t.refuses("first in row 2", nd.ols, nd.columns(1, { 1, 0 / 0 }), { 1, 2 })
 end
 
--- The correct digits of R 4.2's lm, in estimates and standard errors. Filip, which lm cannot fit by default, and Wampler2
--- have instead the digits of the exact rational solution for their data as rounded to doubles.
-local R_DIGITS = { Norris = { 12.2, 13.7 }, Pontius = { 11.9, 12.3 }, NoInt1 = { 14.7, 14.3 }, NoInt2 = { 15.0, 14.9 }, Filip = { 7.6, 7.6 }, Longley = { 12.9, 14.1 }, Wampler1 = { 9.2, 9.9 }, Wampler2 = { 13.2, 14.8 }, Wampler3 = { 9.5, 13.5 }, Wampler4 = { 8.1, 13.7 }, Wampler5 = { 6.0, 13.7 },  }
+-- The correct digits of R 4.2's lm, in estimates and standard errors. For Filip, Wampler2 and NoInt2, where lm's
+-- rounding is lucky, they are instead those of the exact rational solution for the data as rounded to doubles.
+local R_DIGITS = {
+    Norris = { 12.2, 13.7 },
+    Pontius = { 11.9, 12.3 },
+    NoInt1 = { 14.7, 14.3 },
+    NoInt2 = { 15.0, 14.9 },
+    Filip = { 7.6, 7.6 },
+    Longley = { 12.9, 14.1 },
+    Wampler1 = { 9.2, 9.9 },
+    Wampler2 = { 13.2, 14.8 },
+    Wampler3 = { 9.5, 13.5 },
+    Wampler4 = { 8.1, 13.7 },
+    Wampler5 = { 6.0, 13.7 },
+}
 
 function TestOls.test_nist_linear_sets()
     for name, digits in pairs(R_DIGITS) do
-        local source, certified, errors, rows, y = t.read(t.reference("nist/linear/" .. name .. ".dat")), {}, {}, {}, {}
+        local source, certified, errors, rows, y =
+            t.read(t.reference("nist/linear/" .. name .. ".dat")), {}, {}, {}, {}
         for estimate, se in source:gmatch("\n *B%d+ +(%S+) +(%S+)") do
             certified[#certified + 1], errors[#errors + 1] = tonumber(estimate), tonumber(se)
         end
         for line in source:match(".*\nData:[^\n]*\n(.*)"):gmatch("[^\n]*%d[^\n]*") do
             local numbers, row = {}, {}
-            for word in line:gmatch("%S+") do numbers[#numbers + 1] = tonumber(word) end
-            for j = 1, #certified do row[j] = name == "Longley" and (j > 1 and numbers[j] or 1) or numbers[2] ^ (#certified == 1 and 1 or j - 1) end
+            for word in line:gmatch("%S+") do
+                numbers[#numbers + 1] = tonumber(word)
+            end
+            for j = 1, #certified do
+                row[j] = name == "Longley" and (j > 1 and numbers[j] or 1)
+                    or numbers[2] ^ (#certified == 1 and 1 or j - 1)
+            end
             rows[#rows + 1], y[#y + 1] = row, numbers[1]
         end
         local fit = nd.ols(rows, y)

@@ -20,16 +20,32 @@ local function for_each(problems, option_sets, expect)
             local height, unit = table.unpack(disguise)
             local start = nd.array(problem[2]) / unit
             for _, options in ipairs(option_sets) do
-                local result = nd.minimize(function(p) return height * problem[1](p * unit) end, start, t.quiet(options))
+                local result = nd.minimize(
+                    function(p) return height * problem[1](p * unit) end,
+                    start,
+                    t.quiet(options)
+                )
                 result.x = result.x * unit
-                expect(result, ("%s, times %g in units of %g, %s, %s: %s"):format(name, height, unit, options.method, options.differentiation, result), problem)
+                expect(
+                    result,
+                    ("%s, times %g in units of %g, %s, %s: %s"):format(
+                        name,
+                        height,
+                        unit,
+                        options.method,
+                        options.differentiation,
+                        result
+                    ),
+                    problem
+                )
             end
         end
     end
 end
 
 local AUTO = { {}, { differentiation = "finite-difference" } }
-local NAMED = { { method = "lbfgs" }, { method = "nelder-mead" }, { method = "trust-region" }, { method = "gsl.bfgs2" } }
+local NAMED =
+    { { method = "lbfgs" }, { method = "nelder-mead" }, { method = "trust-region" }, { method = "gsl.bfgs2" } }
 
 local NO_MINIMUM = {
     cubic = { function(p) return p[1] ^ 3 + p[2] ^ 2 end, { 1, 1 } },
@@ -50,9 +66,18 @@ local AT_INFINITY = {
     raised_tail = { function(p) return 1 + exp(-p[1]) + (p[2] - 1) ^ 2 end, { 0, 0 } },
     slow_tail = { function(p) return 1 + 1 / (1 + p[1] ^ 2) end, { 1 } },
     separation = { function(p) return logistic(separated, p[1] + p[2] * x) end, { 0, 0 } },
-    probit_separation = { function(p) return -nd.sum(nd.logcdf.normal((2 * separated - 1) * (p[1] + p[2] * x))) end, { 0, 0 } },
-    quasi_separation = { function(p) return logistic(certain_in_group, p[1] + p[2] * x + p[3] * group) end, { 0, 0, 0 } },
-    in_the_baseline = { function(p) return logistic(certain_in_group, p[1] + p[2] * x + p[3] * (1 - group)) end, { 0, 0, 0 } },
+    probit_separation = {
+        function(p) return -nd.sum(nd.logcdf.normal((2 * separated - 1) * (p[1] + p[2] * x))) end,
+        { 0, 0 },
+    },
+    quasi_separation = {
+        function(p) return logistic(certain_in_group, p[1] + p[2] * x + p[3] * group) end,
+        { 0, 0, 0 },
+    },
+    in_the_baseline = {
+        function(p) return logistic(certain_in_group, p[1] + p[2] * x + p[3] * (1 - group)) end,
+        { 0, 0, 0 },
+    },
 }
 
 local MINIMA = {
@@ -65,7 +90,11 @@ local MINIMA = {
     kinks = { function(p) return abs(p[1] - 3) + abs(p[2] + 1) end, { 0, 0 }, { 3, 1 } },
     slanted_kink = { function(p) return 10 * abs(p[1] - p[2]) + (p[1] + p[2] - 2) ^ 2 end, { 3, 0 }, { 1, 1 } },
     cone = { function(p) return math.sqrt((p[1] - 1) ^ 2 + (p[2] - 2) ^ 2) end, { 0, 0 }, { 1, 2 } },
-    unused_nan = { function(p) return (p[1] > 0 and math.sqrt(p[1]) or 0 * p[1]) + (p[1] + 1) ^ 2 end, { -2 }, { 1 } },
+    unused_nan = {
+        function(p) return (p[1] > 0 and math.sqrt(p[1]) or 0 * p[1]) + (p[1] + 1) ^ 2 end,
+        { -2 },
+        { 1 },
+    },
 }
 
 local RIDGES = {
@@ -76,7 +105,9 @@ local RIDGES = {
     circle = { function(p) return (p[1] ^ 2 + p[2] ^ 2 - 1) ^ 2 + (p[3] - 1) ^ 2 end, { 1.1, 0.9, 0 } },
 }
 
-local function is_near(result, problem) return nd.max(nd.abs(nd.abs(result.x) - problem[3]) / nd.where(problem[3], problem[3], 1)) < 1e-5 end
+local function is_near(result, problem)
+    return nd.max(nd.abs(nd.abs(result.x) - problem[3]) / nd.where(problem[3], problem[3], 1)) < 1e-5
+end
 
 TestVerdict = {}
 
@@ -88,26 +119,51 @@ function TestVerdict.test_no_success_without_a_minimum()
 end
 
 function TestVerdict.test_optima_at_infinity()
-    for_each(AT_INFINITY, AUTO, function(result, label) lu.assertEquals(result.status, "no_finite_optimum", label) end)
+    for_each(
+        AT_INFINITY,
+        AUTO,
+        function(result, label) lu.assertEquals(result.status, "no_finite_optimum", label) end
+    )
 end
 
 function TestVerdict.test_awkward_minima_are_found()
-    for_each(MINIMA, AUTO, function(result, label, problem) lu.assertTrue(result.converged and is_near(result, problem), label) end)
-    for_each(MINIMA, NAMED, function(result, label, problem) lu.assertTrue(not result.converged or is_near(result, problem), label) end)
+    for_each(
+        MINIMA,
+        AUTO,
+        function(result, label, problem) lu.assertTrue(result.converged and is_near(result, problem), label) end
+    )
+    for_each(
+        MINIMA,
+        NAMED,
+        function(result, label, problem) lu.assertTrue(not result.converged or is_near(result, problem), label) end
+    )
 end
 
 function TestVerdict.test_ridges_are_minima_and_are_named()
-    for_each(RIDGES, AUTO, function(result, label)
-        lu.assertEquals({ result.status, (t.finding(result, "not_identified") or {}).parameters }, { "converged", { "x[1]", "x[2]" } }, label)
-    end)
+    for_each(
+        RIDGES,
+        AUTO,
+        function(result, label)
+            lu.assertEquals(
+                { result.status, (t.finding(result, "not_identified") or {}).parameters },
+                { "converged", { "x[1]", "x[2]" } },
+                label
+            )
+        end
+    )
 end
 
 function TestVerdict.test_noise_is_never_taken_for_accuracy()
     local noisy = {}
     for _, offset in ipairs { 1e8, 1e11, 1e13, 1e15 } do
-        noisy["offset " .. offset] = { function(p) return offset + (p[1] - 1) ^ 2 + math.cosh(p[2] - 2) end, { 0, 0 }, { 1, 2 } }
+        noisy["offset " .. offset] =
+            { function(p) return offset + (p[1] - 1) ^ 2 + nd.cosh(p[2] - 2) end, { 0, 0 }, { 1, 2 } }
     end
-    for_each(noisy, AUTO, function(result, label, problem) lu.assertTrue(not result.converged or is_near(result, problem), label) end)
+    for_each(
+        noisy,
+        AUTO,
+        function(result, label, problem) lu.assertTrue(not result.converged or is_near(result, problem), label) end
+    )
 end
 
 -- At a least-absolute-deviations fit, as many residuals vanish as there are coefficients, and their duals are within 1.
@@ -116,15 +172,23 @@ function TestVerdict.test_least_absolute_deviations_and_the_lasso()
     local residuals = y - nd.dot(X, lad.x)
     local zero = nd.less(nd.abs(residuals), 1e-5)
     t.converged(lad)
-    lu.assertTrue(nd.max(nd.abs(nd.linear_solve(nd.transpose(X[nd.which(zero)]), nd.dot(nd.sign(residuals) * (1 - zero), X)))) <= 1)
+    lu.assertTrue(
+        nd.max(nd.abs(nd.linear_solve(nd.transpose(X[nd.which(zero)]), nd.dot(nd.sign(residuals) * (1 - zero), X))))
+            <= 1
+    )
     local targets = nd.array { 3, -0.2, 0.7, -2, 0.1 }
-    t.converged(nd.minimize(function(p) return nd.sum((p - targets) ^ 2 / 2 + nd.abs(p) / 2) end, nd.ones(5)), { 2.5, 0, 0.2, -1.5, 0 })
+    t.converged(
+        nd.minimize(function(p) return nd.sum((p - targets) ^ 2 / 2 + nd.abs(p) / 2) end, nd.ones(5)),
+        { 2.5, 0, 0.2, -1.5, 0 }
+    )
 end
 
 function TestVerdict.test_many_parameters()
     local n = 3000
     local centre, first = nd.rng(2):normal(n), nd.equal(nd.linspace(1, n, n), 1)
-    local function with_first(term) return function(p) return nd.sum(nd.cosh((1 - first) * (p - centre))) + term(p[1]) end end
+    local function with_first(term)
+        return function(p) return nd.sum(nd.cosh((1 - first) * (p - centre))) + term(p[1]) end
+    end
     local function status(term, start) return nd.minimize(with_first(term), first * start, t.quiet()).status end
     lu.assertEquals(status(function(v) return exp(-v) end, 0), "no_finite_optimum")
     lu.assertEquals(status(function(v) return v ^ 3 end, 1), "diverged")
@@ -144,7 +208,8 @@ local function disguise(source, residuals, start)
     local moved = nd.array(start) * (source and source:uniform(#start, 0.98, 1.02) or 1)
     return function(solver, scale)
         local function f(u) return residuals((u * units):tolist()) end
-        local result = solver == nd.minimize and solver(score.sum_of_squares(f, scale), moved / units, t.quiet()) or solver(f, moved / units, t.quiet())
+        local result = solver == nd.minimize and solver(score.sum_of_squares(f, scale), moved / units, t.quiet())
+            or solver(f, moved / units, t.quiet())
         result.x, result.se = (result.x * units):tolist(), result.se and result.se * units
         return result
     end
@@ -163,7 +228,9 @@ function TestSuites.test_nist_certified_fits()
         for _, p in ipairs(problems) do
             local function residuals(b)
                 local r = {}
-                for i = 1, p.n do r[i] = p.model(b, i) - p.response(i) end
+                for i = 1, p.n do
+                    r[i] = p.model(b, i) - p.response(i)
+                end
                 return r
             end
             for _, start in ipairs(p.starts) do
@@ -185,10 +252,22 @@ function TestSuites.test_more_garbow_hillstrom_problems()
         local far, units = score.tally("far starts"), score.tally("units")
         for _, p in ipairs(mgh) do
             for _, factor in ipairs { 1, 10, 100 } do
-                score.add_mgh(far, p.name, p, p.residuals, disguise(source, p.residuals, mgh.start(p, factor))(nd.minimize))
+                score.add_mgh(
+                    far,
+                    p.name,
+                    p,
+                    p.residuals,
+                    disguise(source, p.residuals, mgh.start(p, factor))(nd.minimize)
+                )
             end
             for _, scale in ipairs { 1e-8, 1e8 } do
-                score.add_mgh(units, p.name, p, p.residuals, disguise(source, p.residuals, p.x0)(nd.minimize, scale))
+                score.add_mgh(
+                    units,
+                    p.name,
+                    p,
+                    p.residuals,
+                    disguise(source, p.residuals, p.x0)(nd.minimize, scale)
+                )
             end
         end
         require_level(far, 95)

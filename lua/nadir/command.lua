@@ -25,7 +25,9 @@ local function complain(message)
     return false
 end
 
-local function report(succeeded, message) return succeeded or complain(require("nadir.errors").users_traceback(message)) end
+local function report(succeeded, message)
+    return succeeded or complain(require("nadir.errors").users_traceback(message))
+end
 
 local function run(chunk, problem, ...)
     if not chunk then return complain(problem) end
@@ -35,13 +37,22 @@ end
 ---@return table|nil plan
 ---@return string|nil problem
 local function parse(words)
-    local plan, at = { steps = {} }, 1
+    local plan, at = { steps = {} }, 1 ---@type table<string, any>, integer
     while words[at] and words[at]:find("^%-.") and words[at] ~= "--" do
         local word = words[at]
         local flag, operand = word:match("^%-([el])(.*)")
-        if flag and operand == "" then at, operand = at + 1, words[at + 1] end
+        if flag and operand == "" then
+            at, operand = at + 1, words[at + 1]
+        end
         if flag and not operand then return nil, ("'%s' needs an argument"):format(word) end
-        local switch = ({ ["-i"] = "interactive", ["-W"] = "warnings", ["-v"] = "version", ["--version"] = "version", ["-h"] = "help", ["--help"] = "help" })[word]
+        local switch = ({
+            ["-i"] = "interactive",
+            ["-W"] = "warnings",
+            ["-v"] = "version",
+            ["--version"] = "version",
+            ["-h"] = "help",
+            ["--help"] = "help",
+        })[word]
         if not flag and not switch then return nil, ("unrecognized option '%s'"):format(word) end
         plan.steps[#plan.steps + 1] = flag and { flag, operand }
         plan[switch or flag], at = true, at + 1
@@ -62,7 +73,8 @@ local function run_plan(plan, words)
     for _, step in ipairs(plan.steps) do
         if not run_step(step[1], step[2]) then return false end
     end
-    local interactive = plan.interactive or not (plan.script or plan.e or plan.version) and require("nadir.core").terminal(0)
+    local interactive = plan.interactive
+        or not (plan.script or plan.e or plan.version) and require("nadir.core").terminal(0)
     if plan.script or not (interactive or plan.e or plan.version) then
         local path = plan.script and (plan.literal or words[plan.script] ~= "-") and words[plan.script] or nil
         if interactive then
@@ -80,7 +92,9 @@ end
 ---@return integer status
 return function(words)
     local nd = require "nadir"
-    if words[1] == "test" then return require("nadir.testing.runner")(table.move(words, 2, #words, 1, { [-1] = words[0] })) end
+    if words[1] == "test" then
+        return require("nadir.testing.runner")(table.move(words, 2, #words, 1, { [-1] = words[0] }))
+    end
     local plan, problem = parse(words)
     if not plan then
         io.stderr:write("nadir: ", problem, "\n", USAGE)

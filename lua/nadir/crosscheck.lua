@@ -10,7 +10,8 @@ local M = {}
 
 local WHO = "result:crosscheck"
 local OPTIONS = { tolerance = errors.rules.share, methods = errors.rules.table, max_iterations = errors.rules.size }
-local AGREES, BETTER, SHORT, OTHER_ROOT = "agrees", "GSL found better", "GSL stopped short", "GSL found another root"
+local AGREES, BETTER, SHORT, OTHER_ROOT =
+    "agrees", "GSL found better", "GSL stopped short", "GSL found another root"
 
 local function default_methods(task)
     if task.bracket then return { "gsl.brent" } end
@@ -26,19 +27,30 @@ end
 local function folding(layout)
     local lower, upper, where = layout.lower, layout.upper, array.where
     local has_lower, has_upper = array.isfinite(lower), array.isfinite(upper)
-    local function choose(both, above, below, free) return where(has_lower, where(has_upper, both, above), where(has_upper, below, free)) end
+    local function choose(both, above, below, free)
+        return where(has_lower, where(has_upper, both, above), where(has_upper, below, free))
+    end
     return function(u)
-        return array.min(array.max(choose(lower + (upper - lower) * array.sin(u) ^ 2, lower + u ^ 2, upper - u ^ 2, u), lower), upper)
+        return array.min(
+            array.max(choose(lower + (upper - lower) * array.sin(u) ^ 2, lower + u ^ 2, upper - u ^ 2, u), lower),
+            upper
+        )
     end, function(theta)
         local share = where(array.less(lower, upper), (theta - lower) / (upper - lower), 0)
-        return choose(array.asin(array.sqrt(1e-4 + 0.9998 * share)), array.sqrt(theta - lower + 1e-4), array.sqrt(upper - theta + 1e-4), theta)
+        return choose(
+            array.asin(array.sqrt(1e-4 + 0.9998 * share)),
+            array.sqrt(theta - lower + 1e-4),
+            array.sqrt(upper - theta + 1e-4),
+            theta
+        )
     end
 end
 
 ---@param task nadir.Task
 local function solve_with(task, method, start, options)
     local layout, settings = task.layout, { max_iterations = options.max_iterations or 5000, closeness = 0.01 }
-    local fold, session_settings = function(u) return u end, { f = task.f, gradient = task.gradient, jacobian = task.jacobian, start = start }
+    local fold, session_settings =
+        function(u) return u end, { f = task.f, gradient = task.gradient, jacobian = task.jacobian, start = start }
     if task.bracket then
         settings.left, settings.right = task.bracket[1], task.bracket[2]
     elseif layout.lower then
@@ -53,15 +65,28 @@ local function solve_with(task, method, start, options)
     local u, _, _, iterations, evaluations = session:state()
     local theta = fold(u)
     local value = task.f(theta)
-    value = task.kind == "root" and array.max(array.abs(value)) or task.has_residuals and array.sum(value ^ 2) or task.sign * value
-    return { method = method, theta = theta, x = layout:shape(theta), value = value, iterations = iterations, evaluations = evaluations }
+    value = task.kind == "root" and array.max(array.abs(value))
+        or task.has_residuals and array.sum(value ^ 2)
+        or task.sign * value
+    return {
+        method = method,
+        theta = theta,
+        x = layout:shape(theta),
+        value = value,
+        iterations = iterations,
+        evaluations = evaluations,
+    }
 end
 
 local function judge(run, result, ours, tolerance, level)
     local origin = results.origin(result)
-    local task, theta = origin.task --[[@as nadir.Task]], array.where(array.isnan(origin.theta), 0, origin.theta)
+    local task = origin.task --[[@as nadir.Task]]
+    local theta = array.where(array.isnan(origin.theta), 0, origin.theta)
     local start = task.layout.start
-    run.distance = array.max(array.abs(run.theta - theta) / array.max(array.abs(theta), 0.01 * array.min(array.where(start, array.abs(start), 1), 1)))
+    run.distance = array.max(
+        array.abs(run.theta - theta)
+            / array.max(array.abs(theta), 0.01 * array.min(array.where(start, array.abs(start), 1), 1))
+    )
     run.theta = nil
     local gain = task.sign * (ours - run.value)
     if run.distance <= tolerance and (task.kind ~= "root" or result.converged) then return AGREES end
@@ -72,8 +97,14 @@ end
 local function show(check)
     local rows = { { "", "value", "distance", "iterations", "evaluations", "" } }
     for k, run in ipairs { check.ours, table.unpack(check.runs) } do
-        rows[k + 1] = { run.method .. (run.from == "nearby" and ", from nearby" or ""), text.number(run.value, 12),
-            run.distance and text.number(run.distance, 2) or "", tostring(run.iterations), tostring(run.evaluations), run.verdict or "" }
+        rows[k + 1] = {
+            run.method .. (run.from == "nearby" and ", from nearby" or ""),
+            text.number(run.value, 12),
+            run.distance and text.number(run.distance, 2) or "",
+            tostring(run.iterations),
+            tostring(run.evaluations),
+            run.verdict or "",
+        }
     end
     return ("Cross-check against GSL: %s\n%s"):format(check.verdict, text.table(rows, "lrrrrl"))
 end
@@ -84,21 +115,44 @@ end
 function M.crosscheck(result, options)
     options = errors.check_options(WHO, options, OPTIONS)
     local task, origin = results.task_of(result, WHO), results.origin(result)
-    if result.status == "not_finite" or task.layout.size == 0 then errors.fail("%s: there is no answer to check (%s)", WHO, result.status) end
-    local methods, theta = options.methods or default_methods(task), array.where(array.isnan(origin.theta), 0, origin.theta)
+    if result.status == "not_finite" or task.layout.size == 0 then
+        errors.fail("%s: there is no answer to check (%s)", WHO, result.status)
+    end
+    local methods, theta =
+        options.methods or default_methods(task), array.where(array.isnan(origin.theta), 0, origin.theta)
     for _, method in ipairs(options.methods or {}) do
         local known = require("nadir.solve.methods")[method]
-        if task.kind == "root" or not known or not method:find("^gsl") or known.residuals and not (task.has_residuals and task.count >= #theta) then
+        if
+            task.kind == "root"
+            or not known
+            or not method:find("^gsl")
+            or known.residuals and not (task.has_residuals and task.count >= #theta)
+        then
             errors.fail("%s: %s is no GSL method for this problem", WHO, errors.describe(method))
         end
     end
     local session <close> = task:open { at = theta }
     local z, first = session:variables(), result.history[1].value
     local ours = task.kind == "root" and array.max(array.abs(task.f(theta))) or result.value
-    local level = task.kind == "root" and 1e-10 * math.abs(first) or 1e3 * session:noise() + 1e-20 * math.abs(first - ours)
-    local check, seen = { runs = {}, ours = { method = "nadir " .. result.method, value = ours, iterations = result.iterations, evaluations = result.evaluations } }, {}
+    local level = task.kind == "root" and 1e-10 * math.abs(first)
+        or 1e3 * session:noise() + 1e-20 * math.abs(first - ours)
+    local check, seen =
+        {
+            runs = {},
+            ours = {
+                method = "nadir " .. result.method,
+                value = ours,
+                iterations = result.iterations,
+                evaluations = result.evaluations,
+            },
+        }, {}
     -- Where no solver gets there from the start, they may still confirm the answer from beside it.
-    local starts = { start = task.layout.start, nearby = session:parameters(z + 0.01 * array.where(z, array.abs(z), 0.01) * random.rng(0):uniform(#z, -1, 1)) }
+    local starts = {
+        start = task.layout.start,
+        nearby = session:parameters(
+            z + 0.01 * array.where(z, array.abs(z), 0.01) * random.rng(0):uniform(#z, -1, 1)
+        ),
+    }
     for _, from in ipairs { "start", not task.bracket and "nearby" or nil } do
         for _, method in ipairs(not (seen[AGREES] or seen[BETTER]) and methods or {}) do
             local run = solve_with(task, method, starts[from], options)

@@ -100,8 +100,6 @@ end
 ---@param f function giving a list or array
 ---@param options? table
 ---@return nadir.Array jacobian a row for each value, and a column for each parameter
-function M.jacobian(f, x, options)
-    return (M.jacobian_at("nd.jacobian", f, x, options))
-end
+function M.jacobian(f, x, options) return (M.jacobian_at("nd.jacobian", f, x, options)) end
 
 return M

@@ -5,9 +5,8 @@ local M = {}
 
 ---Raises at the nearest line of the user's code.
 ---@param message string a format, if there are further arguments
-function M.fail(message, ...)
-    core.fail(select("#", ...) > 0 and message:format(...) or message)
-end
+---@return any never but typed so that `value or fail(...)` checks
+function M.fail(message, ...) return core.fail(select("#", ...) > 0 and message:format(...) or message) end
 
 ---One line on stderr, at the user's line.
 ---@param message string
@@ -21,10 +20,12 @@ end
 ---@return string
 function M.users_traceback(message)
     if message:find("^nadir/") then return message end
-    return (message:gsub("\n\t([^\n]*)", function(frame)
-        local is_ours = frame:find("^nadir/") or frame:find("^%[C%]") or frame:find("^%(%.%.%.tail")
-        return is_ours and "" or nil
-    end))
+    return (
+        message:gsub("\n\t([^\n]*)", function(frame)
+            local is_ours = frame:find("^nadir/") or frame:find("^%[C%]") or frame:find("^%(%.%.%.tail")
+            return is_ours and "" or nil
+        end)
+    )
 end
 
 ---A value as a message should mention it.
@@ -41,7 +42,9 @@ end
 
 local function edit_distance(a, b)
     local row = {}
-    for j = 0, #b do row[j] = j end
+    for j = 0, #b do
+        row[j] = j
+    end
     for i = 1, #a do
         local diagonal = row[0]
         row[0] = i
@@ -54,10 +57,12 @@ local function edit_distance(a, b)
 end
 
 ---@param set table
----@return string[]
+---@return any[]
 function M.sorted_keys(set)
     local keys = {}
-    for key in pairs(set) do keys[#keys + 1] = key end
+    for key in pairs(set) do
+        keys[#keys + 1] = key
+    end
     table.sort(keys)
     return keys
 end
@@ -76,7 +81,10 @@ function M.suggest(name, known)
         end
     end
     if #near > 0 then return ("; did you mean `%s`?"):format(table.concat(near, "` or `")) end
-    return ("; the choices are %s%s"):format(table.concat(known, ", ", 1, math.min(#known, 30)), #known > 30 and ", ..." or "")
+    return ("; the choices are %s%s"):format(
+        table.concat(known, ", ", 1, math.min(#known, 30)),
+        #known > 30 and ", ..." or ""
+    )
 end
 
 ---@class nadir.Rule
@@ -96,7 +104,10 @@ M.rules = {
     count = { "a whole number, 0 or more", function(value) return is_whole(value, 0) end },
     size = { "a whole number, 1 or more", function(value) return is_whole(value, 1) end },
     positive = { "a positive number", function(value) return type(value) == "number" and value > 0 end },
-    share = { "a number between 0 and 1", function(value) return type(value) == "number" and value > 0 and value < 1 end },
+    share = {
+        "a number between 0 and 1",
+        function(value) return type(value) == "number" and value > 0 and value < 1 end,
+    },
     list = { "a list or array", function(value) return type(value) == "table" or core.kind(value) == "vector" end },
     any = { "anything", function() return true end },
 }
@@ -105,7 +116,9 @@ M.rules = {
 ---@return nadir.Rule
 function M.one_of(...)
     local allowed = {}
-    for _, choice in ipairs { ... } do allowed[choice] = true end
+    for _, choice in ipairs { ... } do
+        allowed[choice] = true
+    end
     return { ('"%s"'):format(table.concat({ ... }, '" or "')), function(value) return allowed[value] end }
 end
 
@@ -126,7 +139,9 @@ function M.check_options(who, options, rules)
     if options == nil then return {} end
     for name, value in pairs(M.check(who, "the options", options, M.rules.table)) do
         local rule = rules[name]
-        if not rule then M.fail("%s: unknown option `%s`%s", who, tostring(name), M.suggest(name, M.sorted_keys(rules))) end
+        if not rule then
+            M.fail("%s: unknown option `%s`%s", who, tostring(name), M.suggest(name, M.sorted_keys(rules)))
+        end
         if not rule[2](value) then M.check(who, ("option `%s`"):format(name), value, rule) end
     end
     return options

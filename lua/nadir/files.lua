@@ -16,10 +16,10 @@ function M.read(who, path)
     errors.check(who, "the path", path, errors.rules.text)
     local file <close>, problem = io.open(path, "rb")
     if not file then return errors.fail("%s: cannot open %s", who, problem) end
-    local size, bytes = file:seek("end"), nil
+    local size = file:seek("end")
     file:seek("set")
-    bytes, problem = file:read(0)
-    if problem then errors.fail("%s: cannot read %s: %s", who, path, problem) end
+    local bytes, fault = file:read(0)
+    if fault then errors.fail("%s: cannot read %s: %s", who, path, fault) end
     if size and size > LARGEST then errors.fail("%s: %s is larger than the limit of 16 GiB", who, path) end
     if not bytes then return "" end
     return size and size > 0 and file:read(size) or file:read("a")
@@ -41,8 +41,13 @@ function M.read_text(who, path, encoding)
     local fault = text and (text:find("\0", from, true) or select(2, utf8.len(text, from)))
     if text and not fault then return text:sub(1, 3) == "\239\187\191" and text:sub(4) or text end
     local _, line_ends = (before or text:sub(1, fault)):gsub("\n", "")
-    return errors.fail('%s: %s, line %d is not %s text; name its encoding, as in encoding = "CP1252" or "UTF-16"',
-        who, path, line_ends + 1, encoding or "UTF-8")
+    return errors.fail(
+        '%s: %s, line %d is not %s text; name its encoding, as in encoding = "CP1252" or "UTF-16"',
+        who,
+        path,
+        line_ends + 1,
+        encoding or "UTF-8"
+    )
 end
 
 ---Replaces the file in one step, so that a failure leaves the old one whole.

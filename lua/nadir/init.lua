@@ -8,18 +8,26 @@ require "nadir.array.math"
 local nd = { version = core.version }
 
 for _, module in ipairs { "nadir.array", "nadir.array.distributions" } do
-    for name, value in pairs(require(module)) do nd[name] = value end
+    for name, value in pairs(require(module)) do
+        nd[name] = value
+    end
 end
 
 local parameters, solve = require "nadir.parameters", require "nadir.solve"
-for _, name in ipairs { "positive", "probability", "simplex", "bounded", "fixed" } do nd[name] = parameters[name] end
-for _, name in ipairs { "minimize", "maximize", "mle", "least_squares", "curve_fit" } do nd[name] = solve[name] end
+for _, name in ipairs { "positive", "probability", "simplex", "bounded", "fixed" } do
+    nd[name] = parameters[name]
+end
+for _, name in ipairs { "minimize", "maximize", "mle", "least_squares", "curve_fit" } do
+    nd[name] = solve[name]
+end
 
 -- The rest loads when it is first called, which keeps start-up short. A module without names is the function itself.
 local ON_DEMAND = {
     ["array.random"] = { "rng" },
     data = { "names", "filter", "drop_missing", "design", "factor", "standardize", "equal", "not_equal" },
-    ["data.read_csv"] = {}, ["data.write_csv"] = {}, ["data.read_svmlight"] = {},
+    ["data.read_csv"] = {},
+    ["data.write_csv"] = {},
+    ["data.read_svmlight"] = {},
     ["solve.roots"] = { "root", "root_between" },
     ["solve.linear"] = { "ols", "linear_cg" },
     derivatives = { "gradient", "hessian", "hessian_product", "jacobian" },
@@ -28,12 +36,13 @@ local ON_DEMAND = {
     ["plot.chart"] = {},
     json = { "to_json", "from_json" },
     parallel = { "map" },
-    ["parallel.multistart"] = {}, ["parallel.bootstrap"] = {},
+    ["parallel.multistart"] = {},
+    ["parallel.bootstrap"] = {},
 }
 
 for module, names in pairs(ON_DEMAND) do
     for _, name in ipairs(names[1] and names or { module:match("[^.]*$") }) do
-        local loaded
+        local loaded ---@type any
         nd[name] = function(...)
             loaded = loaded or names[1] and require("nadir." .. module)[name] or require("nadir." .. module)
             return loaded(...)
@@ -43,6 +52,8 @@ end
 
 nd.clock, nd.testing = core.clock, require "nadir.testing"
 
-if os.getenv("OMPI_COMM_WORLD_SIZE") or os.getenv("PMIX_RANK") or os.getenv("PMI_RANK") then require("nadir.parallel.cluster").join() end
+if os.getenv("OMPI_COMM_WORLD_SIZE") or os.getenv("PMIX_RANK") or os.getenv("PMI_RANK") then
+    require("nadir.parallel.cluster").join()
+end
 
 return nd

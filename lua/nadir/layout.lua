@@ -50,11 +50,18 @@ local function ordered_keys(who, value, path)
         if type(key) == "string" and length == 0 then
             keys[#keys + 1], sort_key[key] = key, natural_key(key)
         elseif math.type(key) ~= "integer" or key < 1 or key > length then
-            fail("%s: %s must be a list or a table of named parameters, but has the key %s", who, path ~= "" and path or "the start", errors.describe(key))
+            fail(
+                "%s: %s must be a list or a table of named parameters, but has the key %s",
+                who,
+                path ~= "" and path or "the start",
+                errors.describe(key)
+            )
         end
     end
     table.sort(keys, function(a, b) return bytewise_less(sort_key[a], sort_key[b]) end)
-    for i = 1, length do keys[i] = i end
+    for i = 1, length do
+        keys[i] = i
+    end
     return keys
 end
 
@@ -75,13 +82,23 @@ end
 function Layout:add_leaf(who, value, wrapper, path, pieces)
     local its_kind, domain = kind(value), wrapper and wrapper.domain or "free"
     local entries = core.plain(value, who)
-    local node = { kind = its_kind == "table" and "list" or its_kind, path = path ~= "" and path or "x", domain = domain, offset = self.size, count = 1 }
-    if its_kind ~= "number" then node.rows, node.count = entries.rows, entries.rows * entries.columns end
+    local node = {
+        kind = its_kind == "table" and "list" or its_kind,
+        path = path ~= "" and path or "x",
+        domain = domain,
+        offset = self.size,
+        count = 1,
+    }
+    if its_kind ~= "number" then
+        node.rows, node.count = entries.rows, entries.rows * entries.columns
+    end
     if node.count == 0 or domain == "fixed" then
         node.fixed = parameters.entries(who, entries)
         return node
     end
-    if wrapper then node.lower, node.upper = wrapper.lower, wrapper.upper end
+    if wrapper then
+        node.lower, node.upper = wrapper.lower, wrapper.upper
+    end
     self.size, self.leaves[#self.leaves + 1], pieces[#pieces + 1] = self.size + node.count, node, entries
     local blocks = self.blocks
     blocks[#blocks + 1], blocks[#blocks + 2] = domain == "bounded" and "free" or domain, node.count
@@ -99,12 +116,21 @@ function Layout:add(who, value, path, pieces, depth)
     local wrapper = parameters.is_wrapped(value) and value or nil
     value = wrapper and wrapper.value or value
     local its_kind = kind(value)
-    if its_kind == "number" or its_kind == "vector" or its_kind == "matrix" or its_kind == "table" and is_plain_list(value) then
+    if
+        its_kind == "number"
+        or its_kind == "vector"
+        or its_kind == "matrix"
+        or its_kind == "table" and is_plain_list(value)
+    then
         return self:add_leaf(who, value, wrapper, path, pieces)
     end
     if its_kind ~= "table" or depth > DEEPEST then
-        fail("%s: %s must be a number, a list, an array or a table of those, not %s", who,
-            path ~= "" and "the start of " .. path or "the start", depth > DEEPEST and "nested without end" or errors.describe(value))
+        fail(
+            "%s: %s must be a number, a list, an array or a table of those, not %s",
+            who,
+            path ~= "" and "the start of " .. path or "the start",
+            depth > DEEPEST and "nested without end" or errors.describe(value)
+        )
     end
     local node = { kind = "table", path = path, keys = ordered_keys(who, value, path), children = {} }
     for k, key in ipairs(node.keys) do
@@ -119,7 +145,8 @@ end
 function Layout:limits(field, open)
     local pieces = {}
     for k, leaf in ipairs(self.leaves) do
-        pieces[k] = leaf[field] or core.fill(open and open[leaf.domain] or field == "lower" and -math.huge or math.huge, 0, leaf.count)
+        pieces[k] = leaf[field]
+            or core.fill(open and open[leaf.domain] or field == "lower" and -math.huge or math.huge, 0, leaf.count)
     end
     return core.join(pieces, "the bounds")
 end
@@ -128,18 +155,23 @@ end
 ---@return nadir.Array lower
 ---@return nadir.Array upper
 function Layout:edges()
-    return self:limits("lower", { positive = 0, probability = 0, simplex = 0 }), self:limits("upper", { probability = 1, simplex = 1 })
+    return self:limits("lower", { positive = 0, probability = 0, simplex = 0 }),
+        self:limits("upper", { probability = 1, simplex = 1 })
 end
 
 local function build(node, flat, fill)
     local its_kind = node.kind
     if its_kind == "table" then
         local value, children = {}, node.children
-        for k, key in ipairs(node.keys) do value[key] = build(children[k], flat, fill) end
+        for k, key in ipairs(node.keys) do
+            value[key] = build(children[k], flat, fill)
+        end
         return value
     end
     local offset = node.offset
-    if node.fixed then flat, offset = fill and core.fill(fill, 0, node.count) or node.fixed, 0 end
+    if node.fixed then
+        flat, offset = fill and core.fill(fill, 0, node.count) or node.fixed, 0
+    end
     if its_kind == "number" then return flat[offset + 1] end
     if its_kind == "list" then return core.unpack(flat, offset, node.count) end
     return core.slice(flat, offset, node.rows, its_kind == "matrix" and node.count // math.max(node.rows, 1) or nil)
@@ -148,9 +180,7 @@ end
 ---A new value in the start's shape.
 ---@param flat nadir.Array
 ---@param fill? number stands for fixed parameters, instead of their values
-function Layout:shape(flat, fill)
-    return build(self.root, flat, fill)
-end
+function Layout:shape(flat, fill) return build(self.root, flat, fill) end
 
 local function collect(node, value, what, pieces)
     local its_kind = kind(value)
@@ -160,12 +190,22 @@ local function collect(node, value, what, pieces)
         end
         return
     end
-    if its_kind == "table" and node.kind ~= "number" and rawlen(value) > 0 then value, its_kind = core.as_array(value, what), "vector" end
+    if its_kind == "table" and node.kind ~= "number" and rawlen(value) > 0 then
+        value, its_kind = core.as_array(value, what), "vector"
+    end
     local is_array = its_kind == "vector" or its_kind == "matrix"
     if node.fixed then return end
-    if node.kind == "number" and its_kind ~= "number"
-        or node.kind ~= "number" and not (is_array and value.rows == node.rows and value.rows * value.columns == node.count) then
-        fail("%s must have the start's shape, but for %s it has %s", what, node.path ~= "" and node.path or "the whole", errors.describe(value))
+    if
+        node.kind == "number" and its_kind ~= "number"
+        or node.kind ~= "number"
+            and not (is_array and value.rows == node.rows and value.rows * value.columns == node.count)
+    then
+        fail(
+            "%s must have the start's shape, but for %s it has %s",
+            what,
+            node.path ~= "" and node.path or "the whole",
+            errors.describe(value)
+        )
     end
     pieces[#pieces + 1] = value
 end
@@ -186,7 +226,11 @@ function Layout:locate(i)
     local leaves, low, high = self.leaves, 1, #self.leaves
     while low < high do
         local middle = (low + high + 1) // 2
-        if leaves[middle].offset < i then low = middle else high = middle - 1 end
+        if leaves[middle].offset < i then
+            low = middle
+        else
+            high = middle - 1
+        end
     end
     return leaves[low], i - leaves[low].offset
 end
@@ -208,25 +252,43 @@ end
 ---@return string[]
 function Layout:names(labels)
     local names = {}
-    for i = 1, self.size do names[i] = self:name(i, labels) end
+    for i = 1, self.size do
+        names[i] = self:name(i, labels)
+    end
     return names
 end
 
 ---@param who string
 function Layout:check_labels(who, labels)
     local leaf_at = {}
-    for _, leaf in ipairs(self.leaves) do leaf_at[leaf.path] = leaf end
+    for _, leaf in ipairs(self.leaves) do
+        leaf_at[leaf.path] = leaf
+    end
     for path, list in pairs(labels[1] and { x = labels } or labels) do
-        local leaf = leaf_at[path] or fail("%s: `labels` names no free parameter `%s`%s", who, tostring(path), errors.suggest(path, errors.sorted_keys(leaf_at)))
+        local leaf = leaf_at[path]
+            or fail(
+                "%s: `labels` names no free parameter `%s`%s",
+                who,
+                tostring(path),
+                errors.suggest(path, errors.sorted_keys(leaf_at))
+            )
         if type(list) ~= "table" or #list ~= leaf.rows then
-            fail("%s: the labels of `%s` must be a list of %d, not %s", who, path, leaf.rows or 0, errors.describe(list))
+            fail(
+                "%s: the labels of `%s` must be a list of %d, not %s",
+                who,
+                path,
+                leaf.rows or 0,
+                errors.describe(list)
+            )
         end
     end
 end
 
 local function rewrap(node, value)
     if node.kind == "table" then
-        for k, key in ipairs(node.keys) do value[key] = rewrap(node.children[k], value[key]) end
+        for k, key in ipairs(node.keys) do
+            value[key] = rewrap(node.children[k], value[key])
+        end
         return value
     end
     return node.domain == "free" and value or parameters[node.domain](value, node.lower, node.upper)
@@ -234,15 +296,15 @@ end
 
 ---A start with the same shape and domains, at other values.
 ---@param flat nadir.Array
-function Layout:restart(flat)
-    return rewrap(self.root, self:shape(flat))
-end
+function Layout:restart(flat) return rewrap(self.root, self:shape(flat)) end
 
 ---The number of search variables: a simplex has one fewer than its entries.
 ---@return integer
 function Layout:dimension()
     local dimension = self.size
-    for _, leaf in ipairs(self.leaves) do dimension = dimension - (leaf.domain == "simplex" and 1 or 0) end
+    for _, leaf in ipairs(self.leaves) do
+        dimension = dimension - (leaf.domain == "simplex" and 1 or 0)
+    end
     return dimension
 end
 
@@ -259,7 +321,9 @@ return function(who, start)
         fail("%s: the start of %s is %s", who, self:name(i), errors.describe(self.start[i]))
     end
     for _, leaf in ipairs(self.leaves) do
-        if leaf.lower and not self.lower then self.lower, self.upper = self:limits("lower"), self:limits("upper") end
+        if leaf.lower and not self.lower then
+            self.lower, self.upper = self:limits("lower"), self:limits("upper")
+        end
     end
     return self
 end

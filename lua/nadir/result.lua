@@ -56,10 +56,20 @@ M.silent = false
 local origins = setmetatable({}, { __mode = "k" })
 
 local METHODS = {
-    crosscheck = "nadir.crosscheck", diagnose = "nadir.diagnose", plot = "nadir.plot", report = "nadir.plot.report",
-    cov = "nadir.inference", cor = "nadir.inference", confint = "nadir.inference", table = "nadir.inference",
-    ellipse = "nadir.inference", draws = "nadir.inference", delta = "nadir.inference", predict = "nadir.inference",
-    sandwich = "nadir.inference.sandwich", profile = "nadir.inference.profile",
+    crosscheck = "nadir.crosscheck",
+    diagnose = "nadir.diagnose",
+    plot = "nadir.plot",
+    report = "nadir.plot.report",
+    cov = "nadir.inference",
+    cor = "nadir.inference",
+    confint = "nadir.inference",
+    table = "nadir.inference",
+    ellipse = "nadir.inference",
+    draws = "nadir.inference",
+    delta = "nadir.inference",
+    predict = "nadir.inference",
+    sandwich = "nadir.inference.sandwich",
+    profile = "nadir.inference.profile",
 }
 M.method_names = errors.sorted_keys(METHODS)
 
@@ -95,7 +105,7 @@ function Result:__index(key)
 end
 
 function Result:__pairs()
-    local _ = self.names, self.history
+    self.names, self.history = self.names, self.history
     return next, self, nil
 end
 
@@ -119,7 +129,8 @@ function M.origin(result) return origins[result] end
 ---@return nadir.Task
 function M.task_of(result, who)
     local origin = origins[result]
-    local task = origin.task or errors.fail("%s needs the function, which this result does not hold; fit again from its `x`", who)
+    local task = origin.task
+        or errors.fail("%s needs the function, which this result does not hold; fit again from its `x`", who)
     local now, stored = task.f(origin.theta), result.value
     if task.kind == "root" then
         now = core.largest(core.elementwise.abs(now - core.join({ stored }, who)))
@@ -128,7 +139,11 @@ function M.task_of(result, who)
         now = task.has_residuals and core.sum(now ^ 2) or task.sign * now
     end
     if math.abs(now - stored) > 1e-9 * math.abs(stored) + 1e3 * (origin.noise or 0) then
-        errors.fail("%s: the function or its data have changed since the fit, whose value was %s; fit again", who, tostring(result.value))
+        errors.fail(
+            "%s: the function or its data have changed since the fit, whose value was %s; fit again",
+            who,
+            tostring(result.value)
+        )
     end
     return task
 end
@@ -146,7 +161,12 @@ function M.position(result, who, name)
     for i, known in ipairs(result.names) do
         if name == known or name == i or name == M.label(result, i) then return i end
     end
-    return errors.fail("%s: there is no free parameter `%s`%s", who, tostring(name), errors.suggest(name, result.labels or result.names))
+    return errors.fail(
+        "%s: there is no free parameter `%s`%s",
+        who,
+        tostring(name),
+        errors.suggest(name, result.labels or result.names)
+    )
 end
 
 ---@param task nadir.Task
@@ -158,21 +178,52 @@ function M.from_session(task, session, outcome)
     local layout, labels = task.layout, task.options.labels
     local replayed = session:cost("value") and not differenced
     local result = M.new({
-        solver = task.who:sub(4), x = layout:shape(theta), value = task.sign * value,
-        gradient = layout:shape(task.sign > 0 and gradient or -gradient, 0), labels = labels and layout:names(labels),
-        status = outcome.status, converged = outcome.status == "converged", findings = {},
-        iterations = iterations, evaluations = evaluations, method = outcome.method,
+        solver = task.who:sub(4),
+        x = layout:shape(theta),
+        value = task.sign * value,
+        gradient = layout:shape(task.sign > 0 and gradient or -gradient, 0),
+        labels = labels and layout:names(labels),
+        status = outcome.status,
+        converged = outcome.status == "converged",
+        findings = {},
+        iterations = iterations,
+        evaluations = evaluations,
+        method = outcome.method,
         differentiation = task:is_supplied() and "supplied" or replayed and "automatic" or "finite-difference",
-    }, { layout = layout, theta = theta, task = task, numbers = session:history(), noise = outcome.details.noise })
+    }, {
+        layout = layout,
+        theta = theta,
+        task = task,
+        numbers = session:history(),
+        noise = outcome.details.noise,
+    })
     if origins[result].numbers.columns == 0 then
-        result.history = { { iteration = 0, value = result.value, gradient_norm = 0 / 0, step_size = 0, step_norm = 0, evaluations = evaluations, x = layout:shape(theta) } }
+        result.history = {
+            {
+                iteration = 0,
+                value = result.value,
+                gradient_norm = 0 / 0,
+                step_size = 0,
+                step_norm = 0,
+                evaluations = evaluations,
+                x = layout:shape(theta),
+            },
+        }
     end
-    if outcome.status == "converged" and not next(outcome.details.marks or {}) and not reason and not outcome.lower and not task.curve then
+    if
+        outcome.status == "converged"
+        and not next(outcome.details.marks or {})
+        and not reason
+        and not outcome.lower
+        and not task.curve
+    then
         result.message = "converged"
     else
         require("nadir.findings.explain")(result, session, outcome, reason)
     end
-    if task.kind == "mle" or task.kind == "least_squares" then require("nadir.inference.covariance").attach(result, session, outcome) end
+    if task.kind == "mle" or task.kind == "least_squares" then
+        require("nadir.inference.covariance").attach(result, session, outcome)
+    end
     return result
 end
 

@@ -9,24 +9,43 @@ local M = {}
 local MOST_ROWS = 60
 
 local TITLES = {
-    minimize = "Minimum", maximize = "Maximum", mle = "Maximum likelihood", least_squares = "Least squares", curve_fit = "Curve fit",
-    ols = "Linear least squares", root = "Root", root_between = "Root", linear_cg = "Linear system",
+    minimize = "Minimum",
+    maximize = "Maximum",
+    mle = "Maximum likelihood",
+    least_squares = "Least squares",
+    curve_fit = "Curve fit",
+    ols = "Linear least squares",
+    root = "Root",
+    root_between = "Root",
+    linear_cg = "Linear system",
 }
-local DERIVATIVES = { automatic = ", automatic derivatives", supplied = ", supplied derivatives", ["finite-difference"] = ", finite differences", none = "" }
+local DERIVATIVES = {
+    automatic = ", automatic derivatives",
+    supplied = ", supplied derivatives",
+    ["finite-difference"] = ", finite differences",
+    none = "",
+}
 
 ---@param result nadir.Result
 ---@return string verdict
 ---@return string effort
 function M.heading(result)
     local verdict = result.converged and "converged" or ("NOT CONVERGED (%s)"):format(result.status)
-    local effort = result.solver == "ols" and "" or (", %s, %s"):format(text.count(result.iterations, "iteration"), text.count(result.evaluations, "evaluation"))
-    return ("%s: %s"):format(TITLES[result.solver], verdict), result.method .. effort .. DERIVATIVES[result.differentiation]
+    local effort = result.solver == "ols" and ""
+        or (", %s, %s"):format(
+            text.count(result.iterations, "iteration"),
+            text.count(result.evaluations, "evaluation")
+        )
+    return ("%s: %s"):format(TITLES[result.solver], verdict),
+        result.method .. effort .. DERIVATIVES[result.differentiation]
 end
 
 ---Pads a column of numbers so that their decimal points line up.
 local function align_points(rows, j)
     local longest = 0
-    for i = 2, #rows do longest = math.max(longest, #((rows[i][j] or ""):match("[.e].*") or "")) end
+    for i = 2, #rows do
+        longest = math.max(longest, #((rows[i][j] or ""):match("[.e].*") or ""))
+    end
     for i = 2, #rows do
         if rows[i][j] then rows[i][j] = rows[i][j] .. (" "):rep(longest - #(rows[i][j]:match("[.e].*") or "")) end
     end
@@ -43,14 +62,18 @@ function M.rows(result)
     local origin = results.origin(result)
     local rows = { { "", result.se ~= nil and "estimate" or "x" } }
     local shown = result.vcov and result.converged and result:table()
-    if shown then rows[1] = { "", "estimate", "std. error", result.df and "t" or "z", "p", "95% lower", "95% upper" } end
+    if shown then
+        rows[1] = { "", "estimate", "std. error", result.df and "t" or "z", "p", "95% lower", "95% upper" }
+    end
     for k, i in ipairs(text.ends(origin.layout.size, shown and MOST_ROWS or 20)) do
         local label = i and text.printable(result.labels and result.labels[i] or origin.layout:name(i)) or "..."
         local row = { label, i and text.number(origin.theta[i], shown and 6 or 10) or nil }
         if shown and i then
             local statistic = shown[result.df and "t" or "z"][i]
-            row[3], row[4] = text.number(shown.se[i], 5), text.format(math.abs(statistic) < 1e5 and "%.2f" or "%.0e", statistic)
-            row[5], row[6], row[7] = p_value(shown.p[i]), text.number(shown.lower[i], 5), text.number(shown.upper[i], 5)
+            row[3], row[4] =
+                text.number(shown.se[i], 5), text.format(math.abs(statistic) < 1e5 and "%.2f" or "%.0e", statistic)
+            row[5], row[6], row[7] =
+                p_value(shown.p[i]), text.number(shown.lower[i], 5), text.number(shown.upper[i], 5)
         end
         rows[k + 1] = row
     end
@@ -61,13 +84,22 @@ end
 ---@return string
 function M.figures(result)
     if result.se == nil then
-        local value = core.kind(result.value) == "number" and text.number(result.value, 12) or tostring(core.as_array(result.value, "value"))
+        local value = core.kind(result.value) == "number" and text.number(result.value, 12)
+            or tostring(core.as_array(result.value, "value"))
         return "value " .. value
     end
     local lines = {}
     if result.solver ~= "mle" then
         lines[1] = (result.df and "sum of squares %s" or "chi-squared %s"):format(text.number(result.value, 8))
-            .. (result.df and result.converged and (", residual sd %s on %s df"):format(text.number(result.residual_sd), text.number(result.df, 15)) or "")
+            .. (
+                result.df
+                    and result.converged
+                    and (", residual sd %s on %s df"):format(
+                        text.number(result.residual_sd),
+                        text.number(result.df, 15)
+                    )
+                or ""
+            )
     end
     local parts = { "log-likelihood " .. text.number(result.loglik, 9) }
     if result.converged then
@@ -83,7 +115,9 @@ end
 ---@return string
 function M.show(result)
     local rows = M.rows(result)
-    for _, j in ipairs { 2, 3, 6, 7 } do align_points(rows, j) end
+    for _, j in ipairs { 2, 3, 6, 7 } do
+        align_points(rows, j)
+    end
     local parts = { table.concat({ M.heading(result) }, "\n"), text.table(rows), M.figures(result) }
     if result.findings[1] then parts[4] = findings.show(result.findings) end
     return table.concat(parts, "\n\n")

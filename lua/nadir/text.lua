@@ -16,9 +16,7 @@ end
 ---@param number number
 ---@param digits? integer significant digits; 6 by default
 ---@return string
-function M.number(number, digits)
-    return M.format("%." .. (digits or 6) .. "g", number == 0 and 0 or number)
-end
+function M.number(number, digits) return M.format("%." .. (digits or 6) .. "g", number == 0 and 0 or number) end
 
 ---The shortest text that reads back as the same finite number.
 ---@param number number
@@ -34,9 +32,7 @@ end
 ---@param count number
 ---@param noun string
 ---@return string
-function M.count(count, noun)
-    return ("%s %s%s"):format(M.number(count, 15), noun, count == 1 and "" or "s")
-end
+function M.count(count, noun) return ("%s %s%s"):format(M.number(count, 15), noun, count == 1 and "" or "s") end
 
 ---"a", "a and b", "a, b, c and 7 more"
 ---@param items any[]
@@ -44,28 +40,24 @@ end
 ---@return string
 function M.list(items, most)
     most = most or 8
-    if #items > most + 1 then return ("%s and %d more"):format(table.concat(items, ", ", 1, most), #items - most) end
+    if #items > most + 1 then
+        return ("%s and %d more"):format(table.concat(items, ", ", 1, most), #items - most)
+    end
     if #items < 2 then return tostring(items[1] or "") end
     return table.concat(items, ", ", 1, #items - 1) .. " and " .. items[#items]
 end
 
 ---Text without control characters, which a terminal would obey.
 ---@return string
-function M.printable(value)
-    return (tostring(value):gsub("[\0-\31\127]", " "):gsub("\194[\128-\159]", " "))
-end
+function M.printable(value) return (tostring(value):gsub("[\0-\31\127]", " "):gsub("\194[\128-\159]", " ")) end
 
 ---@param text string
 ---@return integer
-function M.width(text)
-    return utf8.len(text) or #text
-end
+function M.width(text) return utf8.len(text) or #text end
 
 ---The width of the terminal, or a generous one for a file.
 ---@return integer
-function M.screen_width()
-    return core.terminal(1) or 120
-end
+function M.screen_width() return core.terminal(1) or 120 end
 
 ---Breaks text into lines, indenting those after the first.
 ---@param text string
@@ -87,7 +79,9 @@ end
 local function column_widths(rows)
     local widths = {}
     for _, row in ipairs(rows) do
-        for j, cell in ipairs(row) do widths[j] = math.max(widths[j] or 0, M.width(cell)) end
+        for j, cell in ipairs(row) do
+            widths[j] = math.max(widths[j] or 0, M.width(cell))
+        end
     end
     return widths
 end
@@ -120,10 +114,14 @@ end
 ---@return (integer|false)[]
 function M.ends(count, most)
     local shown = {}
-    for i = 1, count <= most and count or most // 2 do shown[i] = i end
+    for i = 1, count <= most and count or most // 2 do
+        shown[i] = i
+    end
     if count > most then
         shown[#shown + 1] = false
-        for i = count - most // 4 + 1, count do shown[#shown + 1] = i end
+        for i = count - most // 4 + 1, count do
+            shown[#shown + 1] = i
+        end
     end
     return shown
 end

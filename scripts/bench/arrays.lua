@@ -15,7 +15,10 @@ for k, name in ipairs(models.names) do
     rows[k + 1] = { name, bench.time(ours), fit.evaluations }
     for _, peer in ipairs { gsl, jax } do
         local seconds, value = peer[2 * k - 1], peer[2 * k]
-        assert(not value or math.abs(math.abs(value / fit.value) - 1) < 1e-6, name .. ": a peer found another optimum")
+        assert(
+            not value or math.abs(math.abs(value / fit.value) - 1) < 1e-6,
+            name .. ": a peer found another optimum"
+        )
         table.move({ bench.time(seconds), bench.ratio(seconds, ours) }, 1, 2, #rows[k + 1] + 1, rows[k + 1])
     end
 end

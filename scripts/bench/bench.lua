@@ -61,7 +61,10 @@ end
 --- Runs Lua code in a process of its own, whose memory is then its own too, and gives the numbers that it prints.
 function M.alone(code, ...)
     local file = assert(io.open(M.scratch .. "/alone.lua", "w"))
-    file:write(("package.path = %q nd, bench = require 'nadir', require 'bench' "):format(package.path), code:format(...))
+    file:write(
+        ("package.path = %q nd, bench = require 'nadir', require 'bench' "):format(package.path),
+        code:format(...)
+    )
     file:close()
     return M.numbers("the memory for this", "%s %s/alone.lua", M.program, M.scratch)
 end

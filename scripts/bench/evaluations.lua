@@ -13,7 +13,9 @@ local function evaluations(problem, solve)
         local key, value = string.pack(("d"):rep(#x), table.unpack(x)), f(x)
         count, seen[key] = count + (seen[key] and 0 or 1), true
         for _, minimum in ipairs(problem.minima) do
-            needed = needed or math.abs(value - minimum) <= 1e-6 * minimum + (minimum == 0 and 1e-8 or 0) and count or nil
+            needed = needed
+                or math.abs(value - minimum) <= 1e-6 * minimum + (minimum == 0 and 1e-8 or 0) and count
+                or nil
         end
         return value
     end
@@ -23,7 +25,8 @@ end
 
 local function by(method, bounded)
     return function(f, gradient, start, is_done)
-        local options = { method = method, gradient = gradient, check_gradient = false, callback = is_done, quiet = true }
+        local options =
+            { method = method, gradient = gradient, check_gradient = false, callback = is_done, quiet = true }
         options.max_iterations, options.tolerance = 5000, 1e-12
         nd.minimize(f, bounded and nd.bounded(start, -1e8, 1e8) or start, options)
     end

@@ -12,7 +12,12 @@ for k, count in ipairs { 30000, 300000, 3000000, os.getenv("NADIR_BENCH_LARGE") 
         print(bench.best(3, models.logistic, d), bench.peak_memory() - before)]],
         count
     )
-    rows[k + 1] = { count, bench.time(seconds), bench.ratio(seconds, before), bench.ratio(peak and peak + 72 * count, 72 * count) }
+    rows[k + 1] = {
+        count,
+        bench.time(seconds),
+        bench.ratio(seconds, before),
+        bench.ratio(peak and peak + 72 * count, 72 * count),
+    }
     before = seconds
 end
 bench.table("Growth", rows)

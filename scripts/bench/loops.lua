@@ -54,7 +54,8 @@ function mixture.gradient(p)
         local a, b = (waiting[i] - p.m1) / p.s1, (waiting[i] - p.m2) / p.s2
         local first, second = p.w / p.s1 * exp(-0.5 * a * a), (1 - p.w) / p.s2 * exp(-0.5 * b * b)
         local r = first / (first + second)
-        m1, m2, s1, s2, w = m1 + r * a, m2 + (1 - r) * b, s1 + r * (a * a - 1), s2 + (1 - r) * (b * b - 1), w + r - p.w
+        m1, m2, s1, s2, w =
+            m1 + r * a, m2 + (1 - r) * b, s1 + r * (a * a - 1), s2 + (1 - r) * (b * b - 1), w + r - p.w
     end
     return { m1 = m1 / p.s1, m2 = m2 / p.s2, s1 = s1 / p.s1, s2 = s2 / p.s2, w = w / (p.w * (1 - p.w)) }
 end

@@ -6,12 +6,23 @@ local TASKS = 20000
 -- Few enough rows that one worker keeps to one thread.
 local d = require("models").simulate(500)
 local function refits(workers)
-    return nd.bootstrap({ X = d.X, count = d.count }, require("models").negbin, { replicates = 2000, workers = workers })
+    return nd.bootstrap(
+        { X = d.X, count = d.count },
+        require("models").negbin,
+        { replicates = 2000, workers = workers }
+    )
 end
 local function starts(workers)
-    return nd.multistart(function(p)
-        return nd.log(p.w * nd.exp(nd.logpdf.normal(d.mix, p.m[1], p.s)) + (1 - p.w) * nd.exp(nd.logpdf.normal(d.mix, p.m[2], p.s)))
-    end, { w = nd.probability(0.5), m = { -1, 1 }, s = nd.positive(1) }, { solver = nd.mle, starts = 500, workers = workers, quiet = true })
+    return nd.multistart(
+        function(p)
+            return nd.log(
+                p.w * nd.exp(nd.logpdf.normal(d.mix, p.m[1], p.s))
+                    + (1 - p.w) * nd.exp(nd.logpdf.normal(d.mix, p.m[2], p.s))
+            )
+        end,
+        { w = nd.probability(0.5), m = { -1, 1 }, s = nd.positive(1) },
+        { solver = nd.mle, starts = 500, workers = workers, quiet = true }
+    )
 end
 
 local rows = { { "", "1 worker", "2 workers", "ratio" } }

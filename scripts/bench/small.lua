@@ -12,8 +12,9 @@ local solve = bench.best(5, function()
 end) / SOLVES
 local optim = bench.numbers("R", "Rscript %s/peers/rosenbrock.R %d", bench.folder, SOLVES)
 
-local start = bench.best(20, bench.shell, [[exec %s -e 'print(require("nadir").minimize(math.cosh, 1).x)']], bench.program)
-local rscript = optim and bench.best(5, bench.shell, [[exec Rscript -e 'optim(1, cosh, method = "BFGS")$par']])
+local start =
+    bench.best(20, bench.shell, [[exec %s -e 'print(require("nadir").minimize(math.cos, 3).x)']], bench.program)
+local rscript = optim and bench.best(5, bench.shell, [[exec Rscript -e 'optim(3, cos, method = "BFGS")$par']])
 
 bench.table("Small problems", {
     { "", "nadir", "R", "ratio" },

@@ -47,7 +47,8 @@ for k, size in ipairs(SIZES) do
     local whole, verified = bench.best(1, fit, {})
     assert(verified.converged, verified.message)
     local ascent_steps = (ascent.status == "max_time" and "over " or "") .. ascent.iterations
-    study[k + 1] = { name, lbfgs.iterations, ascent_steps, bench.time(whole), ("%.2f GB"):format(bench.peak_memory() / 1e9) }
+    study[k + 1] =
+        { name, lbfgs.iterations, ascent_steps, bench.time(whole), ("%.2f GB"):format(bench.peak_memory() / 1e9) }
 
     local theirs, goal = bench.python("scikit-learn", "sklearn_fit.py", ("%d %d"):format(size.features, times))
     local function reached(row) return row.value >= (goal or lbfgs.value) end

@@ -17,7 +17,16 @@ for method in METHODS:gmatch("%S+") do
     local fit = nd.mle(loglik, nd.zeros(X.columns), { method = method })
     local time = ("%.2f"):format(1000 * (nd.clock() - began))
     verdicts[method] = { fit.status, fit:crosscheck().verdict }
-    print(ROW:format(method, ("%.8f"):format(fit.loglik), fit.iterations, fit.evaluations, time, table.unpack(verdicts[method])))
+    print(
+        ROW:format(
+            method,
+            ("%.8f"):format(fit.loglik),
+            fit.iterations,
+            fit.evaluations,
+            time,
+            table.unpack(verdicts[method])
+        )
+    )
 end
 
 return verdicts

@@ -9,7 +9,16 @@ for k, rate in ipairs { 0.1, 0.01, 0.8, 1.1 } do
     options.trace = k == 1
     runs[k] = nd.minimize(f, 0, options)
     local path = runs[k].history
-    print(("\nrate %g: %.4g, %.4g, %.4g, ..., %.10g (%s)"):format(rate, path[1].x, path[2].x, path[3].x, runs[k].x, runs[k].status))
+    print(
+        ("\nrate %g: %.4g, %.4g, %.4g, ..., %.10g (%s)"):format(
+            rate,
+            path[1].x,
+            path[2].x,
+            path[3].x,
+            runs[k].x,
+            runs[k].status
+        )
+    )
     for _, finding in ipairs(runs[k].findings) do
         print("  " .. finding.message)
     end

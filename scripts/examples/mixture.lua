@@ -17,6 +17,12 @@ local ranges = { mean = { 40, 100 }, sd = { 1, 20 } }
 local search = nd.multistart(model(d.waiting), start { 70, 70 }, { solver = nd.mle, ranges = ranges, starts = 40 })
 print(search)
 print()
-print(nd.bootstrap(d.waiting, function(waiting) return nd.mle(model(waiting), start(search.best.x.mean)) end, { replicates = 200 }))
+print(
+    nd.bootstrap(
+        d.waiting,
+        function(waiting) return nd.mle(model(waiting), start(search.best.x.mean)) end,
+        { replicates = 200 }
+    )
+)
 
 return search.best

@@ -11,7 +11,14 @@ print(("A convex quadratic takes %d step, to %s."):format(one_step.iterations, o
 local function wells(p) return (p[1] ^ 2 - 1) ^ 2 + p[2] ^ 2 end
 local plain = nd.minimize(wells, { 0.2, 1 }, { method = "newton", damping = false, quiet = true })
 local damped = nd.minimize(wells, { 0.2, 1 }, { method = "newton" })
-print(("Plain steps end at x = %.4f (%s); damped ones at x = %.4f (%s)."):format(math.abs(plain.x[1]), plain.status, damped.x[1], damped.status))
+print(
+    ("Plain steps end at x = %.4f (%s); damped ones at x = %.4f (%s)."):format(
+        math.abs(plain.x[1]),
+        plain.status,
+        damped.x[1],
+        damped.status
+    )
+)
 
 local conjugate = nd.linear_cg(A, b)
 print(("Conjugate gradients take %d steps for %d unknowns."):format(conjugate.iterations, #b))

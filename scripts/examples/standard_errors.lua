@@ -14,7 +14,9 @@ end
 
 local n = 20
 local fit, ols = fit_first(n)
-print("The Hessian is the curvature of the log-likelihood at its peak, in a, b and sigma:\n" .. tostring(fit.hessian))
+print(
+    "The Hessian is the curvature of the log-likelihood at its peak, in a, b and sigma:\n" .. tostring(fit.hessian)
+)
 local information = -fit.hessian
 print("\nIts negative is the information. A sharp peak holds much:\n" .. tostring(information))
 local covariance = nd.linear_solve(information, nd.identity(3))
@@ -23,7 +25,9 @@ local se = nd.sqrt(nd.diag(covariance))
 print("\nThe roots of its diagonal are the standard errors: " .. tostring(se))
 
 print(("\nLeast squares gives %s. It takes σ² as RSS / (n - 2), and the likelihood as RSS / n."):format(ols.se))
-print(("So the ratio is √((n - 2) / n) = %.6f, and it is %.6f."):format(math.sqrt((n - 2) / n), se[2] / ols.se[2]))
+print(
+    ("So the ratio is √((n - 2) / n) = %.6f, and it is %.6f."):format(math.sqrt((n - 2) / n), se[2] / ols.se[2])
+)
 
 local outlines, heights = {}, {}
 for k, rows in ipairs { 20, 80, 320 } do
@@ -31,6 +35,10 @@ for k, rows in ipairs { 20, 80, 320 } do
     outlines[k] = { x = outline.x, y = outline.y, label = "n = " .. rows }
     heights[k] = nd.max(outline.y) - nd.min(outline.y)
 end
-nd.chart(outlines, arg[1], { title = "Four times the data halves the 95% ellipse", xlabel = "intercept a", ylabel = "slope b" })
+nd.chart(
+    outlines,
+    arg[1],
+    { title = "Four times the data halves the 95% ellipse", xlabel = "intercept a", ylabel = "slope b" }
+)
 
 return { se = se, fit = fit, ols = ols, heights = heights }

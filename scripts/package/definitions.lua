@@ -32,9 +32,7 @@ end
 
 for signatures, description in io.read("a"):gmatch("\n### [^\n]*\n\n```\n(.-)```\n\n(.-)\n\n") do
     for signature in signatures:gsub(" %-> result", "!"):gmatch("[%w_.:]+%b()!?") do
-        if not signature:find("NAME") then
-            declare(signature, description)
-        end
+        if not signature:find("NAME") then declare(signature, description) end
     end
 end
 print("return nd")

@@ -13,10 +13,10 @@ typedef struct {
 /* Starts zeroed, apart from the first six fields. */
 typedef struct {
     const char *at, *end; /* a zero byte follows the end */
-    size_t line;    /* the number of the next line */
-    char delimiter; /* a space stands for any run of them */
-    char comment;   /* or 0: a line that begins with it is skipped, unless it has `width` fields */
-    size_t width;   /* or 0 */
+    size_t line;          /* the number of the next line */
+    char delimiter;       /* a space stands for any run of them */
+    char comment;         /* or 0: a line that begins with it is skipped, unless it has `width` fields */
+    size_t width;         /* or 0 */
 
     /* The last record. */
     size_t first_line, count;

@@ -242,16 +242,10 @@ void nd_open_arrays(lua_State *L)
 {
     static const luaL_Reg metamethods[] = {
         {"__newindex", l_newindex}, {"__len", l_length}, {"__gc", l_collect}, {NULL, NULL}};
-    static const luaL_Reg functions[] = {{"slice", l_slice},
-                                         {"unpack", l_unpack},
-                                         {"as_array", l_as_array},
-                                         {"plain", l_plain},
-                                         {"kind", l_kind},
-                                         {"is_recorded", l_is_recorded},
-                                         {"fill", l_fill},
-                                         {"which", l_which},
-                                         {"bytes", l_bytes},
-                                         
+    static const luaL_Reg functions[] = {{"slice", l_slice}, {"unpack", l_unpack}, {"as_array", l_as_array},
+                                         {"plain", l_plain}, {"kind", l_kind},     {"is_recorded", l_is_recorded},
+                                         {"fill", l_fill},   {"which", l_which},   {"bytes", l_bytes},
+
                                          {NULL, NULL}};
     nd_add_functions(L, functions);
     lua_pushvalue(L, ND_ARRAY_METATABLE);

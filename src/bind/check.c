@@ -41,8 +41,9 @@ static bool agree(nd_session *s, const double *z, double plain, double replayed,
     if (!isfinite(plain) || !isfinite(replayed))
         return !isfinite(plain) && !isfinite(replayed);
     /* A function that draws random numbers would pass any gap off as noise. */
-if (nd_plain_value(s, z) != plain) return false;
-s->objective.plain_only = true;
+    if (nd_plain_value(s, z) != plain)
+        return false;
+    s->objective.plain_only = true;
     double noise = nd_noise(&s->problem, z, plain);
     s->objective.plain_only = false;
     return gap <= roundings * noise;

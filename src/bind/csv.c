@@ -18,7 +18,7 @@ static int l_close(lua_State *L)
 
 static char character_field(lua_State *L, int table, const char *key)
 {
-    char character = lua_getfield(L, table, key) == LUA_TSTRING ? *lua_tostring(L, -1) : '\0';
+    char character = *(lua_getfield(L, table, key) == LUA_TSTRING ? lua_tostring(L, -1) : "");
     lua_pop(L, 1);
     return character;
 }
@@ -216,9 +216,9 @@ static int l_skip_ascii(lua_State *L)
     size_t length, at = 0;
     const signed char *text = (const signed char *)luaL_checklstring(L, 1, &length);
     for (; at + STRIDE <= length; at += STRIDE) {
-        signed char other = 0;
+        unsigned char other = 0;
         for (size_t i = at; i < at + STRIDE; i++)
-            other |= (signed char)(text[i] <= 0);
+            other |= (unsigned char)(text[i] <= 0);
         if (other)
             break;
     }
@@ -248,8 +248,11 @@ void nd_open_csv(lua_State *L)
 {
     static const luaL_Reg methods[] = {{"__gc", l_close},      {"__close", l_close}, {"next", l_next},
                                        {"numbers", l_numbers}, {"texts", l_texts},   {NULL, NULL}};
-    static const luaL_Reg functions[] = {
-        {"records", l_records}, {"parse_number", l_parse_number}, {"skip_ascii", l_skip_ascii}, {"to_utf8", l_to_utf8}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"records", l_records},
+                                         {"parse_number", l_parse_number},
+                                         {"skip_ascii", l_skip_ascii},
+                                         {"to_utf8", l_to_utf8},
+                                         {NULL, NULL}};
     nd_new_class(L, CLASS, methods);
     nd_add_functions(L, functions);
 }

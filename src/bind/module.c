@@ -127,7 +127,8 @@ static int l_set_library(lua_State *L)
 
 static int open_module(lua_State *L)
 {
-    static const luaL_Reg functions[] = {{"fail", l_fail}, {"where", l_where}, {"set_library", l_set_library}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"fail", l_fail}, {"where", l_where}, {"set_library", l_set_library}, {NULL, NULL}};
     lua_newtable(L);
     nd_add_functions(L, functions);
     nd_open_arrays(L);

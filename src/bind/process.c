@@ -56,7 +56,8 @@ static int l_fork(lua_State *L)
 static bool transfer(int socket, void *bytes, size_t length, bool sending)
 {
     for (char *at = bytes, *end = at + length; at < end;) {
-        ssize_t moved = sending ? send(socket, at, (size_t)(end - at), MSG_NOSIGNAL) : recv(socket, at, (size_t)(end - at), 0);
+        ssize_t moved =
+            sending ? send(socket, at, (size_t)(end - at), MSG_NOSIGNAL) : recv(socket, at, (size_t)(end - at), 0);
         if (moved == 0 || (moved < 0 && errno != EINTR))
             return false;
         at += moved > 0 ? moved : 0;
@@ -85,7 +86,8 @@ static int l_receive(lua_State *L)
     const channel *c = check_channel(L);
     size_t length;
     luaL_Buffer buffer;
-    if (!transfer(c->socket, &length, sizeof length, false) || !transfer(c->socket, luaL_buffinitsize(L, &buffer, length), length, false))
+    if (!transfer(c->socket, &length, sizeof length, false) ||
+        !transfer(c->socket, luaL_buffinitsize(L, &buffer, length), length, false))
         return 0;
     luaL_pushresultsize(&buffer, length);
     return 1;
@@ -105,7 +107,8 @@ static int l_close(lua_State *L)
             continue;
     }
     *c = (channel){-1, 0};
-    lua_pushfstring(L, WIFSIGNALED(status) ? "signal %d" : "exit status %d", WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
+    lua_pushfstring(L, WIFSIGNALED(status) ? "signal %d" : "exit status %d",
+                    WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
     return 1;
 }
 
@@ -117,7 +120,8 @@ static int l_wait_for(lua_State *L)
     struct pollfd *watched = lua_newuserdatauv(L, count * sizeof *watched, 0);
     for (size_t k = 0; k < count; k++) {
         lua_geti(L, 1, (lua_Integer)k + 1);
-        watched[k] = (struct pollfd){.fd = ((const channel *)luaL_checkudata(L, -1, CHANNEL))->socket, .events = POLLIN};
+        watched[k] =
+            (struct pollfd){.fd = ((const channel *)luaL_checkudata(L, -1, CHANNEL))->socket, .events = POLLIN};
         lua_pop(L, 1);
     }
     bool any = poll(watched, count, milliseconds) > 0;
@@ -173,10 +177,13 @@ static int l_interruptible(lua_State *L)
 
 void nd_open_process(lua_State *L)
 {
-    static const luaL_Reg channel_methods[] = {{"send", l_send}, {"receive", l_receive}, {"close", l_close}, {"__gc", l_close}, {NULL, NULL}};
+    static const luaL_Reg channel_methods[] = {
+        {"send", l_send}, {"receive", l_receive}, {"close", l_close}, {"__gc", l_close}, {NULL, NULL}};
     static const luaL_Reg shield_methods[] = {{"__close", l_lower_shield}, {"__gc", l_lower_shield}, {NULL, NULL}};
-    static const luaL_Reg functions[] = {{"fork", l_fork}, {"wait_for", l_wait_for}, {"end_worker", l_end_worker}, {"shield", l_shield},
-        {"interrupted", l_interrupted}, {"interruptible", l_interruptible}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"fork", l_fork},     {"wait_for", l_wait_for},       {"end_worker", l_end_worker},
+        {"shield", l_shield}, {"interrupted", l_interrupted}, {"interruptible", l_interruptible},
+        {NULL, NULL}};
     nd_new_class(L, CHANNEL, channel_methods);
     nd_new_class(L, SHIELD, shield_methods);
     nd_add_functions(L, functions);

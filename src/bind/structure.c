@@ -92,7 +92,7 @@ static int l_cross(lua_State *L)
     if (a.array->rows != b.array->rows)
         fail_product(L, a.array, b.array);
     int rank = a.array->is_matrix + b.array->is_matrix;
-    if (rank == 0 && a.array->rows <= SHORT && (nd_value_is_live(L, &a) | nd_value_is_live(L, &b))) {
+    if (rank == 0 && a.array->rows <= SHORT && (nd_either_is_live(L, &a, &b))) {
         push_sum_on_tape(L, a.array, b.array);
         return 1;
     }

@@ -143,7 +143,8 @@ static int l_make_folder(lua_State *L)
 void nd_open_system(lua_State *L)
 {
     static const luaL_Reg functions[] = {{"clock", l_clock},
-                                         {"hardware", l_hardware}, {"program", l_program},
+                                         {"hardware", l_hardware},
+                                         {"program", l_program},
                                          {"terminal", l_terminal},
                                          {"spawn", l_spawn},
                                          {"replace_file", l_replace_file},

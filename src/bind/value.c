@@ -90,6 +90,12 @@ bool nd_value_is_live(lua_State *L, const nd_value *value)
     return value->array ? array_is_live(L, value->array) : value->ref != 0;
 }
 
+bool nd_either_is_live(lua_State *L, const nd_value *a, const nd_value *b)
+{
+    bool first = nd_value_is_live(L, a);
+    return nd_value_is_live(L, b) || first;
+}
+
 nd_view nd_view_of(nd_value *value)
 {
     const nd_array *array = value->array;
@@ -321,7 +327,7 @@ void nd_push_operation(lua_State *L, nd_operation operation, nd_value *a, nd_val
     nd_view in[3] = {nd_view_of(a), nd_view_of(b ? b : a)}, out = nd_view_of(&result);
     if (!nd_compute(&operation, in, &out))
         nd_fail_for_memory(L);
-    if (nd_value_is_live(L, a) | (b && nd_value_is_live(L, b))) {
+    if (nd_either_is_live(L, a, b ? b : a)) {
         nd_id first = nd_node_of(L, a), second = b ? nd_node_of(L, b) : ND_ZERO;
         nd_graph *graph = &context->active->replay.graph;
         nd_id node = nd_expand(graph, nd_structure(graph, operation, first, second, rows, columns), rows, columns);

@@ -129,6 +129,8 @@ nd_array *nd_check_data(lua_State *L, int index, const char *who);
 double nd_check_plain_number(lua_State *L, int index, const char *who);
 
 bool nd_value_is_live(lua_State *L, const nd_value *value);
+/* Asks of both, since asking may have to abandon an outer recording. */
+bool nd_either_is_live(lua_State *L, const nd_value *a, const nd_value *b);
 nd_view nd_view_of(nd_value *value);
 /* The value's node, or an entry's ref, in the active recording; a constant where it is not live. */
 nd_id nd_node_of(lua_State *L, const nd_value *value);

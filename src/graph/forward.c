@@ -184,7 +184,8 @@ static nd_id tangent_of_map(const sweep *s, nd_id id)
 nd_id nd_tangent_of(nd_graph *graph, nd_id output, bool many_directions)
 {
     sweep s = {.graph = graph, .of = calloc((size_t)output + ND_DIRECTION, sizeof *s.of)};
-    if (!s.of) {
+    if (!s.of || !nd_reserve(&s.terms, &s.term_capacity, 1, sizeof *s.terms) || !s.terms) {
+        free(s.of);
         graph->failed = true;
         return ND_ZERO;
     }

@@ -58,7 +58,8 @@ static bool grow_index(nd_graph *graph)
 
 static nd_id intern(nd_graph *graph, nd_node node)
 {
-    if (graph->failed || graph->count >= MOST_NODES || (SLOTS_PER_NODE * graph->count >= graph->index_size && !grow_index(graph)) ||
+    if (graph->failed || graph->count >= MOST_NODES ||
+        (SLOTS_PER_NODE * graph->count >= graph->index_size && !grow_index(graph)) ||
         (graph->count == graph->capacity &&
          !nd_reserve(&graph->nodes, &graph->capacity, graph->count + 1, sizeof node))) {
         graph->failed = true;

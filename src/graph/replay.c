@@ -40,10 +40,13 @@ size_t nd_replay_residual_count(nd_replay *replay)
     return replay->residuals < 0 ? 0 : nd_size_of(&replay->graph, replay->residuals);
 }
 
-/* For single numbers, compiling costs as much as dozens of runs. So a richer program serves at first, if there is one. */
+/* For single numbers, compiling costs as much as dozens of runs. So a richer program serves at first, if there is one.
+ */
 static nd_purpose provider_of(const nd_replay *replay, nd_purpose purpose)
 {
-    nd_purpose richer = purpose == ND_FOR_GRADIENT ? ND_FOR_HESSIAN : purpose == ND_FOR_RESIDUALS ? ND_FOR_JACOBIAN : purpose;
+    nd_purpose richer = purpose == ND_FOR_GRADIENT    ? ND_FOR_HESSIAN
+                        : purpose == ND_FOR_RESIDUALS ? ND_FOR_JACOBIAN
+                                                      : purpose;
     const nd_program *program = &replay->programs[richer];
     bool lends = program->memory && !replay->programs[purpose].memory && replay->loans < MOST_LOANS &&
                  program->cost[ND_POINT_SECTION] < 30 * (double)replay->graph.count;

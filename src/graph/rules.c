@@ -37,7 +37,7 @@
         (void)node;                                            \
         return PICK(__VA_ARGS__, ND_ZERO, ND_ZERO, ND_ZERO);   \
     }
-ND_ELEMENTWISE(DEFINE_RULE)
+ND_ELEMENTWISE(DEFINE_RULE) // NOLINT(bugprone-branch-clone): operands may share a rule
 
 nd_id nd_partial(nd_graph *graph, nd_id id, int k)
 {

@@ -12,15 +12,18 @@ enum { LARGEST = 0 };
 enum { LARGEST = GRAIN * ND_SIZE_CLASSES };
 #endif
 
-static void give_back(nd_allocator *allocator, void *block, size_t size)
+static void push(void **list, void *block)
 {
-    if (size > LARGEST) {
-        free(block);
-        return;
-    }
-    void **list = &allocator->free[(size - 1) / GRAIN];
     *(void **)block = *list;
     *list = block;
+}
+
+static void give_back(nd_allocator *allocator, void *block, size_t size)
+{
+    if (size > LARGEST)
+        free(block);
+    else
+        push(&allocator->free[(size - 1) / GRAIN], block);
 }
 
 static void *take(nd_allocator *allocator, size_t size)
@@ -30,7 +33,7 @@ static void *take(nd_allocator *allocator, size_t size)
     size_t class = (size - 1) / GRAIN, bytes = (class + 1) * GRAIN;
     char *page = allocator->free[class] ? NULL : nd_scratch_take(&allocator->pages, BLOCKS_PER_PAGE, bytes);
     for (size_t k = BLOCKS_PER_PAGE; page && k-- > 0;)
-        give_back(allocator, page + k * bytes, bytes);
+        push(&allocator->free[class], page + k * bytes);
     void *block = allocator->free[class];
     if (block)
         allocator->free[class] = *(void **)block;

@@ -159,7 +159,8 @@ static bool factor_qr(size_t rows, size_t columns, double *a)
     nd_scratch scratch = {0};
     size_t work_size = 64 * columns + 1;
     double *tau = nd_scratch_doubles(&scratch, columns), *work = nd_scratch_doubles(&scratch, work_size);
-    bool done = !scratch.failed && LAPACKE_dgeqrf_work(LAPACK_COL_MAJOR, (int)rows, (int)columns, a, (int)rows, tau, work, (int)work_size) == 0;
+    bool done = !scratch.failed && LAPACKE_dgeqrf_work(LAPACK_COL_MAJOR, (int)rows, (int)columns, a, (int)rows, tau,
+                                                       work, (int)work_size) == 0;
     nd_scratch_free(&scratch);
     return done;
 }

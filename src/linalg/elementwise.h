@@ -18,7 +18,7 @@
     X(ADD,      "add",      2, LOOP,   a + b,                           K(1), K(1)) \
     X(SUB,      "sub",      2, LOOP,   a - b,                           K(1), K(-1)) \
     X(MUL,      "mul",      2, LOOP,   a * b,                           B, A) \
-    X(TIMES,    "times",    2, LOOP,   (a == 0) | (b == 0) ? 0 : a * b, B, A) \
+    X(TIMES,    "times",    2, LOOP,   ((a == 0) | (b == 0)) ? 0 : a * b, B, A) \
     X(DIV,      "div",      2, LOOP,   a / b,                           INVERSE(B), MINUS(F(TIMES, Y, INVERSE(B)))) \
     X(NEG,      "neg",      1, LOOP,   -a,                              K(-1)) \
     X(SQUARE,   "square",   1, LOOP,   a * a,                           F(TIMES, K(2), A)) \
@@ -48,8 +48,8 @@
     X(LGAMMA,   "lgamma",   1, CACHED, nd_lgamma(a),                    DIGAMMA(A)) \
     X(POLYGAMMA, "polygamma", 2, CACHED, nd_polygamma(a, b),            F(POLYGAMMA, A, F(ADD, B, K(1))), K(0)) \
     X(ABS,      "abs",      1, LOOP,   fabs(a),                         F(SIGN, A)) \
-    X(MIN,      "min",      2, LOOP,   (a <= b) | (a != a) ? a : b,     F(LESS_EQUAL, A, B), F(LESS, B, A)) \
-    X(MAX,      "max",      2, LOOP,   (a >= b) | (a != a) ? a : b,     F(LESS_EQUAL, B, A), F(LESS, A, B)) \
+    X(MIN,      "min",      2, LOOP,   ((a <= b) | (a != a)) ? a : b,   F(LESS_EQUAL, A, B), F(LESS, B, A)) \
+    X(MAX,      "max",      2, LOOP,   ((a >= b) | (a != a)) ? a : b,   F(LESS_EQUAL, B, A), F(LESS, A, B)) \
     X(SIGN,     "sign",     1, LOOP,   a > 0 ? 1 : a < 0 ? -1 : a,      K(0)) \
     X(SHIFT,    "shift",    1, LOOP,   fabs(a) < INFINITY ? a : 0,      K(0)) /* of logsumexp, where it cancels */ \
     X(FLOOR,    "floor",    1, LOOP,   floor(a),                        K(0)) \

@@ -41,11 +41,6 @@ INLINE void store(double *to, lanes v)
     memcpy(to, &v, sizeof v);
 }
 
-INLINE lanes spread(double x)
-{
-    return x - (lanes){0};
-}
-
 INLINE double total(lanes v)
 {
     double sum = 0;

@@ -106,7 +106,7 @@ bool nd_regress(nd_view x, const double *y, double *coefficients, double *residu
                        nd_scratch_doubles(&scratch, n * n)};
     double *work = nd_scratch_doubles(&scratch, (m > n ? m : n + 1) * (n + 1)), *b = nd_scratch_doubles(&scratch, n);
     bool small = (double)m * (double)(n * n) <= MOST_WORK_ON_TRIANGLE;
-long double *sums = calloc(small ? (n + 1) * (n + 1) : n, sizeof *sums);
+    long double *sums = calloc(small ? (n + 1) * (n + 1) : n, sizeof *sums);
     bool done = sums && !scratch.failed;
     if (done) {
         for (size_t j = 0; j < n; j++)
@@ -117,8 +117,9 @@ long double *sums = calloc(small ? (n + 1) * (n + 1) : n, sizeof *sums);
     }
     if (done) {
         solve(x, y, &f, b, residuals, work, sums);
-        if (small) refine_triangle(x, &f, work, sums);
-nd_fill(n, NAN, coefficients);
+        if (small)
+            refine_triangle(x, &f, work, sums);
+        nd_fill(n, NAN, coefficients);
         nd_fill(n * n, NAN, inverse);
     }
     for (size_t j = 0; done && j < f.rank; j++) {

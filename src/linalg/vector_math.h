@@ -10,6 +10,11 @@ lanes nd_mvec_sin(lanes) __asm__(LIBMVEC "v_sin");
 lanes nd_mvec_cos(lanes) __asm__(LIBMVEC "v_cos");
 lanes nd_mvec_pow(lanes, lanes) __asm__(LIBMVEC "vv_pow");
 
+static inline lanes spread(double x)
+{
+    return x - (lanes){0};
+}
+
 static inline lanes choose(lane_bits mask, lanes a, lanes b)
 {
     return (lanes)((mask & (lane_bits)a) | (~mask & (lane_bits)b));

@@ -64,7 +64,8 @@ static int l_receive(lua_State *L)
     }
     MPI_Get_count(&status, MPI_BYTE, &length);
     luaL_Buffer buffer;
-    MPI_Recv(luaL_buffinitsize(L, &buffer, (size_t)length), length, MPI_BYTE, status.MPI_SOURCE, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Recv(luaL_buffinitsize(L, &buffer, (size_t)length), length, MPI_BYTE, status.MPI_SOURCE, 0, MPI_COMM_WORLD,
+             MPI_STATUS_IGNORE);
     luaL_pushresultsize(&buffer, (size_t)length);
     lua_pushinteger(L, status.MPI_SOURCE);
     return 2;

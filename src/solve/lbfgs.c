@@ -19,7 +19,7 @@ static void *start(nd_run *run)
     }
     nd_evaluate(run->problem, &run->point);
     double *weight = run->settings->scaled ? nd_scratch_doubles(&run->scratch, run->problem->n) : NULL;
-    if (weight && !run->scratch.failed) {
+    if (l && weight && !run->scratch.failed) {
         double usual = nd_precondition(run->problem, run->point.x, NULL, weight, l->direction, run->trial.x);
         for (size_t i = 0; i < run->problem->n; i++)
             weight[i] = weight[i] > 0 ? weight[i] / usual : 1;

@@ -11,7 +11,7 @@ typedef struct {
     double *sg, *yg;      /* products with the present gradient */
     double *partial_sums;
     const double *weight; /* or NULL: a diagonal W, which makes yy and yg those of W y */
-    bool complete; /* also keep ss, and sy below its diagonal */
+    bool complete;        /* also keep ss, and sy below its diagonal */
 } nd_pairs;
 
 void nd_pairs_init(nd_pairs *pairs, nd_run *run, bool complete);

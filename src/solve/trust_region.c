@@ -14,7 +14,7 @@ typedef struct {
     double *matrix, *vector;
     double *jacobian, *triangle; /* [J r] and the R of its QR factorisation */
     bool trusted;                /* the last step did as predicted, so the next will probably be taken */
-    int updates; /* since the last exact Hessian */
+    int updates;                 /* since the last exact Hessian */
 } region;
 
 static bool linearise(nd_problem *problem, region *t, nd_point *at)
@@ -22,7 +22,8 @@ static bool linearise(nd_problem *problem, region *t, nd_point *at)
     size_t n = problem->n, m = problem->m;
     double *residuals = t->jacobian + m * n;
     at->value = nd_jacobian(problem, at->x, residuals, t->jacobian);
-    if (!nd_quick_triangle(m, n + 1, t->jacobian, true, t->triangle) && !nd_qr_triangle(m, n + 1, t->jacobian, t->triangle))
+    if (!nd_quick_triangle(m, n + 1, t->jacobian, true, t->triangle) &&
+        !nd_qr_triangle(m, n + 1, t->jacobian, t->triangle))
         return false;
     for (size_t j = 0; j < n; j++)
         nd_copy(n, t->triangle + j * (n + 1), t->matrix + j * n);
@@ -149,7 +150,7 @@ static double step_within_face(const nd_run *run, region *t)
                 held = t->model.fixed[i] = true;
             else
                 held |= rein_in(run, t, i);
-}
+        }
         if (!held)
             return length;
         nd_model_changed(&t->model);

@@ -164,7 +164,10 @@ static bool mark_rough(nd_dense_inquiry *d)
     size_t n = q->n;
     bool kinked = false;
     for (int sign = -1; sign <= 1; sign += 2) {
-        if (!test_model(d, d->curvature.included, sign)) { kinked = true; continue; }
+        if (!test_model(d, d->curvature.included, sign)) {
+            kinked = true;
+            continue;
+        }
         for (size_t i = 0; i < n; i++) {
             double allowed =
                 q->problem->differenced && q->problem->gradient_error ? 8 * q->problem->gradient_error[i] : 0;

@@ -47,7 +47,7 @@ typedef struct {
     enum { ND_RISES, ND_LEVEL, ND_FALLS } outcome;
     double reach;     /* f was level up to this multiple of the direction */
     double curvature; /* where it rose: 2 × rise / multiple² */
- bool abrupt; /* it rose at once by far more than noise, so the level stretch is real */
+    bool abrupt;      /* it rose at once by far more than noise, so the level stretch is real */
     nd_status fall;   /* where it fell: SLOPING, SADDLE or FLAT */
 } nd_walk;
 

@@ -69,7 +69,8 @@ static nd_status walk_both_ways(nd_inquiry *q, double *direction)
     return unbounded ? ND_NO_FINITE_OPTIMUM : ND_RUNNING;
 }
 
-/* Without curvature, only a level direction is at rest. One that slopes and yet does not fall meets a kink or a wall. */
+/* Without curvature, only a level direction is at rest. One that slopes and yet does not fall meets a kink or a wall.
+ */
 static nd_status walk_straight(nd_inquiry *q, double *direction)
 {
     nd_status status = walk_both_ways(q, direction);
@@ -92,7 +93,7 @@ static nd_status polish(solver *s, double *gain)
     for (int steps = 0; steps < MOST_POLISHING_STEPS; steps++) {
         for (size_t i = 0; i < q->n; i++)
             s->cg.residual[i] = -q->point->gradient[i];
-        bool convex = solve(s, 1e-3, 4 * q->verdict->effort + 10 * LEAST_ITERATIONS);
+        bool convex = solve(s, 1e-3, 4 * q->verdict->effort + 10 * (size_t)LEAST_ITERATIONS);
         nd_status status = convex ? ND_RUNNING : walk_straight(q, s->cg.direction);
         double length = nd_length_of(q, step);
         *gain = -nd_dot(q->n, step, q->point->gradient) / 2;
@@ -157,7 +158,8 @@ static nd_status judge_rough(solver *s)
     double *step = s->cg.x, *direction = s->cg.direction;
     for (size_t i = 0; i < q->n; i++) {
         double length = ND_FIRST_PROBE * q->problem->tolerance * q->scale[i];
-        bool hemmed = nd_blocked(q->problem, i, q->point->x[i], 1, length) || nd_blocked(q->problem, i, q->point->x[i], -1, length);
+        bool hemmed = nd_blocked(q->problem, i, q->point->x[i], 1, length) ||
+                      nd_blocked(q->problem, i, q->point->x[i], -1, length);
         step[i] = hemmed ? 0 : length * nd_wobble(3, i);
         direction[i] = -2 * q->point->gradient[i];
     }
@@ -203,7 +205,7 @@ static nd_status judge(solver *s)
     nd_status status = polish(s, &gain);
     status = status ? status : judge_remainder(s, gain);
     status = status ? status : judge_rough(s);
-status = status ? status : judge_straight(s);
+    status = status ? status : judge_straight(s);
     status = status ? status : look_for_saddle(s);
     return status ? status : ND_CONVERGED;
 }

@@ -121,7 +121,8 @@ static bool is_level(walker *w, double change)
     double signal = nd_signal(w->inquiry);
     if (fabs(change) <= signal)
         return true;
-    return w->level_t > 0 && fabs(change) <= 1e6 * signal && fabs(change) <= ND_SIGNAL * nd_noise(w->inquiry->problem, w->at.x, w->at.value);
+    return w->level_t > 0 && fabs(change) <= 1e6 * signal &&
+           fabs(change) <= ND_SIGNAL * nd_noise(w->inquiry->problem, w->at.x, w->at.value);
 }
 
 static nd_walk follow_fall(walker *w, double t)
@@ -129,8 +130,9 @@ static nd_walk follow_fall(walker *w, double t)
     nd_inquiry *q = w->inquiry;
     nd_step(q->n, w->at.x, -1, q->point->x, w->step);
     double first_order = 0;
-for (size_t i = 0; i < q->n; i++) first_order += fabs(w->step[i] * q->point->gradient[i]);
-bool by_slope = first_order > 0.1 * (q->point->value - w->at.value);
+    for (size_t i = 0; i < q->n; i++)
+        first_order += fabs(w->step[i] * q->point->gradient[i]);
+    bool by_slope = first_order > 0.1 * (q->point->value - w->at.value);
     nd_walk walk = {ND_FALLS, .fall = by_slope ? ND_SLOPING : w->level_t > 0.03 ? ND_FLAT : ND_SADDLE};
     for (int steps = 0; steps < MOST_STEPS && keep_if_better(q, w->at.x, w->at.value); steps++) {
         advance(w, t);
@@ -202,9 +204,11 @@ static nd_walk walk(walker *w)
         t = nd_min(t, nd_min(end, at_bound));
         double change = change_at(w, t);
         if (!is_level(w, change)) {
-            nd_walk rise = {ND_RISES, .reach = w->level_t, .curvature = 2 * change / (t * t), .abrupt = change > 1e6 * nd_signal(q)};
-            if (change < 0) return follow_fall(w, t);
-return w->level_t > (isinf(change) ? 0 : end / 400) ? find_edge(w, t, rise) : rise;
+            nd_walk rise = {ND_RISES, .reach = w->level_t, .curvature = 2 * change / (t * t),
+                            .abrupt = change > 1e6 * nd_signal(q)};
+            if (change < 0)
+                return follow_fall(w, t);
+            return w->level_t > (isinf(change) ? 0 : end / 400) ? find_edge(w, t, rise) : rise;
         }
         advance(w, t);
         t *= w->relaxed > 0 && t > end / 100 ? 2 : 4;
@@ -226,7 +230,7 @@ nd_walk nd_walk_along(nd_inquiry *q, const double *direction, double sign, nd_cu
         w.last_u = nd_scratch_doubles(&w.scratch, relaxed);
         w.s = nd_scratch_doubles(&w.scratch, relaxed);
     }
-    nd_walk result = {ND_RISES};
+    nd_walk result = {.outcome = ND_RISES};
     if (nd_have_memory(q->problem, &w.scratch)) {
         nd_signal(q);
         nd_copy(n, q->point->x, w.level_x);
@@ -242,7 +246,7 @@ nd_walk nd_scan_far(nd_inquiry *q, size_t i)
 {
     double *x = q->trial.x, here = q->point->x[i], size = nd_typical_size(q->problem, i, here);
     double first = copysign(nd_typical_size(q->problem, i, 0), here);
-bool differs = false, fell = false;
+    bool differs = false, fell = false;
     nd_copy(q->n, q->point->x, x);
     for (int octave = 1; octave <= FAR_OCTAVES && !fell && !q->problem->stop; octave++) {
         double far = ldexp(size, octave / 2), near = ldexp(here, -octave);

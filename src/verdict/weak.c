@@ -118,7 +118,7 @@ static void judge_level(profiler *p, size_t i)
     nd_walk far = nd_scan_far(q, i);
     p->fall = far.outcome == ND_FALLS ? far.fall : ND_RUNNING;
     bool travelled = fabs(q->point->x[i]) > 10 * nd_typical_size(q->problem, i, 0);
-q->verdict->marks[i] |= far.outcome == ND_LEVEL ? ND_NO_EFFECT : travelled ? ND_UNBOUNDED : ND_ON_PLATEAU;
+    q->verdict->marks[i] |= far.outcome == ND_LEVEL ? ND_NO_EFFECT : travelled ? ND_UNBOUNDED : ND_ON_PLATEAU;
 }
 
 /* f rose on both sides. True if that pins the variable down. */
@@ -130,7 +130,7 @@ static bool judge_enclosed(profiler *p, size_t i)
     double level = nd_max(p->up.reach, p->down.reach) * q->scale[i] / nd_size_for_errors(q, i);
     const nd_walk *wider = p->up.reach > p->down.reach ? &p->up : &p->down;
     double alone = d->hessian[i + i * q->n] * pow(wider->reach * q->scale[i], 2);
-bool real = wider->abrupt || (level > WIDE && alone > 1e6 * q->verdict->noise); /* the stretch is not just noise */
+    bool real = wider->abrupt || (level > WIDE && alone > 1e6 * q->verdict->noise); /* the stretch is not just noise */
     if (level > ND_FIRST_PROBE * tolerance && real && !(level < WIDE && error <= tolerance)) {
         mark_along(p, has_run_off(q, i) && level > WIDE ? ND_UNBOUNDED : ND_ON_RIDGE);
         return false;

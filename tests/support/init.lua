@@ -27,7 +27,9 @@ function M.shell(command)
     return output, how == "signal" and 128 + status or status
 end
 
-function M.needs(program) lu.skipIf(select(2, M.shell("command -v " .. program)) ~= 0, program .. " is not installed") end
+function M.needs(program)
+    lu.skipIf(select(2, M.shell("command -v " .. program)) ~= 0, program .. " is not installed")
+end
 
 function M.read(path)
     local file <close> = assert(io.open(path, "rb"))
@@ -78,18 +80,24 @@ end
 --- The findings' codes, in order.
 function M.codes(result)
     local codes = {}
-    for k, finding in ipairs(result.findings) do codes[k] = finding.code end
+    for k, finding in ipairs(result.findings) do
+        codes[k] = finding.code
+    end
     return codes
 end
 
 function M.quiet(options)
     local copy = { quiet = true }
-    for name, value in pairs(options or {}) do copy[name] = value end
+    for name, value in pairs(options or {}) do
+        copy[name] = value
+    end
     return copy
 end
 
 function M.rosenbrock(p) return 100 * (p[2] - p[1] ^ 2) ^ 2 + (1 - p[1]) ^ 2 end
 
-function M.rosenbrock_gradient(p) return { -400 * p[1] * (p[2] - p[1] ^ 2) - 2 * (1 - p[1]), 200 * (p[2] - p[1] ^ 2) } end
+function M.rosenbrock_gradient(p)
+    return { -400 * p[1] * (p[2] - p[1] ^ 2) - 2 * (1 - p[1]), 200 * (p[2] - p[1] ^ 2) }
+end
 
 return M

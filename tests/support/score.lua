@@ -4,7 +4,9 @@ local M = {}
 function M.sum_of_squares(residuals, scale)
     return function(x)
         local s = 0
-        for _, r in ipairs(residuals(x)) do s = s + r * r end
+        for _, r in ipairs(residuals(x)) do
+            s = s + r * r
+        end
         return (scale or 1) * s
     end
 end
@@ -24,12 +26,16 @@ local function solve(A, b)
     for k = 1, n do
         for i = k + 1, n do
             local m = A[i][k] / A[k][k]
-            for j = k, n do A[i][j] = A[i][j] - m * A[k][j] end
+            for j = k, n do
+                A[i][j] = A[i][j] - m * A[k][j]
+            end
             b[i] = b[i] - m * b[k]
         end
     end
     for i = n, 1, -1 do
-        for j = i + 1, n do b[i] = b[i] - A[i][j] * b[j] end
+        for j = i + 1, n do
+            b[i] = b[i] - A[i][j] * b[j]
+        end
         b[i] = b[i] / A[i][i]
     end
     return b
@@ -42,16 +48,22 @@ local function damped_step(residuals, x, damping)
         up[j], down[j] = x[j] + h, x[j] - h
         local ru, rd = residuals(up), residuals(down)
         columns[j] = {}
-        for i = 1, #r do columns[j][i] = (ru[i] - rd[i]) / (2 * h) end
+        for i = 1, #r do
+            columns[j][i] = (ru[i] - rd[i]) / (2 * h)
+        end
     end
     local function dot(u, v)
         local s = 0
-        for i = 1, #u do s = s + u[i] * v[i] end
+        for i = 1, #u do
+            s = s + u[i] * v[i]
+        end
         return s
     end
     for j = 1, #x do
         A[j], b[j] = {}, -dot(columns[j], r)
-        for k = 1, #x do A[j][k] = dot(columns[j], columns[k]) end
+        for k = 1, #x do
+            A[j][k] = dot(columns[j], columns[k])
+        end
         A[j][j] = A[j][j] * (1 + damping) + 1e-300
     end
     return solve(A, b)
@@ -65,10 +77,18 @@ function M.improvable(residuals, x, floor)
     local value = first
     for _ = 1, 60 do
         local step, trial, longest = damped_step(residuals, x, damping), {}, 1
-        for j = 1, #x do longest = math.max(longest, math.abs(step[j]) / (0.01 * math.abs(x[j]) + 1e-6)) end
-        for j = 1, #x do trial[j] = x[j] + step[j] / longest end
+        for j = 1, #x do
+            longest = math.max(longest, math.abs(step[j]) / (0.01 * math.abs(x[j]) + 1e-6))
+        end
+        for j = 1, #x do
+            trial[j] = x[j] + step[j] / longest
+        end
         local v = f(trial)
-        if v < value then x, value, damping = trial, v, damping / 5 else damping = damping * 10 end
+        if v < value then
+            x, value, damping = trial, v, damping / 5
+        else
+            damping = damping * 10
+        end
     end
     return first - value > 1e-6 * first + floor
 end
@@ -81,7 +101,9 @@ function M.tally(title)
         local note
         if solved then
             t.solved = t.solved + 1
-            if not result.converged then t.false_alarms, note = t.false_alarms + 1, "false alarm" end
+            if not result.converged then
+                t.false_alarms, note = t.false_alarms + 1, "false alarm"
+            end
         elseif result.converged and M.improvable(residuals, result.x, floor) then
             t.false_successes, note = t.false_successes + 1, "FALSE SUCCESS"
         else

@@ -4,12 +4,13 @@ local core = require "nadir.core"
 local errors = require "nadir.errors"
 
 local each, kind = core.elementwise, core.kind
-local log, log1p, exp, lgamma, softplus, floor = each.log, each.log1p, each.exp, each.lgamma, each.softplus, each.floor
+local log, log1p, exp, lgamma, softplus, floor =
+    each.log, each.log1p, each.exp, each.lgamma, each.softplus, each.floor
 local where, less, times = each.where, each.less, each.times
 
 local HALF_LOG_2PI, LOG_HALF = 0.5 * math.log(2 * math.pi), math.log(0.5)
 
----`value` where the mask is 0, and otherwise `instead`. Data usually make the mask all zeros, and then it costs nothing.
+---`value` where the mask is 0, and otherwise `instead`. A mask of data that is all zeros costs nothing.
 local function unless(mask, instead, value)
     if kind(mask) == "number" and mask <= 0 then return value end
     if not core.is_recorded(mask) and core.sum(mask) == 0 then return value end
@@ -26,9 +27,7 @@ local function not_count(x) return less(x, 0) + less(floor(x), x) end
 local function missing(x, value) return impossible(each.not_equal(x, x), value) end
 
 ---log(1 - exp(x)) for x <= 0 (Mächler 2012).
-local function log1mexp(x)
-    return where(less(LOG_HALF, x), log(-each.expm1(x)), log1p(-exp(x)))
-end
+local function log1mexp(x) return where(less(LOG_HALF, x), log(-each.expm1(x)), log1p(-exp(x))) end
 
 ---log Γ(a + x) - log Γ(a) - x log a. For large a the difference would be all rounding, so Stirling's series gives it.
 local function log_rising(a, x)
@@ -51,7 +50,9 @@ local families = {}
 families.normal = {
     parameters = "mean=0 sd=1",
     pdf = function(x, mean, sd) return -0.5 * ((x - mean) / sd) ^ 2 - (log(sd) + HALF_LOG_2PI) end,
-    tail = function(side, x, mean, sd) return impossible(not_positive(sd), each.log_normal_cdf((x - mean) / (side * sd))) end,
+    tail = function(side, x, mean, sd)
+        return impossible(not_positive(sd), each.log_normal_cdf((x - mean) / (side * sd)))
+    end,
 }
 
 families.lognormal = {
@@ -61,7 +62,11 @@ families.lognormal = {
         return outside(not_positive(x), families.normal.pdf(log_x, meanlog, sdlog) - log_x)
     end,
     tail = function(side, x, meanlog, sdlog)
-        return unless(not_positive(x), side > 0 and -math.huge or 0, families.normal.tail(side, log(x), meanlog, sdlog))
+        return unless(
+            not_positive(x),
+            side > 0 and -math.huge or 0,
+            families.normal.tail(side, log(x), meanlog, sdlog)
+        )
     end,
 }
 
@@ -90,7 +95,9 @@ families.logistic = {
         local z = (x - location) / scale
         return -softplus(z) - softplus(-z) - log(scale)
     end,
-    tail = function(side, x, location, scale) return impossible(not_positive(scale), -softplus((location - x) / (side * scale))) end,
+    tail = function(side, x, location, scale)
+        return impossible(not_positive(scale), -softplus((location - x) / (side * scale)))
+    end,
 }
 
 local function tail_from_hazard(side, x, hazard)
@@ -109,7 +116,9 @@ families.gamma = {
         local value = shape * log(rate) - lgamma(shape) + times(shape - 1, log(x)) - rate * x
         return impossible(not_positive(shape), outside(less(x, 0), value))
     end,
-    tail = function(side, x, shape, rate) return impossible(not_positive(rate), each.log_gamma_tail(rate * x, shape, side)) end,
+    tail = function(side, x, shape, rate)
+        return impossible(not_positive(rate), each.log_gamma_tail(rate * x, shape, side))
+    end,
 }
 
 families.weibull = {
@@ -147,11 +156,16 @@ end
 families.binomial = {
     parameters = "size prob",
     pdf = function(x, size, p)
-        local value = times(x, log(p)) + times(size - x, log1p(-p)) + (lgamma(size + 1) - lgamma(x + 1) - lgamma(size - x + 1))
+        local value = times(x, log(p))
+            + times(size - x, log1p(-p))
+            + (lgamma(size + 1) - lgamma(x + 1) - lgamma(size - x + 1))
         return impossible(not_probability(p), outside(not_count(x) + less(size, x), value))
     end,
     tail = function(side, x, size, p)
-        return impossible(not_probability(p), count_tail(side, x, beta_tail(-side, p, floor(x) + 1, size - floor(x)), size))
+        return impossible(
+            not_probability(p),
+            count_tail(side, x, beta_tail(-side, p, floor(x) + 1, size - floor(x)), size)
+        )
     end,
 }
 
@@ -174,7 +188,9 @@ families.bernoulli_logit = {
 
 families.poisson = {
     parameters = "lambda",
-    pdf = function(x, mean) return impossible(less(mean, 0), outside(not_count(x), times(x, log(mean)) - mean - lgamma(x + 1))) end,
+    pdf = function(x, mean)
+        return impossible(less(mean, 0), outside(not_count(x), times(x, log(mean)) - mean - lgamma(x + 1)))
+    end,
     tail = function(side, x, mean)
         return impossible(less(mean, 0), count_tail(side, x, each.log_gamma_tail(mean, floor(x) + 1, -side)))
     end,
@@ -207,7 +223,8 @@ local function public(who, parameters, formula)
     end
     local function operand(k, value)
         if value == nil then
-            return defaults[k] or names[k] and errors.fail("%s(%s): `%s` is missing", who, table.concat(names, ", "), names[k])
+            return defaults[k]
+                or names[k] and errors.fail("%s(%s): `%s` is missing", who, table.concat(names, ", "), names[k])
         end
         if not names[k] then errors.fail("%s(%s): too many arguments", who, table.concat(names, ", ")) end
         local its_kind = kind(value)
@@ -224,7 +241,12 @@ local function catalogue(title, formula_of)
     end
     return setmetatable(functions, {
         __index = function(_, name)
-            errors.fail("nd.%s has no distribution `%s`%s", title, tostring(name), errors.suggest(name, errors.sorted_keys(families)))
+            errors.fail(
+                "nd.%s has no distribution `%s`%s",
+                title,
+                tostring(name),
+                errors.suggest(name, errors.sorted_keys(families))
+            )
         end,
     })
 end

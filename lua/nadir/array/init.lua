@@ -23,13 +23,40 @@ local Array = core.array_methods
 ---@alias nadir.Numbers any
 
 local M = {
-    abs = each.abs, acos = each.acos, asin = each.asin, ceil = each.ceil, cos = each.cos, cosh = each.cosh,
-    equal = each.equal, erf = each.erf, erfc = each.erfc, exp = each.exp, expm1 = each.expm1, floor = each.floor,
-    fmod = each.fmod, less = each.less, less_equal = each.less_equal, lgamma = each.lgamma, log = each.log,
-    log10 = each.log10, log1p = each.log1p, log2 = each.log2, not_equal = each.not_equal, pow = each.pow,
-    sigmoid = each.sigmoid, sign = each.sign, sin = each.sin, sinh = each.sinh, softplus = each.softplus,
-    sqrt = each.sqrt, tan = each.tan, tanh = each.tanh,
-    sum = core.sum, cumsum = core.running_sum, logdet = core.log_determinant, which = core.which,
+    abs = each.abs,
+    acos = each.acos,
+    asin = each.asin,
+    ceil = each.ceil,
+    cos = each.cos,
+    cosh = each.cosh,
+    equal = each.equal,
+    erf = each.erf,
+    erfc = each.erfc,
+    exp = each.exp,
+    expm1 = each.expm1,
+    floor = each.floor,
+    fmod = each.fmod,
+    less = each.less,
+    less_equal = each.less_equal,
+    lgamma = each.lgamma,
+    log = each.log,
+    log10 = each.log10,
+    log1p = each.log1p,
+    log2 = each.log2,
+    not_equal = each.not_equal,
+    pow = each.pow,
+    sigmoid = each.sigmoid,
+    sign = each.sign,
+    sin = each.sin,
+    sinh = each.sinh,
+    softplus = each.softplus,
+    sqrt = each.sqrt,
+    tan = each.tan,
+    tanh = each.tanh,
+    sum = core.sum,
+    cumsum = core.running_sum,
+    logdet = core.log_determinant,
+    which = core.which,
 }
 
 local function size_of(array) return array.rows * array.columns end
@@ -50,7 +77,9 @@ Array.copy = M.array
 function Array:tolist()
     if kind(self) ~= "matrix" then return core.unpack(self, 0, #self) end
     local by_rows, rows = core.transpose(self), {}
-    for i = 1, self.rows do rows[i] = core.unpack(by_rows, (i - 1) * self.columns, self.columns) end
+    for i = 1, self.rows do
+        rows[i] = core.unpack(by_rows, (i - 1) * self.columns, self.columns)
+    end
     return rows
 end
 
@@ -119,12 +148,14 @@ function M.where(mask, a, b)
 end
 
 ---With one array, its greatest entry, whole or along "rows" or "columns"; with several values, the greatest by entry.
+---@return any
 function M.max(first, second, ...)
     if second == nil or type(second) == "string" then return core.largest(first, second) end
     local greater = each.max(first, second)
     return ... and M.max(greater, ...) or greater
 end
 
+---@return any
 function M.min(first, second, ...)
     if second == nil or type(second) == "string" then return -core.largest(each.neg(first), second) end
     local lesser = each.min(first, second)
@@ -135,7 +166,8 @@ end
 function M.mean(values, along)
     if is_number(values) then return values end
     values = core.as_array(values, "nd.mean")
-    return core.sum(values, along) / (along == "rows" and values.columns or along and values.rows or size_of(values))
+    return core.sum(values, along)
+        / (along == "rows" and values.columns or along and values.rows or size_of(values))
 end
 
 ---The sample standard deviation, with n - 1.
@@ -165,9 +197,7 @@ function M.dot(a, b)
 end
 
 ---A vector becomes a matrix of one row.
-function M.transpose(a)
-    return kind(a) == "sparse" and core.sparse_transpose(a) or core.transpose(a)
-end
+function M.transpose(a) return kind(a) == "sparse" and core.sparse_transpose(a) or core.transpose(a) end
 
 ---@return nadir.Array x with A x = b
 function M.linear_solve(A, b)
@@ -183,13 +213,21 @@ end
 function M.pick(A, columns)
     A, columns = core.as_array(A, "nd.pick"), core.plain(columns, "nd.pick")
     if kind(A) ~= "matrix" or kind(columns) ~= "vector" or #columns ~= A.rows then
-        fail("nd.pick: expected a matrix and one column number for each row, but got %s and %s", errors.describe(A),
-            errors.describe(columns))
+        fail(
+            "nd.pick: expected a matrix and one column number for each row, but got %s and %s",
+            errors.describe(A),
+            errors.describe(columns)
+        )
     end
     local chosen = each.equal(core.slice(columns, 0, A.rows, 1), core.fill(1, 1, 1, A.columns))
     if core.sum(chosen) ~= A.rows then
         local row = core.which(1 - core.sum(chosen, "rows"))[1]
-        fail("nd.pick: row %d asks for column %s, but they go from 1 to %d", row, errors.describe(columns[row]), A.columns)
+        fail(
+            "nd.pick: row %d asks for column %s, but they go from 1 to %d",
+            row,
+            errors.describe(columns[row]),
+            A.columns
+        )
     end
     return core.sum(each.where(chosen, A, 0), "rows")
 end
@@ -211,12 +249,14 @@ function M.columns(...)
         if not is_number(pieces[k]) then
             pieces[k] = core.as_array(pieces[k], ("nd.columns: argument %d"):format(k))
             rows = rows or pieces[k].rows
-            if pieces[k].rows ~= rows then fail("nd.columns: argument %d has %d rows, not %d", k, pieces[k].rows, rows) end
+            if pieces[k].rows ~= rows then
+                fail("nd.columns: argument %d has %d rows, not %d", k, pieces[k].rows, rows)
+            end
         end
     end
     if not rows then fail("nd.columns: at least one argument must be a list or array") end
     for k, piece in ipairs(pieces) do
-        pieces[k] = is_number(piece) and M.ones(rows) * piece or piece
+        pieces[k] = is_number(piece) and core.fill(1, 0, rows) * piece or piece
         width = width + pieces[k].columns
     end
     return core.slice(core.join(pieces, "nd.columns"), 0, rows, width)
@@ -230,7 +270,10 @@ function M.concat(...) return core.join({ ... }, "nd.concat") end
 ---@return nadir.Array
 function M.reshape(values, rows, columns)
     values = core.as_array(values, "nd.reshape")
-    if errors.check("nd.reshape", "the number of rows", rows, errors.rules.count) * (columns or 1) ~= size_of(values) then
+    if
+        errors.check("nd.reshape", "the number of rows", rows, errors.rules.count) * (columns or 1)
+        ~= size_of(values)
+    then
         fail("nd.reshape: %s does not fill %d by %s", errors.describe(values), rows, tostring(columns or 1))
     end
     return core.slice(values, 0, rows, columns)
@@ -250,7 +293,13 @@ end
 ---@param column_count? integer
 function M.sparse(rows, columns, values, row_count, column_count)
     if columns ~= nil then
-        return core.sparse(rows, columns, values, row_count or core.largest(rows), column_count or core.largest(columns))
+        return core.sparse(
+            rows,
+            columns,
+            values,
+            row_count or core.largest(rows),
+            column_count or core.largest(columns)
+        )
     end
     local dense = core.plain(rows, "nd.sparse")
     if kind(dense) ~= "matrix" then fail("nd.sparse: expected a matrix, or lists of rows, columns and values") end

@@ -9,13 +9,15 @@ local function whole(round, elementwise)
     return function(x)
         if core.kind(x) ~= "number" then return elementwise(x) end
         local rounded = round(core.peek(x))
-        local _ = x <= rounded, x >= rounded, x <= rounded - 1, x >= rounded + 1
+        local _ = { x <= rounded, x >= rounded, x <= rounded - 1, x >= rounded + 1 }
         return rounded
     end
 end
 
 local extensions = { floor = whole(floor, array.floor), ceil = whole(ceil, array.ceil) }
-for name in ("abs acos asin atan cos cosh deg exp fmod log log10 max min modf pow rad sin sinh sqrt tan tanh"):gmatch("%S+") do
+for name in
+    ("abs acos asin atan cos cosh deg exp fmod log log10 max min modf pow rad sin sinh sqrt tan tanh"):gmatch("%S+")
+do
     extensions[name] = array[name]
 end
 for name, ours in pairs(extensions) do

@@ -7,6 +7,7 @@ local M = {}
 
 ---@class nadir.Rng
 ---@field private generator any
+---@field [string] function a draw for each recipe below
 local Rng = {}
 Rng.__index = Rng
 
@@ -18,7 +19,9 @@ M.task_stream = nil
 ---@param stream? integer each stream of a seed is independent of the others
 ---@return nadir.Rng
 function M.rng(seed, stream)
-    if not seed and M.task_stream then seed, stream = M.task_stream[1], M.task_stream[2] end
+    if not seed and M.task_stream then
+        seed, stream = M.task_stream[1], M.task_stream[2]
+    end
     local whole = { "a whole number", function(value) return type(value) == "number" and math.tointeger(value) end }
     errors.check("nd.rng", "the seed", seed or 0, whole)
     errors.check("nd.rng", "the stream", stream or 0, whole)
@@ -28,10 +31,14 @@ end
 ---Each takes a function that makes vectors of the basic draws, and then its parameters.
 local recipes = {}
 
-function recipes.uniform(draw, low, high) return (low or 0) + core.elementwise.sub(high or 1, low or 0) * draw("uniform") end
+function recipes.uniform(draw, low, high)
+    return (low or 0) + core.elementwise.sub(high or 1, low or 0) * draw("uniform")
+end
 function recipes.normal(draw, mean, sd) return (mean or 0) + (sd or 1) * draw("normal") end
 function recipes.lognormal(draw, meanlog, sdlog) return array.exp(recipes.normal(draw, meanlog, sdlog)) end
-function recipes.logistic(draw, location, scale) return (location or 0) + (scale or 1) * array.logit(draw("uniform")) end
+function recipes.logistic(draw, location, scale)
+    return (location or 0) + (scale or 1) * array.logit(draw("uniform"))
+end
 function recipes.exponential(draw, rate) return -array.log(draw("uniform")) / (rate or 1) end
 function recipes.gamma(draw, shape, rate) return draw("gamma", shape or 0) / (rate or 1) end
 function recipes.weibull(draw, shape, scale) return (scale or 1) * recipes.exponential(draw) ^ array.pow(shape, -1) end
@@ -46,12 +53,15 @@ function recipes.beta(draw, a, b)
 end
 
 function recipes.student_t(draw, df, location, scale)
-    return (location or 0) + (scale or 1) * draw("normal") / array.sqrt(2 * recipes.gamma(draw, core.elementwise.div(df, 2)) / df)
+    return (location or 0)
+        + (scale or 1) * draw("normal") / array.sqrt(2 * recipes.gamma(draw, core.elementwise.div(df, 2)) / df)
 end
 
 ---Whole numbers from `low` to `high`, or from 1 to `low`.
 function recipes.integer(draw, low, high)
-    if not high then low, high = 1, low end
+    if not high then
+        low, high = 1, low
+    end
     return low + array.floor(draw("uniform") * (core.elementwise.sub(high, low) + 1))
 end
 
@@ -59,7 +69,9 @@ for name, recipe in pairs(recipes) do
     Rng[name] = function(self, count, ...)
         if getmetatable(self) ~= Rng then errors.fail("call it with a colon, as in rng:%s(10)", name) end
         local draws = recipe(function(kind, a, b) return self.generator:draw(kind, count or 1, a, b) end, ...)
-        if array.sum(array.isnan(draws)) > 0 then errors.fail("rng:%s: a parameter is missing or impossible", name) end
+        if array.sum(array.isnan(draws)) > 0 then
+            errors.fail("rng:%s: a parameter is missing or impossible", name)
+        end
         return count and draws or draws[1]
     end
 end

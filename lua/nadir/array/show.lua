@@ -7,8 +7,13 @@ local MOST_ROWS, MOST_COLUMNS = 20, 12
 local function show_vector(vector)
     for most = MOST_ROWS, 4, -4 do
         local cells = {}
-        for k, i in ipairs(text.ends(#vector, most)) do cells[k] = i and text.number(core.peek(vector[i])) or "..." end
-        local line = "[" .. table.concat(cells, ", ") .. "]" .. (#vector > most and (" (%d values)"):format(#vector) or "")
+        for k, i in ipairs(text.ends(#vector, most)) do
+            cells[k] = i and text.number(core.peek(vector[i])) or "..."
+        end
+        local line = "["
+            .. table.concat(cells, ", ")
+            .. "]"
+            .. (#vector > most and (" (%d values)"):format(#vector) or "")
         if #line < text.screen_width() or most == 4 then return line end
     end
 end
@@ -17,19 +22,20 @@ local function show_matrix(matrix)
     local columns = text.ends(matrix.columns, MOST_COLUMNS)
     local function line(label, cell)
         local cells = { label }
-        for k, j in ipairs(columns) do cells[k + 1] = j and cell(j) or "..." end
+        for k, j in ipairs(columns) do
+            cells[k + 1] = j and cell(j) or "..."
+        end
         return cells
     end
     local names = matrix.names or {}
     local rows = { line("", function(j) return text.printable(names[j] or ("[%d]"):format(j)) end) }
     for k, i in ipairs(text.ends(matrix.rows, MOST_ROWS)) do
-        rows[k + 1] = i and line(("[%d]"):format(i), function(j) return text.number(core.peek(matrix[i][j])) end) or { "..." }
+        rows[k + 1] = i and line(("[%d]"):format(i), function(j) return text.number(core.peek(matrix[i][j])) end)
+            or { "..." }
     end
     return ("%d by %d matrix\n%s"):format(matrix.rows, matrix.columns, text.table(rows))
 end
 
 ---@param array nadir.Array
 ---@return string
-return function(array)
-    return core.kind(array) == "matrix" and show_matrix(array) or show_vector(array)
-end
+return function(array) return core.kind(array) == "matrix" and show_matrix(array) or show_vector(array) end

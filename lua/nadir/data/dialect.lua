@@ -5,12 +5,17 @@ local M = {}
 
 local SAMPLE = 200
 
+---@class nadir.Record
+---@field line integer
+---@field last_line integer
+---@field [integer] string
+
 ---@class nadir.Dialect
 ---@field delimiter string
 ---@field width integer fields in a row
 ---@field skip integer lines before the first row of data
----@field header? string[]
----@field rows string[][] the first rows of data
+---@field header? nadir.Record
+---@field rows nadir.Record[] the first rows of data
 
 ---@param cell string
 ---@return boolean
@@ -21,25 +26,32 @@ end
 ---The number of fields, less the empty ones at the end.
 local function reach(record)
     local last = #record
-    while last > 0 and record[last] == "" do last = last - 1 end
+    while last > 0 and record[last] == "" do
+        last = last - 1
+    end
     return last
 end
 
 local function filled(record)
     local count = 0
-    for _, cell in ipairs(record) do count = count + (cell ~= "" and 1 or 0) end
+    for _, cell in ipairs(record) do
+        count = count + (cell ~= "" and 1 or 0)
+    end
     return count
 end
 
 local function count_numeric(record)
     local count = 0
-    for _, cell in ipairs(record) do count = count + (M.looks_numeric(cell) and 1 or 0) end
+    for _, cell in ipairs(record) do
+        count = count + (M.looks_numeric(cell) and 1 or 0)
+    end
     return count
 end
 
 ---The records that are not blank, their commonest width, and how much the delimiter looks like the right one.
 local function sample(text, delimiter, options)
-    local reader <close> = core.records(text, { delimiter = delimiter, comment = options.comment, skip = options.skip })
+    local reader <close> =
+        core.records(text, { delimiter = delimiter, comment = options.comment, skip = options.skip })
     local records, tally, width = {}, { [0] = 0 }, 0
     for record in reader.next, reader do
         if reach(record) > 0 then
@@ -49,9 +61,17 @@ local function sample(text, delimiter, options)
         if #records == SAMPLE then break end
     end
     local numeric, cells = 0, 0
-    for _, record in ipairs(records) do numeric, cells = numeric + count_numeric(record), cells + math.max(#record, width) end
+    for _, record in ipairs(records) do
+        numeric, cells = numeric + count_numeric(record), cells + math.max(#record, width)
+    end
     local regularity = tally[width] / math.max(#records, 1)
-    return { delimiter = delimiter, records = records, width = width, regularity = regularity, numeric = numeric / math.max(cells, 1) }
+    return {
+        delimiter = delimiter,
+        records = records,
+        width = width,
+        regularity = regularity,
+        numeric = numeric / math.max(cells, 1),
+    }
 end
 
 ---Tabs and semicolons are rarely anything but delimiters. A comma may be a decimal point, and a space part of a name.
@@ -60,12 +80,22 @@ local function choose_delimiter(text, options)
     local best, best_score = nil, -1
     for _, delimiter in ipairs { "\t", ";", "|", "," } do
         local found = sample(text, delimiter, options)
-        local score = found.width > 1 and found.regularity + (delimiter == "," and 0 or 0.3) * (found.regularity > 0.6 and 1 or 0) or 0
-        if score > best_score then best, best_score = found, score end
+        local score = found.width > 1
+                and found.regularity + (delimiter == "," and 0 or 0.3) * (found.regularity > 0.6 and 1 or 0)
+            or 0
+        if score > best_score then
+            best, best_score = found, score
+        end
     end
     ---@cast best table
     local spaced = sample(text:sub(1, 1 << 20):gsub("\t", " "), " ", options)
-    if spaced.width > 1 and spaced.regularity > 0.6 and spaced.numeric > best.numeric + (best.width > 1 and 0.2 or 0) then return spaced end
+    if
+        spaced.width > 1
+        and spaced.regularity > 0.6
+        and spaced.numeric > best.numeric + (best.width > 1 and 0.2 or 0)
+    then
+        return spaced
+    end
     return best.width > 1 and best or sample(text, options.decimal == "," and ";" or ",", options)
 end
 
@@ -92,7 +122,9 @@ end
 local function is_title(records, at, width, missing)
     local record, following = records[at], records[at + 1]
     if not following or not is_header(record, missing) then return false end
-    if width == 1 then return #record > 1 or is_header(following, missing) and not is_header(records[#records], missing) end
+    if width == 1 then
+        return #record > 1 or is_header(following, missing) and not is_header(records[#records], missing)
+    end
     local narrow = #record ~= width or filled(record) == 1 and record[1] ~= ""
     if not narrow then return false end
     for later = at + 1, #records - 1 do
@@ -125,8 +157,11 @@ function M.detect(text, options, missing)
     local found = choose_delimiter(text, options)
     local records, first = found.records, 1
     if #records == 0 then return nil end
-    while not options.skip and is_title(records, first, found.width, missing) do first = first + 1 end
-    local has_header = options.header == true or options.header == nil and not starts_with_data(records, first, missing)
+    while not options.skip and is_title(records, first, found.width, missing) do
+        first = first + 1
+    end
+    local has_header = options.header == true
+        or options.header == nil and not starts_with_data(records, first, missing)
     local header = has_header and records[first] or nil
     local rows = table.move(records, first + (header and 1 or 0), #records, 1, {})
     local width = header and reach(header) or 0
@@ -138,7 +173,9 @@ function M.detect(text, options, missing)
         delimiter = found.delimiter,
         width = math.max(width, 1),
         skip = header and header.last_line or records[first].line - 1,
-        header = header or options.header == nil and header_in_comment(text, found, records[first].line, options.comment) or nil,
+        header = header
+            or options.header == nil and header_in_comment(text, found, records[first].line, options.comment)
+            or nil,
         rows = rows,
     }
 end

@@ -20,10 +20,14 @@ function M.names(data)
     errors.check("nd.names", "the data", data, errors.rules.table)
     local names, listed, others = {}, {}, {}
     for _, name in ipairs(order_of[data] or {}) do
-        if rawget(data, name) ~= nil and not listed[name] then names[#names + 1], listed[name] = name, true end
+        if rawget(data, name) ~= nil and not listed[name] then
+            names[#names + 1], listed[name] = name, true
+        end
     end
     for name in next, data do
-        if type(name) ~= "string" then fail("expected a table of named columns, but it has the key %s", errors.describe(name)) end
+        if type(name) ~= "string" then
+            fail("expected a table of named columns, but it has the key %s", errors.describe(name))
+        end
         if not listed[name] then others[#others + 1] = name end
     end
     table.sort(others)
@@ -51,13 +55,16 @@ end
 function Data:__tostring()
     local names = M.names(self)
     local rows = { { "" } }
-    for j, name in ipairs(names) do rows[1][j + 1] = text.printable(name) end
+    for j, name in ipairs(names) do
+        rows[1][j + 1] = text.printable(name)
+    end
     for k, i in ipairs(text.ends(#self, 20)) do
         rows[k + 1] = { i and tostring(i) or "..." }
         for j, name in ipairs(i and names or {}) do
             local cell = self[name][i]
             cell = type(cell) == "number" and text.number(cell, 8) or text.printable(cell)
-            rows[k + 1][j + 1] = text.width(cell) > 30 and cell:sub(1, (utf8.offset(cell, 28) or 28) - 1) .. "..." or cell
+            rows[k + 1][j + 1] = text.width(cell) > 30 and cell:sub(1, (utf8.offset(cell, 28) or 28) - 1) .. "..."
+                or cell
         end
     end
     return ("%s\n%s, %s"):format(text.table(rows), text.count(#self, "row"), text.count(#names, "column"))
@@ -78,9 +85,7 @@ function M.is_data(value) return getmetatable(value) == Data end
 ---@return boolean
 function M.is_text(column) return type(column) == "table" and type(column[1]) == "string" end
 
-local function column_of(data, name)
-    return rawget(data, name) or no_column(data, name)
-end
+local function column_of(data, name) return rawget(data, name) or no_column(data, name) end
 
 ---The number of rows, which every column must have.
 ---@param who string
@@ -109,7 +114,9 @@ local function take_from(column, rows)
         return taken
     end
     local taken = {}
-    for k, row in ipairs(rows:tolist()) do taken[k] = column[row] end
+    for k, row in ipairs(rows:tolist()) do
+        taken[k] = column[row]
+    end
     return taken
 end
 
@@ -118,7 +125,9 @@ end
 function M.take(data, rows)
     if type(data) ~= "table" or rawlen(data) > 0 then return take_from(data, rows) end
     local columns, names = {}, M.names(data)
-    for _, name in ipairs(names) do columns[name] = take_from(data[name], rows) end
+    for _, name in ipairs(names) do
+        columns[name] = take_from(data[name], rows)
+    end
     return M.new(columns, names)
 end
 
@@ -139,7 +148,9 @@ function M.filter(data, mask)
         mask = numbers
     end
     mask = core.as_array(mask, "nd.filter")
-    if kind(mask) ~= "vector" or #mask ~= rows then fail("nd.filter: the data have %d rows, but the mask is %s", rows, errors.describe(mask)) end
+    if kind(mask) ~= "vector" or #mask ~= rows then
+        fail("nd.filter: the data have %d rows, but the mask is %s", rows, errors.describe(mask))
+    end
     local unknown = core.which(array.isnan(mask))
     if #unknown > 0 then fail("nd.filter: the mask is missing (NaN) in row %d", unknown[1]) end
     return M.take(data, core.which(mask))
@@ -147,21 +158,27 @@ end
 
 local function mask_of(column, test)
     local mask = {}
-    for i, cell in ipairs(column) do mask[i] = test(cell) and 1 or 0 end
+    for i, cell in ipairs(column) do
+        mask[i] = test(cell) and 1 or 0
+    end
     return core.as_array(mask, "a column")
 end
 
 ---1 where a column is missing: NaN among numbers, and "" or "NA" in text.
 ---@return nadir.Array
 function M.missing(column)
-    if M.is_text(column) then return mask_of(column, function(cell) return cell == "" or cell == "NA" end) end
+    if M.is_text(column) then
+        return mask_of(column, function(cell) return cell == "" or cell == "NA" end)
+    end
     local mask = array.isnan(column)
     return kind(mask) == "matrix" and array.max(mask, "rows") or mask
 end
 
 ---nd.equal, which also compares a column of text with a string.
 function M.equal(a, b)
-    if type(a) == "string" then a, b = b, a end
+    if type(a) == "string" then
+        a, b = b, a
+    end
     if type(b) ~= "string" or not M.is_text(a) then return array.equal(a, b) end
     return mask_of(a, function(cell) return cell == b end)
 end
@@ -192,10 +209,16 @@ function M.factor(column)
     local gaps = core.which(M.missing(column))
     if #gaps > 0 then fail("nd.factor: row %d is missing; drop such rows with nd.drop_missing", gaps[1]) end
     local code_of, codes = {}, {}
-    for _, cell in ipairs(column) do code_of[cell] = true end
+    for _, cell in ipairs(column) do
+        code_of[cell] = true
+    end
     local levels = errors.sorted_keys(code_of)
-    for code, level in ipairs(levels) do code_of[level] = code end
-    for i, cell in ipairs(column) do codes[i] = code_of[cell] end
+    for code, level in ipairs(levels) do
+        code_of[level] = code
+    end
+    for i, cell in ipairs(column) do
+        codes[i] = code_of[cell]
+    end
     return array.array(codes), levels
 end
 
@@ -204,7 +227,12 @@ local MOST_LEVELS = 5000
 local function add_dummies(name, column, pieces, names, first_level)
     local codes, levels = M.factor(column)
     if #levels > MOST_LEVELS then
-        fail("nd.design: `%s` has %d levels, beyond the limit of %d; index by nd.factor instead", name, #levels, MOST_LEVELS)
+        fail(
+            "nd.design: `%s` has %d levels, beyond the limit of %d; index by nd.factor instead",
+            name,
+            #levels,
+            MOST_LEVELS
+        )
     end
     for code = first_level, #levels do
         pieces[#pieces + 1], names[#names + 1] = array.equal(codes, code), name .. levels[code]
@@ -217,9 +245,12 @@ end
 ---@param options? { intercept?: boolean, factors?: string[] }
 ---@return nadir.Array
 function M.design(data, terms, options)
-    options = errors.check_options("nd.design", options, { intercept = errors.rules.flag, factors = errors.rules.table })
+    options =
+        errors.check_options("nd.design", options, { intercept = errors.rules.flag, factors = errors.rules.table })
     local rows, is_factor = M.count_rows("nd.design", data), {}
-    for _, name in ipairs(options.factors or {}) do is_factor[name] = column_of(data, name) end
+    for _, name in ipairs(options.factors or {}) do
+        is_factor[name] = column_of(data, name)
+    end
     local spans_constant = options.intercept ~= false
     local pieces, names = { spans_constant and array.ones(rows) or nil }, { spans_constant and "intercept" or nil }
     for _, name in ipairs(errors.check("nd.design", "the terms", terms, errors.rules.table)) do
@@ -227,12 +258,18 @@ function M.design(data, terms, options)
         if M.is_text(column) or is_factor[name] then
             local gaps = core.which(M.missing(column))
             if #gaps > 0 then
-                fail("nd.design: `%s` is missing in %s, first in row %d; see nd.drop_missing", name, text.count(#gaps, "row"), gaps[1])
+                fail(
+                    "nd.design: `%s` is missing in %s, first in row %d; see nd.drop_missing",
+                    name,
+                    text.count(#gaps, "row"),
+                    gaps[1]
+                )
             end
             add_dummies(name, column, pieces, names, spans_constant and 2 or 1)
             spans_constant = true
         else
-            pieces[#pieces + 1], names[#names + 1] = errors.check("nd.design", name, column, errors.rules.list), name
+            pieces[#pieces + 1], names[#names + 1] =
+                errors.check("nd.design", name, column, errors.rules.list), name
         end
     end
     local matrix = core.slice(core.join(pieces, "nd.design"), 0, rows, #pieces)
@@ -248,7 +285,8 @@ function M.standardize(X)
     X = core.as_array(X, "nd.standardize")
     local along = kind(X) == "matrix" and "columns" or nil
     local varies = array.not_equal(array.min(X, along), array.max(X, along))
-    local means, deviations = array.where(varies, array.mean(X, along), 0), array.where(varies, array.sd(X, along), 1)
+    local means, deviations =
+        array.where(varies, array.mean(X, along), 0), array.where(varies, array.sd(X, along), 1)
     local standardized = (X - means) / deviations
     standardized.names = X.names
     return standardized, means, deviations

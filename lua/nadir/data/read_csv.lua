@@ -7,11 +7,39 @@ local files = require "nadir.files"
 
 local rules = errors.rules
 
-local MISSING = { "NA", "N/A", "n/a", "na", "Na", "N.A.", "n.a.", "NaN", "nan", "NAN", "-nan", "-NaN", "NULL", "null", "Null",
-    "None", "none", "<NA>", "#N/A", "#NA", ".", "-", "--", "?", "missing", "\226\128\147", "\226\128\148" }
+local MISSING = {
+    "NA",
+    "N/A",
+    "n/a",
+    "na",
+    "Na",
+    "N.A.",
+    "n.a.",
+    "NaN",
+    "nan",
+    "NAN",
+    "-nan",
+    "-NaN",
+    "NULL",
+    "null",
+    "Null",
+    "None",
+    "none",
+    "<NA>",
+    "#N/A",
+    "#NA",
+    ".",
+    "-",
+    "--",
+    "?",
+    "missing",
+    "\226\128\147",
+    "\226\128\148",
+}
 local TRUTH = { TRUE = 1, True = 1, ["true"] = 1, FALSE = 0, False = 0, ["false"] = 0 }
 
-local character = { "one character", function(value) return type(value) == "string" and value:find('^[^"\r\n\0]$') end }
+local character =
+    { "one character", function(value) return type(value) == "string" and value:find('^[^"\r\n\0]$') end }
 
 local OPTIONS = {
     delimiter = character,
@@ -41,28 +69,40 @@ end
 
 function File:reader()
     local dialect = self.dialect
-    return core.records(self.text, { delimiter = dialect.delimiter, comment = self.options.comment, width = dialect.width, skip = dialect.skip })
+    return core.records(self.text, {
+        delimiter = dialect.delimiter,
+        comment = self.options.comment,
+        width = dialect.width,
+        skip = dialect.skip,
+    })
 end
 
 ---Undoes the apostrophe with which nd.write_csv keeps text from becoming a formula.
-local function unguard(cell)
-    return cell:find("^'+[=+@%-\t\r]") and cell:sub(2) or cell
-end
+local function unguard(cell) return cell:find("^'+[=+@%-\t\r]") and cell:sub(2) or cell end
 
 function File:name_columns()
     local header, width, given = self.dialect.header, self.dialect.width, self.options.names
-    if given and #given ~= width then errors.fail("nd.read_csv: %s has %d columns, but `names` has %d", self.path, width, #given) end
+    if given and #given ~= width then
+        errors.fail("nd.read_csv: %s has %d columns, but `names` has %d", self.path, width, #given)
+    end
     local shift, seen = header and width > #header and 1 or 0, {}
     self.names = {}
     for j = 1, width do
         local name = given and tostring(given[j]) or header and unguard(header[j - shift] or "") or ""
         self.names[j] = name ~= "" and name or "V" .. j
         if seen[self.names[j]] then
-            self:fail(header and header.line or 1, ": two columns are named `%s`; give others with `names`", self.names[j])
+            self:fail(
+                header and header.line or 1,
+                ": two columns are named `%s`; give others with `names`",
+                self.names[j]
+            )
         end
         seen[self.names[j]] = true
     end
-    self.unnamed_first = header and not given and width > 1 and (shift == 1 or header[1] == "" or header[1] == "Unnamed: 0")
+    self.unnamed_first = header
+        and not given
+        and width > 1
+        and (shift == 1 or header[1] == "" or header[1] == "Unnamed: 0")
     self.short_header = shift == 1
 end
 
@@ -75,14 +115,26 @@ function File:read_numbers(decimal)
     end
     if options.missing then table.move(MISSING, 1, #MISSING, #missing + 1, missing) end
     local reader <close> = self:reader()
-    local columns, line, fault, record = reader:numbers { decimal = decimal, thousands = options.thousands, missing = missing, numeric_codes = codes }
+    local columns, line, fault, record = reader:numbers {
+        decimal = decimal,
+        thousands = options.thousands,
+        missing = missing,
+        numeric_codes = codes,
+    }
     if record then
-        self:fail(line, " has %d fields, but the table has %d columns (%s); check the line, or set `delimiter` or `skip`",
-            #record, #self.names, require("nadir.text").list(self.names))
+        self:fail(
+            line,
+            " has %d fields, but the table has %d columns (%s); check the line, or set `delimiter` or `skip`",
+            #record,
+            #self.names,
+            require("nadir.text").list(self.names)
+        )
     end
     if not columns then self:fail(line, ": %s", fault) end
     self.missing = {}
-    for _, spelling in ipairs(missing) do self.missing[spelling] = true end
+    for _, spelling in ipairs(missing) do
+        self.missing[spelling] = true
+    end
     return columns
 end
 
@@ -90,15 +142,15 @@ end
 ---@return table<integer, string[]>
 function File:read_texts(wanted)
     local lists = {}
-    for j in pairs(wanted) do lists[j] = {} end
+    for j in pairs(wanted) do
+        lists[j] = {}
+    end
     local reader <close> = self:reader()
     if next(lists) then reader:texts(lists) end
     return lists
 end
 
-local function could_be_thousands(cell, mark)
-    return cell:find("^[+-]?[1-9]%d?%d?%" .. mark .. "%d%d%d$") ~= nil
-end
+local function could_be_thousands(cell, mark) return cell:find("^[+-]?[1-9]%d?%d?%" .. mark .. "%d%d%d$") ~= nil end
 
 ---The decimal mark. A comma is one only where some cell cannot be a number with thousands instead.
 function File:choose_decimal()
@@ -120,25 +172,46 @@ function File:choose_decimal()
     if votes[","] > votes["."] and options.thousands ~= "," then return "," end
     local doubt = delimiter == ";" and votes["."] == 0 and not options.thousands and doubtful["."]
     if doubt then
-        self:fail(doubt[1], ', column `%s`: "%s" is ambiguous; give decimal = "." or thousands = "."', doubt[2], doubt[3])
+        self:fail(
+            doubt[1],
+            ', column `%s`: "%s" is ambiguous; give decimal = "." or thousands = "."',
+            doubt[2],
+            doubt[3]
+        )
     end
     return "."
 end
 
 ---A number with something more: a unit, a currency, a percent sign or thousands.
 local function is_dressed_number(cell)
-    local bare = cell:gsub("[$%%' ()]", ""):gsub("\226\130\172", ""):gsub("\194[\163\160]", ""):gsub("\226\128\175", "")
+    local bare =
+        cell:gsub("[$%%' ()]", ""):gsub("\226\130\172", ""):gsub("\194[\163\160]", ""):gsub("\226\128\175", "")
     return dialects.looks_numeric(bare)
 end
 
 function File:refuse_word(j, line, cell)
-    local name, advice = self.names[j], ('list it in missing = { "%s" }, or keep the column as text = { "%s" }')
+    local name, advice = self.names[j], 'list it in missing = { "%s" }, or keep the column as text = { "%s" }'
     if could_be_thousands(cell, ",") then
         self:fail(line, ', column `%s`: "%s" is ambiguous; give thousands = "," or decimal = ","', name, cell)
-    elseif dialects.looks_numeric(cell) or core.parse_number(cell, ",", " ") or core.parse_number(cell, ".", " ") then
-        self:fail(line, ', column `%s`: "%s" is not written like the other numbers; give `decimal` and `thousands`', name, cell)
+    elseif
+        dialects.looks_numeric(cell)
+        or core.parse_number(cell, ",", " ")
+        or core.parse_number(cell, ".", " ")
+    then
+        self:fail(
+            line,
+            ', column `%s`: "%s" is not written like the other numbers; give `decimal` and `thousands`',
+            name,
+            cell
+        )
     end
-    self:fail(line, ', column `%s`: %s is not a number; correct it, %s', name, errors.describe(cell), advice:format(cell:sub(1, 40), name))
+    self:fail(
+        line,
+        ", column `%s`: %s is not a number; correct it, %s",
+        name,
+        errors.describe(cell),
+        advice:format(cell:sub(1, 40), name)
+    )
 end
 
 ---A column with words in it: text, truth values, or numbers with a fault.
@@ -155,9 +228,11 @@ function File:settle_words(j, column, cells)
         dressed, all_truths = dressed + (is_dressed_number(word) and count or 0), all_truths and TRUTH[word]
         meanings[word] = unguard(word)
     end
-    if 4 * (column.numbers + dressed) >= column.numbers + column.words then self:refuse_word(j, column.line, first_word) end
+    if 4 * (column.numbers + dressed) >= column.numbers + column.words then
+        self:refuse_word(j, column.line, first_word)
+    end
     for i = 1, #cells do
-        cells[i] = all_truths and (TRUTH[cells[i]] or 0 / 0) or meanings[cells[i]] or cells[i]
+        cells[i] = all_truths and (TRUTH[cells[i]] or (0 / 0)) or meanings[cells[i]] or cells[i]
     end
     return all_truths and core.as_array(cells, "nd.read_csv") or cells
 end
@@ -176,8 +251,12 @@ end
 function File:check_short_header(columns)
     local first = columns[1]
     if self.short_header and first.numbers > 0 and not (only_numbers_rows(first) and first.values[1] <= 1) then
-        self:fail(self.dialect.rows[1].line, " has %d fields, but the header has %d; give `names`, or decimal = \",\" for decimal commas",
-            #self.names, #self.names - 1)
+        self:fail(
+            self.dialect.rows[1].line,
+            ' has %d fields, but the header has %d; give `names`, or decimal = "," for decimal commas',
+            #self.names,
+            #self.names - 1
+        )
     end
 end
 
@@ -185,18 +264,31 @@ function File:read()
     self:name_columns()
     local columns, as_text, wordy = self:read_numbers(self:choose_decimal()), {}, {}
     self:check_short_header(columns)
-    for j, name in ipairs(self.names) do as_text[name] = as_text[name] or false; wordy[j] = columns[j].words > 0 or nil end
+    for j, name in ipairs(self.names) do
+        as_text[name] = as_text[name] or false
+        wordy[j] = columns[j].words > 0 or nil
+    end
     for _, name in ipairs(self.options.text or {}) do
-        if as_text[name] == nil then errors.fail("nd.read_csv: `text` names no column `%s`%s", tostring(name), errors.suggest(name, self.names)) end
+        if as_text[name] == nil then
+            errors.fail(
+                "nd.read_csv: `text` names no column `%s`%s",
+                tostring(name),
+                errors.suggest(name, self.names)
+            )
+        end
         as_text[name] = true
     end
-    for j, name in ipairs(self.names) do wordy[j] = wordy[j] or as_text[name] or nil end
+    for j, name in ipairs(self.names) do
+        wordy[j] = wordy[j] or as_text[name] or nil
+    end
     local texts, by_name, names = self:read_texts(wordy), {}, {}
     for j, name in ipairs(self.names) do
         local labels = j == 1 and self.unnamed_first
         if not (labels and only_numbers_rows(columns[1])) then
             names[#names + 1] = name
-            by_name[name] = as_text[name] and texts[j] or texts[j] and self:settle_words(j, columns[j], texts[j]) or columns[j].values
+            by_name[name] = as_text[name] and texts[j]
+                or texts[j] and self:settle_words(j, columns[j], texts[j])
+                or columns[j].values
         end
     end
     return data.new(by_name, names)
@@ -207,17 +299,25 @@ end
 ---@return nadir.Data
 return function(path, options)
     local given, settled = errors.check_options("nd.read_csv", options, OPTIONS), { comment = "#" }
-    for name, value in pairs(given) do settled[name] = value end
+    for name, value in pairs(given) do
+        settled[name] = value
+    end
     settled.comment = settled.comment or nil
-    if settled.decimal and settled.decimal == settled.thousands then errors.fail("nd.read_csv: `decimal` and `thousands` are the same") end
+    if settled.decimal and settled.decimal == settled.thousands then
+        errors.fail("nd.read_csv: `decimal` and `thousands` are the same")
+    end
     local text, missing = files.read_text("nd.read_csv", path, settled.encoding), {}
-    for _, spelling in ipairs(MISSING) do missing[spelling] = true end
+    for _, spelling in ipairs(MISSING) do
+        missing[spelling] = true
+    end
     -- Excel names the delimiter in a first line of its own.
     local named = text:match('^"?sep=([^\r\n"])"?[\r\n]')
     settled.delimiter = settled.delimiter or named
     if named then text = text:gsub("^[^\r\n]*", "", 1) end
     local dialect = dialects.detect(text, settled, missing)
-    if not dialect then return errors.fail("nd.read_csv: %s has no table: it is empty, or a quote in it is never closed", path) end
+    if not dialect then
+        return errors.fail("nd.read_csv: %s has no table: it is empty, or a quote in it is never closed", path)
+    end
     if dialect.delimiter == " " then text = text:gsub("\t", " ") end
     return setmetatable({ path = path, text = text, options = settled, dialect = dialect }, File):read()
 end

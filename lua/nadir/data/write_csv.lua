@@ -16,7 +16,12 @@ local function cell_of(name, row, value)
     if type(value) == "string" then return text_cell(value) end
     if type(value) == "boolean" then return value and "TRUE" or "FALSE" end
     if core.kind(value) ~= "number" then
-        errors.fail("nd.write_csv: column `%s`, row %d is %s, not a number or text", name, row, errors.describe(value))
+        errors.fail(
+            "nd.write_csv: column `%s`, row %d is %s, not a number or text",
+            name,
+            row,
+            errors.describe(value)
+        )
     end
     value = core.peek(value)
     if value ~= value then return "NA" end
@@ -31,7 +36,9 @@ return function(path, columns)
     if #names == 0 then errors.fail("nd.write_csv: there are no columns") end
     local lines, cells = {}, {}
     for i = 0, rows do
-        for j, name in ipairs(names) do cells[j] = i == 0 and text_cell(name) or cell_of(name, i, columns[name][i]) end
+        for j, name in ipairs(names) do
+            cells[j] = i == 0 and text_cell(name) or cell_of(name, i, columns[name][i])
+        end
         lines[i + 1] = table.concat(cells, ",")
     end
     files.write("nd.write_csv", path, table.concat(lines, "\n") .. "\n")

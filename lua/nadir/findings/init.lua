@@ -11,45 +11,95 @@ M.catalogue = {
     not_finite = { "error", "%s" },
     runaway = { "error", "the value keeps %s without limit%s" },
     optimum_at_infinity = { "error", "the value improves, or stays level, as @ grow(s) without limit%s" },
-    edge_of_domain = { "error", "the best value lies at the edge of the domain of @; use nd.bounded to allow the edge, or fix it there with nd.fixed" },
+    edge_of_domain = {
+        "error",
+        "the best value lies at the edge of the domain of @; use nd.bounded to allow the edge, or fix it there \z
+            with nd.fixed",
+    },
     plateau = { "error", "the value does not change with @ here; start where it does, or rescale the data" },
-    saddle = { "error", 'this is a saddle point or an inflection, with better values close by; start elsewhere, or use method = "auto"' },
+    saddle = {
+        "error",
+        'this is a saddle point or an inflection, with better values close by; start elsewhere, or use method = "auto"',
+    },
     stalled = { "error", "%s" },
     budget_spent = { "error", "%s; raise `%s`, or go on from this `x`" },
     stopped = { "error", "%s before the end; `x` is the point that had been reached" },
     learning_rate_too_large = { "error", "the steps overshoot, so the learning rate is too large; %s" },
-    learning_rate_too_small = { "warning", "the steps are far shorter than the curvature allows, so the learning rate is too small; try about %s" },
-    poor_scaling = { "warning", "the curvatures along @ differ by a factor of %s, which slows this method; rescale them, or standardise the data with nd.standardize" },
-    noise = { "warning", "rounding noise of about %s in the value fixes @ only to about %s, short of the tolerance %s; %s" },
+    learning_rate_too_small = {
+        "warning",
+        "the steps are far shorter than the curvature allows, so the learning rate is too small; try about %s",
+    },
+    poor_scaling = {
+        "warning",
+        "the curvatures along @ differ by a factor of %s, which slows this method; rescale them, or standardise \z
+            the data with nd.standardize",
+    },
+    noise = {
+        "warning",
+        "rounding noise of about %s in the value fixes @ only to about %s, short of the tolerance %s; %s",
+    },
     not_identified = { "warning", "%s" },
-    on_bound = { "note", "@ lie(s) on a bound, where the usual standard error and test do not apply; use a profile interval" },
-    not_smooth = { "warning", "the function has a kink or no curvature in @ at the optimum, so standard errors do not apply; use nd.bootstrap" },
-    worse_than_constant = { "warning", "the curve fits worse than the mean of y does (%s against %s), so this is a poor local minimum or the wrong model; try nd.multistart" },
+    on_bound = {
+        "note",
+        "@ lie(s) on a bound, where the usual standard error and test do not apply; use a profile interval",
+    },
+    not_smooth = {
+        "warning",
+        "the function has a kink or no curvature in @ at the optimum, so standard errors do not apply; use \z
+            nd.bootstrap",
+    },
+    worse_than_constant = {
+        "warning",
+        "the curve fits worse than the mean of y does (%s against %s), so this is a poor local minimum or the \z
+            wrong model; try nd.multistart",
+    },
     better_elsewhere = { "warning", "this optimum is only local: %s" },
     finite_differences = { "note", "derivatives came %sfrom finite differences, because %s" },
     no_standard_errors = { "warning", "%s" },
     aliased = { "warning", "the column(s) @ repeat(s) what earlier columns hold, and had to be left out" },
     sensitive_to_start = { "warning", "%d of %d nearby starts ended at another optimum; try nd.multistart" },
-    unbounded_interval = { "warning", "the data set no %s limit on @ at this level, short of the edge of its domain" },
-    profile_failed = { "warning", "the %s profile limit of @ could not be found, because the profile jumps or its fits do not converge" },
-    zero_derivative = { "error", "the derivative vanishes, or its matrix is singular, so Newton's step does not exist; %s" },
-    cycle = { "error", "Newton's steps go round in a cycle; leave `damping` on, or bracket the root with nd.root_between" },
+    unbounded_interval = {
+        "warning",
+        "the data set no %s limit on @ at this level, short of the edge of its domain",
+    },
+    profile_failed = {
+        "warning",
+        "the %s profile limit of @ could not be found, because the profile jumps or its fits do not converge",
+    },
+    zero_derivative = {
+        "error",
+        "the derivative vanishes, or its matrix is singular, so Newton's step does not exist; %s",
+    },
+    cycle = {
+        "error",
+        "Newton's steps go round in a cycle; leave `damping` on, or bracket the root with nd.root_between",
+    },
     no_root = { "error", "%s" },
     pole = { "error", "the function changes sign at %s without passing through zero: this is a %s, and no root" },
-    not_positive_definite = { "error", "the matrix or the preconditioner is not symmetric positive definite; use nd.linear_solve" },
+    not_positive_definite = {
+        "error",
+        "the matrix or the preconditioner is not symmetric positive definite; use nd.linear_solve",
+    },
 }
 
 ---@param mask nadir.Array
 ---@return integer[] positions where it is not 0
 function M.positions(mask)
     local list = core.which(mask):tolist()
-    for k, position in ipairs(list) do list[k] = math.tointeger(position) end
+    for k, position in ipairs(list) do
+        list[k] = math.tointeger(position)
+    end
     return list
 end
 
 ---Turns "lie(s)" and "column(s)" to suit one parameter or several.
 local function agree(template, count)
-    return (template:gsub("(%a+)%(s%)", function(word) return word .. ((word == "column") == (count > 1) and "s" or "") end))
+    return (
+        template:gsub(
+            "(%a+)%(s%)",
+            function(word) return word .. ((word == "column") == (count > 1) and "s" or "") end
+        )
+    )
 end
 
 ---@param result nadir.Result
@@ -64,8 +114,12 @@ function M.make(result, code, positions, ...)
     end
     local severity, template = table.unpack(M.catalogue[code])
     local arguments = { ... }
-    if template == "%s" then template, arguments = arguments[1], { select(2, ...) } end
-    local message = agree(template, #names):gsub("@", (text.list(labels):gsub("%%", "%%%%%%%%"))):format(table.unpack(arguments))
+    if template == "%s" then
+        template, arguments = arguments[1], { select(2, ...) }
+    end
+    local message = agree(template, #names)
+        :gsub("@", (text.list(labels):gsub("%%", "%%%%%%%%")))
+        :format(table.unpack(arguments))
     return { code = code, severity = severity, message = message, parameters = names }
 end
 
@@ -83,7 +137,10 @@ end
 function M.show(findings)
     local lines = {}
     for k, finding in ipairs(findings) do
-        lines[k] = text.wrap(("%s [%s]: %s."):format(finding.severity, finding.code, text.printable(finding.message)), "  ")
+        lines[k] = text.wrap(
+            ("%s [%s]: %s."):format(finding.severity, finding.code, text.printable(finding.message)),
+            "  "
+        )
     end
     return table.concat(lines, "\n")
 end

@@ -30,7 +30,9 @@ end
 ---The share of the last steps that raised the minimised value.
 local function share_of_rises(history, sign)
     local rises, steps = 0, math.min(#history - 1, 20)
-    for i = #history - steps + 1, #history do rises = rises + (sign * history[i].value >= sign * history[i - 1].value and 1 or 0) end
+    for i = #history - steps + 1, #history do
+        rises = rises + (sign * history[i].value >= sign * history[i - 1].value and 1 or 0)
+    end
     return rises / math.max(steps, 1)
 end
 
@@ -38,12 +40,19 @@ end
 ---@param result nadir.Result
 ---@return boolean
 function M.overshoots(result)
-    local task, history = results.origin(result).task --[[@as nadir.Task]], result.history
+    local task = results.origin(result).task --[[@as nadir.Task]]
+    local history = result.history
     local takes_any_step = task.options.learning_rate or result.method == "sgd" or result.method == "adam"
     if not takes_any_step or result.converged then return false end
     local worse = task.sign * history[#history].value >= task.sign * history[1].value
-    return worse and (#history > 1 or result.status ~= "max_iterations") and result.status ~= "saddle" and result.status ~= "flat"
-        or result.method == "gradient-descent" and result.status == "max_iterations" and share_of_rises(history, task.sign) > 0.3
+    return worse
+            and (#history > 1 or result.status ~= "max_iterations")
+            and result.status ~= "saddle"
+            and result.status ~= "flat"
+        or result.method == "gradient-descent" and result.status == "max_iterations" and share_of_rises(
+            history,
+            task.sign
+        ) > 0.3
         or result.status == "diverged" and share_of_rises(history, task.sign) > 0.3
 end
 
@@ -51,11 +60,18 @@ local function judge_rate(result, task, hessian)
     local is_plain = result.method ~= "adam" and not task.options.samples
     if M.overshoots(result) then
         local curvature = is_plain and greatest_curvature(M.hessian_at(task, task.layout.start))
-        findings.add(result, "learning_rate_too_large", nil,
-            curvature and ("at the start it must be below %s"):format(text.number(2 / curvature, 3)) or "try a tenth of it")
+        findings.add(
+            result,
+            "learning_rate_too_large",
+            nil,
+            curvature and ("at the start it must be below %s"):format(text.number(2 / curvature, 3))
+                or "try a tenth of it"
+        )
         return
     end
-    local rate, curvature = result.history[#result.history].step_size, is_plain and task.options.learning_rate and greatest_curvature(hessian)
+    local rate, curvature =
+        result.history[#result.history].step_size,
+        is_plain and task.options.learning_rate and greatest_curvature(hessian)
     if curvature and rate * curvature < 0.1 and result.status == "max_iterations" then
         findings.add(result, "learning_rate_too_small", nil, text.number(1 / curvature, 2))
     end
@@ -72,8 +88,10 @@ function M.scaling(result, hessian)
             greatest = greatest and hessian[greatest][greatest] >= hessian[i][i] and greatest or i
         end
     end
-    local ratio = least and hessian[greatest][greatest] / hessian[least][least] or 1
-    return ratio >= POOR_SCALING and findings.make(result, "poor_scaling", { greatest, least }, text.number(ratio, 2)) or nil
+    local ratio = least and hessian[greatest][greatest] / hessian[least][least] or 1 ---@type any
+    return ratio >= POOR_SCALING
+            and findings.make(result, "poor_scaling", { greatest, least }, text.number(ratio, 2))
+        or nil
 end
 
 ---For a named method that failed or laboured.
@@ -83,7 +101,9 @@ function M.review(result)
     local task = origin.task --[[@as nadir.Task]]
     local method = methods[task.options.method]
     local cut_short = result.status == "interrupted" or result.status == "stopped" or result.status == "max_time"
-    if not method or not (method.first_order or method.options and method.options.learning_rate) or cut_short then return end
+    if not method or not (method.first_order or method.options and method.options.learning_rate) or cut_short then
+        return
+    end
     local hessian = result.status ~= "max_evaluations" and M.hessian_at(task, origin.theta) or nil
     judge_rate(result, task, hessian)
     result.findings[#result.findings + 1] = hessian and method.first_order and M.scaling(result, hessian) or nil
@@ -93,12 +113,24 @@ local LIMIT_NAMES = { max_iterations = "iterations", max_evaluations = "evaluati
 
 ---@param result nadir.Result
 function M.budget(result)
-    local task, history = results.origin(result).task --[[@as nadir.Task]], result.history
+    local task = results.origin(result).task --[[@as nadir.Task]]
+    local history = result.history
     local last, before = history[#history], history[math.max(#history - 1, 1)]
-    local gain = task.kind == "root" and math.abs(before.value) - math.abs(last.value) or task.sign * (before.value - last.value)
+    local gain = task.kind == "root" and math.abs(before.value) - math.abs(last.value)
+        or task.sign * (before.value - last.value)
     local seen = ("the limit on %s was reached "):format(LIMIT_NAMES[result.status])
-        .. (gain > 0 and ("while the value was still improving, by %s in the last step"):format(text.number(gain, 2)) or "before the answer could be verified")
-    findings.add(result, "budget_spent", nil, seen, task.options.epochs and result.status == "max_iterations" and "epochs" or result.status)
+        .. (
+            gain > 0
+                and ("while the value was still improving, by %s in the last step"):format(text.number(gain, 2))
+            or "before the answer could be verified"
+        )
+    findings.add(
+        result,
+        "budget_spent",
+        nil,
+        seen,
+        task.options.epochs and result.status == "max_iterations" and "epochs" or result.status
+    )
 end
 
 return M

@@ -20,7 +20,9 @@ local function as_column(vector) return core.slice(vector, 0, #vector, 1) end
 local function mask_of(size, ...)
     local mask = array.zeros(size)
     for k = 1, select("#", ...) do
-        for _, i in ipairs(select(k, ...) or {}) do mask[i] = 1 end
+        for _, i in ipairs(select(k, ...) or {}) do
+            mask[i] = 1
+        end
     end
     return mask
 end
@@ -74,7 +76,12 @@ local function invert(matrix, is_jacobian, stretch, excluded, least)
 end
 
 local function blank(size, rank)
-    return { inverse = array.zeros(size, size), withheld = array.ones(size), excluded = array.ones(size), rank = rank }
+    return {
+        inverse = array.zeros(size, size),
+        withheld = array.ones(size),
+        excluded = array.ones(size),
+        rank = rank,
+    }
 end
 
 local function add_likelihood(result, task, rank)
@@ -82,7 +89,8 @@ local function add_likelihood(result, task, rank)
     if task.kind == "mle" then
         result.loglik = result.value
     elseif task.sigma then
-        result.loglik = -(result.value + n * math.log(2 * math.pi)) / 2 - array.sum((task.weights or 1) * array.log(task.sigma))
+        result.loglik = -(result.value + n * math.log(2 * math.pi)) / 2
+            - array.sum((task.weights or 1) * array.log(task.sigma))
     else
         result.loglik, rank = n and -n / 2 * (math.log(2 * math.pi * result.value / n) + 1) or NAN, rank + 1
     end
@@ -97,13 +105,15 @@ end
 ---@return any se
 function M.present(origin, matrix)
     local withheld = origin.spread.withheld
-    local vcov = array.sum(withheld) > 0 and array.where(as_column(withheld) + array.transpose(withheld), NAN, matrix) or matrix
+    local vcov = array.sum(withheld) > 0
+            and array.where(as_column(withheld) + array.transpose(withheld), NAN, matrix)
+        or matrix
     return vcov, origin.layout:shape(array.sqrt(array.diag(vcov)), 0)
 end
 
 ---Sets the fields of a fit.
 ---@param result nadir.Result
----@param spread nadir.Spread
+---@param spread nadir.Spread|{ rank: integer } only the rank, where there are too many parameters
 function M.complete(result, spread)
     local origin = results.origin(result)
     local task = origin.task --[[@as nadir.Task]]
@@ -115,7 +125,13 @@ function M.complete(result, spread)
         variance = result.df > 0 and result.value / result.df or NAN
         result.residual_sd = math.sqrt(variance)
         if result.df <= 0 and result.converged then
-            findings.add(result, "no_standard_errors", nil, "there are no more observations than parameters, so the error variance is unknown; give `sigma`, or more data")
+            findings.add(
+                result,
+                "no_standard_errors",
+                nil,
+                "there are no more observations than parameters, so the error variance is unknown; give `sigma`, \z
+                    or more data"
+            )
         end
     end
     if spread.inverse then
@@ -128,11 +144,17 @@ end
 ---Differences are repeated with other steps, and a standard error that moves in its fourth digit is withheld.
 local function confirm(result, spread, other)
     local first, second = array.diag(spread.inverse), other and array.diag(other.inverse)
-    local unsure = other and (1 - array.less_equal(array.abs(second - first), 4e-4 * first) * (1 - other.withheld)) or 1
+    local unsure = other and (1 - array.less_equal(array.abs(second - first), 4e-4 * first) * (1 - other.withheld))
+        or 1
     unsure = unsure * (1 - spread.withheld)
     if array.sum(unsure) > 0 then
-        findings.add(result, "no_standard_errors", findings.positions(unsure),
-            "finite differences do not give the standard error of @ to three digits; supply derivatives, or let the function be recorded")
+        findings.add(
+            result,
+            "no_standard_errors",
+            findings.positions(unsure),
+            "finite differences do not give the standard error of @ to three digits; supply derivatives, or let \z
+                the function be recorded"
+        )
         spread.withheld, spread.excluded = spread.withheld + unsure, array.max(spread.excluded, unsure)
     end
 end
@@ -147,22 +169,47 @@ local function measure(result, task, session, marks, stretch, hessian, differenc
         return blank(size, task.layout:dimension())
     end
     local matrix, excluded = hessian, mask_of(size, marks.bound, marks.no_effect)
-    if is_jacobian then matrix, differenced = session:jacobian() end
-    local least = is_jacobian and (differenced and 1e-16 or 1e-22) or (marks.ridge and 1e-7 or differenced and 1e-10 or 1e-12)
+    if is_jacobian then
+        matrix, differenced = session:jacobian()
+    end
+    local least = is_jacobian and (differenced and 1e-16 or 1e-22)
+        or (marks.ridge and 1e-7 or differenced and 1e-10 or 1e-12)
     local spread = invert(matrix, is_jacobian, stretch, excluded, least)
     if not spread then
-        findings.add(result, "no_standard_errors", nil, "the derivatives at the optimum are not finite, so there are no standard errors; use nd.bootstrap")
+        findings.add(
+            result,
+            "no_standard_errors",
+            nil,
+            "the derivatives at the optimum are not finite, so there are no standard errors; use nd.bootstrap"
+        )
         return blank(size, task.layout:dimension())
     end
     spread.rank = spread.rank - #(marks.no_effect or {})
     local unreported = spread.withheld * (1 - excluded) * (1 - level)
     if array.sum(unreported) > 0 then
-        findings.add(result, "not_identified", findings.positions(unreported), "the data do not determine @ separately, to working precision; fix one with nd.fixed, or centre the data")
+        findings.add(
+            result,
+            "not_identified",
+            findings.positions(unreported),
+            "the data do not determine @ separately, to working precision; fix one with nd.fixed, or centre the data"
+        )
     end
-    if not is_jacobian or not spread.null then spread.excluded = array.max(excluded, level * (1 - spread.withheld)) end
+    if not is_jacobian or not spread.null then
+        spread.excluded = array.max(excluded, level * (1 - spread.withheld))
+    end
     spread.withheld = array.max(spread.withheld, level)
     if differenced then
-        confirm(result, spread, invert(is_jacobian and session:jacobian(0.4) or session:hessian(0.4), is_jacobian, stretch, excluded, least))
+        confirm(
+            result,
+            spread,
+            invert(
+                is_jacobian and session:jacobian(0.4) or session:hessian(0.4),
+                is_jacobian,
+                stretch,
+                excluded,
+                least
+            )
+        )
     end
     return spread
 end
@@ -174,7 +221,13 @@ function M.attach(result, session, outcome)
     local task = results.origin(result).task --[[@as nadir.Task]]
     local size, dimension = task.layout.size, task.layout:dimension()
     if size > MOST_PARAMETERS then
-        findings.add(result, "no_standard_errors", nil, "standard errors are computed for at most %d parameters", MOST_PARAMETERS)
+        findings.add(
+            result,
+            "no_standard_errors",
+            nil,
+            "standard errors are computed for at most %d parameters",
+            MOST_PARAMETERS
+        )
         return M.complete(result, { rank = dimension })
     end
     if not result.converged or size == 0 then
@@ -183,7 +236,8 @@ function M.attach(result, session, outcome)
     end
     session:lift_limits()
     -- The verdict's Hessian, from within a tenth of a resolution, is good enough where another would take long.
-    local stretch, hessian, differenced = session:stretch(), session:hessian(1, (session:cost("hessian") or math.huge) > 1e5)
+    local stretch, hessian, differenced =
+        session:stretch(), session:hessian(1, (session:cost("hessian") or math.huge) > 1e5)
     local back = stretch and M.left_inverse(stretch)
     result.hessian = task.sign * (back and core.cross(back, core.dot(hessian, back)) or hessian)
     M.complete(result, measure(result, task, session, outcome.details.marks, stretch, hessian, differenced))

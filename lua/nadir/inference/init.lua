@@ -40,8 +40,11 @@ end
 function M.cor(fit, a, b)
     M.origin_of(fit, "fit:cor")
     local se = array.sqrt(array.diag(fit.vcov))
-    local matrix = array.where(array.identity(#se), array.columns(se / se), fit.vcov / array.columns(se) / array.transpose(se))
-    if a ~= nil then return matrix[results.position(fit, "fit:cor", a)][results.position(fit, "fit:cor", b or a)] end
+    local matrix =
+        array.where(array.identity(#se), array.columns(se / se), fit.vcov / array.columns(se) / array.transpose(se))
+    if a ~= nil then
+        return matrix[results.position(fit, "fit:cor", a)][results.position(fit, "fit:cor", b or a)]
+    end
     matrix.names = fit.labels or fit.names
     return matrix
 end
@@ -59,7 +62,8 @@ function M.wald(fit, level)
         for i = leaf.offset + 1, leaf.domain ~= "free" and leaf.offset + leaf.count or 0 do
             local x = theta[i]
             if leaf.domain == "bounded" then
-                lower[i], upper[i] = array.max(lower[i], origin.layout.lower[i]), array.min(upper[i], origin.layout.upper[i])
+                lower[i], upper[i] =
+                    array.max(lower[i], origin.layout.lower[i]), array.min(upper[i], origin.layout.upper[i])
             elseif leaf.domain == "positive" then
                 lower[i], upper[i] = x * math.exp(-margin[i] / x), x * math.exp(margin[i] / x)
             else
@@ -81,12 +85,19 @@ function M.printable(value, labels, title, columns)
     return setmetatable(value, {
         __tostring = function()
             local rows = { { "" } }
-            for k, i in ipairs(text.ends(#labels, 60)) do rows[k + 1] = { i and text.printable(labels[i]) or "..." } end
+            for k, i in ipairs(text.ends(#labels, 60)) do
+                rows[k + 1] = { i and text.printable(labels[i]) or "..." }
+            end
             for j, column in ipairs(columns) do
                 rows[1][j + 1] = column[1]
-                for k, i in ipairs(text.ends(#labels, 60)) do rows[k + 1][j + 1] = i and text.number(column[2][i]) or "" end
+                for k, i in ipairs(text.ends(#labels, 60)) do
+                    rows[k + 1][j + 1] = i and text.number(column[2][i]) or ""
+                end
             end
-            local notes = value.findings and value.findings[1] and "\n" .. require("nadir.findings").show(value.findings) or ""
+            local notes = value.findings
+                    and value.findings[1]
+                    and "\n" .. require("nadir.findings").show(value.findings)
+                or ""
             return title .. "\n" .. text.table(rows) .. notes
         end,
     })
@@ -99,7 +110,9 @@ local CONFINT = { level = rules.share, method = errors.one_of("wald", "profile")
 ---@return { lower: any, upper: any, level: number, method: string, findings: nadir.Finding[], better?: nadir.Result }
 function M.confint(fit, options)
     options = errors.check_options("fit:confint", options, CONFINT)
-    local origin, interval = M.origin_of(fit, "fit:confint"), { level = options.level or 0.95, method = options.method or "wald", findings = {} }
+    local origin, interval =
+        M.origin_of(fit, "fit:confint"),
+        { level = options.level or 0.95, method = options.method or "wald", findings = {} }
     local lower, upper
     if interval.method == "profile" then
         lower, upper = require("nadir.inference.profile").limits(fit, interval, options.workers)
@@ -107,8 +120,16 @@ function M.confint(fit, options)
         lower, upper = M.wald(fit, interval.level)
     end
     interval.lower, interval.upper = origin.layout:shape(lower), origin.layout:shape(upper)
-    local title = ("%s%% %s intervals"):format(text.number(100 * interval.level), interval.method == "wald" and "Wald" or "profile")
-    return M.printable(interval, fit.labels or fit.names, title, { { "estimate", origin.theta }, { "lower", lower }, { "upper", upper } })
+    local title = ("%s%% %s intervals"):format(
+        text.number(100 * interval.level),
+        interval.method == "wald" and "Wald" or "profile"
+    )
+    return M.printable(
+        interval,
+        fit.labels or fit.names,
+        title,
+        { { "estimate", origin.theta }, { "lower", lower }, { "upper", upper } }
+    )
 end
 
 ---The summary as a table of columns, for nd.write_csv.
@@ -123,20 +144,24 @@ function M.table(fit, options)
     local statistic = fit.df and "t" or "z"
     columns.se = origin.layout:flatten(fit.se, "se")
     columns[statistic], columns.p = columns.estimate / columns.se, array.zeros(#labels)
-    for i = 1, #labels do columns.p[i] = 2 * core.t_upper_tail(math.abs(columns[statistic][i]), fit.df or math.huge) end
+    for i = 1, #labels do
+        columns.p[i] = 2 * core.t_upper_tail(math.abs(columns[statistic][i]), fit.df or math.huge)
+    end
     columns.lower, columns.upper = M.wald(fit, options.level or 0.95)
     return data.new(columns, { "parameter", "estimate", "se", statistic, "p", "lower", "upper" })
 end
 
 local function require_errors(fit, who, positions)
     for _, i in ipairs(positions) do
-        if fit.vcov[i][i] ~= fit.vcov[i][i] then errors.fail("%s: `%s` has no standard error; see the fit's findings", who, results.label(fit, i)) end
+        if fit.vcov[i][i] ~= fit.vcov[i][i] then
+            errors.fail("%s: `%s` has no standard error; see the fit's findings", who, results.label(fit, i))
+        end
     end
 end
 
 local ELLIPSE_POINTS = 181
 
----The outline of the joint Wald region, as a list of points { a, b }, which also has the two coordinates as `x` and `y`.
+---The outline of the joint Wald region, as a list of points { a, b } that also has the arrays `x` and `y`.
 ---@param fit nadir.Result
 ---@param level? number
 function M.ellipse(fit, a, b, level)
@@ -146,14 +171,18 @@ function M.ellipse(fit, a, b, level)
     if i == j then errors.fail("%s needs two different parameters", who) end
     require_errors(fit, who, { i, j })
     -- The squared radius is the quantile of χ²(2), or twice that of F(2, df).
-    local radius = math.sqrt(fit.df and fit.df * array.expm1(-2 / fit.df * math.log(1 - level)) or -2 * math.log(1 - level))
-    local angle, phase = array.linspace(0, 2 * math.pi, ELLIPSE_POINTS), math.acos(math.max(-1, math.min(1, M.cor(fit, i, j))))
+    local radius =
+        math.sqrt(fit.df and fit.df * array.expm1(-2 / fit.df * math.log(1 - level)) or -2 * math.log(1 - level))
+    local angle, phase =
+        array.linspace(0, 2 * math.pi, ELLIPSE_POINTS), math.acos(math.max(-1, math.min(1, M.cor(fit, i, j))))
     local outline = {
         x = theta[i] + radius * math.sqrt(fit.vcov[i][i]) * array.cos(angle),
         y = theta[j] + radius * math.sqrt(fit.vcov[j][j]) * array.cos(angle - phase),
         level = level,
     }
-    for k = 1, ELLIPSE_POINTS do outline[k] = { outline.x[k], outline.y[k] } end
+    for k = 1, ELLIPSE_POINTS do
+        outline[k] = { outline.x[k], outline.y[k] }
+    end
     return outline
 end
 
@@ -165,16 +194,23 @@ end
 function M.draws(fit, count, options)
     local who = "fit:draws"
     local origin = M.origin_of(fit, who)
-    options = errors.check_options(who, type(options) == "number" and { seed = options } or options, { seed = rules.count })
+    options = errors.check_options(
+        who,
+        type(options) == "number" and { seed = options } or options,
+        { seed = rules.count }
+    )
     errors.check(who, "the count", count, rules.count)
     local size = origin.layout.size
     require_errors(fit, who, core.fill(1, 1, size):tolist())
     local se = array.columns(array.sqrt(array.diag(fit.vcov)))
-    local vectors, values = core.eigen(array.where(se * array.transpose(se), fit.vcov / se / array.transpose(se), 0))
+    local vectors, values =
+        core.eigen(array.where(se * array.transpose(se), fit.vcov / se / array.transpose(se), 0))
     local root = se * vectors * array.transpose(array.sqrt(array.where(array.less(1e-14, values), values, 0)))
     local normal = core.slice(require("nadir.array.random").rng(options.seed):normal(size * count), 0, size, count)
     local points, draws = core.dot(root, normal) + array.columns(origin.theta), {}
-    for k = 1, count do draws[k] = origin.layout:shape(points:column(k)) end
+    for k = 1, count do
+        draws[k] = origin.layout:shape(points:column(k))
+    end
     return draws
 end
 
@@ -187,7 +223,7 @@ local function undetermined(fit, jacobian)
     return loose + array.sum(array.less(1e-5 * scale, array.abs(along)), "rows")
 end
 
----A quantity can be level along a ridge just at the estimates, as b + c is where b = c. Another point of the ridge tells.
+---A quantity can be level along a ridge just at the estimates, as b + c is where b = c. Another point tells.
 local function moves_along_ridge(fit, g, jacobian, value, se)
     local origin = results.origin(fit)
     local depends = core.dot(array.abs(array.sign(jacobian)), origin.spread.withheld)
@@ -211,17 +247,29 @@ function M.delta(fit, g, options)
     local origin = M.origin_of(fit, who)
     options = errors.check_options(who, options, { level = rules.share, vcov = rules.any })
     local theta = array.where(array.isnan(origin.theta), 0, origin.theta)
-    local jacobian, value, is_number = require("nadir.derivatives").jacobian_at(who, g, origin.layout:restart(theta))
+    local jacobian, value, is_number =
+        require("nadir.derivatives").jacobian_at(who, g, origin.layout:restart(theta))
     local vcov = options.vcov and array.array(options.vcov) or origin.spread.inverse * (fit.residual_sd or 1) ^ 2
     if options.vcov then vcov = array.where(array.isnan(vcov), 0, vcov) end
-    local unknown = undetermined(fit, jacobian) + (options.vcov and core.dot(array.abs(jacobian), origin.spread.withheld) or 0)
-    local se = array.where(unknown, NAN, array.sqrt(array.max(array.sum(core.dot(jacobian, vcov) * jacobian, "rows"), 0)))
+    local unknown = undetermined(fit, jacobian)
+        + (options.vcov and core.dot(array.abs(jacobian), origin.spread.withheld) or 0)
+    local se =
+        array.where(unknown, NAN, array.sqrt(array.max(array.sum(core.dot(jacobian, vcov) * jacobian, "rows"), 0)))
     if origin.spread.null then se = array.where(moves_along_ridge(fit, g, jacobian, value, se), NAN, se) end
     local margin, labels, answer = M.critical_value(fit, options.level or 0.95) * se, {}, {}
     local columns = { { "value", value }, { "se", se }, { "lower", value - margin }, { "upper", value + margin } }
-    for _, column in ipairs(columns) do answer[column[1]] = is_number and column[2][1] or column[2] end
-    for k = 1, #value do labels[k] = is_number and "" or ("[%d]"):format(k) end
-    return M.printable(answer, labels, ("Delta method, with %s%% limits"):format(text.number(100 * (options.level or 0.95))), columns)
+    for _, column in ipairs(columns) do
+        answer[column[1]] = is_number and column[2][1] or column[2]
+    end
+    for k = 1, #value do
+        labels[k] = is_number and "" or ("[%d]"):format(k)
+    end
+    return M.printable(
+        answer,
+        labels,
+        ("Delta method, with %s%% limits"):format(text.number(100 * (options.level or 0.95))),
+        columns
+    )
 end
 
 ---The fitted curve at new x, with the band for its mean; or with `observation`, for one new observation.
@@ -231,8 +279,12 @@ function M.predict(fit, x, options)
     local who = "fit:predict"
     local task = M.origin_of(fit, who).task
     options = errors.check_options(who, options, { level = rules.share, observation = rules.flag })
-    if not (task and (task.curve or task.linear)) then return errors.fail("%s needs a fit by nd.curve_fit or nd.ols; use fit:delta", who) end
-    if options.observation and not fit.residual_sd then errors.fail("%s: with `sigma`, a new observation's own error is not known", who) end
+    if not (task and (task.curve or task.linear)) then
+        return errors.fail("%s needs a fit by nd.curve_fit or nd.ols; use fit:delta", who)
+    end
+    if options.observation and not fit.residual_sd then
+        errors.fail("%s: with `sigma`, a new observation's own error is not known", who)
+    end
     local is_number = type(x) == "number"
     x = is_number and array.array { x } or type(x) == "table" and rawlen(x) > 0 and array.array(x) or x
     local prediction = M.delta(fit, function(p)
@@ -242,7 +294,12 @@ function M.predict(fit, x, options)
     if not options.observation then return prediction end
     local se = (prediction.se ^ 2 + fit.residual_sd ^ 2) ^ 0.5
     local margin = M.critical_value(fit, options.level or 0.95) * se
-    return { value = prediction.value, se = se, lower = prediction.value - margin, upper = prediction.value + margin }
+    return {
+        value = prediction.value,
+        se = se,
+        lower = prediction.value - margin,
+        upper = prediction.value + margin,
+    }
 end
 
 local function response_of(fit)
@@ -253,13 +310,21 @@ end
 
 local function check_comparable(small, big)
     for _, fit in ipairs { small or false, big or false } do
-        if not results.is_result(fit) or fit.loglik == nil then errors.fail("nd.lrtest needs two fits, the smaller model first") end
+        if not results.is_result(fit) or fit.loglik == nil then
+            errors.fail("nd.lrtest needs two fits, the smaller model first")
+        end
         if not fit.converged then errors.fail("nd.lrtest: a fit has not converged (%s)", fit.status) end
     end
     if small.nobs ~= big.nobs then
-        errors.fail("nd.lrtest: the fits use different data (%s and %s observations)", small.nobs or "an unknown number of", big.nobs or "an unknown number of")
+        errors.fail(
+            "nd.lrtest: the fits use different data (%s and %s observations)",
+            small.nobs or "an unknown number of",
+            big.nobs or "an unknown number of"
+        )
     end
-    if (response_of(small) or response_of(big)) ~= (response_of(big) or response_of(small)) then errors.fail("nd.lrtest: the fits use different data (their y differ)") end
+    if (response_of(small) or response_of(big)) ~= (response_of(big) or response_of(small)) then
+        errors.fail("nd.lrtest: the fits use different data (their y differ)")
+    end
 end
 
 ---The likelihood-ratio test of `small` against `big`, the model that contains it.
@@ -270,15 +335,27 @@ function M.lrtest(small, big)
     check_comparable(small, big)
     local statistic = 2 * (big.loglik - small.loglik)
     local df = big.rank + (big.df and 1 or 0) - small.rank - (small.df and 1 or 0)
-    if df <= 0 then errors.fail("nd.lrtest: the second fit must have more free parameters than the first (%d against %d)", big.rank, small.rank) end
+    if df <= 0 then
+        errors.fail(
+            "nd.lrtest: the second fit must have more free parameters than the first (%d against %d)",
+            big.rank,
+            small.rank
+        )
+    end
     if statistic < -1e-8 * (1 + math.abs(big.loglik)) then
-        errors.fail("nd.lrtest: the bigger model fits worse, so it does not contain the smaller, uses other rows, or is at a local optimum")
+        errors.fail(
+            "nd.lrtest: the bigger model fits worse, so it does not contain the smaller, uses other rows, or is at \z
+                a local optimum"
+        )
     end
     statistic = math.max(statistic, 0)
     return setmetatable({ statistic = statistic, df = df, p = core.chi_squared_upper_tail(statistic, df) }, {
         __tostring = function(test)
-            return ("Likelihood-ratio test: statistic %s on %d df, p %s"):format(text.number(test.statistic), test.df,
-                test.p < 1e-300 and "< 1e-300" or "= " .. text.number(test.p, 4))
+            return ("Likelihood-ratio test: statistic %s on %d df, p %s"):format(
+                text.number(test.statistic),
+                test.df,
+                test.p < 1e-300 and "< 1e-300" or "= " .. text.number(test.p, 4)
+            )
         end,
     })
 end

@@ -32,7 +32,15 @@ Profiler.__index = Profiler
 local function new_profiler(fit, task, i)
     local theta = results.origin(fit).theta
     theta = array.where(array.isnan(theta), 0, theta)
-    return setmetatable({ fit = fit, task = task, i = i, leaf = task.layout:locate(i), best = theta, last = theta, variance = (fit.residual_sd or 1) ^ 2 }, Profiler)
+    return setmetatable({
+        fit = fit,
+        task = task,
+        i = i,
+        leaf = task.layout:locate(i),
+        best = theta,
+        last = theta,
+        variance = (fit.residual_sd or 1) ^ 2,
+    }, Profiler)
 end
 
 ---The other parameters as a start, their positions, and the factor on each: the rest of a simplex shares 1 - value.
@@ -43,12 +51,19 @@ function Profiler:others(value, from)
         for j = leaf.offset + 1, leaf.offset + leaf.count do
             kept[#kept + 1] = j ~= self.i and j or nil
         end
-        for _, j in ipairs(kept) do positions[#positions + 1], factors[#factors + 1] = j, shares and 1 - value or 1 end
+        for _, j in ipairs(kept) do
+            positions[#positions + 1], factors[#factors + 1] = j, shares and 1 - value or 1
+        end
         local values = from[kept]
         if leaf.domain == "simplex" then values = values / array.sum(values) end
         if #kept > 0 then
             local domain = shares and #kept == 1 and "fixed" or leaf.domain
-            start[#start + 1] = domain == "free" and values or parameters[domain](values, leaf.lower and self.task.layout.lower[kept], leaf.upper and self.task.layout.upper[kept])
+            start[#start + 1] = domain == "free" and values
+                or parameters[domain](
+                    values,
+                    leaf.lower and self.task.layout.lower[kept],
+                    leaf.upper and self.task.layout.upper[kept]
+                )
         end
     end
     return start, array.array(positions), array.array(factors)
@@ -60,19 +75,30 @@ function Profiler:solve_from(value, from)
     local start, positions, factors = self:others(value, from)
     local held = array.zeros(n)
     held[self.i] = value
-    local function whole(pieces) return held + core.group_sum(core.join(pieces, "a profile") * factors, positions, n) end
+    local function whole(pieces)
+        return held + core.group_sum(core.join(pieces, "a profile") * factors, positions, n)
+    end
     if n == 1 then
         local alone = task.f(held)
         return task.has_residuals and array.sum(alone ^ 2) or alone, held, "converged"
     end
-    local options, inner = { differentiation = task.options.differentiation, tolerance = task.options.tolerance }, nil
-    options.gradient = task.gradient and function(pieces)
-        local slope, shaped, at = task.gradient(whole(pieces))[positions] * factors, {}, 0
-        for k, piece in ipairs(pieces) do shaped[k], at = core.slice(slope, at, #piece), at + #piece end
-        return shaped
-    end
+    local options = { differentiation = task.options.differentiation, tolerance = task.options.tolerance }
+    options.gradient = task.gradient
+        and function(pieces)
+            local slope, shaped, at = task.gradient(whole(pieces))[positions] * factors, {}, 0
+            for k, piece in ipairs(pieces) do
+                shaped[k], at = core.slice(slope, at, #piece), at + #piece
+            end
+            return shaped
+        end
     if task.jacobian then options.differentiation = "finite-difference" end
-    inner = tasks.new(task.who, task.has_residuals and "least_squares" or "minimize", function(pieces) return task.f(whole(pieces)) end, start, options)
+    local inner = tasks.new(
+        task.who,
+        task.has_residuals and "least_squares" or "minimize",
+        function(pieces) return task.f(whole(pieces)) end,
+        start,
+        options
+    )
     local session <close> = inner:open()
     local finite, replaying = solve.begin(inner, session)
     local status = finite and solve.search(inner, session, replaying).status or "not_finite"
@@ -86,30 +112,40 @@ function Profiler:distance(value)
     local least, theta, status = self:solve_from(value, self.last)
     if status ~= "converged" and self.last ~= self.best then
         local again, other, other_status = self:solve_from(value, self.best)
-        if not (again >= least) then least, theta, status = again, other, other_status end
+        if not (again >= least) then
+            least, theta, status = again, other, other_status
+        end
     end
     if least - least ~= 0 then return math.huge end
     self.unsure = self.unsure or not USABLE[status]
     self.last = status == "converged" and theta or self.last
-    local deviance = (least - self.task.sign * self.fit.value) * (self.task.has_residuals and 1 / self.variance or 2)
-    if deviance < -1e-6 - 1e3 * (results.origin(self.fit).noise or 0) / self.variance then self.better = self.better or theta end
+    local deviance = (least - self.task.sign * self.fit.value)
+        * (self.task.has_residuals and 1 / self.variance or 2)
+    if deviance < -1e-6 - 1e3 * (results.origin(self.fit).noise or 0) / self.variance then
+        self.better = self.better or theta
+    end
     return math.sqrt(math.max(deviance, 0))
 end
+
+local function unchanged(value) return value end
 
 ---The scale on which to step: to and from it, and the domain's edge on this side.
 function Profiler:scale(side)
     local domain, lower, upper = self.leaf.domain, self.task.layout:edges()
     local edge = (side < 0 and lower or upper)[self.i]
     if domain == "positive" then return math.log, math.exp, edge, side * 230 end
-    if domain == "probability" or domain == "simplex" then return array.logit, array.sigmoid, edge, side < 0 and -230 or 34 end
-    return tonumber, tonumber, edge, edge
+    if domain == "probability" or domain == "simplex" then
+        return array.logit, array.sigmoid, edge, side < 0 and -230 or 34
+    end
+    return unchanged, unchanged, edge, edge
 end
 
 function Profiler:first_step(to_scale, critical)
     local x, se = self.best[self.i], math.sqrt(self.fit.vcov[self.i][self.i])
     local slope = self.leaf.domain == "positive" and 1 / x or to_scale == array.logit and 1 / (x * (1 - x)) or 1
-    if se > 0 then return math.min(critical * se * slope, to_scale == tonumber and math.huge or 2) end
-    return to_scale ~= tonumber and 0.5 or 0.1 * math.max(math.abs(x), math.abs(self.task.layout.start[self.i]), x == 0 and 1e-3 or 0)
+    if se > 0 then return math.min(critical * se * slope, to_scale == unchanged and math.huge or 2) end
+    return to_scale ~= unchanged and 0.5
+        or 0.1 * math.max(math.abs(x), math.abs(self.task.layout.start[self.i]), x == 0 and 1e-3 or 0)
 end
 
 ---The root of distance = critical on one side.
@@ -129,9 +165,17 @@ function Profiler:limit(side, critical)
         local outer = side * math.min(side * inner + step, side * last_z)
         if outer == inner or math.abs(inner) > reach then break end
         if gap(outer) >= 0 then
-            local session <close> = core.session { f = function(z) return { gap(z[1]) } end, residuals = true, start = { inner }, blocks = { "free", 1 } }
+            local session <close> = core.session {
+                f = function(z) return { gap(z[1]) } end,
+                residuals = true,
+                start = { inner },
+                blocks = { "free", 1 },
+            }
             session:value()
-            session:run("brent", { left = math.min(inner, outer), right = math.max(inner, outer), max_iterations = 100 })
+            session:run(
+                "brent",
+                { left = math.min(inner, outer), right = math.max(inner, outer), max_iterations = 100 }
+            )
             local z = session:state()[1]
             self.unsure = false
             local at_root = math.abs(gap(z)) < 1e-4 or gap(z + side * 1e-9 * (math.abs(z) + step)) == math.huge
@@ -146,15 +190,26 @@ end
 local function prepare(fit, who)
     inference.origin_of(fit, who)
     if not fit.converged then errors.fail("%s: the fit has not converged (%s)", who, fit.status) end
-    if fit.df and not (fit.residual_sd > 0) then errors.fail("%s: there is no residual variance to measure a profile by", who) end
+    if fit.df and not (fit.residual_sd > 0) then
+        errors.fail("%s: there is no residual variance to measure a profile by", who)
+    end
     return results.task_of(fit, who)
 end
 
 ---@param into table gets `better`, and its finding
 local function report_better(fit, task, theta, into)
     into.better = solve.again(task, theta)
-    table.insert(into.findings, findings.make(fit, "better_elsewhere", nil,
-        ("a profile reached %s, and that fit is in `better`; the limits are withheld"):format(text.number(into.better.value, 10))))
+    table.insert(
+        into.findings,
+        findings.make(
+            fit,
+            "better_elsewhere",
+            nil,
+            ("a profile reached %s, and that fit is in `better`; the limits are withheld"):format(
+                text.number(into.better.value, 10)
+            )
+        )
+    )
 end
 
 ---For fit:confint.
@@ -173,7 +228,8 @@ function M.limits(fit, interval, workers)
     end
     local began = core.clock()
     task.f(results.origin(fit).theta)
-    local found = require("nadir.parallel").all("fit:confint", find, 2 * size, workers, 100 * (core.clock() - began))
+    local found =
+        require("nadir.parallel").all("fit:confint", find, 2 * size, workers, 100 * (core.clock() - began))
     local limits = { [0] = array.zeros(size), [1] = array.zeros(size) }
     for k, side in ipairs(found) do
         local i, name = (k + 1) // 2, k % 2 == 0 and "upper" or "lower"
@@ -184,7 +240,10 @@ function M.limits(fit, interval, workers)
         end
         limits[k % 2][i] = side.limit
         if side.open or side.limit ~= side.limit then
-            table.insert(interval.findings, findings.make(fit, side.open and "unbounded_interval" or "profile_failed", { i }, name))
+            table.insert(
+                interval.findings,
+                findings.make(fit, side.open and "unbounded_interval" or "profile_failed", { i }, name)
+            )
         end
     end
     return limits[1], limits[0]
@@ -195,9 +254,17 @@ Profile.__index = Profile
 
 function Profile:__tostring()
     local rows = { { text.printable(self.name), "value", "deviance" } }
-    for k = 1, #self.x do rows[k + 1] = { text.number(self.x[k]), text.number(self.value[k], 9), text.number(self.deviance[k], 4) } end
-    return ("Profile of %s: %s%% interval %s to %s\n%s%s"):format(text.printable(self.name), text.number(100 * self.level), text.number(self.lower),
-        text.number(self.upper), text.table(rows, "r"), self.findings[1] and "\n" .. findings.show(self.findings) or "")
+    for k = 1, #self.x do
+        rows[k + 1] = { text.number(self.x[k]), text.number(self.value[k], 9), text.number(self.deviance[k], 4) }
+    end
+    return ("Profile of %s: %s%% interval %s to %s\n%s%s"):format(
+        text.printable(self.name),
+        text.number(100 * self.level),
+        text.number(self.lower),
+        text.number(self.upper),
+        text.table(rows, "r"),
+        self.findings[1] and "\n" .. findings.show(self.findings) or ""
+    )
 end
 
 ---@param path? string
@@ -208,18 +275,29 @@ function Profile:plot(path, options) return require("nadir.plot").profile(self, 
 ---@param options? { level?: number, points?: integer }
 ---@return table
 function M.profile(fit, name, options)
-    options = errors.check_options("fit:profile", options, { level = errors.rules.share, points = errors.rules.size })
+    options =
+        errors.check_options("fit:profile", options, { level = errors.rules.share, points = errors.rules.size })
     local task, level = prepare(fit, "fit:profile"), options.level or 0.95
     local i, critical = results.position(fit, "fit:profile", name), inference.critical_value(fit, level)
     local profiler, half = new_profiler(fit, task, i), (options.points or 21) // 2
-    local profile = { name = results.label(fit, i), level = level, findings = {}, threshold = critical ^ 2, estimate = profiler.best[i], se = math.sqrt(fit.vcov[i][i]) }
+    local profile = {
+        name = results.label(fit, i),
+        level = level,
+        findings = {},
+        threshold = critical ^ 2,
+        estimate = profiler.best[i],
+        se = math.sqrt(fit.vcov[i][i]),
+    }
     local x, deviance = { [half + 1] = profile.estimate }, { [half + 1] = 0 }
     for side = -1, 1, 2 do
         local limit = profiler:limit(side, critical)
         local to_scale, from_scale, _, last_z = profiler:scale(side)
         local centre = to_scale(profile.estimate)
         local span = math.abs(to_scale(limit) - centre)
-        span = math.min(span < math.huge and 1.25 * span or 4 * profiler:first_step(to_scale, critical), math.abs(last_z - centre))
+        span = math.min(
+            span < math.huge and 1.25 * span or 4 * profiler:first_step(to_scale, critical),
+            math.abs(last_z - centre)
+        )
         profile[side < 0 and "lower" or "upper"], profiler.last = limit, profiler.best
         for k = 1, half do
             local at = half + 1 + side * k
@@ -227,7 +305,9 @@ function M.profile(fit, name, options)
             deviance[at] = profiler:distance(x[at]) ^ 2
         end
     end
-    profile.x, profile.deviance = array.array(table.move(x, 1, 2 * half + 1, 1, {})), array.array(table.move(deviance, 1, 2 * half + 1, 1, {}))
+    profile.x, profile.deviance =
+        array.array(table.move(x, 1, 2 * half + 1, 1, {})),
+        array.array(table.move(deviance, 1, 2 * half + 1, 1, {}))
     profile.value = fit.value + profile.deviance * (task.has_residuals and profiler.variance or -0.5)
     if profiler.better then
         profile.lower, profile.upper = NAN, NAN

@@ -27,21 +27,32 @@ function M.sandwich(fit, options)
     local origin = inference.origin_of(fit, WHO)
     options = errors.check_options(WHO, options, { cluster = errors.rules.list })
     local task = results.task_of(fit, WHO)
-    if not task.count then errors.fail("%s needs one term per observation, but the function returns their total", WHO) end
+    if not task.count then
+        errors.fail("%s needs one term per observation, but the function returns their total", WHO)
+    end
     local weights = array.columns(task.weights or array.ones(task.count))
-    local rows, title = array.where(weights * array.transpose(1 - origin.spread.excluded), scores(task, origin.theta), 0), "Sandwich (HC0) standard errors"
+    local rows, title =
+        array.where(weights * array.transpose(1 - origin.spread.excluded), scores(task, origin.theta), 0),
+        "Sandwich (HC0) standard errors"
     if options.cluster then
-        if #options.cluster ~= task.count then errors.fail("%s: there are %d cluster labels for %d observations", WHO, #options.cluster, task.count) end
+        if #options.cluster ~= task.count then
+            errors.fail("%s: there are %d cluster labels for %d observations", WHO, #options.cluster, task.count)
+        end
         local codes, levels = data.factor(options.cluster)
         if #levels < 2 then errors.fail("%s: there must be at least two clusters", WHO) end
-        rows, title = array.group_sum(rows * weights, codes), ("Sandwich standard errors, from %d clusters"):format(#levels)
+        rows, title =
+            array.group_sum(rows * weights, codes), ("Sandwich standard errors, from %d clusters"):format(#levels)
     else
         rows = rows * array.sqrt(weights)
     end
     local influence = core.dot(rows, origin.spread.inverse)
-    local vcov, se = covariance.present(origin, core.cross(influence, influence) * ((fit.df or 1) > 0 and 1 or 0 / 0))
-    return inference.printable({ se = se, vcov = vcov }, fit.labels or fit.names, title,
-        { { "estimate", origin.theta }, { "model se", array.sqrt(array.diag(fit.vcov)) }, { "sandwich se", array.sqrt(array.diag(vcov)) } })
+    local vcov, se =
+        covariance.present(origin, core.cross(influence, influence) * ((fit.df or 1) > 0 and 1 or 0 / 0))
+    return inference.printable({ se = se, vcov = vcov }, fit.labels or fit.names, title, {
+        { "estimate", origin.theta },
+        { "model se", array.sqrt(array.diag(fit.vcov)) },
+        { "sandwich se", array.sqrt(array.diag(vcov)) },
+    })
 end
 
 return M

@@ -14,8 +14,12 @@ local M = {}
 local RESULT_VERSION, DEEPEST = 1, 60
 local NAN_BITS = string.pack(">d", 0 / 0)
 
-local function to_hex(bytes) return (bytes:gsub(".", function(byte) return ("%02x"):format(byte:byte()) end)) end
-local function from_hex(hex) return (hex:gsub("..", function(pair) return string.char(tonumber(pair, 16)) end)) end
+local function to_hex(bytes)
+    return (bytes:gsub(".", function(byte) return ("%02x"):format(byte:byte()) end))
+end
+local function from_hex(hex)
+    return (hex:gsub("..", function(pair) return string.char(tonumber(pair, 16)) end))
+end
 
 local reduce
 
@@ -28,7 +32,9 @@ end
 
 local function reduce_result(result, depth)
     local origin, tree = results.origin(result), { ["$result"] = RESULT_VERSION }
-    for key, value in pairs(result) do tree[key] = reduce(value, depth) end
+    for key, value in pairs(result) do
+        tree[key] = reduce(value, depth)
+    end
     local start = origin.layout:restart(origin.layout.start)
     tree["$origin"] = reduce({ start = start, theta = origin.theta, spread = origin.spread }, depth)
     return tree
@@ -40,7 +46,9 @@ local function reduce_table(value, depth)
         count, named = count + 1, named and type(key) == "string" and key:sub(1, 1) ~= "$" and utf8.len(key) ~= nil
     end
     local listed = count == rawlen(value)
-    for i = 1, listed and count or 0 do listed = listed and rawget(value, i) ~= nil end
+    for i = 1, listed and count or 0 do
+        listed = listed and rawget(value, i) ~= nil
+    end
     for key, entry in next, value do
         if named or listed then
             tree[key] = reduce(entry, depth)
@@ -60,30 +68,65 @@ function reduce(value, depth)
     if kind == "nil" then return writer.null end
     if kind == "string" then return utf8.len(value) and value or { ["$bytes"] = to_hex(value) } end
     depth = depth + 1
-    if depth > DEEPEST then errors.fail("cannot store a table that contains itself, or is nested over %d deep", DEEPEST) end
-    if kind == "vector" or kind == "matrix" then
-        return { ["$array"] = reduce(value:tolist(), depth), columns = kind == "matrix" and value.columns or nil, names = value.names and reduce(value.names, depth) }
+    if depth > DEEPEST then
+        errors.fail("cannot store a table that contains itself, or is nested over %d deep", DEEPEST)
     end
-    if kind == "sparse" then return { ["$sparse"] = reduce({ core.sparse_triples(value) }, depth), rows = value.rows, columns = value.columns } end
-    if kind ~= "table" then errors.fail("cannot store %s; only numbers, text, booleans, arrays, tables and results", errors.describe(value)) end
+    if kind == "vector" or kind == "matrix" then
+        return {
+            ["$array"] = reduce(value:tolist(), depth),
+            columns = kind == "matrix" and value.columns or nil,
+            names = value.names and reduce(value.names, depth),
+        }
+    end
+    if kind == "sparse" then
+        return {
+            ["$sparse"] = reduce({ core.sparse_triples(value) }, depth),
+            rows = value.rows,
+            columns = value.columns,
+        }
+    end
+    if kind ~= "table" then
+        errors.fail(
+            "cannot store %s; only numbers, text, booleans, arrays, tables and results",
+            errors.describe(value)
+        )
+    end
     if results.is_result(value) then return reduce_result(value, depth) end
     if parameters.is_wrapped(value) then return { ["$parameter"] = reduce_table(value, depth) } end
-    if data.is_data(value) then return { ["$data"] = reduce_table(value, depth), names = reduce(data.names(value), depth) } end
+    if data.is_data(value) then
+        return { ["$data"] = reduce_table(value, depth), names = reduce(data.names(value), depth) }
+    end
     return reduce_table(value, depth)
 end
 
 local function restore_result(version, fields)
-    if version ~= RESULT_VERSION then error(("it has format version %s, and this nadir reads version %d"):format(tostring(version), RESULT_VERSION), 0) end
+    if version ~= RESULT_VERSION then
+        error(
+            ("it has format version %s, and this nadir reads version %d"):format(tostring(version), RESULT_VERSION),
+            0
+        )
+    end
     local stored = fields["$origin"]
     local layout = new_layout("a stored result", stored.start)
-    assert(#stored.theta == layout.size and #fields.names == layout.size and fields.status and fields.solver and fields.findings, "a part of it is missing")
+    assert(
+        #stored.theta == layout.size
+            and #fields.names == layout.size
+            and fields.status
+            and fields.solver
+            and fields.findings,
+        "a part of it is missing"
+    )
     fields["$result"], fields["$origin"] = nil, nil
-    return results.new(fields, { layout = layout, theta = core.as_array(stored.theta, "theta"), spread = stored.spread })
+    return results.new(
+        fields,
+        { layout = layout, theta = core.as_array(stored.theta, "theta"), spread = stored.spread }
+    )
 end
 
 local RESTORERS = {
     ["$number"] = function(name, tree)
-        local number = assert(({ Infinity = math.huge, ["-Infinity"] = -math.huge, NaN = 0 / 0 })[name], "it names no number")
+        local number =
+            assert(({ Infinity = math.huge, ["-Infinity"] = -math.huge, NaN = 0 / 0 })[name], "it names no number")
         return tree.bits and string.unpack(">d", from_hex(tree.bits)) or number
     end,
     ["$bytes"] = from_hex,
@@ -92,10 +135,14 @@ local RESTORERS = {
         restored.names = tree.names
         return restored
     end,
-    ["$sparse"] = function(triples, tree) return core.sparse(triples[1], triples[2], triples[3], tree.rows, tree.columns) end,
+    ["$sparse"] = function(triples, tree)
+        return core.sparse(triples[1], triples[2], triples[3], tree.rows, tree.columns)
+    end,
     ["$pairs"] = function(list)
         local restored = {}
-        for _, pair in ipairs(list) do restored[pair[1]] = pair[2] end
+        for _, pair in ipairs(list) do
+            restored[pair[1]] = pair[2]
+        end
         return restored
     end,
     ["$parameter"] = function(fields)
@@ -119,7 +166,9 @@ local function restore(tree)
     end
     if not tag then return tree ~= writer.null and tree or nil end
     local done, value = pcall(RESTORERS[tag], tree[tag], tree)
-    if not done then errors.fail("nd.from_json: cannot read a %s object: %s", tag, (tostring(value):gsub("^[^ ]*:%d+: ", ""))) end
+    if not done then
+        errors.fail("nd.from_json: cannot read a %s object: %s", tag, (tostring(value):gsub("^[^ ]*:%d+: ", "")))
+    end
     return value
 end
 

@@ -7,10 +7,15 @@ local DEEPEST = 200
 local WORDS = { ["true"] = true, ["false"] = false, null = null }
 local ESCAPES = { ['"'] = '"', ["\\"] = "\\", ["/"] = "/", b = "\b", f = "\f", n = "\n", r = "\r", t = "\t" }
 
+---@return any never
 local function fault(source, at, expected)
     local _, line_ends = source:sub(1, at - 1):gsub("\n", "")
-    errors.fail("nd.from_json: line %d: expected %s, but found %s", line_ends + 1, expected,
-        at > #source and "the end" or errors.describe(source:sub(at, at + 11):match("^.[^\r\n]*")))
+    return errors.fail(
+        "nd.from_json: line %d: expected %s, but found %s",
+        line_ends + 1,
+        expected,
+        at > #source and "the end" or errors.describe(source:sub(at, at + 11):match("^.[^\r\n]*"))
+    )
 end
 
 local function skip(source, at) return source:find("[^ \t\r\n]", at) or #source + 1 end
@@ -20,7 +25,8 @@ local function read_escape(source, at)
     if simple then return simple, at + 2 end
     local code = tonumber(source:match("^\\u(%x%x%x%x)", at) or fault(source, at, "an escape"), 16)
     if code < 0xD800 or code > 0xDFFF then return utf8.char(code), at + 6 end
-    local low = code < 0xDC00 and source:match("^\\u([dD][c-fC-F]%x%x)", at + 6) or fault(source, at, "a whole surrogate pair")
+    local low = code < 0xDC00 and source:match("^\\u([dD][c-fC-F]%x%x)", at + 6)
+        or fault(source, at, "a whole surrogate pair")
     return utf8.char(0x10000 + (code - 0xD800) * 0x400 + tonumber(low, 16) - 0xDC00), at + 12
 end
 
@@ -56,7 +62,9 @@ local function read(source, at, depth)
     local tree, count = {}, 0
     at = skip(source, at + 1)
     while source:sub(at, at) ~= close do
-        if count > 0 then at = source:sub(at, at) == "," and skip(source, at + 1) or fault(source, at, "a comma or " .. close) end
+        if count > 0 then
+            at = source:sub(at, at) == "," and skip(source, at + 1) or fault(source, at, "a comma or " .. close)
+        end
         count = count + 1
         local key = count --[[@as any]]
         if close == "}" then

@@ -9,7 +9,9 @@ M.null = setmetatable({}, { __tostring = function() return "null" end })
 local ESCAPES = { ['"'] = '\\"', ["\\"] = "\\\\", ["\n"] = "\\n", ["\t"] = "\\t", ["\r"] = "\\r" }
 
 local function quote(value)
-    return '"' .. value:gsub('[\0-\31"\\]', function(c) return ESCAPES[c] or ("\\u%04x"):format(c:byte()) end) .. '"'
+    return '"'
+        .. value:gsub('[\0-\31"\\]', function(c) return ESCAPES[c] or ("\\u%04x"):format(c:byte()) end)
+        .. '"'
 end
 
 local function write(value, indent)
@@ -24,11 +26,14 @@ local function write(value, indent)
     local is_list = value[1] ~= nil or next(value) == nil
     for key, entry in pairs(value) do
         flat = flat and type(entry) ~= "table"
-        parts[is_list and key or #parts + 1] = (is_list and "" or quote(key) .. (indent and ": " or ":")) .. write(entry, inner)
+        parts[is_list and key or #parts + 1] = (is_list and "" or quote(key) .. (indent and ": " or ":"))
+            .. write(entry, inner)
     end
     if not is_list then table.sort(parts) end
     local open, close = is_list and "[" or "{", is_list and "]" or "}"
-    if not indent or flat and (is_list or #parts <= 1) then return open .. table.concat(parts, indent and ", " or ",") .. close end
+    if not indent or flat and (is_list or #parts <= 1) then
+        return open .. table.concat(parts, indent and ", " or ",") .. close
+    end
     return ("%s\n%s%s\n%s%s"):format(open, inner, table.concat(parts, ",\n" .. inner), indent, close)
 end
 

@@ -13,37 +13,64 @@ local WHO, NAN, MOST_JACKKNIFE_GROUPS = "nd.bootstrap", 0 / 0, 400
 local rules = errors.rules
 
 local OPTIONS = {
-    replicates = { "a whole number from 2 to 10 million", function(value) return rules.size[2](value) and value >= 2 and value <= 1e7 end },
-    level = rules.share, method = errors.one_of("percentile", "bca"), simulate = rules.call,
-    cluster = { "a column's name, or a label for each row", function(value) return type(value) == "string" or rules.list[2](value) end },
+    replicates = {
+        "a whole number from 2 to 10 million",
+        function(value) return rules.size[2](value) and value >= 2 and value <= 1e7 end,
+    },
+    level = rules.share,
+    method = errors.one_of("percentile", "bca"),
+    simulate = rules.call,
+    cluster = {
+        "a column's name, or a label for each row",
+        function(value) return type(value) == "string" or rules.list[2](value) end,
+    },
 }
-for name, rule in pairs(parallel.OPTIONS) do OPTIONS[name] = rule end
+for name, rule in pairs(parallel.OPTIONS) do
+    OPTIONS[name] = rule
+end
 
 ---The units that are drawn: their number, and a function from drawn units to rows.
 local function sampling_units(sample, cluster)
     local is_columns = type(sample) == "table" and rawlen(sample) == 0
-    local rows = is_columns and data.count_rows(WHO, sample) or (type(sample) == "table" or type(sample) == "userdata") and #sample or 0
-    if rows < 2 then errors.fail("%s: the data must be a table of columns, a list or an array, with at least two rows", WHO) end
-    if not cluster then return rows, function(units) return units end end
-    local labels = type(cluster) ~= "string" and cluster or is_columns and sample[cluster] or errors.fail("%s: there is no column `%s`", WHO, cluster)
+    local rows = is_columns and data.count_rows(WHO, sample)
+        or (type(sample) == "table" or type(sample) == "userdata") and #sample
+        or 0
+    if rows < 2 then
+        errors.fail("%s: the data must be a table of columns, a list or an array, with at least two rows", WHO)
+    end
+    if not cluster then
+        return rows, function(units) return units end
+    end
+    local labels = type(cluster) ~= "string" and cluster
+        or is_columns and sample[cluster]
+        or errors.fail("%s: there is no column `%s`", WHO, cluster)
     if #labels ~= rows then errors.fail("%s: there are %d cluster labels for %d rows", WHO, #labels, rows) end
     local codes, levels = data.factor(labels)
     if #levels < 2 then errors.fail("%s: there must be at least two clusters", WHO) end
     local members = {}
-    for code in ipairs(levels) do members[code] = {} end
-    for row, code in ipairs(codes) do table.insert(members[code], row) end
-    return #levels, function(units)
-        local pieces = {}
-        for k, unit in ipairs(units) do pieces[k] = members[unit] end
-        return core.join(pieces, WHO)
+    for code in ipairs(levels) do
+        members[code] = {}
     end
+    for row, code in ipairs(codes) do
+        table.insert(members[code], row)
+    end
+    return #levels,
+        function(units)
+            local pieces = {}
+            for k, unit in ipairs(units) do
+                pieces[k] = members[unit]
+            end
+            return core.join(pieces, WHO)
+        end
 end
 
 ---Hyndman and Fan's sixth definition, which is the usual one for the bootstrap.
 local function quantile(sorted, share)
     local position = math.max(1, math.min(share * (#sorted + 1), #sorted))
     local below = math.floor(position)
-    return share == share and sorted[below] + (position - below) * (sorted[math.min(below + 1, #sorted)] - sorted[below]) or NAN
+    return share == share
+            and sorted[below] + (position - below) * (sorted[math.min(below + 1, #sorted)] - sorted[below])
+        or NAN
 end
 
 local function normal_quantile(p) return core.t_quantile(p, math.huge) end
@@ -51,7 +78,9 @@ local function normal_quantile(p) return core.t_quantile(p, math.huge) end
 ---Efron's (1987) shift of a share, for bias and for skewness.
 local function adjusted(share, sorted, estimate, jackknife)
     local draws = array.array(sorted)
-    local bias, influence = normal_quantile(array.mean(array.less(draws, estimate) + array.equal(draws, estimate) / 2)), array.mean(jackknife) - jackknife
+    local bias, influence =
+        normal_quantile(array.mean(array.less(draws, estimate) + array.equal(draws, estimate) / 2)),
+        array.mean(jackknife) - jackknife
     local squares, z = array.sum(influence ^ 2), bias + normal_quantile(share)
     local acceleration = squares ~= 0 and array.sum(influence ^ 3) / (6 * squares ^ 1.5) or 0
     return acceleration * z < 1 and core.t_upper_tail(-(bias + z / (1 - acceleration * z)), math.huge) or NAN
@@ -60,7 +89,9 @@ end
 ---The successes as a matrix with a row each, and the failures.
 local function sort_out(values, first, last, size)
     local rows, failures = {}, {}
-    for index = first, last do table.insert(parallel.is_failure(values[index]) and failures or rows, values[index]) end
+    for index = first, last do
+        table.insert(parallel.is_failure(values[index]) and failures or rows, values[index])
+    end
     return rows[1] and array.array(rows) or array.zeros(0, size), failures
 end
 
@@ -70,7 +101,8 @@ local function limits(replicates, jackknife, estimate, level)
         local sorted = replicates:column(i):tolist()
         table.sort(sorted)
         for limit, share in pairs { [lower] = (1 - level) / 2, [upper] = (1 + level) / 2 } do
-            limit[i] = quantile(sorted, jackknife and adjusted(share, sorted, estimate[i], jackknife:column(i)) or share)
+            limit[i] =
+                quantile(sorted, jackknife and adjusted(share, sorted, estimate[i], jackknife:column(i)) or share)
         end
     end
     return lower, upper
@@ -83,55 +115,109 @@ local function flat_estimate(estimate, sample, layout)
     results.silent = true
     local value = estimate(sample)
     local fit = results.is_result(value) and value or nil
-    if fit and not fit.converged then errors.fail("%s: the fit did not converge (%s): %s", WHO, fit.status, fit.message) end
+    if fit and not fit.converged then
+        errors.fail("%s: the fit did not converge (%s): %s", WHO, fit.status, fit.message)
+    end
     layout = layout or fit and results.origin(fit).layout or new_layout(WHO .. ": the estimate", value)
     local theta = fit and results.origin(fit).theta or layout:flatten(value, WHO .. ": each estimate")
-    if #theta ~= layout.size or array.sum(theta * 0) ~= 0 then errors.fail("%s: an estimate is not finite, or has another length", WHO) end
+    if #theta ~= layout.size or array.sum(theta * 0) ~= 0 then
+        errors.fail("%s: an estimate is not finite, or has another length", WHO)
+    end
     return theta, layout, fit
 end
 
 ---@param sample any a table of columns, a list or an array
 ---@param estimate fun(resampled: any): any a fit, or numbers in any shape
 ---@param options? table
----@return { estimate: any, se: any, lower: any, upper: any, replicates: any[], failed: integer, failures: nadir.Failure[] }
+---@return table
 return function(sample, estimate, options)
     errors.check(WHO, "the second argument", estimate, rules.call)
     options = errors.check_options(WHO, options, OPTIONS)
-    if options.simulate and (options.cluster or options.method == "bca") then errors.fail("%s: `simulate` goes with neither `cluster` nor BCa", WHO) end
+    if options.simulate and (options.cluster or options.method == "bca") then
+        errors.fail("%s: `simulate` goes with neither `cluster` nor BCa", WHO)
+    end
     local units, rows_of
-    if not options.simulate then units, rows_of = sampling_units(sample, options.cluster) end
-    local count, level, seed, began = math.tointeger(options.replicates) or 1000, options.level or 0.95, math.tointeger(options.seed) or 0, core.clock()
+    if not options.simulate then
+        units, rows_of = sampling_units(sample, options.cluster)
+    end
+    local count, level, seed, began =
+        math.tointeger(options.replicates) or 1000,
+        options.level or 0.95,
+        math.tointeger(options.seed) or 0,
+        core.clock()
     local theta, layout, fit = flat_estimate(estimate, sample)
     -- The jackknife for BCa leaves out one unit at a time, or with many units one random group.
     local groups = options.method == "bca" and math.min(units, MOST_JACKKNIFE_GROUPS) or 0
     local group_of = groups > 0 and random.rng(seed, -1):permutation(units) % groups + 1
     local values = parallel.run {
-        who = WHO, count = count + groups, seed = seed, workers = options.workers, seconds = core.clock() - began,
-        checkpoint = options.checkpoint, identity = { sample, theta, options.cluster, count }, code = { estimate, options.simulate },
+        who = WHO,
+        count = count + groups,
+        seed = seed,
+        workers = options.workers,
+        seconds = core.clock() - began,
+        checkpoint = options.checkpoint,
+        identity = { sample, theta, options.cluster, count },
+        code = { estimate, options.simulate },
         run = function(index)
             local rng = random.rng(seed, -1 - index)
             local resampled = options.simulate and options.simulate(rng, sample)
-                or data.take(sample, rows_of(index <= count and rng:integer(units, units) or array.which(array.not_equal(group_of, index - count))))
+                or data.take(
+                    sample,
+                    rows_of(
+                        index <= count and rng:integer(units, units)
+                            or array.which(array.not_equal(group_of, index - count))
+                    )
+                )
             return (flat_estimate(estimate, resampled, layout))
         end,
     }
     local replicates, failures = sort_out(values, 1, count, layout.size)
     local jackknife, jackknife_failures = sort_out(values, count + 1, count + groups, layout.size)
-    local lower, upper = limits(replicates, groups > 0 and (jackknife_failures[1] and array.ones(2, layout.size) * NAN or jackknife), theta, level)
+    local lower, upper = limits(
+        replicates,
+        groups > 0 and (jackknife_failures[1] and array.ones(2, layout.size) * NAN or jackknife),
+        theta,
+        level
+    )
     local se = #replicates >= 2 and array.sd(replicates, "columns") or theta * NAN
     local answer = {
-        estimate = layout:shape(theta), se = layout:shape(se, 0), lower = layout:shape(lower), upper = layout:shape(upper),
-        replicates = {}, failed = #failures, failures = failures, level = level, method = options.method or "percentile",
+        estimate = layout:shape(theta),
+        se = layout:shape(se, 0),
+        lower = layout:shape(lower),
+        upper = layout:shape(upper),
+        replicates = {},
+        failed = #failures,
+        failures = failures,
+        level = level,
+        method = options.method or "percentile",
     }
-    for k = 1, #replicates do answer.replicates[k] = layout:shape(array.array(replicates[k])) end
-    local title = ("Bootstrap: %s, %d failed; %s%% %s intervals"):format(text.count(count, "replicate"), #failures, text.number(100 * level), groups > 0 and "BCa" or "percentile")
+    for k = 1, #replicates do
+        answer.replicates[k] = layout:shape(array.array(replicates[k]))
+    end
+    local title = ("Bootstrap: %s, %d failed; %s%% %s intervals"):format(
+        text.count(count, "replicate"),
+        #failures,
+        text.number(100 * level),
+        groups > 0 and "BCa" or "percentile"
+    )
     local failure = failures[1] or jackknife_failures[1]
     if failure then
         title = ("%s\n%s"):format(title, text.wrap("first failure: " .. text.printable(failure.message), "  "))
     end
     if failure and not options.quiet then
-        errors.warn(("%s: %d of %d refits failed and are left out, which can bias the figures; the first: %s"):format(WHO, #failures + #jackknife_failures, count + groups, failure.message))
+        errors.warn(
+            ("%s: %d of %d refits failed and are left out, which can bias the figures; the first: %s"):format(
+                WHO,
+                #failures + #jackknife_failures,
+                count + groups,
+                failure.message
+            )
+        )
     end
-    return require("nadir.inference").printable(answer, fit and (fit.labels or fit.names) or layout:names(), title,
-        { { "estimate", theta }, { "se", se }, { "lower", lower }, { "upper", upper } })
+    return require("nadir.inference").printable(
+        answer,
+        fit and (fit.labels or fit.names) or layout:names(),
+        title,
+        { { "estimate", theta }, { "se", se }, { "lower", lower }, { "upper", upper } }
+    )
 end

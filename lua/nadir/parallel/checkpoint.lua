@@ -28,11 +28,15 @@ local function fingerprint(value, seen, depth)
     seen[value] = kind
     local parts = {}
     if kind == "table" then
-        for key, entry in next, value do parts[#parts + 1] = fingerprint(key, seen, depth + 1) .. "=" .. fingerprint(entry, seen, depth + 1) end
+        for key, entry in next, value do
+            parts[#parts + 1] = fingerprint(key, seen, depth + 1) .. "=" .. fingerprint(entry, seen, depth + 1)
+        end
         table.sort(parts)
     elseif debug.getinfo(value, "S").what ~= "C" then
         parts[1] = string.dump(value, true)
-        for k = 1, debug.getinfo(value, "u").nups do parts[k + 1] = fingerprint(select(2, debug.getupvalue(value, k)), seen, depth + 1) end
+        for k = 1, debug.getinfo(value, "u").nups do
+            parts[k + 1] = fingerprint(select(2, debug.getupvalue(value, k)), seen, depth + 1)
+        end
     end
     seen[value] = hex_hash(table.concat(parts, "\0"))
     return seen[value]
@@ -63,8 +67,9 @@ end
 ---An edited script may still be the same problem, which a few finished tasks can show.
 local function repeats_answers(job, answers)
     local indices = errors.sorted_keys(answers)
-    for k = 1, math.min(SPOT_CHECKS, #indices) do
-        local index = indices[#indices - (k - 1) * (#indices - 1) // math.max(math.min(SPOT_CHECKS, #indices) - 1, 1)]
+    local count = math.min(SPOT_CHECKS, #indices)
+    for k = 0, count - 1 do
+        local index = indices[#indices - k * (#indices - 1) // math.max(count - 1, 1)]
         if schedules.perform(job, index) ~= answers[index] then return false end
     end
     return #indices > 0
@@ -73,7 +78,9 @@ end
 local function resume(job, content, identity, code)
     local version, its_identity, its_code = content:match("^" .. FORMAT .. " (%d+) (%x+) (%x+)\n")
     if not version then refuse(job, "is some other kind of file") end
-    if tonumber(version) ~= VERSION then refuse(job, ("has format version %s, and this nadir reads version %d"):format(version, VERSION)) end
+    if tonumber(version) ~= VERSION then
+        refuse(job, ("has format version %s, and this nadir reads version %d"):format(version, VERSION))
+    end
     local answers = read_answers(job, content)
     if its_identity ~= identity or its_code ~= code and next(answers) and not repeats_answers(job, answers) then
         refuse(job, "belongs to another problem, other data or another seed")
@@ -86,8 +93,12 @@ end
 function Checkpoint:add(index, answer)
     local line = ("%d %s"):format(index, answer)
     local written, problem = self.file:write(hex_hash(line), " ", line, "\n")
-    if written then written, problem = self.file:flush() end
-    if not written then errors.fail("%s: cannot write the checkpoint %s: %s", self.job.who, self.job.checkpoint, problem) end
+    if written then
+        written, problem = self.file:flush()
+    end
+    if not written then
+        errors.fail("%s: cannot write the checkpoint %s: %s", self.job.who, self.job.checkpoint, problem)
+    end
 end
 
 function Checkpoint:__close() self.file:close() end
@@ -96,14 +107,19 @@ function Checkpoint:__close() self.file:close() end
 ---@return nadir.Checkpoint
 return function(job)
     local path = job.checkpoint --[[@as string]]
-    local identity, code = hex_hash(json.pack { job.who, job.seed, job.count, hash_of(job.identity) }), hex_hash(hash_of(job.code))
+    local identity, code =
+        hex_hash(json.pack { job.who, job.seed, job.count, hash_of(job.identity) }), hex_hash(hash_of(job.code))
     local existing <close> = io.open(path, "rb")
     local content = existing and files.read(job.who, path) or ""
     local answers = content ~= "" and resume(job, content, identity, code) or {}
     local written, problem = true, nil
-    if not next(answers) then written, problem = core.replace_file(path, ("%s %d %s %s\n"):format(FORMAT, VERSION, identity, code)) end
+    if not next(answers) then
+        written, problem = core.replace_file(path, ("%s %d %s %s\n"):format(FORMAT, VERSION, identity, code))
+    end
     local file
-    if written then file, problem = io.open(path, "ab") end
+    if written then
+        file, problem = io.open(path, "ab")
+    end
     if not file then return errors.fail("%s: cannot write the checkpoint %s", job.who, problem) end
     if next(answers) and content:sub(-1) ~= "\n" then file:write("\n") end
     return setmetatable({ answers = answers, file = file, job = job }, Checkpoint)

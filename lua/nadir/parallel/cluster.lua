@@ -16,14 +16,18 @@ local function load_module()
     local folder = core.program():match("^(.*)/") or "."
     local places = ("%s/lib/?.so;%s/../lib/lua/5.4/?.so;%s"):format(folder, folder, package.cpath)
     local path = package.searchpath("nadir.mpi", places)
-        or errors.fail("nadir was started by an MPI launcher, but was built without MPI; install Open MPI and build it again")
+        or errors.fail(
+            "nadir was started by an MPI launcher, but was built without MPI; install Open MPI and build it again"
+        )
     assert(package.loadlib(path, "*"))
     return assert(package.loadlib(path, "luaopen_nadir_mpi"))()
 end
 
 local function await(source)
     local message
-    repeat message = mpi.receive(60, source) until message
+    repeat
+        message = mpi.receive(60, source)
+    until message
     return message
 end
 
@@ -31,7 +35,9 @@ end
 ---@param message string
 ---@return string
 local function share(message)
-    for rank = 1, mpi.rank == 0 and mpi.size - 1 or 0 do mpi.send(rank, message) end
+    for rank = 1, mpi.rank == 0 and mpi.size - 1 or 0 do
+        mpi.send(rank, message)
+    end
     return mpi.rank == 0 and message or await(0)
 end
 
@@ -44,8 +50,17 @@ local function write_once()
     end
     if mpi.rank == 0 then return end
     local function path_for(path) return schedules.in_task() and path or "/dev/null" end
-    local function skipped(change) return function(...) if schedules.in_task() then return change(...) end return true end end
-    rawset(io, "open", function(path, mode) return open(mode and mode:find("[wa+]") and path_for(path) or path, mode) end)
+    local function skipped(change)
+        return function(...)
+            if schedules.in_task() then return change(...) end
+            return true
+        end
+    end
+    rawset(
+        io,
+        "open",
+        function(path, mode) return open(mode and mode:find("[wa+]") and path_for(path) or path, mode) end
+    )
     rawset(io, "output", function(file) return output(type(file) == "string" and path_for(file) or file) end)
     rawset(os, "remove", skipped(remove))
     rawset(os, "rename", skipped(rename))
@@ -86,7 +101,9 @@ function M.serve(job)
             end
             return answers, (string.unpack("j", message, 2))
         end
-        for index in message:gmatch("%d+") do mpi.send(0, perform_aloud(job, math.tointeger(tonumber(index)))) end
+        for index in message:gmatch("%d+") do
+            mpi.send(0, perform_aloud(job, math.tointeger(tonumber(index))))
+        end
     end
 end
 
@@ -98,10 +115,15 @@ function M.abandon(problem) share("!" .. problem) end
 ---@param schedule nadir.Schedule
 function M.lead(schedule)
     local held, out, works = {}, 0, mpi.size <= MOST_RANKS_SHARING
-    for rank = 1, mpi.size - 1 do held[rank] = {} end
+    for rank = 1, mpi.size - 1 do
+        held[rank] = {}
+    end
     local function feed(rank)
         -- While rank 0 is busy with a task of its own, the others need one in hand.
-        while not schedule:is_over() and #held[rank] < (works and schedule.count - schedule.next >= mpi.size and 2 or 1) do
+        while
+            not schedule:is_over()
+            and #held[rank] < (works and schedule.count - schedule.next >= mpi.size and 2 or 1)
+        do
             local batch = schedule:take(mpi.size)
             if not batch[1] then return end
             mpi.send(rank, table.concat(batch, " "))
@@ -109,7 +131,9 @@ function M.lead(schedule)
             out = out + #batch
         end
     end
-    for rank in ipairs(held) do feed(rank) end
+    for rank in ipairs(held) do
+        feed(rank)
+    end
     while out > 0 or not schedule:is_over() do
         local can_work = (works or out == 0) and not schedule:is_over() and schedule.next <= schedule.count
         local answer, rank = mpi.receive(can_work and 0 or 0.2)
@@ -122,7 +146,9 @@ function M.lead(schedule)
         end
     end
     local parts = { "=", string.pack("j", schedule.count) }
-    for index, answer in pairs(schedule.answers) do parts[#parts + 1] = string.pack("js", index, answer) end
+    for index, answer in pairs(schedule.answers) do
+        parts[#parts + 1] = string.pack("js", index, answer)
+    end
     share(table.concat(parts))
 end
 

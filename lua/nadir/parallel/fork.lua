@@ -24,7 +24,9 @@ end
 local Crew = {}
 
 function Crew:__close()
-    for _, channel in ipairs(self) do channel:close() end
+    for _, channel in ipairs(self) do
+        channel:close()
+    end
 end
 
 ---The task that a dead worker was on gets one more try, and the rest of its batch simply goes back.
@@ -49,7 +51,11 @@ return function(schedule, workers)
     while not schedule:is_over() do
         while #crew < workers do
             local channel = hire(schedule)
-            if channel then crew[#crew + 1], held[channel] = channel, {} else workers = #crew end
+            if channel then
+                crew[#crew + 1], held[channel] = channel, {}
+            else
+                workers = #crew
+            end
         end
         if workers == 0 then return end
         for _, channel in ipairs(crew) do

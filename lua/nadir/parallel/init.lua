@@ -12,8 +12,13 @@ local M = {}
 local WORTH_FORKING = 0.02
 
 M.OPTIONS = {
-    workers = { "a whole number from 1 to 1024", function(value) return errors.rules.size[2](value) and value <= 1024 end },
-    seed = errors.rules.count, checkpoint = errors.rules.text, quiet = errors.rules.flag,
+    workers = {
+        "a whole number from 1 to 1024",
+        function(value) return errors.rules.size[2](value) and value <= 1024 end,
+    },
+    seed = errors.rules.count,
+    checkpoint = errors.rules.text,
+    quiet = errors.rules.flag,
 }
 
 ---What stands in a list of results for a task that raised an error, or that Ctrl-C left undone.
@@ -36,7 +41,13 @@ function M.open_answer(index, answer)
     if answer and answer:sub(1, 1) == "+" then return json.from_json(answer:sub(2)) end
     if answer and answer:sub(1, 1) == "*" then return json.from_message(answer:sub(2)) end
     local problem = answer and answer:sub(2) or "interrupted"
-    return setmetatable({ failed = true, index = index, message = problem:match("[^\n]*"), traceback = problem, interrupted = not answer }, Failure)
+    return setmetatable({
+        failed = true,
+        index = index,
+        message = problem:match("[^\n]*"),
+        traceback = problem,
+        interrupted = not answer,
+    }, Failure)
 end
 
 ---@param job nadir.Job
@@ -69,7 +80,9 @@ local function gather(job)
     elseif workers > 1 then
         require("nadir.parallel.fork")(schedule, workers)
     end
-    while not schedule:is_over() do schedule:work() end
+    while not schedule:is_over() do
+        schedule:work()
+    end
     return schedule.answers, schedule.count
 end
 
@@ -112,17 +125,34 @@ end
 function M.map(f, list, options)
     errors.check("nd.map", "the first argument", f, errors.rules.call)
     errors.check("nd.map", "the second argument", list, errors.rules.list)
-    if type(list) == "table" and rawlen(list) == 0 and next(list) then errors.fail("nd.map: expected a list, but the table has only named fields") end
+    if type(list) == "table" and rawlen(list) == 0 and next(list) then
+        errors.fail("nd.map: expected a list, but the table has only named fields")
+    end
     options = errors.check_options("nd.map", options, M.OPTIONS)
     local values, count = M.run {
-        who = "nd.map", count = #list, run = function(index) return f(list[index], index) end, seed = math.tointeger(options.seed) or 0,
-        workers = options.workers, checkpoint = options.checkpoint, identity = list, code = f,
+        who = "nd.map",
+        count = #list,
+        run = function(index) return f(list[index], index) end,
+        seed = math.tointeger(options.seed) or 0,
+        workers = options.workers,
+        checkpoint = options.checkpoint,
+        identity = list,
+        code = f,
     }
     local failures = {}
-    for index = 1, count do failures[#failures + 1] = M.is_failure(values[index]) and values[index] or nil end
+    for index = 1, count do
+        failures[#failures + 1] = M.is_failure(values[index]) and values[index] or nil
+    end
     if #failures == 0 then return values end
     if not options.quiet then
-        errors.warn(("nd.map: %d of %s did not finish; task %d: %s"):format(#failures, text.count(count, "task"), failures[1].index, failures[1].message))
+        errors.warn(
+            ("nd.map: %d of %s did not finish; task %d: %s"):format(
+                #failures,
+                text.count(count, "task"),
+                failures[1].index,
+                failures[1].message
+            )
+        )
     end
     return values, failures
 end

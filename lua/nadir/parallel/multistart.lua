@@ -11,22 +11,37 @@ local WHO, DEFAULT_STARTS, LEAST_BEFORE_STOPPING = "nd.multistart", 100, 20
 local rules = errors.rules
 
 local OPTIONS = {
-    starts = { "a count up to a million, or a list of starts", function(value) return type(value) == "table" or rules.size[2](value) and value <= 1e6 end },
-    ranges = rules.table, solver = rules.call, options = rules.table, unseen = rules.share, strict = rules.flag,
+    starts = {
+        "a count up to a million, or a list of starts",
+        function(value) return type(value) == "table" or rules.size[2](value) and value <= 1e6 end,
+    },
+    ranges = rules.table,
+    solver = rules.call,
+    options = rules.table,
+    unseen = rules.share,
+    strict = rules.flag,
 }
-for name, rule in pairs(parallel.OPTIONS) do OPTIONS[name] = rule end
+for name, rule in pairs(parallel.OPTIONS) do
+    OPTIONS[name] = rule
+end
 
 ---Options that are not ours are the solver's, which checks them.
 local function split_options(given)
     local ours, theirs = {}, {}
     for name, value in pairs(errors.check(WHO, "the options", given or {}, rules.table)) do
         local known_to_solvers = false
-        for _, solver_rules in pairs(require("nadir.solve.options").rules) do known_to_solvers = known_to_solvers or solver_rules[name] end
+        for _, solver_rules in pairs(require("nadir.solve.options").rules) do
+            known_to_solvers = known_to_solvers or solver_rules[name]
+        end
         (known_to_solvers and not OPTIONS[name] and theirs or ours)[name] = value
     end
-    for name, value in pairs(errors.check_options(WHO, ours, OPTIONS).options or {}) do theirs[name] = value end
+    for name, value in pairs(errors.check_options(WHO, ours, OPTIONS).options or {}) do
+        theirs[name] = value
+    end
     theirs.quiet = true
-    if type(ours.starts) == "table" and ours.ranges then errors.fail("%s: `ranges` would be ignored, since the starts are given", WHO) end
+    if type(ours.starts) == "table" and ours.ranges then
+        errors.fail("%s: `ranges` would be ignored, since the starts are given", WHO)
+    end
     return ours, theirs
 end
 
@@ -36,12 +51,18 @@ local function make_starts(layout, options)
     if type(options.starts) == "table" then
         for k, start in ipairs(options.starts) do
             local is_wrapped, own = pcall(new_layout, WHO, start)
-            local theta = is_wrapped and own.size == layout.size and own.start or layout:flatten(start, ("%s: start %d"):format(WHO, k))
+            local theta = is_wrapped and own.size == layout.size and own.start
+                or layout:flatten(start, ("%s: start %d"):format(WHO, k))
             layout:restart(theta)
             pieces[#pieces + 1] = array.sum(array.not_equal(theta, layout.start)) > 0 and theta or nil
         end
     else
-        pieces[2] = require("nadir.parallel.starts")(layout, (options.starts or DEFAULT_STARTS) - 1, options.ranges, options.seed or 0)
+        pieces[2] = require("nadir.parallel.starts")(
+            layout,
+            (options.starts or DEFAULT_STARTS) - 1,
+            options.ranges,
+            options.seed or 0
+        )
     end
     local flat = core.join(pieces, WHO)
     return core.slice(flat, 0, layout.size, #flat // layout.size)
@@ -50,7 +71,9 @@ end
 ---What a run sends back: far less than its result.
 ---@param result nadir.Result
 local function digest(result)
-    if not results.is_result(result) then errors.fail("%s: the solver must return a result, not %s", WHO, errors.describe(result)) end
+    if not results.is_result(result) then
+        errors.fail("%s: the solver must return a result, not %s", WHO, errors.describe(result))
+    end
     local origin = results.origin(result)
     local is_root, ridge = origin.task.kind == "root", nil
     for _, finding in ipairs(result.findings) do
@@ -60,9 +83,15 @@ local function digest(result)
         end
     end
     return {
-        theta = origin.theta, status = result.status, message = not result.converged and result.message or nil, ridge = ridge,
-        value = is_root and array.max(array.abs(core.join({ result.value }, WHO))) or result.value, sign = is_root and 0 or origin.task.sign,
-        noise = origin.noise, iterations = result.iterations, evaluations = result.evaluations,
+        theta = origin.theta,
+        status = result.status,
+        message = not result.converged and result.message or nil,
+        ridge = ridge,
+        value = is_root and array.max(array.abs(core.join({ result.value }, WHO))) or result.value,
+        sign = is_root and 0 or origin.task.sign,
+        noise = origin.noise,
+        iterations = result.iterations,
+        evaluations = result.evaluations,
     }
 end
 
@@ -79,7 +108,9 @@ Basins.__index = Basins
 function Basins:same(a, b)
     local apart = array.abs(a.theta - b.theta) / array.max(array.abs(a.theta), array.abs(b.theta), self.floor)
     local level = 1e-9 * math.abs(a.value) + 1e4 * math.max(a.noise or 0, b.noise or 0)
-    if a.ridge and b.ridge and math.abs(a.value - b.value) <= level then apart = apart * (1 - array.max(a.ridge, b.ridge)) end
+    if a.ridge and b.ridge and math.abs(a.value - b.value) <= level then
+        apart = apart * (1 - array.max(a.ridge, b.ridge))
+    end
     return array.max(apart) <= self.closeness
 end
 
@@ -103,8 +134,15 @@ end
 
 local function new_basins(starts, tolerance)
     local centre = starts:column(1)
-    local floor = 1e-2 * array.min(array.mean(array.abs(starts - array.columns(centre)), "rows"), array.where(centre, array.abs(centre), math.huge))
-    return setmetatable({ floor = array.where(floor, floor, 1e-2), closeness = 100 * (tolerance or 1e-6), converged = 0 }, Basins)
+    local floor = 1e-2
+        * array.min(
+            array.mean(array.abs(starts - array.columns(centre)), "rows"),
+            array.where(centre, array.abs(centre), math.huge)
+        )
+    return setmetatable(
+        { floor = array.where(floor, floor, 1e-2), closeness = 100 * (tolerance or 1e-6), converged = 0 },
+        Basins
+    )
 end
 
 local Search = {}
@@ -112,29 +150,61 @@ Search.__index = Search
 
 local function count_reasons(failures)
     local counts, parts = {}, {}
-    for _, failure in ipairs(failures) do counts[failure.status] = (counts[failure.status] or 0) + 1 end
-    for k, status in ipairs(errors.sorted_keys(counts)) do parts[k] = ("%d %s"):format(counts[status], status) end
+    for _, failure in ipairs(failures) do
+        counts[failure.status] = (counts[failure.status] or 0) + 1
+    end
+    for k, status in ipairs(errors.sorted_keys(counts)) do
+        parts[k] = ("%d %s"):format(counts[status], status)
+    end
     return table.concat(parts, ", ")
 end
 
 function Search:__tostring()
-    local lines = { ("Multi-start: %d %s from %s"):format(#self.optima, #self.optima == 1 and "optimum" or "optima", text.count(#self.runs, "start")) }
+    local lines = {
+        ("Multi-start: %d %s from %s"):format(
+            #self.optima,
+            #self.optima == 1 and "optimum" or "optima",
+            text.count(#self.runs, "start")
+        ),
+    }
     if self.best then
         local shown, rows = math.min(#self.best.names, 6), { { "", "value", "hits" } }
-        for i = 1, shown do rows[1][3 + i] = text.printable(results.label(self.best, i)) end
+        for i = 1, shown do
+            rows[1][3 + i] = text.printable(results.label(self.best, i))
+        end
         for k, at in ipairs(text.ends(#self.optima, 20)) do
             local optimum = self.optima[at]
-            rows[k + 1] = at and { tostring(at), text.number(digest(optimum).value, 10), tostring(optimum.hits) } or { "..." }
-            for i = 1, at and shown or 0 do rows[k + 1][3 + i] = text.number(results.origin(optimum).theta[i]) end
+            rows[k + 1] = at and { tostring(at), text.number(digest(optimum).value, 10), tostring(optimum.hits) }
+                or { "..." }
+            for i = 1, at and shown or 0 do
+                rows[k + 1][3 + i] = text.number(results.origin(optimum).theta[i])
+            end
         end
         lines[2] = "\n" .. text.table(rows, "r") .. "\n"
     end
-    if self.failed > 0 then lines[#lines + 1] = ("%s did not converge: %s."):format(text.count(self.failed, "run"), count_reasons(self.failures)) end
-    if self.lower then
-        lines[#lines + 1] = text.wrap(("warning: run %d reached the better value %s without converging (%s): %s."):format(self.lower.index,
-            text.number(self.lower.value, 10), self.lower.status, text.printable(self.lower.message)), "  ")
+    if self.failed > 0 then
+        lines[#lines + 1] = ("%s did not converge: %s."):format(
+            text.count(self.failed, "run"),
+            count_reasons(self.failures)
+        )
     end
-    lines[#lines + 1] = ("An estimated %s%% of starts would lead to optima not yet seen."):format(text.number(self.unseen > 0.1 and math.floor(100 * self.unseen + 0.5) or 100 * self.unseen, self.unseen > 0.1 and 3 or 2))
+    if self.lower then
+        lines[#lines + 1] = text.wrap(
+            ("warning: run %d reached the better value %s without converging (%s): %s."):format(
+                self.lower.index,
+                text.number(self.lower.value, 10),
+                self.lower.status,
+                text.printable(self.lower.message)
+            ),
+            "  "
+        )
+    end
+    lines[#lines + 1] = ("An estimated %s%% of starts would lead to optima not yet seen."):format(
+        text.number(
+            self.unseen > 0.1 and math.floor(100 * self.unseen + 0.5) or 100 * self.unseen,
+            self.unseen > 0.1 and 3 or 2
+        )
+    )
     return table.concat(lines, "\n")
 end
 
@@ -147,9 +217,16 @@ local function list_runs(search, digests, layout, starts, basins)
         basin_of[index], digests[index] = basins:add(index, run), false
         local failed = parallel.is_failure(run)
         search.runs[index] = {
-            index = index, start = layout:shape(starts:column(index)), x = not failed and layout:shape(run.theta) or nil, value = run.value or 0 / 0,
-            status = failed and (run.interrupted and "interrupted" or "error") or run.status, converged = basin_of[index] ~= nil,
-            message = run.message, traceback = run.traceback, iterations = run.iterations, evaluations = run.evaluations,
+            index = index,
+            start = layout:shape(starts:column(index)),
+            x = not failed and layout:shape(run.theta) or nil,
+            value = run.value or (0 / 0),
+            status = failed and (run.interrupted and "interrupted" or "error") or run.status,
+            converged = basin_of[index] ~= nil,
+            message = run.message,
+            traceback = run.traceback,
+            iterations = run.iterations,
+            evaluations = run.evaluations,
         }
         search.failures[#search.failures + 1] = not basin_of[index] and search.runs[index] or nil
     end
@@ -157,20 +234,29 @@ local function list_runs(search, digests, layout, starts, basins)
         local gap = a.run.sign * (a.run.value - b.run.value)
         return gap < 0 or gap == 0 and a.index < b.index
     end)
-    for rank, basin in ipairs(basins) do basin.rank = rank end
-    for index, basin in pairs(basin_of) do search.runs[index].optimum = basin.rank end
+    for rank, basin in ipairs(basins) do
+        basin.rank = rank
+    end
+    for index, basin in pairs(basin_of) do
+        search.runs[index].optimum = basin.rank
+    end
 end
 
 local function find_lower(search, best)
     local level = 1e-6 * math.abs(best.value) + 1e4 * (best.noise or 0)
     for _, run in ipairs(search.failures) do
-        if best.sign * (best.value - run.value) > level and not (search.lower and best.sign * (search.lower.value - run.value) <= 0) then search.lower = run end
+        if
+            best.sign * (best.value - run.value) > level
+            and not (search.lower and best.sign * (search.lower.value - run.value) <= 0)
+        then
+            search.lower = run
+        end
     end
 end
 
 ---@param f function
 ---@param given? table
----@return { best?: nadir.Result, optima: nadir.Result[], runs: table[], failed: integer, failures: table[], unseen: number, lower?: table }
+---@return table
 return function(f, start, given)
     local options, solver_options = split_options(given)
     local layout, solver = new_layout(WHO, start), options.solver or require("nadir.solve").minimize
@@ -182,21 +268,34 @@ return function(f, start, given)
     local first = digest(solve_from(layout.start))
     local so_far = new_basins(starts, solver_options.tolerance)
     local digests = parallel.run {
-        who = WHO, count = first.status == "interrupted" and 1 or starts.columns, seed = math.tointeger(options.seed) or 0, workers = options.workers,
-        seconds = core.clock() - began, checkpoint = options.checkpoint, identity = { starts, first.theta, first.value }, code = { f, solver_options },
+        who = WHO,
+        count = first.status == "interrupted" and 1 or starts.columns,
+        seed = math.tointeger(options.seed) or 0,
+        workers = options.workers,
+        seconds = core.clock() - began,
+        checkpoint = options.checkpoint,
+        identity = { starts, first.theta, first.value },
+        code = { f, solver_options },
         run = function(index) return index == 1 and first or digest(solve_from(starts:column(index))) end,
-        enough = options.unseen and function(index, answer)
-            so_far:add(index, parallel.open_answer(index, answer))
-            return index >= LEAST_BEFORE_STOPPING and so_far:unseen() <= options.unseen
-        end,
+        enough = options.unseen
+            and function(index, answer)
+                so_far:add(index, parallel.open_answer(index, answer))
+                return index >= LEAST_BEFORE_STOPPING and so_far:unseen() <= options.unseen
+            end,
     }
-    local search, basins = setmetatable({ runs = {}, optima = {}, failures = {} }, Search), new_basins(starts, solver_options.tolerance)
+    local search, basins =
+        setmetatable({ runs = {}, optima = {}, failures = {} }, Search),
+        new_basins(starts, solver_options.tolerance)
     list_runs(search, digests, layout, starts, basins)
     for rank, basin in ipairs(basins) do
         -- The best is solved again from its start, for its history. The others need only be confirmed where they are.
         local optimum = rank > 1 and solve_from(basin.run.theta)
-        if not (optimum and optimum.converged and basins:same(basin.run, digest(optimum))) then optimum = solve_from(starts:column(basin.index)) end
-        if not optimum.converged then errors.fail("%s: a run that had converged did not do so again (%s)", WHO, optimum.message) end
+        if not (optimum and optimum.converged and basins:same(basin.run, digest(optimum))) then
+            optimum = solve_from(starts:column(basin.index))
+        end
+        if not optimum.converged then
+            errors.fail("%s: a run that had converged did not do so again (%s)", WHO, optimum.message)
+        end
         optimum.hits, search.optima[rank] = basin.hits, optimum
     end
     search.best, search.failed, search.unseen = search.optima[1], #search.failures, basins:unseen()
@@ -204,7 +303,14 @@ return function(f, start, given)
     local problem = not search.best and ("%s: no run converged (%s)"):format(WHO, count_reasons(search.failures))
     if problem and options.strict then errors.fail(problem) end
     if (problem or search.lower) and not options.quiet then
-        errors.warn(problem or ("%s: run %d went beyond the best optimum without converging (%s)"):format(WHO, search.lower.index, search.lower.status))
+        errors.warn(
+            problem
+                or ("%s: run %d went beyond the best optimum without converging (%s)"):format(
+                    WHO,
+                    search.lower.index,
+                    search.lower.status
+                )
+        )
     end
     return search
 end

@@ -58,7 +58,11 @@ function M.perform(job, index)
     math.randomseed(job.seed, index)
     local succeeded, answer = core.interruptible(traceback, call_and_pack, job, index)
     random.task_stream = outer
-    return succeeded and answer or "-" .. errors.users_traceback((tostring(answer):gsub("\n\t%[C%]: in function 'nadir%.core%.interruptible'.*", "")))
+    return succeeded and answer
+        or "-"
+            .. errors.users_traceback(
+                (tostring(answer):gsub("\n\t%[C%]: in function 'nadir%.core%.interruptible'.*", ""))
+            )
 end
 
 ---Whether this process is inside a task, whose own batches must stay where they are.
@@ -71,10 +75,22 @@ function M.in_task() return require("nadir.array.random").task_stream ~= nil end
 ---@return nadir.Schedule
 function M.new(job, progress, store)
     local self = setmetatable({
-        job = job, answers = store and store.answers or {}, count = job.count, settled = 0, done = 0, fresh = 0, next = 1,
-        returned = {}, began = core.clock(), shown = core.clock() + 1, progress = progress, store = store,
+        job = job,
+        answers = store and store.answers or {},
+        count = job.count,
+        settled = 0,
+        done = 0,
+        fresh = 0,
+        next = 1,
+        returned = {},
+        began = core.clock(),
+        shown = core.clock() + 1,
+        progress = progress,
+        store = store,
     }, Schedule)
-    for _ in pairs(self.answers) do self.done = self.done + 1 end
+    for _ in pairs(self.answers) do
+        self.done = self.done + 1
+    end
     self:settle()
     return self
 end
@@ -82,7 +98,9 @@ end
 function Schedule:settle()
     while self.settled < self.count and self.answers[self.settled + 1] do
         self.settled = self.settled + 1
-        if self.job.enough and self.job.enough(self.settled, self.answers[self.settled]) then self.count = self.settled end
+        if self.job.enough and self.job.enough(self.settled, self.answers[self.settled]) then
+            self.count = self.settled
+        end
     end
 end
 
@@ -110,8 +128,21 @@ function Schedule:show_progress()
     if now < self.shown then return end
     self.shown = now + 0.2
     local filled = 24 * self.done // self.job.count
-    local left = self.fresh > 0 and (", %s s left"):format(text.number(math.ceil((now - self.began) / self.fresh * (self.job.count - self.done)))) or ""
-    self.progress:show(("%s [%s%s] %d/%d%s"):format(self.job.who, ("#"):rep(filled), ("-"):rep(24 - filled), self.done, self.job.count, left))
+    local left = self.fresh > 0
+            and (", %s s left"):format(
+                text.number(math.ceil((now - self.began) / self.fresh * (self.job.count - self.done)))
+            )
+        or ""
+    self.progress:show(
+        ("%s [%s%s] %d/%d%s"):format(
+            self.job.who,
+            ("#"):rep(filled),
+            ("-"):rep(24 - filled),
+            self.done,
+            self.job.count,
+            left
+        )
+    )
 end
 
 ---@param index integer

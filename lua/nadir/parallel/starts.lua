@@ -15,7 +15,9 @@ end
 local function collect(node, given, ranges)
     if given == nil or node.fixed then return end
     local what = node.path ~= "" and node.path or "the start"
-    if type(given) ~= "table" then errors.fail("%s: the range of %s must be { low, high }, not %s", WHO, what, errors.describe(given)) end
+    if type(given) ~= "table" then
+        errors.fail("%s: the range of %s must be { low, high }, not %s", WHO, what, errors.describe(given))
+    end
     if node.kind == "table" then
         local known = {}
         for k, key in ipairs(node.keys) do
@@ -27,10 +29,16 @@ local function collect(node, given, ranges)
         end
         return
     end
-    if not is_pair(given) and #given ~= (node.rows or 1) then errors.fail("%s: %s needs %d ranges, not %d", WHO, what, node.rows or 1, #given) end
+    if not is_pair(given) and #given ~= (node.rows or 1) then
+        errors.fail("%s: %s needs %d ranges, not %d", WHO, what, node.rows or 1, #given)
+    end
     for k = 1, node.count do
         local range = is_pair(given) and given or given[(k - 1) % (node.rows or 1) + 1]
-        range = node.kind == "matrix" and not is_pair(range) and type(range) == "table" and range[(k - 1) // node.rows + 1] or range
+        range = node.kind == "matrix"
+                and not is_pair(range)
+                and type(range) == "table"
+                and range[(k - 1) // node.rows + 1]
+            or range
         if not (is_pair(range) and range[1] <= range[2] and range[2] - range[1] < math.huge) then
             errors.fail("%s: a range of %s is not a finite { low, high }", WHO, what)
         end
@@ -45,7 +53,8 @@ local function spread(u, start, domain, lower, upper, range, name)
         if low > high or low == high and domain ~= "bounded" and (low == lower or low == upper) then
             errors.fail("%s: the range of %s lies outside its domain", WHO, name)
         end
-        return domain == "positive" and low > 0 and high > 100 * low and low * (high / low) ^ u or low + (high - low) * u
+        return domain == "positive" and low > 0 and high > 100 * low and low * (high / low) ^ u
+            or low + (high - low) * u
     end
     if domain == "simplex" then return -array.log(u) end
     if domain == "positive" then return start * 100 ^ (2 * u - 1) end
@@ -70,7 +79,9 @@ return function(layout, count, given_ranges, seed)
             columns[i] = spread(u, layout.start[i], leaf.domain, lower[i], upper[i], ranges[i], layout:name(i))
             total = total + columns[i]
         end
-        for i = leaf.offset + 1, leaf.domain == "simplex" and leaf.offset + leaf.count or 0 do columns[i] = columns[i] / total end
+        for i = leaf.offset + 1, leaf.domain == "simplex" and leaf.offset + leaf.count or 0 do
+            columns[i] = columns[i] / total
+        end
     end
     return array.transpose(core.slice(core.join(columns, WHO), 0, count, layout.size))
 end

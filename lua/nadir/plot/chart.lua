@@ -4,7 +4,12 @@ local errors = require "nadir.errors"
 local plot = require "nadir.plot"
 
 local WHO, rules = "nd.chart", errors.rules
-local SERIES = { x = rules.list, y = rules.list, label = rules.text, style = errors.one_of("line", "dashed", "points", "dots", "path") }
+local SERIES = {
+    x = rules.list,
+    y = rules.list,
+    label = rules.text,
+    style = errors.one_of("line", "dashed", "points", "dots", "path"),
+}
 
 ---@param list { x: any, y: any, label?: string, style?: string }[]
 ---@param path? string
@@ -15,7 +20,9 @@ return function(list, path, options)
     for k, series in ipairs(errors.check(WHO, "the series", list, rules.table)) do
         errors.check_options(WHO, series, SERIES)
         local x, y = core.plain(series.x, WHO .. ": x"), core.plain(series.y, WHO .. ": y")
-        if core.kind(x) ~= "vector" or core.kind(y) ~= "vector" or #x ~= #y then errors.fail("%s: series %d needs x and y of one length", WHO, k) end
+        if core.kind(x) ~= "vector" or core.kind(y) ~= "vector" or #x ~= #y then
+            errors.fail("%s: series %d needs x and y of one length", WHO, k)
+        end
         panel[k] = { x = x, y = y, label = series.label, style = series.style or "line", colour = k }
     end
     if not panel[1] then errors.fail("%s: expected a list of series, each { x = ..., y = ... }", WHO) end

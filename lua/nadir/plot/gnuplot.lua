@@ -26,13 +26,26 @@ local M = {}
 ---@field [integer] nadir.Series
 
 -- Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
-local PALETTE = { "0072B2", "D55E00", "009E73", "CC79A7", "E69F00", "56B4E9", "000000", grey = "999999", black = "000000" }
+local PALETTE =
+    { "0072B2", "D55E00", "009E73", "CC79A7", "E69F00", "56B4E9", "000000", grey = "999999", black = "000000" }
 local STYLES = {
-    line = "lines lw 2", dashed = "lines lw 1.5 dt 2", points = "points pt %d ps 0.8", dots = "points pt 7 ps 0.35",
-    path = "linespoints lw 1.5 pt 7 ps 0.5", band = "filledcurves fs transparent solid 0.22 noborder", mark = "points pt 2 ps 1.6 lw 2.5",
+    line = "lines lw 2",
+    dashed = "lines lw 1.5 dt 2",
+    points = "points pt %d ps 0.8",
+    dots = "points pt 7 ps 0.35",
+    path = "linespoints lw 1.5 pt 7 ps 0.5",
+    band = "filledcurves fs transparent solid 0.22 noborder",
+    mark = "points pt 2 ps 1.6 lw 2.5",
 }
 local POINT_TYPES = { 7, 5, 9, 13, 11, 15, 6 }
-local TEXT_STYLES = { line = "lines lt #", dashed = "lines lt 0", points = "points pt '@'", dots = "points pt '.'", path = "linespoints lt # pt '@'", mark = "points pt 'X'" }
+local TEXT_STYLES = {
+    line = "lines lt #",
+    dashed = "lines lt 0",
+    points = "points pt '@'",
+    dots = "points pt '.'",
+    path = "linespoints lt # pt '@'",
+    mark = "points pt 'X'",
+}
 local TEXT_POINTS = { "o", "+", "s", "v", "^", "=", "%", grey = "?", black = "X" }
 
 local function quote(label)
@@ -46,7 +59,10 @@ local function cell(number) return math.abs(number) < 1e300 and text.format("%.1
 local function add_data(lines, name, series)
     lines[#lines + 1] = name .. " << END"
     for k = 1, #series.x do
-        lines[#lines + 1] = cell(series.x[k]) .. " " .. cell(series.y[k]) .. (series.upper and " " .. cell(series.upper[k]) or "")
+        lines[#lines + 1] = cell(series.x[k])
+            .. " "
+            .. cell(series.y[k])
+            .. (series.upper and " " .. cell(series.upper[k]) or "")
     end
     lines[#lines + 1] = "END"
 end
@@ -54,12 +70,17 @@ end
 local function add_contours(lines, name, grid)
     lines[#lines + 1] = "$grid << END"
     for i = 1, #grid.x do
-        for j = 1, #grid.y do lines[#lines + 1] = ("%s %s %s"):format(cell(grid.x[i]), cell(grid.y[j]), cell(grid.z[i][j])) end
+        for j = 1, #grid.y do
+            lines[#lines + 1] = ("%s %s %s"):format(cell(grid.x[i]), cell(grid.y[j]), cell(grid.z[i][j]))
+        end
         lines[#lines + 1] = ""
     end
     local levels = {}
-    for k, level in ipairs(grid.levels) do levels[k] = cell(level) end
-    lines[#lines + 1] = ("END\nset contour\nunset surface\nset cntrparam levels discrete %s\nset table %s\nsplot $grid with lines\nunset table"):format(table.concat(levels, ","), name)
+    for k, level in ipairs(grid.levels) do
+        levels[k] = cell(level)
+    end
+    lines[#lines + 1] = ("END\nset contour\nunset surface\nset cntrparam levels discrete %s\nset table %s\nsplot \z
+        $grid with lines\nunset table"):format(table.concat(levels, ","), name)
 end
 
 ---Room for about six labels; gnuplot's own choice of up to twelve collides in a narrow panel.
@@ -67,7 +88,9 @@ local function tick_step(panel)
     local low, high = math.huge, -math.huge
     for _, x in ipairs(panel.xrange and { panel.xrange } or panel) do
         for _, value in ipairs(x.x or x) do
-            if math.abs(value) < 1e100 then low, high = math.min(low, value), math.max(high, value) end
+            if math.abs(value) < 1e100 then
+                low, high = math.min(low, value), math.max(high, value)
+            end
         end
     end
     if panel.logx or high - low <= 1e-9 * math.abs(high) or high < low then return "autofreq" end
@@ -80,29 +103,50 @@ end
 local function add_axis(lines, panel, axis, as_text)
     local range = panel[axis .. "range"]
     lines[#lines + 1] = ("set %slabel %s"):format(axis, quote(panel[axis .. "label"]))
-    lines[#lines + 1] = (panel["log" .. axis] and "set logscale %s; set format %s '%%g'" or "unset logscale %s; set format %s '%%.10g'"):format(axis, axis)
-    lines[#lines + 1] = ("set %srange [%s:%s]"):format(axis, range and cell(range[1]) or "*", range and cell(range[2]) or "*")
+    lines[#lines + 1] = (
+        panel["log" .. axis] and "set logscale %s; set format %s '%%g'"
+        or "unset logscale %s; set format %s '%%.10g'"
+    ):format(axis, axis)
+    lines[#lines + 1] = ("set %srange [%s:%s]"):format(
+        axis,
+        range and cell(range[1]) or "*",
+        range and cell(range[2]) or "*"
+    )
     if as_text and axis == "y" then lines[#lines + 1] = "unset ylabel" end
 end
 
-local function drawn_style(style, shade) return ("%s lc rgb '#%s'"):format(STYLES[style]:format(POINT_TYPES[shade] or 1), PALETTE[shade]) end
+local function drawn_style(style, shade)
+    return ("%s lc rgb '#%s'"):format(STYLES[style]:format(POINT_TYPES[shade] or 1), PALETTE[shade])
+end
 
 local function text_style(style, shade)
-    return TEXT_STYLES[style] and (TEXT_STYLES[style]:gsub("[#@]", { ["#"] = tonumber(shade) or 0, ["@"] = TEXT_POINTS[shade] }))
+    return TEXT_STYLES[style]
+        and (TEXT_STYLES[style]:gsub("[#@]", { ["#"] = tonumber(shade) or 0, ["@"] = TEXT_POINTS[shade] }))
 end
 
 ---@param panel nadir.Panel
 local function add_panel(lines, panel, number, as_text)
-    local plots = { panel.contours and ("$contours%d with lines %s notitle"):format(number, as_text and "lt 0" or "lc rgb '#C4C4C4'") }
+    local plots = {
+        panel.contours
+            and ("$contours%d with lines %s notitle"):format(number, as_text and "lt 0" or "lc rgb '#C4C4C4'"),
+    }
     for k, series in ipairs(panel) do
         local name, colour = ("$data%d_%d"):format(number, k), series.colour or 1
         local shade = type(colour) == "number" and (colour - 1) % #PALETTE + 1 or colour
         local style = (as_text and text_style or drawn_style)(series.style, shade)
         if style and #series.x > 0 then
-            plots[#plots + 1] = ("%s using 1:2%s with %s %s"):format(name, series.upper and ":3" or "", style, series.label and "title " .. quote(series.label) or "notitle")
+            plots[#plots + 1] = ("%s using 1:2%s with %s %s"):format(
+                name,
+                series.upper and ":3" or "",
+                style,
+                series.label and "title " .. quote(series.label) or "notitle"
+            )
         end
     end
-    local title = as_text and (panel.title and panel.title .. ": " or "") .. panel.ylabel .. " against " .. panel.xlabel or panel.title or ""
+    local title = as_text
+            and (panel.title and panel.title .. ": " or "") .. panel.ylabel .. " against " .. panel.xlabel
+        or panel.title
+        or ""
     lines[#lines + 1] = "set title " .. quote(title)
     lines[#lines + 1] = "set xtics " .. tick_step(panel)
     add_axis(lines, panel, "x", as_text)
@@ -113,21 +157,31 @@ end
 local function script_for(panels, format, options)
     local across = format == "text" and 1 or panels.across or 1
     local down = (#panels + across - 1) // across
-    local width, height = options.width or (across > 1 and 960 or 720), options.height or (down > 1 and 320 * down or across > 1 and 380 or 480)
+    local width, height =
+        options.width or (across > 1 and 960 or 720),
+        options.height or (down > 1 and 320 * down or across > 1 and 380 or 480)
     local terminals = {
         svg = ("svg size %d,%d dynamic font 'sans-serif,13' background '#FFFFFF'"):format(width, height),
         png = ("pngcairo size %d,%d font 'sans,10' background '#FFFFFF'"):format(width, height),
-        text = ("dumb nofeed size %d,%d"):format(options.width or math.min(text.screen_width(), 100) - 1, options.height or 22 * down),
+        text = ("dumb nofeed size %d,%d"):format(
+            options.width or math.min(text.screen_width(), 100) - 1,
+            options.height or (22 * down)
+        ),
     }
     local lines = { "set encoding utf8", ("set terminal %s noenhanced"):format(terminals[format]) }
     for number, panel in ipairs(panels) do
         if panel.contours then add_contours(lines, "$contours" .. number, panel.contours) end
-        for k, series in ipairs(panel) do add_data(lines, ("$data%d_%d"):format(number, k), series) end
+        for k, series in ipairs(panel) do
+            add_data(lines, ("$data%d_%d"):format(number, k), series)
+        end
     end
     lines[#lines + 1] = format == "text" and "set tics nomirror scale 0; set key below width 2"
-        or "set border 3 lc rgb '#555555'; set tics nomirror out scale 0.6; set grid lt 1 lc rgb '#EEEEEE'; set key below reverse Left samplen 2 height 1.5"
+        or "set border 3 lc rgb '#555555'; set tics nomirror out scale 0.6; set grid lt 1 lc rgb '#EEEEEE'; set \z
+            key below reverse Left samplen 2 height 1.5"
     lines[#lines + 1] = ("unset mxtics; unset mytics; set multiplot layout %d,%d"):format(down, across)
-    for number, panel in ipairs(panels) do add_panel(lines, panel, number, format == "text") end
+    for number, panel in ipairs(panels) do
+        add_panel(lines, panel, number, format == "text")
+    end
     return table.concat(lines, "\n") .. "\nunset multiplot\n"
 end
 
@@ -151,7 +205,9 @@ function M.render(panels, format, options)
     if not status then return nil end
     if status ~= 0 then errors.fail("gnuplot could not draw the picture: %s", complaint:match("([^\n]*)%s*$")) end
     -- gnuplot copies labels into these elements without escaping them.
-    return format == "svg" and picture:gsub("<title>[^\n]*</title>", "") or format == "text" and picture:gsub(" +\n", "\n"):gsub("^\n+", ""):gsub("%s*$", "\n", 1) or picture
+    return format == "svg" and picture:gsub("<title>[^\n]*</title>", "")
+        or format == "text" and picture:gsub(" +\n", "\n"):gsub("^\n+", ""):gsub("%s*$", "\n", 1)
+        or picture
 end
 
 return M

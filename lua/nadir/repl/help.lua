@@ -6,7 +6,9 @@ local text = require "nadir.text"
 ---Each "###" section under every name in its heading, and the names under each "##" chapter.
 local function index()
     local sections, chapters = {}, {}
-    for level, heading, body in (reference .. "\n## "):gsub("\n(###? )", "\n\0%1"):gmatch("%z(###?) ([^\n]*)\n([^\0]*)") do
+    for level, heading, body in
+        (reference .. "\n## "):gsub("\n(###? )", "\n\0%1"):gmatch("%z(###?) ([^\n]*)\n([^\0]*)")
+    do
         if level == "##" then chapters[#chapters + 1] = { title = heading } end
         for name in (level == "###" and heading:gsub(" and the other.*", "") or ""):gmatch("[%w_.:]+") do
             sections[name] = body
@@ -64,12 +66,15 @@ return function(topic)
     local sections, chapters = index()
     if topic == nil or topic == require "nadir" then
         local lines = { 'help(nd.mle) or help("confint") explains any of these.\n' }
-        for _, chapter in ipairs(chapters) do lines[#lines + 1] = text.wrap(chapter.title .. ": " .. table.concat(chapter, ", "), "  ") end
+        for _, chapter in ipairs(chapters) do
+            lines[#lines + 1] = text.wrap(chapter.title .. ": " .. table.concat(chapter, ", "), "  ")
+        end
         return table.concat(lines, "\n")
     end
     local name = name_of(topic, sections)
     if not sections[name] then
-        return "There is no help on that" .. (type(topic) == "string" and errors.suggest(topic, errors.sorted_keys(sections)) or "; try help()")
+        return "There is no help on that"
+            .. (type(topic) == "string" and errors.suggest(topic, errors.sorted_keys(sections)) or "; try help()")
     end
     local body = sections[name]
     if body:find("(#options)", 1, true) and name ~= "options" then body = body .. "\n" .. sections.options end

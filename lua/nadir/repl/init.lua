@@ -11,7 +11,9 @@ local M = {}
 local on_terminal = core.terminal(0) and core.terminal(1)
 
 local function painter(descriptor)
-    local allowed = core.terminal(descriptor) and (os.getenv("NO_COLOR") or "") == "" and os.getenv("TERM") ~= "dumb"
+    local allowed = core.terminal(descriptor)
+        and (os.getenv("NO_COLOR") or "") == ""
+        and os.getenv("TERM") ~= "dumb"
     return function(code, words, marks)
         return allowed and (marks or "%s%s%s"):format("\27[" .. code .. "m", words, "\27[0m") or words
     end
@@ -30,11 +32,22 @@ local function print_values(...)
     local values, shown = table.pack(...), {}
     if values.n == 0 then return end
     if values[1] ~= nil then scope.environment._ = values[1] end
-    for k = 1, values.n do shown[k] = show(values[k]) end
+    for k = 1, values.n do
+        shown[k] = show(values[k])
+    end
     local all = table.concat(shown, "\t")
     all = all:find("\n") and table.concat(shown, "\n") or all
-    io.stdout:write((all:gsub("^([%a ]+: )(NOT CONVERGED)", function(title, verdict) return title .. paint("1;31", verdict) end)
-        :gsub("^([%a ]+: )(converged)", function(title, verdict) return title .. paint("32", verdict) end)), "\n")
+    io.stdout:write(
+        (
+            all
+                :gsub(
+                    "^([%a ]+: )(NOT CONVERGED)",
+                    function(title, verdict) return title .. paint("1;31", verdict) end
+                )
+                :gsub("^([%a ]+: )(converged)", function(title, verdict) return title .. paint("32", verdict) end)
+        ),
+        "\n"
+    )
 end
 
 local function execute(chunk, ...)
@@ -60,7 +73,9 @@ end
 
 ---A function that gives the next line; false after Ctrl-C, and nil at the end. A paste is taken line by line.
 local function line_reader()
-    if not on_terminal then return function() return io.stdin:read("l") end end
+    if not on_terminal then
+        return function() return io.stdin:read("l") end
+    end
     local waiting, path = {}, history_path()
     if path then terminal.load_history(path) end
     return function(prompt)
@@ -86,7 +101,11 @@ function M.run_file(path, ...)
     local chunk, problem = loadfile(path)
     local file <close> = chunk and path and io.open(path, "rb") or nil
     chunk = file and scope.load(file:read("a"):gsub("^\239\187\191", ""):gsub("^#[^\n]*", ""), "@" .. path) or chunk
-    if chunk then execute(chunk, ...) else complain(problem) end
+    if chunk then
+        execute(chunk, ...)
+    else
+        complain(problem)
+    end
     return chunk ~= nil
 end
 
@@ -94,7 +113,9 @@ function M.run()
     local nd = require "nadir"
     rawset(_G, "nd", nd)
     rawset(_G, "help", function(topic) print(require("nadir.repl.help")(topic)) end)
-    if on_terminal then print(("nadir %s (%s). Try help(); Tab completes, and Ctrl-D leaves."):format(nd.version, _VERSION)) end
+    if on_terminal then
+        print(("nadir %s (%s). Try help(); Tab completes, and Ctrl-D leaves."):format(nd.version, _VERSION))
+    end
     local read_line, code = line_reader(), nil
     while true do
         local line = read_line(code and "   ... " or "nadir> ")
@@ -103,7 +124,11 @@ function M.run()
         local chunk, problem = compile(code or "")
         if not is_unfinished(problem) then
             code = nil
-            if chunk then execute(function() print_values(chunk()) end) else complain(problem) end
+            if chunk then
+                execute(function() print_values(chunk()) end)
+            else
+                complain(problem)
+            end
         end
     end
 end

@@ -20,7 +20,9 @@ M.environment = setmetatable({}, {
 function M.names()
     local names = {}
     for _, source in ipairs { holders, _G } do
-        for name in pairs(source) do names[#names + 1] = type(name) == "string" and name or nil end
+        for name in pairs(source) do
+            names[#names + 1] = type(name) == "string" and name or nil
+        end
     end
     return names
 end
@@ -43,11 +45,18 @@ function M.load(code, chunk_name)
     local readers = {}
     for declared in (chunk and code or ""):gmatch("%f[%w_]local%s+([%w_%s,<>]+)") do
         for name in declared:gmatch("[%a_][%w_]*") do
-            readers[#readers + 1] = load("local " .. name) and ("%s = function() return %s end"):format(name, name) or nil
+            readers[#readers + 1] = load("local " .. name) and ("%s = function() return %s end"):format(name, name)
+                or nil
         end
     end
     -- A chunk that ends in `return` can take no more statements, and then stays as it is.
-    local keeping = readers[1] and load(("%s\n;__keep_locals { %s }"):format(code, table.concat(readers, ", ")), chunk_name, "t", M.environment)
+    local keeping = readers[1]
+        and load(
+            ("%s\n;__keep_locals { %s }"):format(code, table.concat(readers, ", ")),
+            chunk_name,
+            "t",
+            M.environment
+        )
     return keeping or chunk, problem
 end
 

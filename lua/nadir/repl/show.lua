@@ -11,7 +11,9 @@ end
 
 local function ordered_keys(value)
     local keys, names = {}, {}
-    for i = 1, rawlen(value) do keys[i] = i end
+    for i = 1, rawlen(value) do
+        keys[i] = i
+    end
     for key in next, value do
         if not (math.type(key) == "integer" and key >= 1 and key <= rawlen(value)) then names[#names + 1] = key end
     end
@@ -41,7 +43,9 @@ local function show_records(list)
         rows[k + 1] = { i and tostring(i) or "..." }
         for j = 2, i and #rows[1] or 0 do
             local cell = list[i][rows[1][j]]
-            rows[k + 1][j] = math.type(cell) == "float" and text.number(cell) or cell == nil and "" or show(cell, DEEPEST, ""):match("[^\n]*")
+            rows[k + 1][j] = math.type(cell) == "float" and text.number(cell)
+                or cell == nil and ""
+                or show(cell, DEEPEST, ""):match("[^\n]*")
             if #rows[k + 1][j] > 40 then return nil end
         end
     end
@@ -58,7 +62,9 @@ function show(value, depth, indent)
     if records then return records end
     for k, at in ipairs(text.ends(#keys, MOST_ENTRIES)) do
         local key = keys[at]
-        local label = key == at and "" or type(key) == "string" and key:find("^[%a_][%w_]*$") and key .. " = " or ("[%s] = "):format(show(key, DEEPEST, ""))
+        local label = key == at and ""
+            or type(key) == "string" and key:find("^[%a_][%w_]*$") and key .. " = "
+            or ("[%s] = "):format(show(key, DEEPEST, ""))
         parts[k] = at and label .. show(rawget(value, key), depth + 1, inner) or "..."
     end
     local line = #parts == 0 and "{}" or "{ " .. table.concat(parts, ", ") .. " }"

@@ -20,8 +20,13 @@ function M.begin(task, session)
     if task:may_record() and session:record() then return true, true end
     local again = session:value()
     if math.abs(again - value) > 1e-12 * math.abs(value) or again ~= again then
-        errors.fail("%s: two calls at one point gave %.15g and %.15g; if the function draws random numbers, give it a fixed "
-            .. 'seed (nd.rng(1) inside it), or use method = "sgd" with `samples`', task.who, task.sign * value, task.sign * again)
+        errors.fail(
+            "%s: two calls at one point gave %.15g and %.15g; if the function draws random numbers, give it a fixed "
+                .. 'seed (nd.rng(1) inside it), or use method = "sgd" with `samples`',
+            task.who,
+            task.sign * value,
+            task.sign * again
+        )
     end
     return true, false
 end
@@ -37,13 +42,20 @@ end
 
 local function add_hooks(task, settings)
     local schedule, all_rows = task.options.learning_rate, task.rows
-    settings.rate = type(schedule) == "function" and function(step)
-        local rate = schedule(step)
-        if not (type(rate) == "number" and rate >= 0 and rate < math.huge) then
-            errors.fail("%s: `learning_rate` gave %s at step %d, not a number from 0 up", task.who, errors.describe(rate), step)
-        end
-        return rate
-    end or nil
+    settings.rate = type(schedule) == "function"
+            and function(step)
+                local rate = schedule(step)
+                if not (type(rate) == "number" and rate >= 0 and rate < math.huge) then
+                    errors.fail(
+                        "%s: `learning_rate` gave %s at step %d, not a number from 0 up",
+                        task.who,
+                        errors.describe(rate),
+                        step
+                    )
+                end
+                return rate
+            end
+        or nil
     settings.select_rows = all_rows and function(rows) task.rows = #rows > 0 and rows or all_rows end
     return settings
 end
@@ -104,8 +116,11 @@ end
 ---@return nadir.Result
 function M.again(task, theta)
     local options = {}
-    for name, value in pairs(task.options) do options[name] = value end
-    options.quiet, options.check_gradient, options.strict, options.trace, options.callback = true, false, nil, nil, nil
+    for name, value in pairs(task.options) do
+        options[name] = value
+    end
+    options.quiet, options.check_gradient, options.strict, options.trace, options.callback =
+        true, false, nil, nil, nil
     local copy = tasks.new(task.who, task.kind, task.user, task.layout:restart(theta), options)
     copy.curve = task.curve
     return (M.run(copy))
@@ -131,7 +146,9 @@ M.least_squares = solver("nd.least_squares", "least_squares")
 ---A list of numbers becomes an array; anything else, such as a table of columns, is the model's own affair.
 local function as_predictor(x)
     local first = type(x) == "table" and rawget(x, 1)
-    return (type(first) == "number" or type(first) == "table" and type(first[1]) == "number") and core.as_array(x, "nd.curve_fit: x") or x
+    return (type(first) == "number" or type(first) == "table" and type(first[1]) == "number")
+            and core.as_array(x, "nd.curve_fit: x")
+        or x
 end
 
 ---@param model fun(x: any, p: any): nadir.Numbers
@@ -142,7 +159,9 @@ function M.curve_fit(model, x, y, start, options)
     errors.check(who, "the model", model, errors.rules.call)
     options = solver_options.check(who, options)
     x, y = as_predictor(x), core.plain(errors.check(who, "y", y, errors.rules.list), who .. ": y")
-    if core.kind(y) ~= "vector" or #y == 0 then errors.fail("%s: y must be a list of numbers, not %s", who, errors.describe(y)) end
+    if core.kind(y) ~= "vector" or #y == 0 then
+        errors.fail("%s: y must be a list of numbers, not %s", who, errors.describe(y))
+    end
     if core.kind(x) == "vector" and #x ~= #y then errors.fail("%s: x has %d values, but y has %d", who, #x, #y) end
     local jacobian = options.jacobian
     options.jacobian = jacobian and function(p) return jacobian(x, p) end
@@ -152,7 +171,9 @@ function M.curve_fit(model, x, y, start, options)
         local predicted = model(x, p)
         if core.kind(predicted) ~= "number" then
             predicted = task:as_vector(predicted, model)
-            if #predicted ~= #y then task:fail_result(model, ("%d predictions, one for each y"):format(#y), predicted) end
+            if #predicted ~= #y then
+                task:fail_result(model, ("%d predictions, one for each y"):format(#y), predicted)
+            end
         end
         return predicted - y
     end, start, options)

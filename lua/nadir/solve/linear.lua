@@ -16,7 +16,13 @@ local function require_finite(who, what, values)
     local bad = 1 - array.isfinite(values)
     local rows = core.which(core.kind(bad) == "matrix" and array.max(bad, "rows") or bad)
     if #rows > 0 then
-        errors.fail("%s: %s is missing or infinite in %s, first in row %d; see nd.drop_missing", who, what, text.count(#rows, "row"), rows[1])
+        errors.fail(
+            "%s: %s is missing or infinite in %s, first in row %d; see nd.drop_missing",
+            who,
+            what,
+            text.count(#rows, "row"),
+            rows[1]
+        )
     end
 end
 
@@ -42,7 +48,13 @@ function M.ols(X, y, options)
     end
     require_finite(who, "X", X)
     require_finite(who, "y", y)
-    local task = tasks.new(who, "least_squares", function(b) return core.dot(X, array.where(array.isnan(b), 0, b)) - y end, array.zeros(X.columns), options)
+    local task = tasks.new(
+        who,
+        "least_squares",
+        function(b) return core.dot(X, array.where(array.isnan(b), 0, b)) - y end,
+        array.zeros(X.columns),
+        options
+    )
     task:check_count(#y)
     task.linear = { X = X, y = y }
     local factors = task.weights and array.sqrt(task.weights)
@@ -50,8 +62,23 @@ function M.ols(X, y, options)
     local b, residuals, inverse = core.regress(scaled, factors and y * factors or y)
     local value, gradient = array.sum(residuals ^ 2), -2 * core.cross(scaled, residuals)
     local result = new_result(task, b, {
-        value = value, gradient = gradient, status = "converged", method = "qr", iterations = 0, evaluations = 1,
-        history = { { iteration = 0, value = value, gradient_norm = math.sqrt(array.sum(gradient ^ 2)), step_size = 0, step_norm = 0, evaluations = 1, x = b:copy() } },
+        value = value,
+        gradient = gradient,
+        status = "converged",
+        method = "qr",
+        iterations = 0,
+        evaluations = 1,
+        history = {
+            {
+                iteration = 0,
+                value = value,
+                gradient_norm = math.sqrt(array.sum(gradient ^ 2)),
+                step_size = 0,
+                step_norm = 0,
+                evaluations = 1,
+                x = b:copy(),
+            },
+        },
         hessian = 2 * core.cross(scaled, scaled),
     })
     result.names = result.labels or result.names
@@ -60,9 +87,16 @@ function M.ols(X, y, options)
     results.origin(result).noise = 2 ^ -52 * (array.sum(array.abs(residuals * y)) + 2 ^ -40 * array.sum(y ^ 2))
     if array.sum(aliased) > 0 then
         local finding = findings.add(result, "aliased", findings.positions(aliased))
-        for k, i in ipairs(findings.positions(aliased)) do finding.parameters[k] = result.names[i] end
+        for k, i in ipairs(findings.positions(aliased)) do
+            finding.parameters[k] = result.names[i]
+        end
     end
-    covariance.complete(result, { inverse = array.where(array.isnan(inverse), 0, inverse), withheld = aliased, excluded = aliased, rank = #b - math.tointeger(array.sum(aliased)) })
+    covariance.complete(result, {
+        inverse = array.where(array.isnan(inverse), 0, inverse),
+        withheld = aliased,
+        excluded = aliased,
+        rank = #b - math.tointeger(array.sum(aliased)),
+    })
     return result
 end
 
@@ -70,7 +104,9 @@ end
 local function as_operator(who, what, operator, n)
     if type(operator) == "function" then return operator end
     if core.kind(operator) ~= "sparse" then operator = core.plain(core.as_array(operator, who), who) end
-    if operator.rows ~= n or operator.columns ~= n then errors.fail("%s: %s must be %d by %d, to match b", who, what, n, n) end
+    if operator.rows ~= n or operator.columns ~= n then
+        errors.fail("%s: %s must be %d by %d, to match b", who, what, n, n)
+    end
     return function(v) return array.dot(operator, v) end
 end
 
@@ -83,9 +119,12 @@ local function as_preconditioner(who, given, A, n)
     elseif given == "jacobi" and type(A) ~= "function" then
         given = array.diag(A)
     end
-    if type(given) == "string" then errors.fail('%s: the only named preconditioner is "jacobi", and it needs A as a matrix', who) end
+    if type(given) == "string" then
+        errors.fail('%s: the only named preconditioner is "jacobi", and it needs A as a matrix', who)
+    end
     given = core.as_array(given, who .. ": the preconditioner")
-    local inverse = core.kind(given) == "matrix" and as_operator(who, "the preconditioner", array.linear_solve(given, array.identity(#given)), n)
+    local inverse = core.kind(given) == "matrix"
+        and as_operator(who, "the preconditioner", array.linear_solve(given, array.identity(#given)), n)
     return inverse or function(r) return r / given end
 end
 
@@ -100,30 +139,52 @@ function M.linear_cg(A, b, options)
     b = core.plain(core.as_array(b, who), who)
     require_finite(who, "b", b)
     local n, multiply = #b, as_operator(who, "A", A, #b)
-    local task = tasks.new(who, "least_squares", function(x) return array.array(multiply(x)) - b end, options.start and array.array(options.start) or array.zeros(n), options)
+    local task = tasks.new(
+        who,
+        "least_squares",
+        function(x) return array.array(multiply(x)) - b end,
+        options.start and array.array(options.start) or array.zeros(n),
+        options
+    )
     local progress <close> = watch.progress()
-    local settings, start, deadline = watch.settings(task, progress), task.layout.start, core.clock() + (options.max_time or math.huge)
+    local settings, start, deadline =
+        watch.settings(task, progress), task.layout.start, core.clock() + (options.max_time or math.huge)
     local residual, columns, status = -task.f(start), {}, nil
     -- The error in x may be the residual's times the condition number, so the residual goes far below the tolerance.
     local goal = math.max(1e-6 * (options.tolerance or 1e-6), 2 ^ -52) * math.sqrt(array.sum(b ^ 2))
     local function observe(step, norm, step_size, step_norm)
         local iteration = #columns
-        columns[iteration + 1] = core.join({ { norm ^ 2, norm, step_size, step_norm, iteration + 1 }, settings.keep_path and start + step or nil }, who)
-        status = settings.watch and settings.watch(iteration, columns[iteration + 1]) and "stopped" or norm <= goal and "converged"
+        columns[iteration + 1] = core.join(
+            { { norm ^ 2, norm, step_size, step_norm, iteration + 1 }, settings.keep_path and start + step or nil },
+            who
+        )
+        status = settings.watch and settings.watch(iteration, columns[iteration + 1]) and "stopped"
+            or norm <= goal and "converged"
             or iteration >= (options.max_iterations or 10 * n + 100) and "max_iterations"
-            or iteration + 1 >= (options.max_evaluations or math.huge) and "max_evaluations" or core.clock() > deadline and "max_time" or nil
+            or iteration + 1 >= (options.max_evaluations or math.huge) and "max_evaluations"
+            or core.clock() > deadline and "max_time"
+            or nil
         return status ~= nil
     end
     local step, positive = array.zeros(n), true
     if not observe(step, math.sqrt(array.sum(residual ^ 2)), 0, 0) then
-        step, positive = core.conjugate_gradients(multiply, as_preconditioner(who, options.preconditioner, A, n), residual, observe)
+        step, positive = core.conjugate_gradients(
+            multiply,
+            as_preconditioner(who, options.preconditioner, A, n),
+            residual,
+            observe
+        )
     end
     local x = start + step
     residual = task.f(x)
     -- The recurrence can drift from the true residual, and means nothing for a matrix that is not symmetric.
     local truly = array.sum(residual ^ 2) <= (options.tolerance or 1e-6) ^ 2 * array.sum(b ^ 2)
     local result = new_result(task, x, {
-        value = array.sum(residual ^ 2), gradient = residual, method = "linear-cg", iterations = #columns - 1, evaluations = #columns + 1,
+        value = array.sum(residual ^ 2),
+        gradient = residual,
+        method = "linear-cg",
+        iterations = #columns - 1,
+        evaluations = #columns + 1,
         status = (not positive or status == "converged" and not truly) and "not_positive_definite" or status,
     })
     local origin = results.origin(result)

@@ -13,7 +13,12 @@ local stochastic = { learning_rate = true, samples = true, batch_size = true, ep
 ---@type table<string, nadir.Method>
 return {
     ["auto"] = { iterations = 20000, bounds = true },
-    ["gradient-descent"] = { iterations = 100000, options = { learning_rate = true }, bounds = true, first_order = true },
+    ["gradient-descent"] = {
+        iterations = 100000,
+        options = { learning_rate = true },
+        bounds = true,
+        first_order = true,
+    },
     ["sgd"] = { iterations = 10000, options = stochastic, bounds = true, first_order = true },
     ["adam"] = { iterations = 10000, options = stochastic, bounds = true },
     ["cg-fr"] = { iterations = 50000, first_order = true },

@@ -10,28 +10,44 @@ local M = {}
 local function merge(...)
     local merged = {}
     for _, part in ipairs { ... } do
-        for name, rule in pairs(part) do merged[name] = rule end
+        for name, rule in pairs(part) do
+            merged[name] = rule
+        end
     end
     return merged
 end
 
-local function is_rate(value) return type(value) == "function" or type(value) == "number" and value > 0 and value < math.huge end
+local function is_rate(value)
+    return type(value) == "function" or type(value) == "number" and value > 0 and value < math.huge
+end
 
 local ITERATIVE = {
-    tolerance = { "a number from 1e-15 to 0.1", function(value) return type(value) == "number" and value >= 1e-15 and value <= 0.1 end },
-    max_iterations = rules.count, max_evaluations = rules.size, max_time = rules.positive,
-    callback = rules.call, trace = rules.flag, keep_path = rules.flag, quiet = rules.flag, strict = rules.flag,
+    tolerance = {
+        "a number from 1e-15 to 0.1",
+        function(value) return type(value) == "number" and value >= 1e-15 and value <= 0.1 end,
+    },
+    max_iterations = rules.count,
+    max_evaluations = rules.size,
+    max_time = rules.positive,
+    callback = rules.call,
+    trace = rules.flag,
+    keep_path = rules.flag,
+    quiet = rules.flag,
+    strict = rules.flag,
 }
 local NONLINEAR = merge(ITERATIVE, { method = rules.text, seed = rules.count, labels = rules.table })
 local DIFFERENTIATED = merge(NONLINEAR, {
-    differentiation = errors.one_of("automatic", "finite-difference"), check_gradient = rules.flag, damping = rules.flag,
+    differentiation = errors.one_of("automatic", "finite-difference"),
+    check_gradient = rules.flag,
+    damping = rules.flag,
 })
 local MINIMA = merge(DIFFERENTIATED, {
     learning_rate = { "a positive number, or a function of the iteration", is_rate },
     memory = { "a whole number from 1 to 200", function(value) return rules.size[2](value) and value <= 200 end },
     epochs = rules.size,
 })
-local SCALAR = merge(MINIMA, { gradient = rules.call, hessian = rules.call, samples = rules.size, batch_size = rules.size })
+local SCALAR =
+    merge(MINIMA, { gradient = rules.call, hessian = rules.call, samples = rules.size, batch_size = rules.size })
 local SQUARES = merge(MINIMA, { jacobian = rules.call, weights = rules.list })
 
 M.rules = {
@@ -39,7 +55,12 @@ M.rules = {
     ["nd.maximize"] = SCALAR,
     ["nd.mle"] = merge(SCALAR, { weights = rules.list }),
     ["nd.least_squares"] = SQUARES,
-    ["nd.curve_fit"] = merge(SQUARES, { sigma = { "a number, list or array", function(value) return type(value) == "number" or rules.list[2](value) end } }),
+    ["nd.curve_fit"] = merge(SQUARES, {
+        sigma = {
+            "a number, list or array",
+            function(value) return type(value) == "number" or rules.list[2](value) end,
+        },
+    }),
     ["nd.root"] = merge(DIFFERENTIATED, { derivative = rules.call, jacobian = rules.call }),
     ["nd.root_between"] = merge(ITERATIVE, { method = rules.text }),
     ["nd.ols"] = { weights = rules.list, labels = rules.table, quiet = rules.flag, strict = rules.flag },
@@ -61,7 +82,9 @@ end
 ---@return table
 function M.check(who, options)
     options = merge(errors.check_options(who, options, M.rules[who]))
-    if options.differentiation and (options.gradient or options.hessian or options.jacobian or options.derivative) then
+    if
+        options.differentiation and (options.gradient or options.hessian or options.jacobian or options.derivative)
+    then
         fail("%s: `differentiation` would be ignored, since derivatives are supplied", who)
     end
     return options
@@ -73,16 +96,27 @@ end
 function M.check_method(who, options, layout, has_residuals)
     local name = options.method or "auto"
     local method = methods[name]
-    if not method then fail('%s: unknown method "%s"%s', who, name, errors.suggest(name, errors.sorted_keys(methods))) end
+    if not method then
+        fail('%s: unknown method "%s"%s', who, name, errors.suggest(name, errors.sorted_keys(methods)))
+    end
     for _, option in ipairs(SPECIAL) do
         if options[option] ~= nil and not (method.options and method.options[option]) then
-            fail('%s: method "%s" would ignore `%s`, which is for %s', who, name, option,
-                methods_that(function(other) return other.options and other.options[option] end))
+            fail(
+                '%s: method "%s" would ignore `%s`, which is for %s',
+                who,
+                name,
+                option,
+                methods_that(function(other) return other.options and other.options[option] end)
+            )
         end
     end
     if layout.lower and not method.bounds then
-        fail('%s: method "%s" cannot keep to the bounds of nd.bounded; these can: %s', who, name,
-            methods_that(function(other) return other.bounds end))
+        fail(
+            '%s: method "%s" cannot keep to the bounds of nd.bounded; these can: %s',
+            who,
+            name,
+            methods_that(function(other) return other.bounds end)
+        )
     end
     if method.residuals and not has_residuals then
         fail('%s: method "%s" needs residuals; use nd.least_squares or nd.curve_fit', who, name)
@@ -90,9 +124,15 @@ function M.check_method(who, options, layout, has_residuals)
     if layout.size > (method.most or math.huge) then
         fail('%s: method "%s" takes at most %d parameters; use "lbfgs"', who, name, method.most)
     end
-    if options.batch_size and not options.samples then fail("%s: `batch_size` needs `samples`, the number of rows", who) end
-    if options.epochs and options.max_iterations then fail("%s: give `epochs` or `max_iterations`, which mean the same", who) end
-    if options.samples and options.weights then fail("%s: with `samples`, apply the weights inside the function", who) end
+    if options.batch_size and not options.samples then
+        fail("%s: `batch_size` needs `samples`, the number of rows", who)
+    end
+    if options.epochs and options.max_iterations then
+        fail("%s: give `epochs` or `max_iterations`, which mean the same", who)
+    end
+    if options.samples and options.weights then
+        fail("%s: with `samples`, apply the weights inside the function", who)
+    end
 end
 
 ---Frequency weights or standard deviations, as a plain vector.
@@ -104,8 +144,14 @@ function M.per_observation(who, name, values)
     local least = name == "weights" and core.elementwise.less_equal(0, values) or core.elementwise.less(0, values)
     local bad = core.which(1 - least * core.elementwise.less(values, math.huge))
     if #bad > 0 then
-        fail("%s: `%s` must be finite and %s, but row %d is %s", who, name, name == "weights" and "not negative" or "positive",
-            bad[1], errors.describe(values[bad[1]]))
+        fail(
+            "%s: `%s` must be finite and %s, but row %d is %s",
+            who,
+            name,
+            name == "weights" and "not negative" or "positive",
+            bad[1],
+            errors.describe(values[bad[1]])
+        )
     end
     if core.sum(values) == 0 then fail("%s: `%s` are all zero", who, name) end
     return values

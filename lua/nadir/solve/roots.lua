@@ -23,7 +23,8 @@ end
 ---Each equation must be small beside how much it changes within a few resolutions, on every side that it has.
 ---That holds at a root of any order, and fails at a pole, a jump, a minimum above zero and a vanishing tail.
 local function judge_at_scale(task, session, z, scale)
-    local here, reach = array.abs(task.f(session:parameters(z))), FIRST_PROBE * (task.options.tolerance or 1e-6) * scale
+    local here, reach =
+        array.abs(task.f(session:parameters(z))), FIRST_PROBE * (task.options.tolerance or 1e-6) * scale
     local rng, change, grows = require("nadir.array.random").rng(0), here * 0, true
     for probe = 1, #z == 1 and 2 or 6 do
         local step = #z == 1 and reach or reach * (rng:uniform(#z, 0.5, 1) * array.sign(rng:uniform(#z, -1, 1)))
@@ -41,9 +42,17 @@ local function is_enclosed_zero(task, session, z, scale)
     for _, sign in ipairs { 1, -1 } do
         local left = false
         for power = -16, 6 do
-            left = left or array.max(array.abs(task.f(session:parameters(z + sign * 2.0 ^ power * array.max(scale, array.abs(z)))))) ~= 0
+            left = left
+                or array.max(
+                        array.abs(
+                            task.f(session:parameters(z + sign * 2.0 ^ power * array.max(scale, array.abs(z))))
+                        )
+                    )
+                    ~= 0
         end
-        if not left then return array.max(array.abs(z)) <= 4 * math.max(array.max(array.abs(task.layout.start)), 1) end
+        if not left then
+            return array.max(array.abs(z)) <= 4 * math.max(array.max(array.abs(task.layout.start)), 1)
+        end
     end
     return true
 end
@@ -54,9 +63,17 @@ local function is_root(task, session, start, step_left)
     local scale = scales(z, start)
     local size = array.max(array.abs(task.f(session:parameters(z))))
     if size == 0 then return is_enclosed_zero(task, session, z, scale) end
-    if step_left and array.max(array.abs(step_left) / scale) > (task.options.tolerance or 1e-6) then return false end
+    if step_left and array.max(array.abs(step_left) / scale) > (task.options.tolerance or 1e-6) then
+        return false
+    end
     -- A root that is tiny beside its start is judged on its own scale too, or x² + 1e-30 would pass.
-    return judge_at_scale(task, session, z, scale) and (#z > 1 or judge_at_scale(task, session, z, array.min(scale, array.max(array.abs(z), 1e-14 * scale)) * 30))
+    return judge_at_scale(task, session, z, scale)
+            and (#z > 1 or judge_at_scale(
+                task,
+                session,
+                z,
+                array.min(scale, array.max(array.abs(z), 1e-14 * scale)) * 30
+            ))
         or #z == 1 and task.bracket and judge_at_scale(task, session, z, array.abs(z) * 1e-3)
 end
 
@@ -83,7 +100,13 @@ local function status_of(stop, verified)
     return stop == "singular" and "zero_derivative" or stop == "finished" and "no_root" or stop
 end
 
-local NEWTON = { auto = "newton-raphson", newton = "newton-raphson", ["newton-raphson"] = "newton-raphson", ["gsl.newton"] = "gsl.newton", ["gsl.hybridsj"] = "gsl.hybridsj" }
+local NEWTON = {
+    auto = "newton-raphson",
+    newton = "newton-raphson",
+    ["newton-raphson"] = "newton-raphson",
+    ["gsl.newton"] = "gsl.newton",
+    ["gsl.hybridsj"] = "gsl.hybridsj",
+}
 
 ---Looks outwards from the start for a change of sign, for Brent's method.
 local function find_brackets(task, session, start)
@@ -93,7 +116,9 @@ local function find_brackets(task, session, start)
     for power = -4, 40 do
         for _, side in ipairs { 1, -1 } do
             local z = start + side * size * 2.0 ^ power
-            if #brackets < 3 and f(z) * f(last[side]) < 0 then brackets[#brackets + 1] = { math.min(z, last[side]), math.max(z, last[side]) } end
+            if #brackets < 3 and f(z) * f(last[side]) < 0 then
+                brackets[#brackets + 1] = { math.min(z, last[side]), math.max(z, last[side]) }
+            end
             last[side] = z
         end
     end
@@ -108,24 +133,37 @@ local function search(task, session, start)
         settings.max_iterations = math.min(left, most or left)
         local stop, used = session:run(method, settings)
         left = left - used
-        local verified = not LIMITS[stop] and is_root(task, session, start, #start > 1 and newton_step(session) or nil)
+        local verified = not LIMITS[stop]
+            and is_root(task, session, start, #start > 1 and newton_step(session) or nil)
         return status_of(stop, verified)
     end
     local first, falls_back = session:save(), name == "auto" and options.damping ~= false
-    local outcome = { status = attempt(NEWTON[name], { undamped = options.damping == false }, falls_back and 1200 or nil), method = name == "auto" and "newton" or name, details = {} }
-    if outcome.status == "converged" or LIMITS[outcome.status] or not falls_back or left <= 0 then return outcome end
+    local outcome = {
+        status = attempt(NEWTON[name], { undamped = options.damping == false }, falls_back and 1200 or nil),
+        method = name == "auto" and "newton" or name,
+        details = {},
+    }
+    if outcome.status == "converged" or LIMITS[outcome.status] or not falls_back or left <= 0 then
+        return outcome
+    end
     local saved = session:save()
     for _, bracket in ipairs(#start == 1 and not task.layout.lower and find_brackets(task, session, start[1]) or {}) do
-        if attempt("brent", { left = bracket[1], right = bracket[2] }) == "converged" then return { status = "converged", method = "brent", details = {} } end
+        if attempt("brent", { left = bracket[1], right = bracket[2] }) == "converged" then
+            return { status = "converged", method = "brent", details = {} }
+        end
     end
     for _, relative in ipairs { false, true } do
         session:restore(first)
         attempt("levenberg-marquardt", { relative = relative }, 500)
-        if attempt("newton-raphson", {}, 100) == "converged" then return { status = "converged", method = "levenberg-marquardt", details = {} } end
+        if attempt("newton-raphson", {}, 100) == "converged" then
+            return { status = "converged", method = "levenberg-marquardt", details = {} }
+        end
     end
     session:restore(saved)
     local stop = session:status()
-    outcome.status = stop ~= "running" and stop or outcome.status == "max_iterations" and left > 0 and "no_root" or outcome.status
+    outcome.status = stop ~= "running" and stop
+        or outcome.status == "max_iterations" and left > 0 and "no_root"
+        or outcome.status
     return outcome
 end
 
@@ -136,7 +174,9 @@ function M.root(f, start, options)
     local who = "nd.root"
     local task = tasks.new(who, "root", f, start, solver_options.check(who, options))
     local method = task.options.method or "auto"
-    if not NEWTON[method] then errors.fail('%s: unknown method "%s"%s', who, method, errors.suggest(method, errors.sorted_keys(NEWTON))) end
+    if not NEWTON[method] then
+        errors.fail('%s: unknown method "%s"%s', who, method, errors.suggest(method, errors.sorted_keys(NEWTON)))
+    end
     if method:find("^gsl") and (task.options.damping ~= nil or task.layout.lower) then
         errors.fail('%s: method "%s" would ignore `damping` and bounds', who, method)
     end
@@ -145,16 +185,31 @@ function M.root(f, start, options)
     local finite, replaying = solve.begin(task, session)
     local stop = session:status()
     if stop ~= "running" or not finite and array.sum(array.isfinite(task.f(task.layout.start))) < task.count then
-        return finish(task, session, { status = stop == "running" and "not_finite" or stop, method = method, details = {} })
+        return finish(
+            task,
+            session,
+            { status = stop == "running" and "not_finite" or stop, method = method, details = {} }
+        )
     end
     if task.count ~= task.layout:dimension() then
-        errors.fail("%s: there are %s for %s; use nd.least_squares", who, text.count(task.count, "equation"), text.count(task.layout:dimension(), "unknown"))
+        errors.fail(
+            "%s: there are %s for %s; use nd.least_squares",
+            who,
+            text.count(task.count, "equation"),
+            text.count(task.layout:dimension(), "unknown")
+        )
     end
     solve.check_supplied(task, task.layout.start, true)
     local z = session:variables()
     local outcome = search(task, session, z)
     -- The verdict uses plain calls, so a recording that has gone wrong can only make the search fail.
-    if replaying and outcome.status ~= "converged" and not LIMITS[outcome.status] and session:value() and not session:record() then
+    if
+        replaying
+        and outcome.status ~= "converged"
+        and not LIMITS[outcome.status]
+        and session:value()
+        and not session:record()
+    then
         outcome = search(task, session, z)
     end
     progress:__close()
@@ -171,23 +226,52 @@ local BRACKETING = { brent = true, bisection = true, ["gsl.brent"] = true }
 function M.root_between(f, a, b, options)
     local who = "nd.root_between"
     a, b = core.plain(a, who), core.plain(b, who)
-    if type(a) ~= "number" or type(b) ~= "number" or a - a ~= 0 or b - b ~= 0 then errors.fail("%s: the ends of the bracket must be finite numbers", who) end
+    if type(a) ~= "number" or type(b) ~= "number" or a - a ~= 0 or b - b ~= 0 then
+        errors.fail("%s: the ends of the bracket must be finite numbers", who)
+    end
     a, b = math.min(a, b), math.max(a, b)
-    local task = tasks.new(who, "root", f, require("nadir.parameters").bounded(a, a, b), solver_options.check(who, options))
+    local task =
+        tasks.new(who, "root", f, require("nadir.parameters").bounded(a, a, b), solver_options.check(who, options))
     local method = task.options.method == "auto" and "brent" or task.options.method or "brent"
-    if not BRACKETING[method] then errors.fail('%s: unknown method "%s"%s', who, method, errors.suggest(method, errors.sorted_keys(BRACKETING))) end
+    if not BRACKETING[method] then
+        errors.fail(
+            '%s: unknown method "%s"%s',
+            who,
+            method,
+            errors.suggest(method, errors.sorted_keys(BRACKETING))
+        )
+    end
     task.bracket, task.options.differentiation = { a, b }, "finite-difference"
-    local at_a, at_b = core.plain(task.f(array.array { a }), "a solve inside the function"), core.plain(task.f(array.array { b }), "a solve inside the function")
+    local at_a, at_b =
+        core.plain(task.f(array.array { a }), "a solve inside the function"),
+        core.plain(task.f(array.array { b }), "a solve inside the function")
     if #at_a ~= 1 then task:fail_result(f, "one number", at_a) end
     if not (at_a[1] <= 0 and at_b[1] >= 0 or at_a[1] >= 0 and at_b[1] <= 0) then
-        errors.fail("%s: there is no sign change in the bracket: f(%s) = %s and f(%s) = %s", who, text.number(a), text.number(at_a[1]), text.number(b), text.number(at_b[1]))
+        errors.fail(
+            "%s: there is no sign change in the bracket: f(%s) = %s and f(%s) = %s",
+            who,
+            text.number(a),
+            text.number(at_a[1]),
+            text.number(b),
+            text.number(at_b[1])
+        )
     end
     local session <close> = task:open(watch.settings(task, watch.progress()))
     session:value()
-    local stop = session:run(method, { left = a, right = b, max_iterations = task.options.max_iterations or DEFAULT_ITERATIONS })
+    local stop = session:run(
+        method,
+        { left = a, right = b, max_iterations = task.options.max_iterations or DEFAULT_ITERATIONS }
+    )
     local exact = not LIMITS[stop] and task.f((session:state()))[1] == 0
-    local status = status_of(stop, exact or not LIMITS[stop] and is_root(task, session, array.array { math.min(b - a, 1) * 1e-3 }))
-    return finish(task, session, { status = status == "no_root" and "pole" or status, method = method, details = {} })
+    local status = status_of(
+        stop,
+        exact or not LIMITS[stop] and is_root(task, session, array.array { math.min(b - a, 1) * 1e-3 })
+    )
+    return finish(
+        task,
+        session,
+        { status = status == "no_root" and "pole" or status, method = method, details = {} }
+    )
 end
 
 ---@param result nadir.Result
@@ -200,7 +284,12 @@ function M.explain(result, task, outcome, explain_not_finite)
     if status == "not_finite" then
         explain_not_finite()
     elseif status == "stopped" or status == "interrupted" then
-        findings.add(result, "stopped", nil, status == "stopped" and "the callback stopped the search" or "Ctrl-C stopped the search")
+        findings.add(
+            result,
+            "stopped",
+            nil,
+            status == "stopped" and "the callback stopped the search" or "Ctrl-C stopped the search"
+        )
     elseif status:find("^max_") then
         require("nadir.findings.progress").budget(result)
     elseif status == "zero_derivative" then
@@ -208,11 +297,28 @@ function M.explain(result, task, outcome, explain_not_finite)
     elseif status == "cycle" then
         findings.add(result, status)
     elseif status == "pole" then
-        local is_pole = size > 1e3 * math.min(array.max(array.abs(task.f(task.layout.lower))), array.max(array.abs(task.f(task.layout.upper))))
-        findings.add(result, status, nil, text.number(theta[1], 10), is_pole and "pole" or "jump, or rounding noise")
+        local is_pole = size
+            > 1e3
+                * math.min(
+                    array.max(array.abs(task.f(task.layout.lower))),
+                    array.max(array.abs(task.f(task.layout.upper)))
+                )
+        findings.add(
+            result,
+            status,
+            nil,
+            text.number(theta[1], 10),
+            is_pole and "pole" or "jump, or rounding noise"
+        )
     elseif status ~= "converged" then
-        findings.add(result, "no_root", nil, status == "diverged" and "the steps fly away; start nearer the root, or bracket it with nd.root_between"
-            or ("|f| gets no lower than %s here, and there is no root at this point; there may be none, or it needs another start"):format(text.number(size, 3)))
+        findings.add(
+            result,
+            "no_root",
+            nil,
+            status == "diverged" and "the steps fly away; start nearer the root, or bracket it with nd.root_between"
+                or ("|f| gets no lower than %s here, and there is no root at this point; there may be none, or it \z
+                    needs another start"):format(text.number(size, 3))
+        )
     end
 end
 

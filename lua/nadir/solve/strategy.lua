@@ -5,7 +5,7 @@ local M = {}
 
 -- The most variables for which the verdict forms the Hessian, and for which "auto" keeps a full matrix.
 local DENSE_EXACT, DENSE_FITS, DENSE_DIFFERENCED, DENSE_SEARCH = 200, 600, 40, 300
--- Iterations of one run of "auto" before the verdict is heard; rounds of that; and how many may use all their iterations.
+-- Iterations of "auto" before the verdict is heard; rounds of that; and how many may use all their iterations.
 local STINT, STINT_OF_DIFFERENCED_HESSIANS, ROUNDS, CRAWLS = 500, 40, 25, 6
 -- A gradient dearer than this many nanoseconds is not spent on starting afresh.
 local CHEAP = 2e6
@@ -38,7 +38,10 @@ function M.new(task, session, exact)
     local options = task.options
     local default = options.samples and 200 or methods[options.method or "auto"].iterations
     return setmetatable({
-        task = task, session = session, exact = exact, n = task.layout:dimension(),
+        task = task,
+        session = session,
+        exact = exact,
+        n = task.layout:dimension(),
         iterations = options.max_iterations or options.epochs or default,
     }, Search)
 end
@@ -77,8 +80,12 @@ function Search:named()
     local options = self.task.options
     local name, rate = options.method, options.learning_rate
     local settings = {
-        learning_rate = type(rate) == "number" and rate or nil, undamped = options.damping == false, memory = options.memory,
-        samples = options.samples, batch_size = options.samples and (options.batch_size or 32), closeness = 0.1,
+        learning_rate = type(rate) == "number" and rate or nil,
+        undamped = options.damping == false,
+        memory = options.memory,
+        samples = options.samples,
+        batch_size = options.samples and (options.batch_size or 32),
+        closeness = 0.1,
     }
     local keeps_state = name == "sgd" or name == "adam" or type(rate) == "function"
     local outcome
@@ -105,7 +112,9 @@ function Search:look_beyond(outcome)
         verdict, details = self.session:judge(self:is_dense(), 0, false)
     end
     self.session:restore(saved)
-    if verdict == "no_finite_optimum" then outcome.status, outcome.details = verdict, details end
+    if verdict == "no_finite_optimum" then
+        outcome.status, outcome.details = verdict, details
+    end
     return outcome
 end
 
@@ -130,8 +139,10 @@ function Search:pursue(plan, relative)
     local outcome, idle, crawls, last = nil, 0, 0, math.huge
     for round = 1, ROUNDS do
         local method = plan[(round - 1) % #plan + 1]
-        local settings = { relative = relative or method == "bfgs", precise = idle > 0, closeness = round > 1 and 1e-3 or 0.1 }
-        settings.frugal, settings.scaled = round == 1 and method == "trust-region" and self:has_dear_hessians(), self.exact
+        local settings =
+            { relative = relative or method == "bfgs", precise = idle > 0, closeness = round > 1 and 1e-3 or 0.1 }
+        settings.frugal, settings.scaled =
+            round == 1 and method == "trust-region" and self:has_dear_hessians(), self.exact
         local stop = self:run(self:concrete(method), settings, self:stint(method))
         outcome, crawls = self:judge(method, stop, math.huge), crawls + (stop == "max_iterations" and 1 or 0)
         local value = self:value()
@@ -163,14 +174,19 @@ function Search:plans()
     local newton = self:is_dense() and small and "trust-region" or "trust-region-cg"
     local squares = small and self.session:squares() or 0
     if squares > 0 and squares * self.n <= 2e8 and (self.task.has_residuals or squares * self.n ^ 2 <= 1e8) then
-        return { "levenberg-marquardt", newton, quasi_newton }, { newton, "levenberg-marquardt" }, { quasi_newton, "levenberg-marquardt" }
+        return { "levenberg-marquardt", newton, quasi_newton }, { newton, "levenberg-marquardt" }, {
+            quasi_newton,
+            "levenberg-marquardt",
+        }
     end
     if self:likes_hessians() then return { newton, quasi_newton }, { quasi_newton, newton } end
     return { quasi_newton, newton }, self:is_dense() and { newton, quasi_newton } or nil
 end
 
 function Search:may_start_afresh(outcome)
-    if outcome.status == "converged" or LIMITS[outcome.status] or self.iterations <= 0 or not self:is_dense() then return false end
+    if outcome.status == "converged" or LIMITS[outcome.status] or self.iterations <= 0 or not self:is_dense() then
+        return false
+    end
     return outcome.status ~= "diverged" and (self.session:cost("gradient") or 0) < CHEAP
 end
 
@@ -187,8 +203,11 @@ function Search:auto()
         local outcome = self:pursue(plans[(attempt + 1) // 2], attempt % 2 == 0)
         local gain, noise = value - self:value(), 1e3 * (best.details.noise or 0) + 1e-9 * math.abs(value)
         -- A verified minimum wins, unless it is the same level stretch seen from a luckier point.
-        if outcome.status == "converged" and math.abs(gain) > noise or gain > noise
-            or outcome.status == "converged" and best.status ~= "no_finite_optimum" and best.status ~= "flat" then
+        if
+            outcome.status == "converged" and math.abs(gain) > noise
+            or gain > noise
+            or outcome.status == "converged" and best.status ~= "no_finite_optimum" and best.status ~= "flat"
+        then
             outcome.lower, best = gain < -noise and value or nil, outcome
         else
             session:restore(saved)

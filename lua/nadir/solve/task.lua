@@ -32,11 +32,19 @@ Task.__index = Task
 local M = {}
 
 ---Raises about what a function returned, at the line where that function begins.
+---@return any never
 function Task:fail_result(user, expected, value)
     local info = debug.getinfo(user, "S")
     local hint = value == nil and " (is `return` missing?)" or ""
-    errors.fail("%s: the function defined at %s:%d must return %s, but returned %s%s", self.who, info.short_src,
-        info.linedefined, expected, errors.describe(value), hint)
+    return errors.fail(
+        "%s: the function defined at %s:%d must return %s, but returned %s%s",
+        self.who,
+        info.short_src,
+        info.linedefined,
+        expected,
+        errors.describe(value),
+        hint
+    )
 end
 
 function Task:call(user, theta)
@@ -52,18 +60,30 @@ function Task:as_vector(value, user)
     if its_kind == "table" and rawlen(value) > 0 then
         local first = kind(value[1])
         if first == "number" then return core.as_array(value, self.who .. ": the function's result") end
-        if first == "vector" or first == "table" then return core.join(value, self.who .. ": the function's result") end
+        if first == "vector" or first == "table" then
+            return core.join(value, self.who .. ": the function's result")
+        end
     end
     if its_kind == "matrix" and (self.kind ~= "mle" or value.columns == 1) and value.rows * value.columns > 0 then
         return core.slice(value, 0, value.rows * value.columns)
     end
-    return self:fail_result(user or self.user, self.kind == "mle" and "a number, or a list or vector of terms" or "a list or array of numbers", value)
+    return self:fail_result(
+        user or self.user,
+        self.kind == "mle" and "a number, or a list or vector of terms" or "a list or array of numbers",
+        value
+    )
 end
 
 function Task:check_count(count)
     local given = self.weights or self.sigma
     if given and #given ~= count then
-        errors.fail("%s: there are %d `%s` for %d observations", self.who, #given, self.weights and "weights" or "sigma", count)
+        errors.fail(
+            "%s: there are %d `%s` for %d observations",
+            self.who,
+            #given,
+            self.weights and "weights" or "sigma",
+            count
+        )
     end
     if not self.rows or #self.rows == self.options.samples then self.count = count end
 end
@@ -79,7 +99,11 @@ local function scalar_objective(self)
         local value = self:call(user, theta)
         if type(value) ~= "number" and kind(value) ~= "number" then
             local is_many = kind(value) == "vector" or type(value) == "table"
-            self:fail_result(user, is_many and "one number (add them with nd.sum, or use nd.mle or nd.least_squares)" or "a number", value)
+            self:fail_result(
+                user,
+                is_many and "one number (add them with nd.sum, or use nd.mle or nd.least_squares)" or "a number",
+                value
+            )
         end
         return sign > 0 and value or -value
     end
@@ -98,7 +122,9 @@ local function likelihood(self)
     return function(theta)
         local terms = self.terms(theta)
         if not weights then return -core.sum(terms) end
-        if kind(terms) == "number" then errors.fail("%s: `weights` need one term per observation, not their total", self.who) end
+        if kind(terms) == "number" then
+            errors.fail("%s: `weights` need one term per observation, not their total", self.who)
+        end
         return -core.sum(weighted(terms, weights, has_zeros))
     end
 end
@@ -108,11 +134,17 @@ function Task:as_matrix(value, rows, user, what)
     local columns, its_kind = self.layout.size, kind(value)
     if its_kind == "table" and type(value[1]) == "table" and rawlen(value[1]) == 0 then
         local flat_rows = {}
-        for i, row in ipairs(value) do flat_rows[i] = self.layout:flatten(row, ("%s: row %d of the %s"):format(self.who, i, what)) end
+        for i, row in ipairs(value) do
+            flat_rows[i] = self.layout:flatten(row, ("%s: row %d of the %s"):format(self.who, i, what))
+        end
         value = flat_rows
     end
-    local usable = its_kind == "number" or its_kind == "vector" or its_kind == "matrix" or its_kind == "table" and rawlen(value) > 0
-    local matrix = usable and core.as_array(its_kind == "number" and { value } or value, ("%s: the %s"):format(self.who, what))
+    local usable = its_kind == "number"
+        or its_kind == "vector"
+        or its_kind == "matrix"
+        or its_kind == "table" and rawlen(value) > 0
+    local matrix = usable
+        and core.as_array(its_kind == "number" and { value } or value, ("%s: the %s"):format(self.who, what))
     if matrix and kind(matrix) == "vector" and math.min(rows, columns) == 1 and #matrix == rows * columns then
         return core.slice(matrix, 0, rows, columns)
     end
@@ -131,24 +163,27 @@ local function sum_of_squares(self)
         self:check_count(#residuals)
         return self.sigma and residuals / self.sigma or residuals
     end
-    self.jacobian = jacobian and function(theta)
-        local matrix = self:as_matrix(self:call(jacobian, theta), self.count, jacobian, "Jacobian")
-        matrix = self.sigma and matrix / core.slice(self.sigma, 0, self.count, 1) or matrix
-        return factors and weighted(matrix, core.slice(factors, 0, self.count, 1), has_zeros) or matrix
-    end
+    self.jacobian = jacobian
+        and function(theta)
+            local matrix = self:as_matrix(self:call(jacobian, theta), self.count, jacobian, "Jacobian")
+            matrix = self.sigma and matrix / core.slice(self.sigma, 0, self.count, 1) or matrix
+            return factors and weighted(matrix, core.slice(factors, 0, self.count, 1), has_zeros) or matrix
+        end
     return factors and function(theta) return weighted(self.terms(theta), factors, has_zeros) end or self.terms
 end
 
 local function supply_derivatives(self)
     local gradient, hessian = self.options.gradient, self.options.hessian
     local what = self.who .. ": the gradient"
-    self.gradient = gradient and function(theta)
-        local flat = self.layout:flatten(self:call(gradient, theta), what)
-        return self.sign > 0 and flat or -flat
-    end
-    self.hessian = hessian and function(theta)
-        return self:as_matrix(self:call(hessian, theta), self.layout.size, hessian, "Hessian") * self.sign
-    end
+    self.gradient = gradient
+        and function(theta)
+            local flat = self.layout:flatten(self:call(gradient, theta), what)
+            return self.sign > 0 and flat or -flat
+        end
+    self.hessian = hessian
+        and function(theta)
+            return self:as_matrix(self:call(hessian, theta), self.layout.size, hessian, "Hessian") * self.sign
+        end
     if hessian and not gradient then
         self.gradient = function(theta)
             local session <close> = self:open { at = theta, plain = true }
@@ -163,11 +198,15 @@ end
 function Task:open(settings)
     settings = settings or {}
     local layout = self.layout
-    if not settings.f then settings.f, settings.residuals = self.f, self.has_residuals end
+    if not settings.f then
+        settings.f, settings.residuals = self.f, self.has_residuals
+    end
     settings.start, settings.blocks = settings.start or layout.start, layout.blocks
     settings.lower, settings.upper, settings.seed = layout.lower, layout.upper, self.options.seed
     settings.tolerance = settings.tolerance or self.options.tolerance
-    if not settings.plain then settings.gradient, settings.hessian, settings.jacobian = self.gradient, self.hessian, self.jacobian end
+    if not settings.plain then
+        settings.gradient, settings.hessian, settings.jacobian = self.gradient, self.hessian, self.jacobian
+    end
     return core.session(settings)
 end
 
@@ -188,7 +227,13 @@ end
 ---@return string
 function Task:label(i) return self.layout:name(i, self.options.labels) end
 
-local OBJECTIVES = { minimize = scalar_objective, maximize = scalar_objective, mle = likelihood, least_squares = sum_of_squares, root = sum_of_squares }
+local OBJECTIVES = {
+    minimize = scalar_objective,
+    maximize = scalar_objective,
+    mle = likelihood,
+    least_squares = sum_of_squares,
+    root = sum_of_squares,
+}
 
 ---@param who string
 ---@param task_kind string
@@ -197,7 +242,11 @@ local OBJECTIVES = { minimize = scalar_objective, maximize = scalar_objective, m
 function M.new(who, task_kind, user, start, options)
     errors.check(who, "the first argument", user, errors.rules.call)
     local self = setmetatable({
-        who = who, kind = task_kind, user = user, options = options, layout = new_layout(who, start),
+        who = who,
+        kind = task_kind,
+        user = user,
+        options = options,
+        layout = new_layout(who, start),
         sign = (task_kind == "maximize" or task_kind == "mle") and -1 or 1,
         has_residuals = task_kind == "least_squares" or task_kind == "root",
         weights = options.weights and solver_options.per_observation(who, "weights", options.weights),
@@ -206,7 +255,9 @@ function M.new(who, task_kind, user, start, options)
     if options.labels then self.layout:check_labels(who, options.labels) end
     if options.samples then
         self.rows = {}
-        for i = 1, options.samples do self.rows[i] = i end
+        for i = 1, options.samples do
+            self.rows[i] = i
+        end
     end
     self.f = OBJECTIVES[task_kind](self)
     supply_derivatives(self)

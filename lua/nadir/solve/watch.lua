@@ -21,9 +21,14 @@ local FIELDS, PATH_LIMIT = 5, 100
 local function row_at(task, iteration, numbers, offset)
     local fields = core.unpack(numbers, offset, FIELDS)
     return {
-        iteration = iteration, value = task.sign * fields[1], gradient_norm = fields[2], step_size = fields[3],
-        step_norm = fields[4], evaluations = math.tointeger(fields[5]),
-        x = numbers.rows > FIELDS and task.layout:shape(core.slice(numbers, offset + FIELDS, task.layout.size)) or nil,
+        iteration = iteration,
+        value = task.sign * fields[1],
+        gradient_norm = fields[2],
+        step_size = fields[3],
+        step_norm = fields[4],
+        evaluations = math.tointeger(fields[5]),
+        x = numbers.rows > FIELDS and task.layout:shape(core.slice(numbers, offset + FIELDS, task.layout.size))
+            or nil,
     }
 end
 
@@ -32,7 +37,9 @@ end
 ---@return nadir.HistoryRow[]
 function M.history(task, numbers)
     local rows = {}
-    for i = 1, numbers.columns do rows[i] = row_at(task, i - 1, numbers, (i - 1) * numbers.rows) end
+    for i = 1, numbers.columns do
+        rows[i] = row_at(task, i - 1, numbers, (i - 1) * numbers.rows)
+    end
     return rows
 end
 
@@ -43,10 +50,19 @@ local function print_row(task, row, numbers)
     local width = shown == 1 and "%21s" or "%15s"
     local format = "%9s %17s %11s %11s %11s" .. (" " .. width):rep(shown) .. "\n"
     local titles = { "iteration", "value", "|gradient|", "step size", "|step|" }
-    local function small(number) return (number ~= number or row.iteration == 0 and number == 0) and "" or text.number(number, 4) end
-    local cells = { row.iteration, text.number(row.value, 10), small(row.gradient_norm), small(row.step_size), small(row.step_norm) }
+    local function small(number)
+        return (number ~= number or row.iteration == 0 and number == 0) and "" or text.number(number, 4)
+    end
+    local cells = {
+        row.iteration,
+        text.number(row.value, 10),
+        small(row.gradient_norm),
+        small(row.step_size),
+        small(row.step_norm),
+    }
     for i = 1, shown do
-        titles[FIELDS + i], cells[FIELDS + i] = text.printable(task:label(i)), text.number(numbers[FIELDS + i], shown == 1 and 16 or 9)
+        titles[FIELDS + i], cells[FIELDS + i] =
+            text.printable(task:label(i)), text.number(numbers[FIELDS + i], shown == 1 and 16 or 9)
     end
     if row.iteration == 0 then io.stdout:write(format:format(table.unpack(titles))) end
     io.stdout:write(format:format(table.unpack(cells)))
@@ -84,7 +100,8 @@ function M.progress() return setmetatable({}, Progress) end
 function M.settings(task, progress)
     local options = task.options
     local settings = {
-        max_evaluations = options.max_evaluations, max_time = options.max_time,
+        max_evaluations = options.max_evaluations,
+        max_time = options.max_time,
         keep_path = options.keep_path or options.keep_path == nil and task.layout.size <= PATH_LIMIT,
     }
     local live = options.trace or options.callback
@@ -98,7 +115,14 @@ function M.settings(task, progress)
             print_row(task, row, numbers)
         elseif core.clock() >= due then
             due = core.clock() + 0.15
-            progress:show(("%s: iteration %d, value %s, %.0f s"):format(task.who, iteration, text.number(row.value, 10), core.clock() - began))
+            progress:show(
+                ("%s: iteration %d, value %s, %.0f s"):format(
+                    task.who,
+                    iteration,
+                    text.number(row.value, 10),
+                    core.clock() - began
+                )
+            )
         end
         return options.callback and options.callback(row) == true
     end

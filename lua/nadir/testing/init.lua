@@ -25,14 +25,19 @@ local function is_container(value)
 end
 
 local function path_to(path, key)
-    return type(key) == "string" and (path == "" and key or path .. "." .. key) or ("%s[%s]"):format(path, tostring(key))
+    return type(key) == "string" and (path == "" and key or path .. "." .. key)
+        or ("%s[%s]"):format(path, tostring(key))
 end
 
 ---How many times its allowance an entry is off by. An expected 0 allows the tolerance itself.
 local function excess(got, want, limits)
     if got == want or got ~= got and want ~= want then return 0 end
     if type(got) ~= "number" or type(want) ~= "number" then return math.huge end
-    local ratio = math.abs(got - want) / math.max(limits.tolerance * (want == 0 and not limits.absolute and 1 or math.abs(want)), limits.absolute or 0)
+    local ratio = math.abs(got - want)
+        / math.max(
+            limits.tolerance * (want == 0 and not limits.absolute and 1 or math.abs(want)),
+            limits.absolute or 0
+        )
     return ratio == ratio and ratio or math.huge
 end
 
@@ -45,31 +50,63 @@ local function length(container) return type(container) == "table" and rawlen(co
 
 local function compare(got, want, path, limits, tally)
     if is_container(got) and is_container(want) then
-        if length(got) ~= length(want) then fail("%s has %d entries, but %d were expected", path ~= "" and path or "the value", length(got), length(want)) end
+        if length(got) ~= length(want) then
+            fail(
+                "%s has %d entries, but %d were expected",
+                path ~= "" and path or "the value",
+                length(got),
+                length(want)
+            )
+        end
         local keys = {}
         for _, side in ipairs { want, got } do
-            for key in pairs(side) do keys[key] = true end
+            for key in pairs(side) do
+                keys[key] = true
+            end
         end
-        for key in pairs(keys) do compare(entry(got, key), entry(want, key), path_to(path, key), limits, tally) end
+        for key in pairs(keys) do
+            compare(entry(got, key), entry(want, key), path_to(path, key), limits, tally)
+        end
         return
     end
     local ratio = excess(got, want, limits)
     tally.count, tally.wrong = tally.count + 1, tally.wrong + (ratio > 1 and 1 or 0)
-    if ratio > tally.ratio or ratio == tally.ratio and path < (tally.path or "") then tally.ratio, tally.path, tally.got, tally.want = ratio, path, got, want end
+    if ratio > tally.ratio or ratio == tally.ratio and path < (tally.path or "") then
+        tally.ratio, tally.path, tally.got, tally.want = ratio, path, got, want
+    end
 end
 
-local LIMITS = { tolerance = { "a number, 0 or more", function(value) return type(value) == "number" and value >= 0 end }, absolute = rules.positive }
+local LIMITS = {
+    tolerance = { "a number, 0 or more", function(value) return type(value) == "number" and value >= 0 end },
+    absolute = rules.positive,
+}
 
 local function require_close(who, got, want, options, context)
-    local given = errors.check_options(who, type(options) == "number" and { tolerance = options } or options, LIMITS)
-    local limits, tally = { tolerance = given.tolerance or 1e-6, absolute = given.absolute }, { count = 0, wrong = 0, ratio = 0 }
+    local given =
+        errors.check_options(who, type(options) == "number" and { tolerance = options } or options, LIMITS)
+    local limits, tally =
+        { tolerance = given.tolerance or 1e-6, absolute = given.absolute }, { count = 0, wrong = 0, ratio = 0 }
     compare(got, want, "", limits, tally)
     if tally.wrong == 0 then return end
     local function shown(value) return type(value) == "number" and text.number(value, 12) or errors.describe(value) end
     local numeric = type(tally.got) == "number" and type(tally.want) == "number"
-    fail("%s%s is %s, but %s was expected%s%s", context, tally.path ~= "" and tally.path or "the value", shown(tally.got), shown(tally.want),
-        numeric and (" (off by %s, against a tolerance of %s)"):format(text.number(math.abs(tally.got - tally.want) / (tally.want == 0 and 1 or math.abs(tally.want)), 2), text.number(limits.tolerance)) or "",
-        tally.wrong > 1 and ("; that is the worst of %d wrong entries in %d"):format(tally.wrong, tally.count) or "")
+    fail(
+        "%s%s is %s, but %s was expected%s%s",
+        context,
+        tally.path ~= "" and tally.path or "the value",
+        shown(tally.got),
+        shown(tally.want),
+        numeric
+                and (" (off by %s, against a tolerance of %s)"):format(
+                    text.number(
+                        math.abs(tally.got - tally.want) / (tally.want == 0 and 1 or math.abs(tally.want)),
+                        2
+                    ),
+                    text.number(limits.tolerance)
+                )
+            or "",
+        tally.wrong > 1 and ("; that is the worst of %d wrong entries in %d"):format(tally.wrong, tally.count) or ""
+    )
 end
 
 ---Numbers, lists, arrays or named tables, entry by entry. NaN matches NaN.
@@ -115,13 +152,21 @@ end
 ---@param options? number|table as for assert_close
 function M.assert_baseline(name, value, options)
     if type(name) ~= "string" or not name:find("^[%w_][%w_. -]*$") then
-        errors.fail("assert_baseline: a name has letters, digits, spaces and _ . - only, not %s", errors.describe(name))
+        errors.fail(
+            "assert_baseline: a name has letters, digits, spaces and _ . - only, not %s",
+            errors.describe(name)
+        )
     end
-    local files, json, folder = require "nadir.files", require "nadir.json", (select(2, core.where()):match("^@(.*/)") or "") .. "baselines"
+    local files, json, folder =
+        require "nadir.files", require "nadir.json", (select(2, core.where()):match("^@(.*/)") or "") .. "baselines"
     local path = ("%s/%s.json"):format(folder, name)
     if M.updating then
         core.make_folder(folder)
-        return files.write("assert_baseline", path, json.to_json { format = "nadir baseline", version = BASELINE_VERSION, value = essence(value) } .. "\n")
+        return files.write(
+            "assert_baseline",
+            path,
+            json.to_json { format = "nadir baseline", version = BASELINE_VERSION, value = essence(value) } .. "\n"
+        )
     end
     local exists <close> = io.open(path, "rb")
     if not exists then fail("there is no baseline %s; write it with `nadir test --update`", path) end
@@ -130,8 +175,13 @@ function M.assert_baseline(name, value, options)
         fail("%s is not a baseline of format version %d%s", path, BASELINE_VERSION, read and "" or ": " .. stored)
     end
     -- At an exact fit the value is only rounding, so it is held against the value at the start.
-    if results.is_result(value) and type(value.value) == "number" and type(stored.value.value) == "number"
-        and math.max(math.abs(value.value), math.abs(stored.value.value)) <= 1e-14 * math.abs(value.history[1].value) then
+    if
+        results.is_result(value)
+        and type(value.value) == "number"
+        and type(stored.value.value) == "number"
+        and math.max(math.abs(value.value), math.abs(stored.value.value))
+            <= 1e-14 * math.abs(value.history[1].value)
+    then
         stored.value.value = value.value
     end
     require_close("assert_baseline", essence(value), stored.value, options, ("baseline %s: "):format(name))
