@@ -3,8 +3,7 @@ local core = require "nadir.core"
 core.set_library((debug.getinfo(1, "S").source:gsub("init%.lua$", "")))
 require "nadir.array.math"
 
----@class nadir
----@field [string] any
+---@type table<string, any>
 local nd = { version = core.version }
 
 for _, module in ipairs { "nadir.array", "nadir.array.distributions" } do
