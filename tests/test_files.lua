@@ -57,6 +57,7 @@ function TestCsv.test_other_layouts()
     close(read_csv('a,b\n"1,234",2\n', { thousands = "," }), { a = { 1234 }, b = { 2 } })
     close(read_csv("caf\233,b\n1,2\n", { encoding = "CP1252" }), { ["café"] = { 1 }, b = { 2 } })
     close(read_csv("\255\254a\0\n\0007\0", { encoding = "UTF-16" }), { a = { 7 } })
+    close(read_csv("a;b\n1\u{A0}234,5;2,5\n", { thousands = " " }), { a = { 1234.5 }, b = { 2.5 } })
     close(read_csv("a,b\n"), { a = {}, b = {} })
 end
 
@@ -75,6 +76,7 @@ function TestCsv.test_doubt_is_an_error_that_names_the_line_the_column_and_the_o
     refuses("line 3: a quote is never closed", read_csv, 'a,b\n1,2\n3,"4\n5,6\n')
     refuses("line 2 is not UTF-8 text", read_csv, "a\ncaf\233\n")
     refuses("two columns are named `a`", read_csv, "a,a\n1,2\n")
+    refuses('give thousands = " "', read_csv, "a;b\n1\u{202F}234;2\n")
     refuses("decimal commas", read_csv, "x\n7,5\n2,25\n")
     refuses("cannot open", nd.read_csv, "/no/such/file")
     refuses("no column `dse`; did you mean `dose`", function() return read_csv("dose,y\n1,2\n").dse end)

@@ -150,6 +150,9 @@ function File:read_texts(wanted)
     return lists
 end
 
+---Spreadsheets set thousands apart with no-break spaces, wide or narrow.
+local function plain_spaces(text) return (text:gsub("(%d)\u{A0}%f[%d]", "%1 "):gsub("(%d)\u{202F}%f[%d]", "%1 ")) end
+
 local function could_be_thousands(cell, mark) return cell:find("^[+-]?[1-9]%d?%d?%" .. mark .. "%d%d%d$") ~= nil end
 
 ---The decimal mark. A comma is one only where some cell cannot be a number with thousands instead.
@@ -193,11 +196,9 @@ function File:refuse_word(j, line, cell)
     local name, advice = self.names[j], 'list it in missing = { "%s" }, or keep the column as text = { "%s" }'
     if could_be_thousands(cell, ",") then
         self:fail(line, ', column `%s`: "%s" is ambiguous; give thousands = "," or decimal = ","', name, cell)
-    elseif
-        dialects.looks_numeric(cell)
-        or core.parse_number(cell, ",", " ")
-        or core.parse_number(cell, ".", " ")
-    then
+    elseif core.parse_number(plain_spaces(cell):gsub(",", "."), ".", " ") and not dialects.looks_numeric(cell) then
+        self:fail(line, ', column `%s`: "%s" has a space in it; give thousands = " "', name, cell)
+    elseif dialects.looks_numeric(cell) then
         self:fail(
             line,
             ', column `%s`: "%s" is not written like the other numbers; give `decimal` and `thousands`',
@@ -310,6 +311,7 @@ return function(path, options)
     for _, spelling in ipairs(MISSING) do
         missing[spelling] = true
     end
+    if settled.thousands == " " then text = plain_spaces(text) end
     -- Excel names the delimiter in a first line of its own.
     local named = text:match('^"?sep=([^\r\n"])"?[\r\n]')
     settled.delimiter = settled.delimiter or named
