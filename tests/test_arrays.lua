@@ -203,3 +203,25 @@ function TestRandom.test_seeds()
     close(order, nd.linspace(1, 50, 50), 1e-15)
     refuses("impossible", function() return nd.rng(1):poisson(3, -1) end)
 end
+
+TestSlips = {}
+
+function TestSlips.test_a_nil_argument_is_not_a_default() t.refuses("`sd` is nil", nd.logpdf.normal, 1, 0, nil) end
+
+function TestSlips.test_a_mask_is_no_index()
+    local a = nd.array { 5, 6, 7 }
+    t.refuses("nd.which", function() return a[nd.less(0, a) * nd.less(a, 9)] end)
+    t.close(a[nd.less(5, a) + 1], { 5, 6, 6 })
+end
+
+function TestSlips.test_a_singular_trial_is_only_a_step_too_far()
+    local function f(v) return v + nd.linear_solve({ { nd.max(v, 0) } }, { 1 })[1] end
+    t.converged(nd.minimize(f, 30, { method = "bfgs" }), 1)
+end
+
+function TestSlips.test_quantiles()
+    t.close(
+        { nd.median { 4, 1, 3, 2 }, nd.quantile({ 10, 20, 40 }, { 0, 0.75, 1 }), nd.median { 0 / 0 } },
+        { 2.5, { 10, 30, 40 }, 0 / 0 }
+    )
+end

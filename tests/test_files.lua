@@ -29,6 +29,7 @@ function TestCsv.test_one_table_however_it_was_saved()
             remark\n2.25,south,null\n,,\n-3,north,40\n\n\n",
         title = "Trial 7, second run\n\ndose,site,y\n1.5,north,20\n2.25,south,NA\n-3,north,40\n",
         padded_title = "Trial 7,,,\n,,,\ndose,site,y,\n1.5,north,20,\n2.25,south,NA,\n-3,north,40,\n",
+        notes = "Operator;Ann;\nSamples:;3;\n;;\ndose;site;y\n1,5;north;20\n2,25;south;\n-3;north;40\n",
         r_csv = '"","dose","site","y"\n"1",1.5,"north",20\n"2",2.25,"south",NA\n"3",-3,"north",40\n',
         r_table = '"dose" "site" "y"\n"1" 1.5 "north" 20\n"2" 2.25 "south" NA\n"3" -3 "north" 40\n',
         pandas = ",dose,site,y\n0,1.5,north,20.0\n1,2.25,south,\n5,-3.0,north,40.0\n",
@@ -58,6 +59,7 @@ function TestCsv.test_other_layouts()
     close(read_csv("caf\233,b\n1,2\n", { encoding = "CP1252" }), { ["café"] = { 1 }, b = { 2 } })
     close(read_csv("\255\254a\0\n\0007\0", { encoding = "UTF-16" }), { a = { 7 } })
     close(read_csv("a;b\n1\u{A0}234,5;2,5\n", { thousands = " " }), { a = { 1234.5 }, b = { 2.5 } })
+    close(read_csv("a,b\r\nmg,s\r\n1,2\r\n\r\nSource: lab", { ignore = { 2, 5 } }), { a = { 1 }, b = { 2 } })
     close(read_csv("a,b\n"), { a = {}, b = {} })
 end
 

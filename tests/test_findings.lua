@@ -155,6 +155,9 @@ local CASES = {
             )
         end,
     },
+    fractional_weights = {
+        function(raises) return nd.ols(nd.columns(1, x), y, { weights = raises and 1 / x or x }) end,
+    },
     aliased = {
         function(raises) return nd.ols(nd.columns(1, x, x + 1 + (raises and 0 or 1e-6) * x ^ 2), y) end,
         { "x[3]" },

@@ -100,6 +100,66 @@ function TestInference.test_noisy_differences_withhold_errors()
     end
 end
 
+-- Centring a predictor leaves the error of its highest power as it is.
+function TestInference.test_years_and_timestamps_need_no_centring()
+    local rng = nd.rng(1)
+    local u = rng:uniform(200, -1, 1)
+    local outcome = rng:bernoulli(200, nd.sigmoid(1 + u - 4 * u ^ 2))
+    local function last_error(X)
+        return nd.mle(function(b) return nd.logpdf.bernoulli_logit(outcome, nd.dot(X, b)) end, nd.zeros(X.columns)).se[X.columns]
+    end
+    local year = 2010 + 10 * u
+    close(last_error(nd.columns(1, year, year ^ 2)), last_error(nd.columns(1, u, u ^ 2)) / 100, 1e-3)
+    close(last_error(nd.columns(1, 1.7e9 + 4e4 * u)), last_error(nd.columns(1, u)) / 4e4, 1e-4)
+end
+
+function TestInference.test_a_narrow_peak_far_from_zero()
+    local rng = nd.rng(1)
+    local u = rng:uniform(100, 0, 2.8)
+    local heights = 5 * nd.exp(-(u - 2.5) ^ 2) + rng:normal(100, 0, 0.1)
+    local function peak(at, p) return p.a * nd.exp(-((at - p.m) / p.w) ^ 2) end
+    local expected = nd.curve_fit(peak, u, heights, { a = 4, m = 2, w = 1 }).se
+    for _, shift in ipairs { 1e7, 1e8, 3e8, 1e10 } do
+        local fit = nd.curve_fit(
+            peak,
+            u + shift,
+            heights,
+            { a = 4, m = shift + 2, w = 1 },
+            t.quiet { differentiation = "finite-difference" }
+        )
+        for name, se in pairs(fit.se) do
+            lu.assertTrue(se ~= se and shift > 1e7 or math.abs(se / expected[name] - 1) < 1e-3, tostring(fit))
+        end
+    end
+end
+
+function TestInference.test_precise_data_have_profiles_too()
+    local rng = nd.rng(1)
+    local at = rng:normal(100)
+    local fit = nd.curve_fit(
+        function(v, p) return p.a * nd.exp(p.b * v) end,
+        at,
+        2 * nd.exp(at) + rng:normal(100, 0, 1e-8),
+        { a = 1, b = 0 }
+    )
+    close(fit:confint { method = "profile" }.upper.a - fit.x.a, fit:confint().upper.a - fit.x.a, 1e-2)
+end
+
+function TestInference.test_an_unchecked_wrong_gradient_gives_no_errors()
+    local options = { gradient = function(m) return 2 * nd.sum(sample - m) end, check_gradient = false }
+    lu.assertNaN(nd.mle(function(m) return nd.logpdf.normal(sample, m) end, 0, options).se)
+end
+
+-- The figures are those of lm(y ~ x, weights = 1 / x) in R.
+function TestInference.test_relative_sigma()
+    local options = { sigma = nd.sqrt(x), absolute_sigma = false }
+    local linear, curve = nd.ols(nd.columns(1, x), y, options), nd.curve_fit(line, x, y, { a = 0, b = 0 }, options)
+    for fit, slope in pairs { [linear] = 2, [curve] = "b" } do
+        close({ fit.x[slope], fit.se[slope], fit.loglik, fit.df }, { 1.977837838, 0.05370593609, 2.912316262, 3 })
+    end
+    close({ curve:sandwich().se.b, curve.residuals }, { linear:sandwich().se[2], linear.residuals })
+end
+
 function TestInference.test_known_sigma()
     local fit = nd.curve_fit(line, x, y, { a = 0, b = 0 }, { sigma = 0.5 })
     close(

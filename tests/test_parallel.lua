@@ -330,3 +330,10 @@ function TestBootstrap.test_failed_replicates_are_counted()
     lu.assertTrue(answer.failed > 0 and answer.failed + #answer.replicates == 40)
     lu.assertStrContains(tostring(answer), answer.failed .. " failed")
 end
+
+function TestBootstrap.test_ignoring_the_resample_is_pointed_out()
+    lu.assertStrContains(
+        tostring(nd.bootstrap({ 1, 2 }, function() return 1 end, t.quiet())),
+        "every replicate is the same"
+    )
+end

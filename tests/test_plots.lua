@@ -20,6 +20,7 @@ function TestPlots.test_every_picture_has_its_axes()
     local fit, search = kinetics { "top", "half" }, nd.multistart(math.cos, 0, { ranges = { -9, 9 }, starts = 12 })
     for _, case in ipairs {
         { fit, {}, "residual" },
+        { fit, { logx = true }, "0.1" },
         { fit, { kind = "history" }, "iteration" },
         { fit, { kind = "path" }, "b[half]" },
         { fit, { kind = "profile" }, "deviance" },

@@ -208,3 +208,17 @@ function TestOls.test_nist_linear_sets()
         close({ [name] = fit.se }, { [name] = errors }, 10 ^ -digits[2])
     end
 end
+
+TestNearRoots = {}
+
+function TestNearRoots.test_coming_close_to_zero_is_no_root()
+    for _, centre in ipairs { 1, 1e3, 1e6 } do
+        for _, mode in ipairs(t.modes) do
+            local options, gap = t.quiet { differentiation = mode }, 1e-13 * centre ^ 2
+            lu.assertFalse(nd.root(function(v) return (v - centre) ^ 2 + gap end, 0.3, options).converged)
+            t.converged(nd.root(function(v) return (v - centre) ^ 2 end, 0.3, options), centre)
+            local function parallel(p) return { p[1] + p[2] - centre, p[1] + p[2] - centre * (1 + 5e-7) } end
+            lu.assertFalse(nd.root(parallel, { 0, 0 }, options).converged)
+        end
+    end
+end

@@ -58,6 +58,14 @@ local NO_MINIMUM = {
     peano = { function(p) return (p[2] - p[1] ^ 2) * (p[2] - 2 * p[1] ^ 2) end, { 0, 0 } },
     peak = { function(p) return -abs(p[1]) end, { 0 } },
     slanted_wall = { function(p) return p[1] + 2 * p[2] + 0 * math.sqrt(p[1] + p[2] + 3) end, { 1, 1 } },
+    penalty_wall = {
+        function(p) return p[1] ^ 2 + p[2] ^ 2 > 25 and 1e10 or (p[1] - 6) ^ 2 + (p[2] - 8) ^ 2 end,
+        { -1, 0.5 },
+    },
+    low_wall = {
+        function(p) return p[1] + p[2] >= 1 and 30 or (p[1] - 2) ^ 2 + 3 * (p[2] - 1) ^ 2 end,
+        { 0.1, 0.1 },
+    },
     constant = { function(p) return 3 + 0 * p[1] end, { 1, 1 } },
 }
 
@@ -183,6 +191,20 @@ function TestVerdict.test_least_absolute_deviations_and_the_lasso()
     )
 end
 
+-- The best point on a plane a'x = b is known, and no other may pass.
+function TestVerdict.test_random_walls()
+    local source, walls = nd.rng(5), { 1e3, 1e10, 1e30, math.huge, 0 / 0 }
+    for trial = 1, 140 do
+        local n, wall = 2 + trial % 4, walls[trial % 5 + 1]
+        local centre, a, units = source:normal(n), source:normal(n), 10 ^ source:uniform(n, -3, 3)
+        a = a * nd.sign(nd.dot(a, centre))
+        local b = nd.dot(a, centre) / 2
+        local function f(p) return nd.dot(a, p * units) > b and wall or nd.sum((p * units - centre) ^ 2) end
+        local result = nd.minimize(f, nd.zeros(n), t.quiet { differentiation = t.modes[trial % 7 % 2 + 1] })
+        lu.assertTrue(not result.converged or result.value < 1.000001 * b ^ 2 / nd.sum(a ^ 2), tostring(result))
+    end
+end
+
 function TestVerdict.test_many_parameters()
     local n = 3000
     local centre, first = nd.rng(2):normal(n), nd.equal(nd.linspace(1, n, n), 1)
@@ -195,6 +217,10 @@ function TestVerdict.test_many_parameters()
     lu.assertEquals(status(function(v) return v ^ 3 end, 0), "diverged")
     lu.assertTableContains({ "diverged", "no_finite_optimum" }, status(function(v) return 1e-3 * v end, 0))
     lu.assertEquals(status(function(v) return v + 0 * math.sqrt(v + 5) end, 0), "stalled")
+    local function distant(v) return -exp(-(v - 8) ^ 2) end
+    local result = nd.minimize(with_first(distant), nd.zeros(n), t.quiet())
+    lu.assertTrue(not result.converged or abs(result.x[1] - 8) < 1e-5)
+    lu.assertEquals(status(function(v) return v > 1 and 1e10 or (v - 2) ^ 2 end, 0), "stalled")
     local function well(v) return (v ^ 2 - 1) ^ 2 end
     lu.assertEquals(nd.minimize(with_first(well), nd.zeros(n), t.quiet { method = "lbfgs" }).status, "saddle")
     close(abs(nd.minimize(with_first(well), nd.zeros(n)).x[1]), 1)

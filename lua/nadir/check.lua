@@ -342,11 +342,12 @@ local function check_task(task, theta, one_by_one, probes)
     )
 end
 
----Raises where a solver's supplied derivatives are wrong. Special points hide faults, so it looks nearby.
+---What is wrong with a solver's supplied derivatives, if anything. Special points hide faults, so it looks nearby.
 ---@param task nadir.Task
 ---@param theta nadir.Array
 ---@param thorough boolean also at the point itself, and component by component
-function M.enforce(task, theta, thorough)
+---@return string|nil
+function M.find_fault(task, theta, thorough)
     local session <close> = task:open { at = theta }
     local z = session:variables()
     local size = array.where(z, array.abs(z), 0.1)
@@ -359,10 +360,7 @@ function M.enforce(task, theta, thorough)
             for _, entry in ipairs(check.components) do
                 first = first or not entry.ok and entry
             end
-            errors.fail(
-                "%s: the supplied %s is wrong: %s (%s is %s, but differences give %s, %s %s). Set check_gradient = \z
-                    false to go on regardless",
-                task.who,
+            return ("the supplied %s is wrong: %s (%s is %s, but differences give %s, %s %s)"):format(
                 check.what == "Gradient" and "gradient" or check.what,
                 check.message,
                 first.name,

@@ -95,18 +95,18 @@ local function judge(run, result, ours, tolerance, level)
 end
 
 local function show(check)
-    local rows = { { "", "value", "distance", "iterations", "evaluations", "" } }
+    local rows = { { "", "", "value", "distance", "iterations", "evaluations" } }
     for k, run in ipairs { check.ours, table.unpack(check.runs) } do
         rows[k + 1] = {
             run.method .. (run.from == "nearby" and ", from nearby" or ""),
+            run.verdict or "",
             text.number(run.value, 12),
             run.distance and text.number(run.distance, 2) or "",
             tostring(run.iterations),
             tostring(run.evaluations),
-            run.verdict or "",
         }
     end
-    return ("Cross-check against GSL: %s\n%s"):format(check.verdict, text.table(rows, "lrrrrl"))
+    return ("Cross-check against GSL: %s\n%s"):format(check.verdict, text.table(rows, "ll"))
 end
 
 ---@param result nadir.Result

@@ -67,6 +67,18 @@ function M.sorted_keys(set)
     return keys
 end
 
+-- What R and Python call some options.
+local ELSEWHERE = {
+    sep = "delimiter",
+    dec = "decimal",
+    na = "missing",
+    na_values = "missing",
+    maxit = "max_iterations",
+    maxiter = "max_iterations",
+    jac = "gradient",
+    gr = "gradient",
+}
+
 ---The end of a message about an unknown name: the near ones, or else the choices.
 ---@param name any
 ---@param known string[]
@@ -74,6 +86,7 @@ end
 function M.suggest(name, known)
     local wanted, near = tostring(name):lower():sub(1, 60), {}
     for _, candidate in ipairs(known) do
+        if candidate == ELSEWHERE[wanted] then return ("; did you mean `%s`?"):format(candidate) end
         local lower = candidate:lower():sub(1, 60)
         local contained = #wanted > 2 and lower:find(wanted, 1, true)
         if #near < 5 and (contained or edit_distance(wanted, lower) <= math.min(2, (#wanted + 1) // 2)) then

@@ -23,7 +23,18 @@ end
 -- The rest loads when it is first called, which keeps start-up short. A module without names is the function itself.
 local ON_DEMAND = {
     ["array.random"] = { "rng" },
-    data = { "names", "filter", "drop_missing", "design", "factor", "standardize", "equal", "not_equal" },
+    data = {
+        "names",
+        "filter",
+        "drop_missing",
+        "design",
+        "factor",
+        "standardize",
+        "quantile",
+        "median",
+        "equal",
+        "not_equal",
+    },
     ["data.read_csv"] = {},
     ["data.write_csv"] = {},
     ["data.read_svmlight"] = {},

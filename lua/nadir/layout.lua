@@ -298,6 +298,13 @@ end
 ---@param flat nadir.Array
 function Layout:restart(flat) return rewrap(self.root, self:shape(flat)) end
 
+local function has_numbers(node)
+    for _, child in ipairs(node.children or {}) do
+        if has_numbers(child) then return true end
+    end
+    return node.kind ~= "table" and node.count > 0
+end
+
 ---The number of search variables: a simplex has one fewer than its entries.
 ---@return integer
 function Layout:dimension()
@@ -313,7 +320,7 @@ end
 return function(who, start)
     local self, pieces = setmetatable({ leaves = {}, blocks = {}, size = 0 }, Layout), {}
     self.root = self:add(who, start, "", pieces, 0)
-    if self.root.kind == "table" and #self.root.keys == 0 then fail("%s: the start has no parameters", who) end
+    if not has_numbers(self.root) then fail("%s: the start has no parameters", who) end
     local flat = pieces[1]
     self.start = #pieces == 1 and kind(flat) == "vector" and flat or core.join(pieces, who)
     if core.sum(self.start * 0) ~= 0 then

@@ -221,6 +221,10 @@ function M.from_session(task, session, outcome)
     else
         require("nadir.findings.explain")(result, session, outcome, reason)
     end
+    if task.curve and outcome.status ~= "interrupted" then
+        result.residuals = -task.terms(theta) * (task.sigma or 1)
+        result.fitted = task.curve.y - result.residuals
+    end
     if task.kind == "mle" or task.kind == "least_squares" then
         require("nadir.inference.covariance").attach(result, session, outcome)
     end

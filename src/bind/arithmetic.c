@@ -31,14 +31,16 @@ static void blame_number(lua_State *L, nd_recording *recording, const nd_element
 static void blame_array(lua_State *L, nd_recording *recording, int code, const nd_array *result)
 {
     enum { LISTED = 5 };
-    char rows[120] = "", text[200];
+    char rows[120] = "", text[260];
     size_t count = 0;
     for (size_t i = 0; i < nd_entries(result); i++)
         if (!isfinite(nd_values(result)[i]) && count++ < LISTED)
             snprintf(rows + strlen(rows), sizeof rows - strlen(rows), count > 1 ? ", %zu" : "%zu",
                      i % result->rows + 1);
-    snprintf(text, sizeof text, "%s, in %zu of %zu entries (rows %s%s)", nd_elementwise_table[code].name, count,
-             nd_entries(result), rows, count > LISTED ? ", ..." : "");
+    const char *name =
+        code == ND_WHERE ? "a distribution outside its support (or nd.where)" : nd_elementwise_table[code].name;
+    snprintf(text, sizeof text, "%s, in %zu of %zu entries (rows %s%s)", name, count, nd_entries(result), rows,
+             count > LISTED ? ", ..." : "");
     if (count > 0)
         blame(L, recording, text);
 }
@@ -115,6 +117,11 @@ static nd_array shape_of_result(lua_State *L, const char *who, nd_value in[3], n
     return shape;
 }
 
+static bool is_mask(const nd_value *value)
+{
+    return value->array && value->array->is_mask;
+}
+
 static void push_array_map(lua_State *L, int code, nd_value in[3], const char *who)
 {
     if (code == ND_POW && !in[1].array && !in[1].ref && in[1].number == 2) {
@@ -125,6 +132,9 @@ static void push_array_map(lua_State *L, int code, nd_value in[3], const char *w
     nd_array shape = shape_of_result(L, who, in, views);
     nd_value result = {.array = nd_new_array(L, shape.rows, shape.columns, shape.is_matrix)};
     result.array->orientation = shape.orientation;
+    result.array->is_mask =
+        (code >= ND_LESS && code <= ND_NOT_EQUAL) ||
+        ((code == ND_MUL || code == ND_MAX || code == ND_MIN) && is_mask(&in[0]) && is_mask(&in[1]));
     nd_view out = nd_view_of(&result);
     bool live = false;
     for (int k = 0; k < 3; k++) {

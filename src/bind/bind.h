@@ -14,6 +14,7 @@ typedef struct nd_recording nd_recording;
 typedef struct {
     nd_recording *active; /* the recording being made; NULL in a plain call */
     nd_recording *open;   /* the innermost that has not ended, which differs while a nested solve runs */
+    int calls;            /* of objectives, that have not returned */
     uint32_t last_serial;
     size_t uncollected; /* bytes of arrays made since the last collection, which Lua cannot see */
     char library[256];  /* how the chunk names of nadir's own Lua code begin */

@@ -34,7 +34,8 @@ static int l_gradient(lua_State *L)
     return leave(L, s, 1);
 }
 
-/* session:hessian(widening, reuse) -> matrix, whether it was differenced. `reuse` takes the verdict's. */
+/* session:hessian(widening, reuse) -> matrix, whether it was differenced, and the worst relative error of a
+ * curvature that stands out from its error. `reuse` takes the verdict's. */
 static int l_hessian(lua_State *L)
 {
     nd_session *s = enter_precisely(L, luaL_optnumber(L, 2, 1));
@@ -61,7 +62,11 @@ static int l_hessian(lua_State *L)
         axis[j] = 0;
     }
     lua_pushboolean(L, problem->hessian_differenced);
-    return leave(L, s, 2);
+    double doubt = 0;
+    for (size_t j = 0; hessian && problem->differenced && problem->hessian_error && j < n * n; j += n + 1)
+        doubt = nd_max(doubt, hessian[j] > 4 * problem->hessian_error[j] ? problem->hessian_error[j] / hessian[j] : 0);
+    lua_pushnumber(L, doubt);
+    return leave(L, s, 3);
 }
 
 /* session:product(v) -> the Hessian times v */

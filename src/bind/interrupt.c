@@ -18,8 +18,10 @@ static volatile double last_interrupt = -1e9;
 static void break_out(lua_State *L, lua_Debug *frame)
 {
     (void)frame;
-    if (calling && nd_interrupted)
-        luaL_error(L, "interrupted");
+    if (calling && nd_interrupted) {
+        lua_pushliteral(L, "interrupted");
+        lua_error(L);
+    }
     lua_sethook(L, NULL, 0, 0);
 }
 

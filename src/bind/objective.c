@@ -66,7 +66,9 @@ static bool protect_within(nd_objective *o, nd_recording *recording, nd_lua_task
         recording->outer = open;
         context->open = recording;
     }
+    context->calls++;
     bool done = nd_interruptible_pcall(L, 2, 0, -4) == LUA_OK;
+    context->calls--;
     context->active = active;
     context->open = open;
     if (!done)

@@ -128,7 +128,8 @@ static int l_run(lua_State *L)
 /* Sets the field `marks`: for each kind of mark that was seen, the list of its parameters. */
 static void set_marks(lua_State *L, const nd_session *s, const uint8_t *marks)
 {
-    static const char *const kinds[] = {"bound", "ridge", "no_effect", "plateau", "unbounded", "rough", "vague"};
+    static const char *const kinds[] = {"bound",     "ridge", "no_effect", "plateau",
+                                        "unbounded", "rough", "vague",     "wall"};
     uint8_t seen = 0;
     for (size_t i = 0; i < s->problem.n; i++)
         seen |= marks[i];

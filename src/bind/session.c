@@ -222,12 +222,19 @@ static int l_lift_limits(lua_State *L)
     return 0;
 }
 
+/* core.in_solve() -> whether a solver is calling the user's function */
+static int l_in_solve(lua_State *L)
+{
+    lua_pushboolean(L, nd_context_of(L)->calls > 0);
+    return 1;
+}
+
 void nd_open_session(lua_State *L)
 {
     static const luaL_Reg methods[] = {{"__gc", l_close},      {"__close", l_close},           {"state", l_state},
                                        {"save", l_save},       {"restore", l_restore},         {"move", l_move},
                                        {"history", l_history}, {"lift_limits", l_lift_limits}, {NULL, NULL}};
-    static const luaL_Reg functions[] = {{"session", l_session}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"session", l_session}, {"in_solve", l_in_solve}, {NULL, NULL}};
     nd_new_class(L, CLASS, methods);
     luaL_getmetatable(L, CLASS);
     nd_add_functions(L, nd_session_search_methods);

@@ -144,6 +144,7 @@ void nd_set_entry(lua_State *L, nd_array *array, size_t index, nd_value value)
         array->buffer = copy;
     }
     nd_values(array)[index] = value.number;
+    array->is_mask = false;
     if (!array_is_live(L, array)) {
         if (!value.ref)
             return;
@@ -308,6 +309,8 @@ nd_buffer *nd_check_indices(lua_State *L, int index, size_t limit, const char *w
     const nd_array *numbers = nd_check_data(L, index, who);
     if (numbers->columns != 1)
         nd_fail(L, "%s: indices must be a vector, not %s", who, nd_describe(L, numbers));
+    if (numbers->is_mask)
+        nd_fail(L, "%s: a mask is no list of indices; write a[nd.which(mask)], or use nd.filter", who);
     nd_buffer *table = nd_push_buffer(L, numbers->rows * sizeof(int32_t));
     for (size_t i = 0; i < numbers->rows; i++) {
         double number = nd_values(numbers)[i];

@@ -31,6 +31,7 @@ typedef struct {
     nd_buffer *buffer; /* NULL for a view of a row, whose matrix is its user value */
     size_t rows, columns, row;
     bool is_matrix;
+    bool is_mask; /* made by comparisons, and so never meant as indices */
     nd_orientation orientation;
     uint32_t serial;
     nd_id node;       /* or -1 */

@@ -27,8 +27,10 @@ static bool line_ended;
 static void break_out(lua_State *L, lua_Debug *frame)
 {
     (void)frame;
-    if (interrupted && running)
-        luaL_error(L, "interrupted");
+    if (interrupted && running) {
+        lua_pushliteral(L, "interrupted");
+        lua_error(L);
+    }
     lua_sethook(L, NULL, 0, 0);
 }
 

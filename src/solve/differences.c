@@ -84,6 +84,13 @@ static double measure_noise(const sampler *s)
         length *= closer > 0 ? 1e-4 : 1;
         noise = closer > 0 ? closer : noise;
     }
+    /* A variable far from zero, such as a timestamp, can cross a whole feature on this ray. */
+    if (isfinite(noise) && noise > 1e9 * floor && length == 1e-9) {
+        double closer = noise_along(s, length * 1e-3);
+        bool was_feature = closer > 0 && closer < 1e-4 * noise;
+        length *= was_feature ? 1e-3 : 1;
+        noise = was_feature ? closer : noise;
+    }
     /* A kink on the ray looks like noise, but is not on the opposite ray too. */
     if (noise > 16 * floor)
         noise = nd_min(noise, noise_along(s, -length));
@@ -172,7 +179,7 @@ static double step_factor(double slope, double bend, double noise)
 static line settle_step(const sampler *s, size_t i, double *step, double *column)
 {
     const nd_problem *problem = s->problem;
-    double shortest = nd_max(1e-10 * fabs(s->x[i]), 1e-30 * nd_scale_of(problem, i, s->x[i]));
+    double shortest = nd_max(1e-12 * fabs(s->x[i]), 1e-30 * nd_scale_of(problem, i, s->x[i]));
     double longest = 100 * nd_max(nd_typical_size(problem, i, s->x[i]), 1), expected = INFINITY;
     line l, settled = {{i, i}, {0, 0}, true};
     nd_fill(s->size, NAN, column);
@@ -256,16 +263,22 @@ static double refine_column(const sampler *s, line settled, double *column)
 {
     if (settled.step[0] == 0)
         return 0;
-    double step = fabs(settled.step[0]), *refined = s->table + ORDERS * s->size;
+    double step = fabs(settled.step[0]), bend = nd_norm(s->size, s->far), *refined = s->table + ORDERS * s->size;
     line wide = wide_axis(s, settled.variable[0], step);
     double error = extrapolate(s, wide, false, refined) / fabs(wide.step[0]);
     if (!isfinite(error))
         return 4 * s->noise / step;
-    /* The short step is the judge where a kink lies between the two. */
+    /* The short step is the judge where a kink lies between the two, or the wide ones step right over a feature. */
     nd_scale(s->size, 1 / wide.step[0], refined);
     nd_step(s->size, refined, -1, column, s->near);
-    if (error > 8 * s->noise / step && nd_norm(s->size, s->near) > 8 * s->noise / step)
-        return 4 * s->noise / step;
+    double gap = nd_norm(s->size, s->near) * step, noise = 8 * s->noise;
+    if (gap > noise && (error * step > noise || gap > bend + 8 * noise)) {
+        line narrow = axis(s, settled.variable[0], step * s->problem->widening);
+        error = bend > 1e3 * noise ? extrapolate(s, narrow, false, refined) / fabs(narrow.step[0]) : INFINITY;
+        if (!(error * step < 1e3 * noise))
+            return 4 * s->noise / step;
+        nd_scale(s->size, 1 / narrow.step[0], refined);
+    }
     nd_copy(s->size, refined, column);
     return error;
 }

@@ -19,6 +19,7 @@ void nd_problem_init(nd_problem *problem, nd_function function, size_t n, const 
                             .tolerance = 1e-6,
                             .max_evaluations = SIZE_MAX,
                             .deadline = INFINITY,
+                            .first_value = NAN,
                             .widening = 1};
 }
 
@@ -76,6 +77,8 @@ bool nd_ask(nd_problem *problem, const double *x, const nd_request *request)
             return false;
         problem->evaluations++;
         if (answer == ND_ANSWERED) {
+            if (request->value && isnan(problem->first_value))
+                problem->first_value = *request->value;
             problem->bottomless |= request->value && *request->value == -INFINITY;
             return true;
         }

@@ -67,7 +67,8 @@ typedef struct {
     double deadline; /* on nd_clock */
     const volatile sig_atomic_t *interrupted;
     nd_status stop;
-    bool bottomless; /* the value has been -inf */
+    double first_value; /* NaN until there is one */
+    bool bottomless;    /* the value has been -inf */
 
     bool precise;                           /* ask differences for all the accuracy that they can give */
     bool differenced;                       /* the last gradient or Jacobian came from differences */

@@ -75,7 +75,9 @@ static void polish(nd_dense_inquiry *d)
         size_t count = most < d->curvature.rank ? most : d->curvature.rank;
         double gain = nd_newton_step(&d->curvature, count, q->point->gradient, d->step);
         double length = nd_length_of(q, d->step), stride = nd_resolutions(q->problem, q->point->x, d->step);
-        if (length <= NEGLIGIBLE || !nd_may_polish(q, d->step, gain))
+        /* With very precise data, even such a step can be a fair part of a standard error. */
+        bool negligible = length <= NEGLIGIBLE && (steps >= 2 || !(gain > 1e-10 * fabs(q->point->value)));
+        if (negligible || length == 0 || !nd_may_polish(q, d->step, gain))
             return;
         bool better = stride < 0.97 * last && nd_try(q, 1, d->step) && nd_trial_holds(q) &&
                       (nd_newton_step(&d->curvature, count, q->trial.gradient, d->work) < 0.9 * gain ||
@@ -156,6 +158,56 @@ static bool certify(nd_dense_inquiry *d, size_t count)
     return true;
 }
 
+/* The same certificate in coordinates where the Hessian is the identity. There a probe is short in every direction in
+ * which f is steep, which suits estimates that are far better determined together than alone. */
+static bool certify_whitened(nd_dense_inquiry *d, double share)
+{
+    nd_inquiry *q = d->inquiry;
+    const nd_curvature *c = &d->curvature;
+    for (size_t k = 0; k < c->rank; k++)
+        d->work[k] = nd_wobble(3, k);
+    nd_unwhiten(c, c->rank, d->work, d->step);
+    double size = share * ND_FIRST_PROBE / nd_length_of(q, d->step);
+    nd_scale(q->n, size, d->step);
+    nd_whiten(c, c->rank, q->point->gradient, d->work);
+    if (!(nd_max_abs(c->rank, d->work) <= size / ND_FIRST_PROBE))
+        return false;
+    for (int sign = -1; sign <= 1; sign += 2) {
+        if (!nd_try(q, sign, d->step) || nd_trial_falls(q))
+            return false;
+        nd_whiten(c, c->rank, q->trial.gradient, d->work);
+        for (size_t k = 0; k < c->rank; k++)
+            if (!(fabs(d->work[k] - sign * size * nd_wobble(3, k)) <= 0.1 * size))
+                return false;
+    }
+    return true;
+}
+
+static bool certify_all(nd_dense_inquiry *d)
+{
+    const nd_curvature *c = &d->curvature;
+    if (certify(d, c->rank))
+        return true;
+    return c->rank == c->included && !d->inquiry->problem->differenced && c->strength[c->rank - 1] > 1e-13 &&
+           (certify_whitened(d, 1) || certify_whitened(d, 1e-2) || certify_whitened(d, 1e-4));
+}
+
+/* A wall has no gradient to show which way it leans, so a point against it cannot be verified. */
+static bool meets_wall(nd_dense_inquiry *d)
+{
+    nd_inquiry *q = d->inquiry;
+    for (size_t i = 0; i < q->n; i++) {
+        /* A Hessian differenced across a wall makes the scale far too fine. */
+        double x = q->point->x[i], coarse = nd_min(nd_scale_of(q->problem, i, x), fabs(x));
+        double size = nd_max(q->scale[i], q->problem->differenced ? coarse : 0);
+        d->step[i] = q->free[i] ? ND_FIRST_PROBE * q->problem->tolerance * size * nd_wobble(3, i) : 0;
+    }
+    bool met = nd_jumps(q, d->step, 1) || nd_jumps(q, d->step, -1);
+    if (met)
+        memset(q->verdict->marks, ND_AT_WALL, q->n);
+    return met;
+}
+
 /* Marks the variables in which f is no parabola. True where the gradient jumps by enough to show in the value,
  * or the function ends. */
 static bool mark_rough(nd_dense_inquiry *d)
@@ -197,8 +249,10 @@ static nd_status judge(nd_dense_inquiry *d)
     bool sloping = length > 1 && gain > ND_SIGNAL * q->least_noise && gain > nd_signal(q);
     if (sloping && nd_descend(q, d->step, nd_max(1 / length, nd_signal(q) / gain / 4)))
         return ND_SLOPING;
-    for (size_t dropped = 0; strong > 0 && !certify(d, strong); dropped++)
+    for (size_t dropped = 0; strong > 0 && !(dropped == 0 ? certify_all(d) : certify(d, strong)); dropped++)
         strong -= 1 + (dropped > 4 ? strong / 4 : 0);
+    if ((strong < d->curvature.included || q->problem->differenced) && meets_wall(d))
+        return ND_STALLED;
 
     q->verdict->accuracy = 0;
     for (size_t k = 0; k < strong; k++) {

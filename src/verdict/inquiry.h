@@ -61,6 +61,9 @@ bool nd_normalise(const nd_inquiry *inquiry, double *direction);
 /* Tries variable i at sizes far from its own. FALLS if some is lower, RISES if some differs, and otherwise LEVEL. */
 nd_walk nd_scan_far(nd_inquiry *inquiry, size_t i);
 
+/* Whether f jumps between the point and the point plus the step, as at a penalty for leaving a region. */
+bool nd_jumps(nd_inquiry *inquiry, const double *step, double sign);
+
 /* At a kink: CONVERGED where zero is in the hull of nearby gradients, SLOPING on finding a fall, or STALLED. */
 nd_status nd_judge_kink(nd_inquiry *inquiry);
 

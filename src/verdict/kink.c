@@ -1,7 +1,10 @@
 /* At a kink the gradient jumps, and a minimum has zero in the hull of the gradients around it. The hull's shortest
  * vector gives a direction; a step along it either falls or meets a gradient that shortens the vector. */
 #include "linalg/dense.h"
+#include "solve/differences.h"
 #include "verdict/inquiry.h"
+
+enum { JUMP_HALVINGS = 24 };
 
 typedef struct {
     size_t n, count;
@@ -55,6 +58,30 @@ static bool shorten(hull *h)
     return true;
 }
 
+/* Halving the interval, towards the greater change, soon shrinks the change of a continuous function. */
+bool nd_jumps(nd_inquiry *q, const double *step, double sign)
+{
+    double ends[2] = {0, sign}, values[2] = {q->point->value, NAN}, whole = NAN;
+    for (int halvings = 0; halvings < JUMP_HALVINGS; halvings++) {
+        double t = halvings == 0 ? sign : (ends[0] + ends[1]) / 2;
+        nd_step(q->n, q->point->x, t, step, q->trial.x);
+        nd_clip(q->problem, q->trial.x);
+        double value = nd_value_at(q->problem, q->trial.x);
+        /* Differences cannot be trusted where the function ends. Exact gradients can still show a minimum there. */
+        if (!isfinite(value))
+            return q->problem->differenced;
+        bool replaces_far = halvings == 0 || fabs(value - values[0]) > fabs(values[1] - value);
+        ends[replaces_far] = t;
+        values[replaces_far] = value;
+        whole = halvings == 0 ? value - values[0] : whole;
+        if (!(values[1] - values[0] > whole / 4 && whole > 1e-12 * fabs(q->point->value)))
+            return false;
+    }
+    /* Rounding inside the function makes jumps too, but they are tiny beside the fall since the start. */
+    return whole > 1e4 * nd_noise(q->problem, q->point->x, q->point->value) &&
+           !(whole < 1e-9 * fabs(q->problem->first_value - q->point->value));
+}
+
 static double add_gradient(const nd_inquiry *q, hull *h, const nd_point *at)
 {
     double *column = h->gradients + h->count * h->n;
@@ -81,7 +108,7 @@ static nd_status search_hull(nd_inquiry *q, hull *h, double *step)
             step[i] = -h->shortest[i] / nd_max_abs(n, h->shortest) * tolerance * q->scale[i];
         if (nd_descend(q, step, 1))
             return ND_SLOPING;
-        if (!nd_try(q, 1, step))
+        if (nd_jumps(q, step, 1) || !nd_try(q, 1, step))
             break;
         largest = nd_max(largest, add_gradient(q, h, &q->trial) / unit);
         nd_scale(n, 1 / unit, h->gradients + (h->count - 1) * n);

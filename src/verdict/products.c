@@ -5,7 +5,7 @@
 #include "solve/linear_cg.h"
 #include "verdict/inquiry.h"
 
-enum { MOST_POLISHING_STEPS = 12, LEAST_ITERATIONS = 25, CHECK_EVERY = 10 };
+enum { MOST_POLISHING_STEPS = 12, LEAST_ITERATIONS = 25, CHECK_EVERY = 10, MOST_SCANS = 3 };
 
 typedef struct {
     nd_inquiry *inquiry;
@@ -109,6 +109,22 @@ static nd_status polish(solver *s, double *gain)
     return ND_RUNNING;
 }
 
+/* A variable that is level on both sides may still matter far away. */
+static nd_status scan_level(solver *s, size_t i)
+{
+    nd_inquiry *q = s->inquiry;
+    double *axis = s->cg.direction;
+    nd_fill(q->n, 0, axis);
+    axis[i] = q->scale[i];
+    for (int sign = -1; sign <= 1; sign += 2)
+        if (nd_walk_along(q, axis, sign, NULL, 0).outcome != ND_LEVEL)
+            return ND_RUNNING;
+    if (nd_scan_far(q, i).outcome == ND_LEVEL)
+        return ND_RUNNING;
+    q->verdict->marks[i] |= ND_ON_PLATEAU;
+    return ND_FLAT;
+}
+
 /* Variables without curvature: on a plateau, along a slope, or of no effect. */
 static nd_status judge_straight(solver *s)
 {
@@ -126,6 +142,11 @@ static nd_status judge_straight(solver *s)
         }
         status = walk_straight(q, direction);
     }
+    for (size_t i = 0, scans = 0; count > 0 && i < q->n && scans < MOST_SCANS && !status; i++)
+        if (q->free[i] && s->weight[i] == 0) {
+            status = scan_level(s, i);
+            scans++;
+        }
     return !status && count == q->n && q->verdict->marks[0] & ND_ON_RIDGE ? ND_FLAT : status;
 }
 
@@ -166,11 +187,17 @@ static nd_status judge_rough(solver *s)
     for (int sign = -1; sign <= 1; sign += 2) {
         if (!nd_try(q, sign, step))
             return ND_RUNNING;
+        double rise = q->trial.value - q->point->value;
+        bool unexplained = rise > 2 * fabs(nd_dot(q->n, step, q->trial.gradient)) + 1e4 * q->least_noise;
         if (nd_trial_falls(q)) {
             nd_scale(q->n, sign, step);
             return nd_descend(q, step, 1) ? ND_SLOPING : ND_STALLED;
         }
         nd_step(q->n, direction, 1, q->trial.gradient, direction);
+        if ((unexplained || q->problem->differenced) && nd_jumps(q, step, sign)) {
+            memset(q->verdict->marks, ND_AT_WALL, q->n);
+            return ND_STALLED;
+        }
     }
     for (size_t i = 0; i < q->n; i++) {
         bool rough = step[i] != 0 && fabs(direction[i]) * s->weight[i] > 0.005 * fabs(step[i]);

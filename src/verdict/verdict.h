@@ -13,7 +13,8 @@ enum {
     ND_ON_PLATEAU = 8, /* f changes with it, but only far from here */
     ND_UNBOUNDED = 16, /* f stays level as it goes on for ever */
     ND_ROUGH = 32,     /* f is no parabola in it: a kink, or a higher power */
-    ND_VAGUE = 64      /* rounding hides it to within more than the tolerance */
+    ND_VAGUE = 64,     /* rounding hides it to within more than the tolerance, */
+    ND_AT_WALL = 128   /* the value jumps close by */
 };
 
 typedef struct {

@@ -221,17 +221,22 @@ local function public(who, parameters, formula)
         names[#names + 1] = name
         defaults[#names] = tonumber(default)
     end
-    local function operand(k, value)
-        if value == nil then
-            return defaults[k]
-                or names[k] and errors.fail("%s(%s): `%s` is missing", who, table.concat(names, ", "), names[k])
+    local signature = ("%s(%s)"):format(who, table.concat(names, ", "))
+    local function operand(k, value, count)
+        if value == nil and k <= count then
+            errors.fail("%s: `%s` is nil; is a name misspelt?", signature, names[k])
+        elseif value == nil then
+            return defaults[k] or names[k] and errors.fail("%s: `%s` is missing", signature, names[k])
         end
-        if not names[k] then errors.fail("%s(%s): too many arguments", who, table.concat(names, ", ")) end
+        if not names[k] then errors.fail("%s: too many arguments", signature) end
         local its_kind = kind(value)
         if its_kind == "number" then return type(value) == "number" and value + 0.0 or value end
         return (its_kind == "vector" or its_kind == "matrix") and value or core.as_array(value, who)
     end
-    return function(x, a, b, c) return formula(operand(1, x), operand(2, a), operand(3, b), operand(4, c)) end
+    return function(...)
+        local count, x, a, b, c = math.min(select("#", ...), #names), ...
+        return formula(operand(1, x, count), operand(2, a, count), operand(3, b, count), operand(4, c, count))
+    end
 end
 
 local function catalogue(title, formula_of)

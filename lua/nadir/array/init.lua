@@ -202,6 +202,8 @@ function M.transpose(a) return kind(a) == "sparse" and core.sparse_transpose(a) 
 ---@return nadir.Array x with A x = b
 function M.linear_solve(A, b)
     local x = core.solve(A, b)
+    -- To a solver, NaN only means a shorter step.
+    if core.in_solve() then return x end
     if M.sum(M.isnan(x)) > 0 and M.sum(M.isnan(b)) <= 0 and M.sum(M.isnan(A)) <= 0 then
         fail("nd.linear_solve: the matrix is singular to working precision")
     end
@@ -270,6 +272,7 @@ function M.concat(...) return core.join({ ... }, "nd.concat") end
 ---@return nadir.Array
 function M.reshape(values, rows, columns)
     values = core.as_array(values, "nd.reshape")
+    errors.check("nd.reshape", "the number of columns", columns or 1, errors.rules.count)
     if
         errors.check("nd.reshape", "the number of rows", rows, errors.rules.count) * (columns or 1)
         ~= size_of(values)

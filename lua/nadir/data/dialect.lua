@@ -3,7 +3,7 @@ local core = require "nadir.core"
 
 local M = {}
 
-local SAMPLE = 200
+local SAMPLE, MOST_NOTES = 200, 30
 
 ---@class nadir.Record
 ---@field line integer
@@ -135,6 +135,19 @@ local function is_title(records, at, width, missing)
     return false
 end
 
+---Where a block of notes, such as "Operator;Ann", ends: at a blank line, before a full header over numbers.
+local function after_notes(records, width)
+    for at = 2, math.min(#records - 1, MOST_NOTES) do
+        local before, record = records[at - 1], records[at]
+        if count_numeric(before) > 0 and filled(before) >= width then break end
+        local heads_numbers = filled(record) == width
+            and count_numeric(record) == 0
+            and count_numeric(records[at + 1]) > 0
+        if record.line > before.last_line + 1 and heads_numbers and width > 1 then return at end
+    end
+    return 1
+end
+
 ---NumPy writes its header as a comment.
 local function header_in_comment(text, found, first_line, comment)
     local reader <close> = core.records(text, { delimiter = found.delimiter })
@@ -157,6 +170,7 @@ function M.detect(text, options, missing)
     local found = choose_delimiter(text, options)
     local records, first = found.records, 1
     if #records == 0 then return nil end
+    if not options.skip and options.header ~= false then first = after_notes(records, found.width) end
     while not options.skip and is_title(records, first, found.width, missing) do
         first = first + 1
     end

@@ -277,6 +277,20 @@ function M.design(data, terms, options)
     return matrix
 end
 
+---Quantiles of data, interpolated as R and NumPy do by default. Any missing value gives NaN.
+---@param shares number|nadir.Numbers from 0 to 1
+function M.quantile(values, shares)
+    local sorted = core.plain(core.join({ values }, "nd.quantile"), "nd.quantile"):tolist()
+    if array.min(shares) < 0 or not (array.max(shares) <= 1) then fail("nd.quantile: shares go from 0 to 1") end
+    if #sorted == 0 or array.sum(array.isnan(sorted)) > 0 then return core.elementwise.mul(shares, 0 / 0) end
+    table.sort(sorted)
+    local position, ordered = core.elementwise.mul(shares, #sorted - 1) + 1, array.array(sorted)
+    local below, above = ordered[array.floor(position)], ordered[array.ceil(position)]
+    return array.where(array.equal(below, above), below, below + position % 1 * (above - below))
+end
+
+function M.median(values) return M.quantile(values, 0.5) end
+
 ---Centres and scales each column, except that a constant one, such as an intercept, stays as it is.
 ---@return nadir.Array standardized
 ---@return any means

@@ -49,6 +49,7 @@ local OPTIONS = {
     header = rules.flag,
     names = rules.table,
     skip = rules.count,
+    ignore = rules.table,
     encoding = rules.text,
     missing = { "a list of up to 30 spellings", function(value) return type(value) == "table" and #value <= 30 end },
     text = rules.table,
@@ -124,10 +125,11 @@ function File:read_numbers(decimal)
     if record then
         self:fail(
             line,
-            " has %d fields, but the table has %d columns (%s); check the line, or set `delimiter` or `skip`",
+            " has %d fields, but the table has %d columns (%s); correct it, set `delimiter`, or give ignore = { %d }",
             #record,
             #self.names,
-            require("nadir.text").list(self.names)
+            require("nadir.text").list(self.names),
+            line
         )
     end
     if not columns then self:fail(line, ": %s", fault) end
@@ -193,7 +195,10 @@ local function is_dressed_number(cell)
 end
 
 function File:refuse_word(j, line, cell)
-    local name, advice = self.names[j], 'list it in missing = { "%s" }, or keep the column as text = { "%s" }'
+    local name, advice =
+        self.names[j],
+        'list it in missing = { "%s" }, keep the column as text = { "%s" }, or leave the line out with \z
+        ignore = { %d } or `skip`'
     if could_be_thousands(cell, ",") then
         self:fail(line, ', column `%s`: "%s" is ambiguous; give thousands = "," or decimal = ","', name, cell)
     elseif core.parse_number(plain_spaces(cell):gsub(",", "."), ".", " ") and not dialects.looks_numeric(cell) then
@@ -211,7 +216,7 @@ function File:refuse_word(j, line, cell)
         ", column `%s`: %s is not a number; correct it, %s",
         name,
         errors.describe(cell),
-        advice:format(cell:sub(1, 40), name)
+        advice:format(cell:sub(1, 40), name, line)
     )
 end
 
@@ -295,6 +300,20 @@ function File:read()
     return data.new(by_name, names)
 end
 
+---Empties the lines with these numbers, so that the others keep theirs.
+local function without_lines(text, numbers)
+    local ignored, line = {}, 0
+    for _, number in ipairs(numbers) do
+        ignored[errors.check("nd.read_csv", "each line in `ignore`", number, rules.size)] = true
+    end
+    return (
+        text:gsub("\r\n?", "\n"):gsub("[^\n]*", function()
+            line = line + 1
+            return ignored[line] and ""
+        end)
+    )
+end
+
 ---@param path string
 ---@param options? table
 ---@return nadir.Data
@@ -311,6 +330,7 @@ return function(path, options)
     for _, spelling in ipairs(MISSING) do
         missing[spelling] = true
     end
+    if settled.ignore then text = without_lines(text, settled.ignore) end
     if settled.thousands == " " then text = plain_spaces(text) end
     -- Excel names the delimiter in a first line of its own.
     local named = text:match('^"?sep=([^\r\n"])"?[\r\n]')

@@ -31,7 +31,9 @@ end
 ---@param path string
 ---@param columns nadir.Data|nadir.Result a table of columns, or a fit for its summary table
 return function(path, columns)
-    if require("nadir.result").is_result(columns) then columns = columns:table() end
+    if type(columns) == "table" and not data.is_data(columns) and type(columns.table) == "function" then
+        columns = columns:table()
+    end
     local rows, names = data.count_rows("nd.write_csv", columns), data.names(columns)
     if #names == 0 then errors.fail("nd.write_csv: there are no columns") end
     local lines, cells = {}, {}

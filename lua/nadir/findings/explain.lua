@@ -161,6 +161,24 @@ end
 local function stalled(result, task, outcome)
     if outcome.stop == "singular" then return add(result, "zero_derivative", nil, "leave `damping` on") end
     if outcome.stop == "not_finite" then return explain_not_finite(result, task) end
+    local marks = outcome.details.marks or {}
+    if marks.wall then
+        return add(
+            result,
+            "stalled",
+            nil,
+            "the search ended against a wall, such as a penalty or NaN, and better points may lie \z
+            along it; express the constraint with nd.bounded or nd.simplex, or by other parameters"
+        )
+    elseif marks.rough then
+        return add(
+            result,
+            "stalled",
+            nil,
+            "the search is held up by kinks; for a term |b|, write b = u - v with both in nd.bounded \z
+            from 0, and use u + v"
+        )
+    end
     if outcome.verdict == "sloping" and (task.options.method or "auto") ~= "auto" then
         return add(
             result,
@@ -200,7 +218,8 @@ local function explain_failure(result, task, session, outcome)
     elseif
         ended and (select(2, session:status()) or falls_at_the_extreme(task, session, theta))
         or status == "diverged" and math.abs(result.value) > 10 * math.abs(result.history[1].value)
-        or ended and task.sign * result.value < -1e50 * (1 + math.abs(result.history[1].value))
+        or (ended or status == "not_finite" and result.iterations > 0)
+            and task.sign * result.value < -1e50 * (1 + math.abs(result.history[1].value))
     then
         runaway(result, task, edges)
         return "diverged"

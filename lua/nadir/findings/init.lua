@@ -56,6 +56,11 @@ M.catalogue = {
     better_elsewhere = { "warning", "this optimum is only local: %s" },
     finite_differences = { "note", "derivatives came %sfrom finite differences, because %s" },
     no_standard_errors = { "warning", "%s" },
+    fractional_weights = {
+        "warning",
+        "`weights` count repeated rows, and these are not whole; for relative precisions, as in R, give \z
+        sigma = 1 / nd.sqrt(weights) and absolute_sigma = false",
+    },
     aliased = { "warning", "the column(s) @ repeat(s) what earlier columns hold, and had to be left out" },
     sensitive_to_start = { "warning", "%d of %d nearby starts ended at another optimum; try nd.multistart" },
     unbounded_interval = {

@@ -8,6 +8,8 @@ local M = {}
 
 local NAN, MOST_PARAMETERS = 0 / 0, 2000
 
+local UNRESOLVED = "finite differences cannot tell the parameters apart; centre the data, or supply derivatives"
+
 ---@class nadir.Spread
 ---@field inverse nadir.Array a generalised inverse of the information, or of J'J, on the user's scale
 ---@field withheld nadir.Array 1 for each parameter that has no standard error
@@ -84,15 +86,20 @@ local function blank(size, rank)
     }
 end
 
+---@param task nadir.Task
+local function estimates_variance(task)
+    return task.kind == "least_squares" and (not task.sigma or task.options.absolute_sigma == false)
+end
+
 local function add_likelihood(result, task, rank)
-    local n = result.nobs
+    local n, scaling = result.nobs, task.sigma and array.sum((task.weights or 1) * array.log(task.sigma)) or 0
     if task.kind == "mle" then
         result.loglik = result.value
-    elseif task.sigma then
-        result.loglik = -(result.value + n * math.log(2 * math.pi)) / 2
-            - array.sum((task.weights or 1) * array.log(task.sigma))
+    elseif estimates_variance(task) then
+        result.loglik, rank =
+            n and -n / 2 * (math.log(2 * math.pi * result.value / n) + 1) - scaling or NAN, rank + 1
     else
-        result.loglik, rank = n and -n / 2 * (math.log(2 * math.pi * result.value / n) + 1) or NAN, rank + 1
+        result.loglik = -(result.value + n * math.log(2 * math.pi)) / 2 - scaling
     end
     result.aic = result.converged and 2 * rank - 2 * result.loglik or NAN
     result.bic = result.converged and n and math.log(n) * rank - 2 * result.loglik or NAN
@@ -108,6 +115,7 @@ function M.present(origin, matrix)
     local vcov = array.sum(withheld) > 0
             and array.where(as_column(withheld) + array.transpose(withheld), NAN, matrix)
         or matrix
+    vcov.names = origin.layout:names(origin.task and origin.task.options.labels)
     return vcov, origin.layout:shape(array.sqrt(array.diag(vcov)), 0)
 end
 
@@ -120,7 +128,8 @@ function M.complete(result, spread)
     origin.spread, result.nobs, result.rank = spread, task:observations(), spread.rank
     add_likelihood(result, task, spread.rank)
     local variance = 1
-    if task.kind == "least_squares" and not task.sigma then
+    if estimates_variance(task) then
+        if task.weights and array.sum(task.weights % 1) > 0 then findings.add(result, "fractional_weights") end
         result.df = (result.nobs or 0) - spread.rank
         variance = result.df > 0 and result.value / result.df or NAN
         result.residual_sd = math.sqrt(variance)
@@ -186,7 +195,10 @@ local function measure(result, task, session, marks, stretch, hessian, differenc
     end
     spread.rank = spread.rank - #(marks.no_effect or {})
     local unreported = spread.withheld * (1 - excluded) * (1 - level)
-    if array.sum(unreported) > 0 then
+    if array.sum(unreported) > 0 and differenced then
+        findings.add(result, "no_standard_errors", nil, UNRESOLVED)
+        return blank(size, task.layout:dimension())
+    elseif array.sum(unreported) > 0 then
         findings.add(
             result,
             "not_identified",
@@ -199,17 +211,12 @@ local function measure(result, task, session, marks, stretch, hessian, differenc
     end
     spread.withheld = array.max(spread.withheld, level)
     if differenced then
-        confirm(
-            result,
-            spread,
-            invert(
-                is_jacobian and session:jacobian(0.4) or session:hessian(0.4),
-                is_jacobian,
-                stretch,
-                excluded,
-                least
-            )
-        )
+        local again, _, doubt = session[is_jacobian and "jacobian" or "hessian"](session, 0.4)
+        -- Second differences cannot resolve a peak that is a hundred million times narrower than its position.
+        local sharp = array.less(array.diag(spread.inverse), (1e-8 * results.origin(result).theta) ^ 2)
+            * (1 - spread.withheld)
+        local too_noisy = not (is_jacobian or task:is_supplied()) and (doubt > 1e-2 or array.sum(sharp) > 0)
+        confirm(result, spread, not too_noisy and invert(again, is_jacobian, stretch, excluded, least) or nil)
     end
     return spread
 end
@@ -235,6 +242,20 @@ function M.attach(result, session, outcome)
         return M.complete(result, blank(size, dimension))
     end
     session:lift_limits()
+    local fault = task:is_supplied()
+        and task.options.check_gradient == false
+        and require("nadir.check").find_fault(task, results.origin(result).theta, false)
+    if fault then
+        findings.add(
+            result,
+            "no_standard_errors",
+            nil,
+            "standard errors would rest on a wrong derivative: %s",
+            fault
+        )
+        result.hessian = core.fill(NAN, 0, size, size)
+        return M.complete(result, blank(size, dimension))
+    end
     -- The verdict's Hessian, from within a tenth of a resolution, is good enough where another would take long.
     local stretch, hessian, differenced =
         session:stretch(), session:hessian(1, (session:cost("hessian") or math.huge) > 1e5)

@@ -75,14 +75,22 @@ function M.wald(fit, level)
     return lower, upper
 end
 
----Gives a table of figures by parameter a printed form.
+---Gives a table of figures by parameter a printed form, and a method `table` for nd.write_csv.
 ---@param value table
 ---@param labels string[]
 ---@param title string
 ---@param columns [string, nadir.Array][]
 ---@return table value
 function M.printable(value, labels, title, columns)
+    local function as_columns()
+        local names, by_name = { "parameter" }, { parameter = table.move(labels, 1, #labels, 1, {}) }
+        for j, column in ipairs(columns) do
+            names[j + 1], by_name[column[1]] = column[1], column[2]:copy()
+        end
+        return data.new(by_name, names)
+    end
     return setmetatable(value, {
+        __index = { table = as_columns },
         __tostring = function()
             local rows = { { "" } }
             for k, i in ipairs(text.ends(#labels, 60)) do
@@ -282,7 +290,7 @@ function M.predict(fit, x, options)
     if not (task and (task.curve or task.linear)) then
         return errors.fail("%s needs a fit by nd.curve_fit or nd.ols; use fit:delta", who)
     end
-    if options.observation and not fit.residual_sd then
+    if options.observation and task.sigma then
         errors.fail("%s: with `sigma`, a new observation's own error is not known", who)
     end
     local is_number = type(x) == "number"

@@ -140,10 +140,17 @@ function Profiler:scale(side)
     return unchanged, unchanged, edge, edge
 end
 
+---The derivative of the scale at the estimate.
+function Profiler:slope(to_scale)
+    local x = self.best[self.i]
+    return self.leaf.domain == "positive" and 1 / x or to_scale == array.logit and 1 / (x * (1 - x)) or 1
+end
+
 function Profiler:first_step(to_scale, critical)
     local x, se = self.best[self.i], math.sqrt(self.fit.vcov[self.i][self.i])
-    local slope = self.leaf.domain == "positive" and 1 / x or to_scale == array.logit and 1 / (x * (1 - x)) or 1
-    if se > 0 then return math.min(critical * se * slope, to_scale == unchanged and math.huge or 2) end
+    if se > 0 then
+        return math.min(critical * se * self:slope(to_scale), to_scale == unchanged and math.huge or 2)
+    end
     return to_scale ~= unchanged and 0.5
         or 0.1 * math.max(math.abs(x), math.abs(self.task.layout.start[self.i]), x == 0 and 1e-3 or 0)
 end
@@ -308,6 +315,9 @@ function M.profile(fit, name, options)
     profile.x, profile.deviance =
         array.array(table.move(x, 1, 2 * half + 1, 1, {})),
         array.array(table.move(deviance, 1, 2 * half + 1, 1, {}))
+    local to_scale = profiler:scale(1)
+    local distance = to_scale(profile.x) - to_scale(profile.estimate)
+    profile.wald = (distance / profiler:slope(to_scale) / profile.se) ^ 2
     profile.value = fit.value + profile.deviance * (task.has_residuals and profiler.variance or -0.5)
     if profiler.better then
         profile.lower, profile.upper = NAN, NAN

@@ -15,7 +15,7 @@ local WHO = "fit:sandwich"
 ---Row i is the slope of observation i's own term.
 ---@param task nadir.Task
 local function scores(task, theta)
-    if task.linear then return task.linear.X * array.columns(task.terms(theta)) end
+    if task.linear then return task.linear.X * array.columns(task.terms(theta) / (task.sigma or 1)) end
     local jacobian, terms = derivatives.jacobian_of(task, task.terms, theta)
     return task.has_residuals and jacobian * array.columns(terms) or jacobian
 end

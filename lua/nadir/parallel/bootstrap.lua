@@ -12,6 +12,8 @@ local text = require "nadir.text"
 local WHO, NAN, MOST_JACKKNIFE_GROUPS = "nd.bootstrap", 0 / 0, 400
 local rules = errors.rules
 
+local HAS_ROWS = { table = true, vector = true, matrix = true, sparse = true }
+
 local OPTIONS = {
     replicates = {
         "a whole number from 2 to 10 million",
@@ -32,9 +34,7 @@ end
 ---The units that are drawn: their number, and a function from drawn units to rows.
 local function sampling_units(sample, cluster)
     local is_columns = type(sample) == "table" and rawlen(sample) == 0
-    local rows = is_columns and data.count_rows(WHO, sample)
-        or (type(sample) == "table" or type(sample) == "userdata") and #sample
-        or 0
+    local rows = is_columns and data.count_rows(WHO, sample) or HAS_ROWS[core.kind(sample)] and #sample or 0
     if rows < 2 then
         errors.fail("%s: the data must be a table of columns, a list or an array, with at least two rows", WHO)
     end
@@ -86,13 +86,18 @@ local function adjusted(share, sorted, estimate, jackknife)
     return acceleration * z < 1 and core.t_upper_tail(-(bias + z / (1 - acceleration * z)), math.huge) or NAN
 end
 
----The successes as a matrix with a row each, and the failures.
+---The successes as a matrix with a row each; the failures, less tasks that Ctrl-C left; and whether all succeeded.
 local function sort_out(values, first, last, size)
     local rows, failures = {}, {}
     for index = first, last do
-        table.insert(parallel.is_failure(values[index]) and failures or rows, values[index])
+        local value = values[index]
+        if not parallel.is_failure(value) then
+            rows[#rows + 1] = value
+        elseif not value.interrupted then
+            failures[#failures + 1] = value
+        end
     end
-    return rows[1] and array.array(rows) or array.zeros(0, size), failures
+    return rows[1] and array.array(rows) or array.zeros(0, size), failures, #rows == last - first + 1
 end
 
 local function limits(replicates, jackknife, estimate, level)
@@ -120,10 +125,64 @@ local function flat_estimate(estimate, sample, layout)
     end
     layout = layout or fit and results.origin(fit).layout or new_layout(WHO .. ": the estimate", value)
     local theta = fit and results.origin(fit).theta or layout:flatten(value, WHO .. ": each estimate")
-    if #theta ~= layout.size or array.sum(theta * 0) ~= 0 then
-        errors.fail("%s: an estimate is not finite, or has another length", WHO)
+    if #theta ~= layout.size then
+        errors.fail(
+            "%s: a refit has %d parameters instead of %d, as when a resample lacks a level of a factor",
+            WHO,
+            #theta,
+            layout.size
+        )
     end
+    if array.sum(theta * 0) ~= 0 then errors.fail("%s: an estimate is not finite", WHO) end
     return theta, layout, fit
+end
+
+---Runs the replicates and then, for BCa, the jackknife: it leaves out one unit at a time, or with many a random group.
+local function refit(sample, estimate, options, theta, layout, seconds)
+    local units, rows_of
+    if not options.simulate then
+        units, rows_of = sampling_units(sample, options.cluster)
+    end
+    local count, seed = math.tointeger(options.replicates) or 1000, math.tointeger(options.seed) or 0
+    local groups = options.method == "bca" and math.min(units, MOST_JACKKNIFE_GROUPS) or 0
+    local group_of = groups > 0 and random.rng(seed, -1):permutation(units) % groups + 1
+    local function resample(index)
+        local rng = random.rng(seed, -1 - index)
+        if options.simulate then return options.simulate(rng, sample) end
+        local drawn = index <= count and rng:integer(units, units)
+            or array.which(array.not_equal(group_of, index - count))
+        return data.take(sample, rows_of(drawn))
+    end
+    local values = parallel.run {
+        who = WHO,
+        count = count + groups,
+        seed = seed,
+        workers = options.workers,
+        seconds = seconds,
+        checkpoint = options.checkpoint,
+        identity = { sample, theta, options.cluster, count },
+        code = { estimate, options.simulate },
+        run = function(index) return (flat_estimate(estimate, resample(index), layout)) end,
+    }
+    local replicates, failures = sort_out(values, 1, count, layout.size)
+    local jackknife, _, complete = sort_out(values, count + 1, count + groups, layout.size)
+    return replicates, failures, groups > 0 and (complete and jackknife or array.ones(2, layout.size) * NAN), count
+end
+
+---Why the figures may mislead, if they may.
+local function doubt_about(replicates, failures, jackknife, count)
+    if #replicates + #failures < count then
+        return ("interrupted after %d of %d replicates"):format(#replicates + #failures, count)
+    elseif failures[1] then
+        return ("%d refits failed and are left out, which can bias the figures; the first: %s"):format(
+            #failures,
+            failures[1].message
+        )
+    elseif jackknife and array.sum(array.isnan(jackknife)) > 0 then
+        return "a refit of the jackknife did not finish, so there are no BCa limits"
+    elseif array.sum(array.max(replicates, "columns") - array.min(replicates, "columns")) == 0 then
+        return "every replicate is the same; does the function use the resampled data that it is given?"
+    end
 end
 
 ---@param sample any a table of columns, a list or an array
@@ -136,49 +195,11 @@ return function(sample, estimate, options)
     if options.simulate and (options.cluster or options.method == "bca") then
         errors.fail("%s: `simulate` goes with neither `cluster` nor BCa", WHO)
     end
-    local units, rows_of
-    if not options.simulate then
-        units, rows_of = sampling_units(sample, options.cluster)
-    end
-    local count, level, seed, began =
-        math.tointeger(options.replicates) or 1000,
-        options.level or 0.95,
-        math.tointeger(options.seed) or 0,
-        core.clock()
+    local level, began = options.level or 0.95, core.clock()
     local theta, layout, fit = flat_estimate(estimate, sample)
-    -- The jackknife for BCa leaves out one unit at a time, or with many units one random group.
-    local groups = options.method == "bca" and math.min(units, MOST_JACKKNIFE_GROUPS) or 0
-    local group_of = groups > 0 and random.rng(seed, -1):permutation(units) % groups + 1
-    local values = parallel.run {
-        who = WHO,
-        count = count + groups,
-        seed = seed,
-        workers = options.workers,
-        seconds = core.clock() - began,
-        checkpoint = options.checkpoint,
-        identity = { sample, theta, options.cluster, count },
-        code = { estimate, options.simulate },
-        run = function(index)
-            local rng = random.rng(seed, -1 - index)
-            local resampled = options.simulate and options.simulate(rng, sample)
-                or data.take(
-                    sample,
-                    rows_of(
-                        index <= count and rng:integer(units, units)
-                            or array.which(array.not_equal(group_of, index - count))
-                    )
-                )
-            return (flat_estimate(estimate, resampled, layout))
-        end,
-    }
-    local replicates, failures = sort_out(values, 1, count, layout.size)
-    local jackknife, jackknife_failures = sort_out(values, count + 1, count + groups, layout.size)
-    local lower, upper = limits(
-        replicates,
-        groups > 0 and (jackknife_failures[1] and array.ones(2, layout.size) * NAN or jackknife),
-        theta,
-        level
-    )
+    local replicates, failures, jackknife, count =
+        refit(sample, estimate, options, theta, layout, core.clock() - began)
+    local lower, upper = limits(replicates, jackknife, theta, level)
     local se = #replicates >= 2 and array.sd(replicates, "columns") or theta * NAN
     local answer = {
         estimate = layout:shape(theta),
@@ -194,30 +215,16 @@ return function(sample, estimate, options)
     for k = 1, #replicates do
         answer.replicates[k] = layout:shape(array.array(replicates[k]))
     end
-    local title = ("Bootstrap: %s, %d failed; %s%% %s intervals"):format(
-        text.count(count, "replicate"),
-        #failures,
-        text.number(100 * level),
-        groups > 0 and "BCa" or "percentile"
-    )
-    local failure = failures[1] or jackknife_failures[1]
-    if failure then
-        title = ("%s\n%s"):format(title, text.wrap("first failure: " .. text.printable(failure.message), "  "))
-    end
-    if failure and not options.quiet then
-        errors.warn(
-            ("%s: %d of %d refits failed and are left out, which can bias the figures; the first: %s"):format(
-                WHO,
-                #failures + #jackknife_failures,
-                count + groups,
-                failure.message
-            )
-        )
-    end
+    local intervals = ("%s%% %s intervals"):format(text.number(100 * level), jackknife and "BCa" or "percentile")
+    local title = ("Bootstrap: %s, %d failed; %s"):format(text.count(count, "replicate"), #failures, intervals)
+    local doubt = doubt_about(replicates, failures, jackknife, count)
+    if doubt then title = title .. "\n" .. text.wrap("warning: " .. text.printable(doubt), "  ") end
+    if doubt and not options.quiet then errors.warn(WHO .. ": " .. doubt) end
+    local columns = { { "estimate", theta }, { "se", se }, { "lower", lower }, { "upper", upper } }
     return require("nadir.inference").printable(
         answer,
         fit and (fit.labels or fit.names) or layout:names(),
         title,
-        { { "estimate", theta }, { "se", se }, { "lower", lower }, { "upper", upper } }
+        columns
     )
 end

@@ -260,6 +260,9 @@ end
 return function(f, start, given)
     local options, solver_options = split_options(given)
     local layout, solver = new_layout(WHO, start), options.solver or require("nadir.solve").minimize
+    if solver == require("nadir.solve").curve_fit then
+        errors.fail("%s: give the residuals, model(x, p) - y, with solver = nd.least_squares", WHO)
+    end
     if layout.size == 0 then errors.fail("%s: every parameter is fixed", WHO) end
     local starts = make_starts(layout, options)
     local function solve_from(theta) return solver(f, layout:restart(theta), solver_options) end

@@ -77,6 +77,7 @@ local RESULT = {
     kind = errors.one_of("history", "path", "fit", "profile", "ellipse"),
     parameters = rules.table,
     level = rules.share,
+    logx = rules.flag,
 }
 
 ---@param result nadir.Result
@@ -84,7 +85,9 @@ local RESULT = {
 ---@param options? table
 function M.plot(result, path, options)
     path, options = M.arguments("result:plot", path, options, RESULT)
-    M.draw("result:plot", panels[options.kind or M.default_kind(result)](result, options), path, options)
+    local figure = panels[options.kind or M.default_kind(result)](result, options)
+    if options.logx and not figure[1].logx then errors.fail("result:plot: `logx` is for a fitted curve") end
+    M.draw("result:plot", figure, path, options)
 end
 
 function M.profile(profile, path, options)

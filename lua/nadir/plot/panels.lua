@@ -194,21 +194,26 @@ function M.fit(fit, options)
     if not source then return { residual_panel("observation", core.fill(1, 1, #residuals), -residuals) } end
     local x = task.curve and core.kind(task.curve.x) == "vector" and task.curve.x
     if not x then return { residual_panel("fitted value", source.y - residuals, residuals) } end
-    local xlabel, level, grid =
-        options.xlabel or "x", options.level or 0.95, array.linspace(array.min(x), array.max(x), CURVE_POINTS)
-    local band, range =
-        fit:predict(grid, { level = level }),
-        { array.min(x) - 0.03 * (grid[#grid] - grid[1]), array.max(x) + 0.03 * (grid[#grid] - grid[1]) }
-    local top = { title = "Data and fitted curve", xlabel = xlabel, ylabel = "y" }
-    top[1] = has_any(band.se)
-            and {
-                style = "band",
-                x = grid,
-                y = band.lower,
-                upper = band.upper,
-                label = text.number(100 * level) .. "% band",
-            }
-        or nil
+    local xlabel, level = options.xlabel or "x", options.level or 0.95
+    local scaled = options.logx and array.log(x[core.which(array.less(0, x))]) or x
+    local low, high = array.min(scaled), array.max(scaled)
+    local grid, range =
+        array.linspace(low, high, CURVE_POINTS),
+        array.array { low - 0.03 * (high - low), high + 0.03 * (high - low) }
+    if options.logx then
+        grid, range = array.exp(grid), array.exp(range)
+    end
+    local band, top =
+        fit:predict(grid, { level = level }), { title = "Data and fitted curve", xlabel = xlabel, ylabel = "y" }
+    if has_any(band.se) then
+        top[1] = {
+            style = "band",
+            x = grid,
+            y = band.lower,
+            upper = band.upper,
+            label = text.number(100 * level) .. "% band",
+        }
+    end
     top[#top + 1] = { style = "line", x = grid, y = band.value, label = "fit" }
     local points = {
         style = #x > 500 and "dots" or "points",
@@ -219,7 +224,10 @@ function M.fit(fit, options)
     }
     table.insert(top, #x > 500 and #top or #top + 1, points)
     local bottom = residual_panel(xlabel, x, residuals)
-    top.xrange, bottom.xrange = range[1] < range[2] and range or nil, range[1] < range[2] and range or nil
+    for _, panel in ipairs { top, bottom } do
+        panel.xrange, panel.logx = low < high and range:tolist() or nil, options.logx
+    end
+    bottom[1].x = range
     return { top, bottom }
 end
 
@@ -238,7 +246,7 @@ function M.profile_panel(profile)
             and {
                 style = "dashed",
                 x = profile.x,
-                y = ((profile.x - profile.estimate) / profile.se) ^ 2,
+                y = profile.wald,
                 label = "Wald",
                 colour = 2,
             }

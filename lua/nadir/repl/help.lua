@@ -46,7 +46,7 @@ local function plain_block(block)
     if not block:find("^|") then return text.wrap(block) end
     local rows = {}
     for key, meaning in block:match("^[^\n]*\n[^\n]*(.*)"):gmatch("\n| (.-) | ([^\n]*) |") do
-        rows[#rows + 1] = "  " .. text.wrap(key .. ": " .. meaning, "      ")
+        rows[#rows + 1] = text.wrap("- " .. key .. ": " .. meaning, "    ")
     end
     return table.concat(rows, "\n")
 end
@@ -58,6 +58,18 @@ local function plain(body)
         blocks[#blocks + 1] = plain_block(block)
     end
     return table.concat(blocks, "\n\n")
+end
+
+---The sections that mention the word, or else the names near it.
+local function leads(word, sections)
+    local mentions, names, seen = {}, {}, {}
+    for k, name in ipairs(errors.sorted_keys(sections)) do
+        names[k] = name:match("[%w_]*$")
+        mentions[#mentions + 1] = not seen[sections[name]] and sections[name]:find(word, 1, true) and name or nil
+        seen[sections[name]] = true
+    end
+    if mentions[1] then return ("; it is mentioned under %s"):format(text.list(mentions)) end
+    return errors.suggest(word, names):match(".*%?$") or "; try help()"
 end
 
 ---@param topic? any a function of nadir, a result, or a name
@@ -73,8 +85,7 @@ return function(topic)
     end
     local name = name_of(topic, sections)
     if not sections[name] then
-        return "There is no help on that"
-            .. (type(topic) == "string" and errors.suggest(topic, errors.sorted_keys(sections)) or "; try help()")
+        return "There is no help on that" .. (type(topic) == "string" and leads(topic, sections) or "; try help()")
     end
     local body = sections[name]
     if body:find("(#options)", 1, true) and name ~= "options" then body = body .. "\n" .. sections.options end

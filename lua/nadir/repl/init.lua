@@ -112,7 +112,8 @@ end
 function M.run()
     local nd = require "nadir"
     rawset(_G, "nd", nd)
-    rawset(_G, "help", function(topic) print(require("nadir.repl.help")(topic)) end)
+    local function help(_, topic) return require("nadir.repl.help")(topic) end
+    rawset(_G, "help", setmetatable({}, { __tostring = help, __call = function(...) print(help(...)) end }))
     if on_terminal then
         print(("nadir %s (%s). Try help(); Tab completes, and Ctrl-D leaves."):format(nd.version, _VERSION))
     end

@@ -21,8 +21,9 @@ function M.begin(task, session)
     local again = session:value()
     if math.abs(again - value) > 1e-12 * math.abs(value) or again ~= again then
         errors.fail(
-            "%s: two calls at one point gave %.15g and %.15g; if the function draws random numbers, give it a fixed "
-                .. 'seed (nd.rng(1) inside it), or use method = "sgd" with `samples`',
+            '%s: two calls at one point gave %.15g and %.15g; is a variable, such as a sum, missing its `local`? \z
+                If the function draws random numbers, give it a fixed seed (nd.rng(1) inside it), or use \z
+                method = "sgd" with `samples`',
             task.who,
             task.sign * value,
             task.sign * again
@@ -35,9 +36,9 @@ end
 ---@param theta nadir.Array
 ---@param thorough boolean
 function M.check_supplied(task, theta, thorough)
-    if task:is_supplied() and task.options.check_gradient ~= false then
-        require("nadir.check").enforce(task, theta, thorough)
-    end
+    if not task:is_supplied() or task.options.check_gradient == false then return end
+    local fault = require("nadir.check").find_fault(task, theta, thorough)
+    if fault then errors.fail("%s: %s. Set check_gradient = false to go on regardless", task.who, fault) end
 end
 
 local function add_hooks(task, settings)

@@ -48,6 +48,7 @@ function M.ols(X, y, options)
     end
     require_finite(who, "X", X)
     require_finite(who, "y", y)
+    options.sigma = type(options.sigma) == "number" and core.fill(options.sigma, 0, #y) or options.sigma
     local task = tasks.new(
         who,
         "least_squares",
@@ -57,7 +58,7 @@ function M.ols(X, y, options)
     )
     task:check_count(#y)
     task.linear = { X = X, y = y }
-    local factors = task.weights and array.sqrt(task.weights)
+    local factors = (task.weights or task.sigma) and array.sqrt(task.weights or 1) / (task.sigma or 1)
     local scaled = factors and X * array.columns(factors) or X
     local b, residuals, inverse = core.regress(scaled, factors and y * factors or y)
     local value, gradient = array.sum(residuals ^ 2), -2 * core.cross(scaled, residuals)

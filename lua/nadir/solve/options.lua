@@ -50,20 +50,26 @@ local SCALAR =
     merge(MINIMA, { gradient = rules.call, hessian = rules.call, samples = rules.size, batch_size = rules.size })
 local SQUARES = merge(MINIMA, { jacobian = rules.call, weights = rules.list })
 
+local SIGMA = {
+    sigma = {
+        "a number, list or array",
+        function(value) return type(value) == "number" or rules.list[2](value) end,
+    },
+    absolute_sigma = rules.flag,
+}
+
 M.rules = {
     ["nd.minimize"] = SCALAR,
     ["nd.maximize"] = SCALAR,
     ["nd.mle"] = merge(SCALAR, { weights = rules.list }),
     ["nd.least_squares"] = SQUARES,
-    ["nd.curve_fit"] = merge(SQUARES, {
-        sigma = {
-            "a number, list or array",
-            function(value) return type(value) == "number" or rules.list[2](value) end,
-        },
-    }),
+    ["nd.curve_fit"] = merge(SQUARES, SIGMA),
     ["nd.root"] = merge(DIFFERENTIATED, { derivative = rules.call, jacobian = rules.call }),
     ["nd.root_between"] = merge(ITERATIVE, { method = rules.text }),
-    ["nd.ols"] = { weights = rules.list, labels = rules.table, quiet = rules.flag, strict = rules.flag },
+    ["nd.ols"] = merge(
+        SIGMA,
+        { weights = rules.list, labels = rules.table, quiet = rules.flag, strict = rules.flag }
+    ),
     ["nd.linear_cg"] = merge(ITERATIVE, { preconditioner = rules.any, start = rules.list }),
 }
 
@@ -87,6 +93,7 @@ function M.check(who, options)
     then
         fail("%s: `differentiation` would be ignored, since derivatives are supplied", who)
     end
+    if options.absolute_sigma ~= nil and not options.sigma then fail("%s: `absolute_sigma` needs `sigma`", who) end
     return options
 end
 

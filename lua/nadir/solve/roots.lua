@@ -11,7 +11,7 @@ local watch = require "nadir.solve.watch"
 
 local M = {}
 
-local DEFAULT_ITERATIONS, FIRST_PROBE = 3000, 30
+local DEFAULT_ITERATIONS, FIRST_PROBE, ROUNDING = 3000, 30, 1e-13
 local LIMITS = { max_evaluations = true, max_time = true, stopped = true, interrupted = true }
 
 ---What a search variable is resolved against: the verdict's scale for minima.
@@ -57,6 +57,21 @@ local function is_enclosed_zero(task, session, z, scale)
     return true
 end
 
+---A function can come within a resolution of zero and turn back. So without a change of sign, it must be possible to
+---bring the equations down to their rounding.
+local function reaches_zero(task, session, z, scale)
+    local tolerance = task.options.tolerance or 1e-6
+    local function f(at) return task.f(session:parameters(at)) end
+    local reach, fine = FIRST_PROBE * tolerance * scale, scale * math.min(ROUNDING / tolerance, 1)
+    if #z == 1 and array.sign(f(z + reach)[1]) * array.sign(f(z - reach)[1]) < 0 then return true end
+    if judge_at_scale(task, session, z, fine) then return true end
+    local closer <close> = task:open { at = session:parameters(z), tolerance = 1e-15 }
+    closer:value()
+    if task:may_record() then closer:record() end
+    closer:run("levenberg-marquardt", { max_iterations = 300, precise = true })
+    return closer:value() <= 16 * closer:noise() or judge_at_scale(task, session, closer:variables(), fine)
+end
+
 ---@return boolean
 local function is_root(task, session, start, step_left)
     local z = session:variables()
@@ -66,6 +81,7 @@ local function is_root(task, session, start, step_left)
     if step_left and array.max(array.abs(step_left) / scale) > (task.options.tolerance or 1e-6) then
         return false
     end
+    if not reaches_zero(task, session, z, scale) then return false end
     -- A root that is tiny beside its start is judged on its own scale too, or x² + 1e-30 would pass.
     return judge_at_scale(task, session, z, scale)
             and (#z > 1 or judge_at_scale(
@@ -173,6 +189,7 @@ end
 function M.root(f, start, options)
     local who = "nd.root"
     local task = tasks.new(who, "root", f, start, solver_options.check(who, options))
+    if task.layout.size == 0 then errors.fail("%s: every unknown is fixed", who) end
     local method = task.options.method or "auto"
     if not NEWTON[method] then
         errors.fail('%s: unknown method "%s"%s', who, method, errors.suggest(method, errors.sorted_keys(NEWTON)))

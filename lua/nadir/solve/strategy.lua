@@ -150,7 +150,7 @@ function Search:pursue(plan, relative)
             self.session:restore(outcome.details.better)
         elseif outcome.status == "stalled" or outcome.status == "imprecise" then
             idle = value < last and 1 or idle + 1
-            if idle > #plan then break end
+            if idle > #plan or outcome.details.marks.wall and round > #plan then break end
         else
             break
         end

@@ -140,6 +140,9 @@ function M.assert_agrees_with_gsl(result, options)
     if not check.agrees then fail("%s", tostring(check)) end
 end
 
+---The test file that has used each baseline.
+local users = {}
+
 ---What a baseline holds of a result: its answer, and not the route to it.
 local function essence(value)
     if not results.is_result(value) then return value end
@@ -160,7 +163,13 @@ function M.assert_baseline(name, value, options)
     local files, json, folder =
         require "nadir.files", require "nadir.json", (select(2, core.where()):match("^@(.*/)") or "") .. "baselines"
     local path = ("%s/%s.json"):format(folder, name)
+    local user = select(2, core.where())
+    if (users[path] or user) ~= user then
+        fail("the baseline %s already belongs to %s", path, users[path]:sub(2))
+    end
+    users[path] = user
     if M.updating then
+        io.stderr:write("writing ", path, results.is_result(value) and (" (%s)"):format(value.status) or "", "\n")
         core.make_folder(folder)
         return files.write(
             "assert_baseline",
