@@ -350,3 +350,21 @@ function TestDriver.test_ctrl_c_keeps_the_best_point()
     ]]
     lu.assertEquals({ output, status }, { "interrupted\ttrue\ttrue\n", 0 })
 end
+
+TestTall = {}
+
+-- With over 2000 rows a replay gives J'J directly; a supplied Jacobian takes the other route.
+function TestTall.test_gauss_newton_steps_do_not_depend_on_the_route()
+    local rng = nd.rng(1)
+    local at, X, group = rng:uniform(3000), nd.reshape(rng:normal(6000), 3000, 2), rng:integer(3000, 3)
+    local y = 2 * nd.exp(-at + nd.dot(X, { 0.2, 0.1 })) * group + rng:normal(3000, 0, 0.1)
+    local function residuals(p) return nd.exp(-p.k * at + nd.dot(X, p.b)) * p.height[group] - y end
+    local start = { k = nd.positive(2), b = nd.zeros(2), height = nd.ones(3) }
+    local function jacobian(p) return nd.jacobian(residuals, p) end
+    local fused, stored =
+        nd.least_squares(residuals, start), nd.least_squares(residuals, start, { jacobian = jacobian })
+    for k = 2, 4 do
+        close(fused.history[k].x, stored.history[k].x)
+    end
+    close({ fused.x, fused.se }, { stored.x, stored.se })
+end

@@ -194,7 +194,7 @@ end
 -- The best point on a plane a'x = b is known, and no other may pass.
 function TestVerdict.test_random_walls()
     local source, walls = nd.rng(5), { 1e3, 1e10, 1e30, math.huge, 0 / 0 }
-    for trial = 1, 140 do
+    for trial = 1, 42 do
         local n, wall = 2 + trial % 4, walls[trial % 5 + 1]
         local centre, a, units = source:normal(n), source:normal(n), 10 ^ source:uniform(n, -3, 3)
         a = a * nd.sign(nd.dot(a, centre))

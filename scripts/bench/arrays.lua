@@ -10,7 +10,7 @@ local jax = { bench.python("JAX", "jax_fits.py") }
 
 local rows = { { "", "nadir", "passes", "GSL, C gradient", "ratio", "JAX, compiled", "ratio" } }
 for k, name in ipairs(models.names) do
-    local ours, fit = bench.best(5, models[name], d)
+    local ours, fit = bench.best(10, models[name], d)
     assert(fit.converged and fit.differentiation == "automatic" and not fit.findings[1], tostring(fit))
     rows[k + 1] = { name, bench.time(ours), fit.evaluations }
     for _, peer in ipairs { gsl, jax } do

@@ -286,7 +286,7 @@ static bool can_supply(const nd_objective *o, const nd_request *request)
 {
     const bool *has = o->supplied;
     return (!request->gradient || has[ND_GRADIENT] || has[ND_JACOBIAN]) && (!request->jacobian || has[ND_JACOBIAN]) &&
-           (!(request->hessian || request->product) || has[ND_HESSIAN]);
+           (!(request->hessian || request->product) || has[ND_HESSIAN]) && !request->gauss_newton;
 }
 
 static nd_answer evaluate(void *context, const double *theta, const nd_request *request)

@@ -4,13 +4,14 @@
 
 #include "graph/graph.h"
 
-/* The gradient of the number `output` in ND_POINT (reverse mode). */
-nd_id nd_gradient_of(nd_graph *graph, nd_id output);
+/* The gradient of Σ weights ⊙ output in ND_POINT, with the weights held constant (reverse mode). */
+nd_id nd_gradient_of(nd_graph *graph, nd_id output, nd_id weights);
 
 /* The derivative of `output` along ND_DIRECTION (forward mode).
  * With `many_directions`, sums over rows are taken before the direction enters wherever that is possible, so that
- * X'(w ⊙ X v) becomes (X' diag(w) X) v and a whole Hessian costs one pass over the data. */
-nd_id nd_tangent_of(nd_graph *graph, nd_id output, bool many_directions);
+ * X'(w ⊙ X v) becomes (X' diag(w) X) v and a whole Hessian costs one pass over the data.
+ * Nodes after `gate` feel the direction only through that node; ND_ZERO is no gate. */
+nd_id nd_tangent_of(nd_graph *graph, nd_id output, bool many_directions, nd_id gate);
 
 /* For both modes: the weights, summing to 1, with which entries share in the maximum that node `id` takes;
  * and A⁻¹ transposed. */

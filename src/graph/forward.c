@@ -22,6 +22,7 @@ typedef struct {
 typedef struct {
     nd_graph *graph;
     derivative *of;
+    derivative *ungated; /* the same, but never cleared at the gate: sources keep their tangents */
     term *terms;
     size_t term_count, term_capacity;
 } sweep;
@@ -120,8 +121,9 @@ static nd_id reduce_tangent(const sweep *s, reduction r, nd_id operand)
     if (d.terms == 0)
         return reduce(s->graph, r, d.tangent, (size_t)s->graph->nodes[operand].columns);
     nd_id sum = ND_ZERO;
+    const sweep of_sources = {.graph = s->graph, .of = s->ungated};
     for (size_t t = d.first_term; t < d.first_term + d.terms; t++)
-        sum = nd_add(s->graph, sum, reduce_term(s, r, s->terms[t]));
+        sum = nd_add(s->graph, sum, reduce_term(&of_sources, r, s->terms[t]));
     return sum;
 }
 
@@ -181,9 +183,10 @@ static nd_id tangent_of_map(const sweep *s, nd_id id)
     return sum;
 }
 
-nd_id nd_tangent_of(nd_graph *graph, nd_id output, bool many_directions)
+nd_id nd_tangent_of(nd_graph *graph, nd_id output, bool many_directions, nd_id gate)
 {
-    sweep s = {.graph = graph, .of = calloc((size_t)output + ND_DIRECTION, sizeof *s.of)};
+    size_t count = (size_t)output + ND_DIRECTION;
+    sweep s = {.graph = graph, .of = calloc(gate == ND_ZERO ? count : 2 * count, sizeof *s.of)};
     if (!s.of || !nd_reserve(&s.terms, &s.term_capacity, 1, sizeof *s.terms) || !s.terms) {
         free(s.of);
         graph->failed = true;
@@ -194,7 +197,8 @@ nd_id nd_tangent_of(nd_graph *graph, nd_id output, bool many_directions)
         for (int k = 0; s.of[id].needed && k < 3; k++)
             s.of[graph->nodes[id].in[k]].needed = true;
 
-    s.of[ND_POINT].tangent = ND_DIRECTION;
+    s.ungated = gate == ND_ZERO ? s.of : s.of + count;
+    s.of[ND_POINT].tangent = s.ungated[ND_POINT].tangent = ND_DIRECTION;
     for (nd_id id = ND_DIRECTION + 1; id <= output; id++) {
         nd_node node = graph->nodes[id];
         if (!s.of[id].needed || !node.depends)
@@ -203,6 +207,9 @@ nd_id nd_tangent_of(nd_graph *graph, nd_id output, bool many_directions)
         s.of[id].tangent = is_map ? tangent_of_map(&s, id) : tangent_of_structure(&s, id);
         if (is_map && many_directions && node.columns == 1 && node.rows > FEW_ROWS)
             collect_terms(&s, id);
+        s.ungated[id] = s.of[id];
+        if (id == gate)
+            memset(s.of, 0, (size_t)gate * sizeof *s.of);
     }
     nd_id tangent = full_tangent(&s, output);
     free(s.of);

@@ -62,9 +62,17 @@ static nd_program *program_for(nd_replay *replay, nd_purpose purpose)
     nd_id outputs[ND_MOST_OUTPUTS] = {[VALUE] = replay->value, [GUARDS] = replay->guards};
     if (purpose == ND_FOR_RESIDUALS || purpose == ND_FOR_JACOBIAN) {
         outputs[VECTOR] = replay->residuals;
+    } else if (purpose == ND_FOR_GAUSS_NEWTON) {
+        if (replay->residuals < 0 || nd_size_of(graph, replay->residuals) < graph->count)
+            return NULL;
+        /* The gradient is 2 J'r. Its tangent through that r alone, and not through J, is 2 J'J v. */
+        size_t rows = nd_size_of(graph, replay->residuals);
+        nd_id gate = nd_structure(graph, (nd_operation){.code = ND_COPY}, replay->residuals, ND_ZERO, rows, 1);
+        outputs[VECTOR] = nd_gradient_of(graph, replay->residuals, nd_times(graph, nd_number(graph, 2), gate));
+        outputs[TANGENT] = nd_tangent_of(graph, outputs[VECTOR], true, gate);
     } else if (purpose != ND_FOR_VALUE) {
         if (replay->gradient < 0)
-            replay->gradient = nd_gradient_of(graph, replay->value);
+            replay->gradient = nd_gradient_of(graph, replay->value, ND_ONE);
         outputs[VECTOR] = replay->gradient;
     }
     if (outputs[VECTOR] < 0)
@@ -72,7 +80,7 @@ static nd_program *program_for(nd_replay *replay, nd_purpose purpose)
     if (purpose == ND_FOR_HESSIAN || purpose == ND_FOR_PRODUCT || purpose == ND_FOR_JACOBIAN) {
         if (outputs[VECTOR] > MOST_NODES_FOR_TANGENTS)
             return NULL;
-        outputs[TANGENT] = nd_tangent_of(graph, outputs[VECTOR], purpose == ND_FOR_HESSIAN);
+        outputs[TANGENT] = nd_tangent_of(graph, outputs[VECTOR], purpose == ND_FOR_HESSIAN, ND_ZERO);
     }
     return nd_program_compile(program, graph, outputs, ND_MOST_OUTPUTS) ? program : NULL;
 }
@@ -93,7 +101,7 @@ static nd_purpose purpose_of(const nd_request *request)
     if (request->residuals)
         return ND_FOR_RESIDUALS;
     if (request->hessian)
-        return ND_FOR_HESSIAN;
+        return request->gauss_newton ? ND_FOR_GAUSS_NEWTON : ND_FOR_HESSIAN;
     return request->product ? ND_FOR_PRODUCT : request->gradient ? ND_FOR_GRADIENT : ND_FOR_VALUE;
 }
 

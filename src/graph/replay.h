@@ -13,6 +13,7 @@ typedef enum {
     ND_FOR_PRODUCT,
     ND_FOR_RESIDUALS,
     ND_FOR_JACOBIAN,
+    ND_FOR_GAUSS_NEWTON,
     ND_PURPOSES
 } nd_purpose;
 

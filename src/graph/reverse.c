@@ -77,14 +77,14 @@ static nd_id total(nd_graph *graph, adjoint parts, nd_id id)
     return nd_add(graph, parts.spread, parts.placed);
 }
 
-nd_id nd_gradient_of(nd_graph *graph, nd_id output)
+nd_id nd_gradient_of(nd_graph *graph, nd_id output, nd_id weights)
 {
     adjoint *adjoints = calloc((size_t)output + ND_DIRECTION, sizeof *adjoints);
     if (!adjoints) {
         graph->failed = true;
         return ND_ZERO;
     }
-    adjoints[output].spread = ND_ONE;
+    adjoints[output].spread = weights;
     for (nd_id id = output; id > ND_DIRECTION; id--) {
         nd_id bar = total(graph, adjoints[id], id);
         nd_node node = graph->nodes[id];

@@ -174,7 +174,22 @@ bool nd_qr_triangle(size_t rows, size_t columns, double *a, double *r)
     return done;
 }
 
-enum { TALL = 2000, GRAM_CHUNKS = 16, GRAM_BLOCK = 512 };
+bool nd_triangle_of_gram(size_t n, double *a, double least)
+{
+    if (!nd_cholesky(n, a))
+        return false;
+    for (size_t j = 0; j < n; j++) {
+        for (size_t i = 0; i < j; i++) {
+            a[i + j * n] = a[j + i * n];
+            a[j + i * n] = 0;
+        }
+        if (a[j + j * n] < least * nd_norm(j + 1, a + j * n))
+            return false;
+    }
+    return true;
+}
+
+enum { GRAM_CHUNKS = 16, GRAM_BLOCK = 512 };
 
 typedef struct {
     nd_view a;
@@ -195,7 +210,7 @@ static void add_gram_chunk(void *context, size_t chunk, int thread)
 bool nd_quick_triangle(size_t rows, size_t size, const double *a, bool augmented, double *r)
 {
     nd_scratch scratch = {0};
-    bool tall = rows > TALL && rows > GRAM_CHUNKS * size && size > 0;
+    bool tall = rows > ND_TALL && rows > GRAM_CHUNKS * size && size > 0;
     gram g = {nd_matrix(a, rows, size), tall ? nd_scratch_doubles(&scratch, GRAM_CHUNKS * size * size) : NULL};
     if (!g.sums)
         return false;
@@ -206,17 +221,7 @@ bool nd_quick_triangle(size_t rows, size_t size, const double *a, bool augmented
     nd_scratch_free(&scratch);
     if (augmented)
         r[size * size - 1] = 2 * r[size * size - 1] + DBL_MIN; /* kept positive for a perfect fit */
-    if (!nd_cholesky(size, r))
-        return false;
-    for (size_t j = 0; j < size; j++) {
-        for (size_t i = 0; i < j; i++) {
-            r[i + j * size] = r[j + i * size];
-            r[j + i * size] = 0;
-        }
-        if (r[j + j * size] < (augmented ? 1e-4 : 1e-2) * nd_norm(j + 1, r + j * size))
-            return false;
-    }
-    return true;
+    return nd_triangle_of_gram(size, r, augmented ? 1e-4 : 1e-2);
 }
 
 /* Turns columns j and k square to each other, or swaps them where the later is longer. False if it need not. */

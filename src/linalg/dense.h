@@ -40,6 +40,9 @@ double nd_log_determinant(size_t n, const double *a);
 bool nd_eigen(size_t n, double *a, double *values);
 /* Destroys A, and writes the R of A = QR as a columns-by-columns matrix, padded with zero rows. */
 bool nd_qr_triangle(size_t rows, size_t columns, double *a, double *r);
+/* Replaces A'A by that R, up to signs. False where a column of A has under `least` of its length to itself. */
+bool nd_triangle_of_gram(size_t n, double *a, double least);
+enum { ND_TALL = 2000 }; /* rows */
 /* The same R, up to signs and far cheaper, from the Cholesky factor of A'A. False unless A is tall and so well
  * conditioned that this is safe. Where A is `augmented` by a right-hand side, R's last entry is not meaningful. */
 bool nd_quick_triangle(size_t rows, size_t columns, const double *a, bool augmented, double *r);

@@ -2,6 +2,8 @@
 #ifndef ND_FUNCTION_H
 #define ND_FUNCTION_H
 
+#include <stdbool.h>
+
 #include <stddef.h>
 
 /* What is wanted at one point: each pointer that is not NULL. Matrices are stored by columns. */
@@ -13,6 +15,7 @@ typedef struct {
     double *jacobian;        /* m by n */
     const double *direction; /* n, given with `product` */
     double *product;         /* n: the Hessian times `direction` */
+    bool gauss_newton;       /* the Hessian without the residuals' own curvature: 2 J'J. Only a replay gives it. */
 } nd_request;
 
 typedef enum {

@@ -175,7 +175,7 @@ void nd_add_bending(const nd_transform *transform, const double *theta, const do
     }
 }
 
-/* `matrix` is the Hessian in θ, and is destroyed. */
+/* `matrix` is the Hessian in θ, and is destroyed. Without the gradient, the transform's own bending is left out. */
 static void pull_back_hessian(nd_transform *t, double *matrix, const double *gradient_in_z, double *hessian)
 {
     size_t n = t->variables, size = t->parameters;
@@ -185,7 +185,8 @@ static void pull_back_hessian(nd_transform *t, double *matrix, const double *gra
     for (size_t j = 0; j < n; j++) {
         pull_back(t, t->theta, matrix + j * size, hessian + j * n, 1);
         t->direction[j] = 1;
-        nd_add_bending(t, t->theta, gradient_in_z, 1, t->direction, hessian + j * n);
+        if (gradient_in_z)
+            nd_add_bending(t, t->theta, gradient_in_z, 1, t->direction, hessian + j * n);
         t->direction[j] = 0;
     }
     nd_symmetrize(n, hessian);
@@ -202,7 +203,7 @@ static void pull_back_all(nd_transform *t, const nd_request *inner, const nd_req
         nd_add_bending(t, t->theta, t->gradient, 1, request->direction, request->product);
     }
     if (request->hessian)
-        pull_back_hessian(t, inner->hessian, t->gradient, request->hessian);
+        pull_back_hessian(t, inner->hessian, request->gauss_newton ? NULL : t->gradient, request->hessian);
     for (size_t row = 0; request->jacobian && row < t->residuals; row++)
         pull_back(t, t->theta, inner->jacobian + row, request->jacobian + row, t->residuals);
 }

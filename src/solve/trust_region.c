@@ -14,8 +14,32 @@ typedef struct {
     double *matrix, *vector;
     double *jacobian, *triangle; /* [J r] and the R of its QR factorisation */
     bool trusted;                /* the last step did as predicted, so the next will probably be taken */
-    int updates;                 /* since the last exact Hessian */
+    bool by_products;
+    int updates; /* since the last exact Hessian */
 } region;
+
+static bool ask_products(nd_problem *problem, region *t, nd_point *at)
+{
+    nd_request request = {.value = &at->value, .gradient = at->gradient, .hessian = t->triangle, .gauss_newton = true};
+    return t->by_products = t->by_products && nd_ask(problem, at->x, &request);
+}
+
+/* With many residuals, a replay sums J'J and J'r in one pass, and J is never stored. That squares the condition
+ * number, so it serves only until the first Jacobian that is not well conditioned. */
+static bool linearise_by_products(nd_problem *problem, region *t, nd_point *at)
+{
+    size_t n = problem->n;
+    if (!ask_products(problem, t, at) || !nd_point_is_finite(n, at))
+        return false;
+    nd_scale(n * n, 0.5, t->triangle);
+    if (!nd_triangle_of_gram(n, t->triangle, 1e-4))
+        return t->by_products = false;
+    problem->differenced = false;
+    nd_copy(n * n, t->triangle, t->matrix);
+    for (size_t j = 0; j < n; j++)
+        t->vector[j] = (at->gradient[j] / 2 - nd_dot(j, t->matrix + j * n, t->vector)) / t->matrix[j + j * n];
+    return true;
+}
 
 static bool linearise(nd_problem *problem, region *t, nd_point *at)
 {
@@ -38,7 +62,7 @@ static bool remodel(nd_problem *problem, region *t, nd_point *at)
 {
     size_t n = problem->n;
     if (t->model.gauss_newton)
-        return linearise(problem, t, at);
+        return linearise_by_products(problem, t, at) || linearise(problem, t, at);
     const double *hessian = nd_hessian(problem, at);
     if (!hessian || !nd_point_is_finite(n, at))
         return false;
@@ -73,6 +97,7 @@ static void *start(nd_run *run, bool gauss_newton)
     if (!t)
         return NULL;
     *t = (region){.radius = INFINITY,
+                  .by_products = m > ND_TALL,
                   .step = nd_scratch_doubles(scratch, n),
                   .projected = nd_scratch_doubles(scratch, n),
                   .matrix = nd_scratch_doubles(scratch, n * n),
@@ -194,13 +219,15 @@ static bool is_close(const nd_run *run, const double *step, double predicted)
 }
 
 /* A trusted Newton step gets its Hessian at once, which spares a pass over the data for the value alone. */
-static double try_value(nd_run *run, const region *t)
+static double try_value(nd_run *run, region *t)
 {
     nd_problem *problem = run->problem;
     if (run->settings->frugal) {
         nd_evaluate(problem, &run->trial);
         return run->trial.value;
     }
+    if (t->trusted && ask_products(problem, t, &run->trial))
+        return run->trial.value;
     if (t->trusted && !t->model.gauss_newton && !problem->hessian_differenced)
         return nd_hessian(problem, &run->trial) ? run->trial.value : NAN;
     return nd_value_at(problem, run->trial.x);

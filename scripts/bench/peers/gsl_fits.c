@@ -155,7 +155,7 @@ int main(int argc, char **argv)
     const model models[] = {{logistic, .n = K}, {mixture, .n = 5}, {weibull, .n = K + 1}, {negbin, .n = K + 1}};
     for (size_t k = 0; k < sizeof models / sizeof *models; k++) {
         double least = INFINITY, loglik = NAN;
-        for (int times = 0; times < 3; times++) {
+        for (int times = 0; times < 5; times++) {
             double began = now();
             loglik = fit(models[k]);
             least = fmin(least, now() - began);

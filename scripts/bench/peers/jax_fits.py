@@ -76,7 +76,7 @@ STARTS = {logistic: [0] * 8, mixture: [-2, 2, 0, 0, 0], weibull: [0] * 9, negbin
 for terms, start in STARTS.items():
     compiled = jax.jit(jax.value_and_grad(lambda p, d, terms=terms: -terms(p, d).mean()))
     times = []
-    for _ in range(4):
+    for _ in range(11):
         began = time.perf_counter()
         mean = fit(lambda p: tuple(np.asarray(part) for part in compiled(p, data)), np.array(start, float))
         times.append(time.perf_counter() - began)
