@@ -6,6 +6,7 @@ local bench = require "bench"
 
 local ALL = { "arrays", "loops", "small", "many", "text", "growth", "files", "parallel", "evaluations" }
 
+io.stdout:setvbuf("line")
 local _ <close> = bench.open(folder)
 for _, name in ipairs(arg[1] and arg or ALL) do
     require(name)

@@ -12,6 +12,8 @@
 static int run(lua_State *L)
 {
     char **words = lua_touserdata(L, 1);
+    /* The collector runs whenever the heap has doubled, which for a small heap is every few solves. */
+    lua_newuserdatauv(L, 512 << 10, 0);
     luaL_openlibs(L);
     nd_preload(L);
     luaL_requiref(L, "nadir.terminal", nd_open_terminal, false);

@@ -222,22 +222,22 @@ end
 
 ---A column with words in it: text, truth values, or numbers with a fault.
 function File:settle_words(j, column, cells)
-    local values, counts, first_word = column.values:tolist(), {}, nil
+    local values, counts, first_word = column.numbers > 0 and column.values:tolist(), {}, nil
     for i = 1, #cells do
         local cell = cells[i]
-        if values[i] ~= values[i] and cell ~= "" and not self.missing[cell] then
+        if counts[cell] or (not values or values[i] ~= values[i]) and cell ~= "" and not self.missing[cell] then
             counts[cell], first_word = (counts[cell] or 0) + 1, first_word or cell
         end
     end
     local dressed, all_truths, meanings = 0, column.numbers == 0, {}
     for word, count in pairs(counts) do
         dressed, all_truths = dressed + (is_dressed_number(word) and count or 0), all_truths and TRUTH[word]
-        meanings[word] = unguard(word)
+        meanings[word] = unguard(word) ~= word and unguard(word) or nil
     end
     if 4 * (column.numbers + dressed) >= column.numbers + column.words then
         self:refuse_word(j, column.line, first_word)
     end
-    for i = 1, #cells do
+    for i = 1, (all_truths or next(meanings)) and #cells or 0 do
         cells[i] = all_truths and (TRUTH[cells[i]] or (0 / 0)) or meanings[cells[i]] or cells[i]
     end
     return all_truths and core.as_array(cells, "nd.read_csv") or cells

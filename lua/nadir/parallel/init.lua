@@ -97,6 +97,7 @@ function M.run(job)
     local values = {}
     for index = 1, count do
         values[index], answers[index] = M.open_answer(index, answers[index]), nil
+        if job.keep then values[index] = job.keep(index, values[index]) end
     end
     return values, count
 end

@@ -211,25 +211,25 @@ end
 ---@param path? string
 function Search:plot(path, options) return require("nadir.plot").multistart(self, path, options) end
 
-local function list_runs(search, digests, layout, starts, basins)
-    local basin_of = {}
-    for index, run in ipairs(digests) do
-        basin_of[index], digests[index] = basins:add(index, run), false
-        local failed = parallel.is_failure(run)
-        search.runs[index] = {
-            index = index,
-            start = layout:shape(starts:column(index)),
-            x = not failed and layout:shape(run.theta) or nil,
-            value = run.value or (0 / 0),
-            status = failed and (run.interrupted and "interrupted" or "error") or run.status,
-            converged = basin_of[index] ~= nil,
-            message = run.message,
-            traceback = run.traceback,
-            iterations = run.iterations,
-            evaluations = run.evaluations,
-        }
-        search.failures[#search.failures + 1] = not basin_of[index] and search.runs[index] or nil
-    end
+---What the user sees of a run. Until the basins are ranked, `optimum` is the basin itself.
+local function describe_run(index, run, layout, starts, basin)
+    local failed = parallel.is_failure(run)
+    return {
+        index = index,
+        start = layout:shape(starts:column(index)),
+        x = not failed and layout:shape(run.theta) or nil,
+        value = run.value or (0 / 0),
+        status = failed and (run.interrupted and "interrupted" or "error") or run.status,
+        converged = basin ~= nil,
+        optimum = basin,
+        message = run.message,
+        traceback = run.traceback,
+        iterations = run.iterations,
+        evaluations = run.evaluations,
+    }
+end
+
+local function rank_basins(search, basins)
     table.sort(basins, function(a, b)
         local gap = a.run.sign * (a.run.value - b.run.value)
         return gap < 0 or gap == 0 and a.index < b.index
@@ -237,8 +237,9 @@ local function list_runs(search, digests, layout, starts, basins)
     for rank, basin in ipairs(basins) do
         basin.rank = rank
     end
-    for index, basin in pairs(basin_of) do
-        search.runs[index].optimum = basin.rank
+    for _, run in ipairs(search.runs) do
+        run.optimum = run.optimum and run.optimum.rank
+        search.failures[#search.failures + 1] = not run.converged and run or nil
     end
 end
 
@@ -270,7 +271,8 @@ return function(f, start, given)
     local began = core.clock()
     local first = digest(solve_from(layout.start))
     local so_far = new_basins(starts, solver_options.tolerance)
-    local digests = parallel.run {
+    local basins = new_basins(starts, solver_options.tolerance)
+    local runs = parallel.run {
         who = WHO,
         count = first.status == "interrupted" and 1 or starts.columns,
         seed = math.tointeger(options.seed) or 0,
@@ -280,16 +282,15 @@ return function(f, start, given)
         identity = { starts, first.theta, first.value },
         code = { f, solver_options },
         run = function(index) return index == 1 and first or digest(solve_from(starts:column(index))) end,
+        keep = function(index, run) return describe_run(index, run, layout, starts, basins:add(index, run)) end,
         enough = options.unseen
             and function(index, answer)
                 so_far:add(index, parallel.open_answer(index, answer))
                 return index >= LEAST_BEFORE_STOPPING and so_far:unseen() <= options.unseen
             end,
     }
-    local search, basins =
-        setmetatable({ runs = {}, optima = {}, failures = {} }, Search),
-        new_basins(starts, solver_options.tolerance)
-    list_runs(search, digests, layout, starts, basins)
+    local search = setmetatable({ runs = runs, optima = {}, failures = {} }, Search)
+    rank_basins(search, basins)
     for rank, basin in ipairs(basins) do
         -- The best is solved again from its start, for its history. The others need only be confirmed where they are.
         local optimum = rank > 1 and solve_from(basin.run.theta)

@@ -12,6 +12,7 @@ local text = require "nadir.text"
 ---@field workers? integer
 ---@field seconds? number an estimate for each task
 ---@field enough? fun(index: integer, answer: string): boolean sees the answers in order, and may end the job
+---@field keep? fun(index: integer, value: any): any what to hold of each value, which it sees in order
 ---@field checkpoint? string
 ---@field identity? any what the checkpoint's tasks are
 ---@field code? any what computes them
