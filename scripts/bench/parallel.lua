@@ -25,13 +25,30 @@ local function starts(workers)
     )
 end
 
+-- What the machine's two cores can do at best.
+local function arithmetic(workers)
+    return nd.map(function(sum)
+        for i = 1, 1000000 do
+            sum = sum + i * i
+        end
+        return sum
+    end, nd.zeros(200), { workers = workers })
+end
+
 local rows = { { "", "1 worker", "2 workers", "ratio" } }
-for k, case in ipairs { { "bootstrap, 2000 refits", refits }, { "multi-start, 500 starts", starts } } do
-    local one, two = bench.best(3, case[2], 1), bench.best(3, case[2], 2)
+for k, case in ipairs {
+    { "bootstrap, 2000 refits", refits },
+    { "multi-start, 500 starts", starts },
+    { "arithmetic alone, 200 tasks", arithmetic },
+} do
+    local one, two = math.huge, math.huge
+    for _ = 1, 4 do
+        one, two = math.min(one, (bench.best(1, case[2], 1))), math.min(two, (bench.best(1, case[2], 2)))
+    end
     rows[k + 1] = { case[1], bench.time(one), bench.time(two), bench.ratio(one, two) }
 end
 local function empty(workers) return bench.best(3, nd.map, math.abs, nd.zeros(TASKS), { workers = workers }) / TASKS end
-rows[4] = { "an empty task", bench.time(empty(1)), bench.time(empty(2)) }
+rows[#rows + 1] = { "an empty task", bench.time(empty(1)), bench.time(empty(2)) }
 bench.table("Many fits", rows)
 
 rows = { { "starts", "peak memory", "held by the result" } }
