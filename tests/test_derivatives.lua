@@ -104,8 +104,8 @@ end
 function TestDerivatives.test_every_distribution()
     for _, case in ipairs(require "support.distributions") do
         local name, arguments, values = table.unpack(case)
-        local x, inside =
-            arguments[1], math.abs(values[1]) < 50 and math.abs(values[2]) < 50 and math.abs(values[3]) < 50
+        local x = arguments[1]
+        local inside = math.abs(values[1]) < 50 and math.abs(values[2]) < 50 and math.abs(values[3]) < 50
         local is_count = name:find("nomial") or name:find("^poisson") or name:find("^bernoulli")
         for _, kind in
             ipairs(

@@ -95,8 +95,8 @@ end
 
 function TestCsv.test_writing_round_trips_and_disarms_formulas()
     local folder <close> = t.folder()
-    local path, words =
-        folder.path .. "/out.csv", { "=1+1", "'=x", "@a", "-b", 'say "hi", twice', "two\nlines", "#x", "a;b", "" }
+    local path = folder.path .. "/out.csv"
+    local words = { "=1+1", "'=x", "@a", "-b", 'say "hi", twice', "two\nlines", "#x", "a;b", "" }
     local columns = { ["+n"] = nd.concat(nd.rng(1):normal(6), NAN, math.huge, 1e-310), words = words }
     nd.write_csv(path, columns)
     close(nd.read_csv(path), columns, 0)

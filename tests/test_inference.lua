@@ -106,7 +106,8 @@ function TestInference.test_years_and_timestamps_need_no_centring()
     local u = rng:uniform(200, -1, 1)
     local outcome = rng:bernoulli(200, nd.sigmoid(1 + u - 4 * u ^ 2))
     local function last_error(X)
-        return nd.mle(function(b) return nd.logpdf.bernoulli_logit(outcome, nd.dot(X, b)) end, nd.zeros(X.columns)).se[X.columns]
+        local function loglik(b) return nd.logpdf.bernoulli_logit(outcome, nd.dot(X, b)) end
+        return nd.mle(loglik, nd.zeros(X.columns)).se[X.columns]
     end
     local year = 2010 + 10 * u
     close(last_error(nd.columns(1, year, year ^ 2)), last_error(nd.columns(1, u, u ^ 2)) / 100, 1e-3)
@@ -302,8 +303,8 @@ TestJson = {}
 local function bits(number) return string.pack("d", number) end
 
 function TestJson.test_numbers_keep_their_bits()
-    local numbers, generator =
-        { 0.1 + 0.2, -0.0, 5e-324, 1.7976931348623157e308, math.huge, -math.huge, NAN, -NAN, 1e21, 3.0 }, nd.rng(1)
+    local numbers = { 0.1 + 0.2, -0.0, 5e-324, 1.7976931348623157e308, math.huge, -math.huge, NAN, -NAN, 1e21, 3.0 }
+    local generator = nd.rng(1)
     for _ = 1, 3000 do
         numbers[#numbers + 1] = generator:normal() * 2 ^ generator:integer(nil, -1060, 1020)
     end

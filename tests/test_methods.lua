@@ -10,8 +10,8 @@ local function quadratic(x) return nd.dot(x, nd.dot(A, x)) / 2 - nd.dot(b, x) en
 
 --- The steps and gradients along a run on Rosenbrock's function, before rounding takes over.
 local function moves(method)
-    local history, list =
-        nd.minimize(rosenbrock, { -1.2, 1 }, t.quiet { method = method, max_iterations = 18 }).history, {}
+    local history = nd.minimize(rosenbrock, { -1.2, 1 }, t.quiet { method = method, max_iterations = 18 }).history
+    local list = {}
     for k = 2, #history do
         local from, to = history[k - 1], history[k]
         list[k - 1] = {
@@ -361,8 +361,8 @@ function TestTall.test_gauss_newton_steps_do_not_depend_on_the_route()
     local function residuals(p) return nd.exp(-p.k * at + nd.dot(X, p.b)) * p.height[group] - y end
     local start = { k = nd.positive(2), b = nd.zeros(2), height = nd.ones(3) }
     local function jacobian(p) return nd.jacobian(residuals, p) end
-    local fused, stored =
-        nd.least_squares(residuals, start), nd.least_squares(residuals, start, { jacobian = jacobian })
+    local fused = nd.least_squares(residuals, start)
+    local stored = nd.least_squares(residuals, start, { jacobian = jacobian })
     for k = 2, 4 do
         close(fused.history[k].x, stored.history[k].x)
     end

@@ -292,8 +292,8 @@ TestBootstrap = {}
 
 function TestBootstrap.test_the_error_of_a_mean()
     local values = nd.rng(1):exponential(200)
-    local se, twice =
-        nd.sd(values) / math.sqrt(200),
+    local se = nd.sd(values) / math.sqrt(200)
+    local twice =
         { v = nd.concat(values, values), id = nd.concat(nd.linspace(1, 200, 200), nd.linspace(1, 200, 200)) // 0.5 }
     local function mean(d) return { m = nd.mean(d.v) } end
     local plain = nd.bootstrap(values, nd.mean, { replicates = 4000 })
@@ -316,9 +316,8 @@ function TestBootstrap.test_bca_corrects_for_skewness()
     local values = nd.rng(2):lognormal(60)
     local spread = math.sqrt(nd.mean((values - nd.mean(values)) ^ 2))
     local shift = spread / 60 * nd.mean((values - nd.mean(values)) ^ 3) / spread ^ 3 * (1.96 ^ 2 + 2) / 6
-    local plain, bca =
-        nd.bootstrap(values, nd.mean, { replicates = 20000 }),
-        nd.bootstrap(values, nd.mean, { replicates = 20000, method = "bca" })
+    local plain = nd.bootstrap(values, nd.mean, { replicates = 20000 })
+    local bca = nd.bootstrap(values, nd.mean, { replicates = 20000, method = "bca" })
     close((bca.lower + bca.upper - plain.lower - plain.upper) / 2, shift, 0.3)
 end
 

@@ -187,8 +187,11 @@ local R_DIGITS = {
 
 function TestOls.test_nist_linear_sets()
     for name, digits in pairs(R_DIGITS) do
-        local source, certified, errors, rows, y =
-            t.read(t.reference("nist/linear/" .. name .. ".dat")), {}, {}, {}, {}
+        local source = t.read(t.reference("nist/linear/" .. name .. ".dat"))
+        local certified = {}
+        local errors = {}
+        local rows = {}
+        local y = {}
         for estimate, se in source:gmatch("\n *B%d+ +(%S+) +(%S+)") do
             certified[#certified + 1], errors[#errors + 1] = tonumber(estimate), tonumber(se)
         end

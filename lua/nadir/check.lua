@@ -153,7 +153,7 @@ end
 function Checker:bisect(first, last, found)
     if first == last then
         local comparison = self:component(first)
-        found[#found + 1] = not comparison.ok and comparison or nil
+        if not comparison.ok then found[#found + 1] = comparison end
     elseif #found < MOST_NAMED and not self:probe(first, last, first + last) then
         self:bisect(first, (first + last) // 2, found)
         if #found < MOST_NAMED then self:bisect((first + last) // 2 + 1, last, found) end
@@ -278,8 +278,9 @@ function Check:plot(path, options) return require("nadir.plot").sweep(self, path
 
 ---@return nadir.Check
 local function conclude(what, components)
-    local check, wrong =
-        { what = what, components = components, wrong = {}, message = "it agrees with finite differences" }, {}
+    local check =
+        { what = what, components = components, wrong = {}, message = "it agrees with finite differences" }
+    local wrong = {}
     for _, entry in ipairs(components) do
         if not entry.ok then
             wrong[#wrong + 1], check.wrong[#wrong + 1] = entry, entry.name
@@ -306,10 +307,10 @@ local function check_matrix(what, layout, f, matrix, theta, one_by_one, row_name
             local row = new_checker(layout, function(at) return f(at)[i] end, array.array(matrix[i]), theta)
             local entry = row:component(column.position)
             entry.name = ("[%s][%s]"):format(row_name(i), column.name)
-            entries[#entries + 1] = not entry.ok and entry or nil
+            if not entry.ok then entries[#entries + 1] = entry end
         end
-        entries[#entries + 1] = #entries == before and not column.ok and #matrix > MOST_ROWS and column or nil
-        parameters[#parameters + 1] = #entries > before and column.name or nil
+        if #entries == before and not column.ok and #matrix > MOST_ROWS then entries[#entries + 1] = column end
+        if #entries > before then parameters[#parameters + 1] = column.name end
     end
     local check = conclude(what, entries)
     check.wrong = parameters

@@ -10,8 +10,10 @@ local M = {}
 
 local WHO = "result:crosscheck"
 local OPTIONS = { tolerance = errors.rules.share, methods = errors.rules.table, max_iterations = errors.rules.size }
-local AGREES, BETTER, SHORT, OTHER_ROOT =
-    "agrees", "GSL found better", "GSL stopped short", "GSL found another root"
+local AGREES = "agrees"
+local BETTER = "GSL found better"
+local SHORT = "GSL stopped short"
+local OTHER_ROOT = "GSL found another root"
 
 local function default_methods(task)
     if task.bracket then return { "gsl.brent" } end
@@ -118,8 +120,8 @@ function M.crosscheck(result, options)
     if result.status == "not_finite" or task.layout.size == 0 then
         errors.fail("%s: there is no answer to check (%s)", WHO, result.status)
     end
-    local methods, theta =
-        options.methods or default_methods(task), array.where(array.isnan(origin.theta), 0, origin.theta)
+    local methods = options.methods or default_methods(task)
+    local theta = array.where(array.isnan(origin.theta), 0, origin.theta)
     for _, method in ipairs(options.methods or {}) do
         local known = require("nadir.solve.methods")[method]
         if
@@ -136,16 +138,16 @@ function M.crosscheck(result, options)
     local ours = task.kind == "root" and array.max(array.abs(task.f(theta))) or result.value
     local level = task.kind == "root" and 1e-10 * math.abs(first)
         or 1e3 * session:noise() + 1e-20 * math.abs(first - ours)
-    local check, seen =
-        {
-            runs = {},
-            ours = {
-                method = "nadir " .. result.method,
-                value = ours,
-                iterations = result.iterations,
-                evaluations = result.evaluations,
-            },
-        }, {}
+    local check = {
+        runs = {},
+        ours = {
+            method = "nadir " .. result.method,
+            value = ours,
+            iterations = result.iterations,
+            evaluations = result.evaluations,
+        },
+    }
+    local seen = {}
     -- Where no solver gets there from the start, they may still confirm the answer from beside it.
     local starts = {
         start = task.layout.start,

@@ -106,7 +106,7 @@ function M.figures(result)
         parts[2] = "AIC " .. text.number(result.aic, 8)
         parts[3] = result.nobs and "BIC " .. text.number(result.bic, 8) or "BIC needs one term per observation"
     end
-    parts[#parts + 1] = result.nobs and text.count(result.nobs, "observation") or nil
+    if result.nobs then parts[#parts + 1] = text.count(result.nobs, "observation") end
     lines[#lines + 1] = table.concat(parts, ", ")
     return table.concat(lines, "\n")
 end

@@ -43,7 +43,7 @@ for k, pair in ipairs {
     for _, problem in ipairs(mgh) do
         local ours, theirs = evaluations(problem, pair[2]), evaluations(problem, pair[3])
         solved, other = solved + (ours and 1 or 0), other + (theirs and 1 or 0)
-        logs[#logs + 1] = ours and theirs and math.log(ours / theirs) or nil
+        if ours and theirs then logs[#logs + 1] = math.log(ours / theirs) end
     end
     rows[k + 1] = { pair[1], solved, other, bench.ratio(math.exp(nd.mean(logs)), 1) }
 end

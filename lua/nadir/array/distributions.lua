@@ -4,8 +4,12 @@ local core = require "nadir.core"
 local errors = require "nadir.errors"
 
 local each, kind = core.elementwise, core.kind
-local log, log1p, exp, lgamma, softplus, floor =
-    each.log, each.log1p, each.exp, each.lgamma, each.softplus, each.floor
+local log = each.log
+local log1p = each.log1p
+local exp = each.exp
+local lgamma = each.lgamma
+local softplus = each.softplus
+local floor = each.floor
 local where, less, times = each.where, each.less, each.times
 
 local HALF_LOG_2PI, LOG_HALF = 0.5 * math.log(2 * math.pi), math.log(0.5)

@@ -299,8 +299,8 @@ function M.standardize(X)
     X = core.as_array(X, "nd.standardize")
     local along = kind(X) == "matrix" and "columns" or nil
     local varies = array.not_equal(array.min(X, along), array.max(X, along))
-    local means, deviations =
-        array.where(varies, array.mean(X, along), 0), array.where(varies, array.sd(X, along), 1)
+    local means = array.where(varies, array.mean(X, along), 0)
+    local deviations = array.where(varies, array.sd(X, along), 1)
     local standardized = (X - means) / deviations
     standardized.names = X.names
     return standardized, means, deviations

@@ -195,9 +195,8 @@ local function is_dressed_number(cell)
 end
 
 function File:refuse_word(j, line, cell)
-    local name, advice =
-        self.names[j],
-        'list it in missing = { "%s" }, keep the column as text = { "%s" }, or leave the line out with \z
+    local name = self.names[j]
+    local advice = 'list it in missing = { "%s" }, keep the column as text = { "%s" }, or leave the line out with \z
         ignore = { %d } or `skip`'
     if could_be_thousands(cell, ",") then
         self:fail(line, ', column `%s`: "%s" is ambiguous; give thousands = "," or decimal = ","', name, cell)

@@ -38,8 +38,8 @@ end
 ---@param result nadir.Result
 ---@param task nadir.Task
 local function explain_not_finite(result, task, session)
-    local value, theta =
-        task.has_residuals and result.history[1].value or result.value, results.origin(result).theta
+    local value = task.has_residuals and result.history[1].value or result.value
+    local theta = results.origin(result).theta
     if result.iterations > 0 or type(value) == "number" and value - value == 0 then
         return add(
             result,
@@ -71,11 +71,9 @@ local function at_edges(task, theta)
     for _, leaf in ipairs(task.layout.leaves) do
         for i = leaf.offset + 1, leaf.domain ~= "free" and leaf.domain ~= "bounded" and leaf.offset + leaf.count or 0 do
             local low = theta[i] < 1e-7 * task.layout.start[i]
-            positions[#positions + 1] = (
-                low or leaf.domain == "probability" and 1 - theta[i] < 1e-7 * (1 - task.layout.start[i])
-            )
-                    and i
-                or nil
+            if low or leaf.domain == "probability" and 1 - theta[i] < 1e-7 * (1 - task.layout.start[i]) then
+                positions[#positions + 1] = i
+            end
         end
     end
     return positions
@@ -127,8 +125,9 @@ local function at_infinity(result, task, marks, edges)
         is_edge[i] = true
     end
     for _, i in ipairs(marks.unbounded or #edges > 0 and edges or all_parameters(task)) do
-        far[#far + 1] = not is_edge[i] and not (#edges > 0 and task.layout:locate(i).domain == "simplex") and i
-            or nil
+        if not is_edge[i] and not (#edges > 0 and task.layout:locate(i).domain == "simplex") then
+            far[#far + 1] = i
+        end
     end
     if #edges > 0 then add(result, "edge_of_domain", edges) end
     if #far > 0 then

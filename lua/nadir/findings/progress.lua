@@ -69,9 +69,8 @@ local function judge_rate(result, task, hessian)
         )
         return
     end
-    local rate, curvature =
-        result.history[#result.history].step_size,
-        is_plain and task.options.learning_rate and greatest_curvature(hessian)
+    local rate = result.history[#result.history].step_size
+    local curvature = is_plain and task.options.learning_rate and greatest_curvature(hessian)
     if curvature and rate * curvature < 0.1 and result.status == "max_iterations" then
         findings.add(result, "learning_rate_too_small", nil, text.number(1 / curvature, 2))
     end
@@ -89,9 +88,8 @@ function M.scaling(result, hessian)
         end
     end
     local ratio = least and hessian[greatest][greatest] / hessian[least][least] or 1 ---@type any
-    return ratio >= POOR_SCALING
-            and findings.make(result, "poor_scaling", { greatest, least }, text.number(ratio, 2))
-        or nil
+    if ratio < POOR_SCALING then return nil end
+    return findings.make(result, "poor_scaling", { greatest, least }, text.number(ratio, 2))
 end
 
 ---For a named method that failed or laboured.

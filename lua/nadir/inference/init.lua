@@ -118,9 +118,8 @@ local CONFINT = { level = rules.share, method = errors.one_of("wald", "profile")
 ---@return { lower: any, upper: any, level: number, method: string, findings: nadir.Finding[], better?: nadir.Result }
 function M.confint(fit, options)
     options = errors.check_options("fit:confint", options, CONFINT)
-    local origin, interval =
-        M.origin_of(fit, "fit:confint"),
-        { level = options.level or 0.95, method = options.method or "wald", findings = {} }
+    local origin = M.origin_of(fit, "fit:confint")
+    local interval = { level = options.level or 0.95, method = options.method or "wald", findings = {} }
     local lower, upper
     if interval.method == "profile" then
         lower, upper = require("nadir.inference.profile").limits(fit, interval, options.workers)
@@ -181,8 +180,8 @@ function M.ellipse(fit, a, b, level)
     -- The squared radius is the quantile of χ²(2), or twice that of F(2, df).
     local radius =
         math.sqrt(fit.df and fit.df * array.expm1(-2 / fit.df * math.log(1 - level)) or -2 * math.log(1 - level))
-    local angle, phase =
-        array.linspace(0, 2 * math.pi, ELLIPSE_POINTS), math.acos(math.max(-1, math.min(1, M.cor(fit, i, j))))
+    local angle = array.linspace(0, 2 * math.pi, ELLIPSE_POINTS)
+    local phase = math.acos(math.max(-1, math.min(1, M.cor(fit, i, j))))
     local outline = {
         x = theta[i] + radius * math.sqrt(fit.vcov[i][i]) * array.cos(angle),
         y = theta[j] + radius * math.sqrt(fit.vcov[j][j]) * array.cos(angle - phase),

@@ -49,7 +49,7 @@ function Profiler:others(value, from)
     for _, leaf in ipairs(self.task.layout.leaves) do
         local kept, shares = {}, leaf == self.leaf and leaf.domain == "simplex"
         for j = leaf.offset + 1, leaf.offset + leaf.count do
-            kept[#kept + 1] = j ~= self.i and j or nil
+            if j ~= self.i then kept[#kept + 1] = j end
         end
         for _, j in ipairs(kept) do
             positions[#positions + 1], factors[#factors + 1] = j, shares and 1 - value or 1

@@ -31,9 +31,8 @@ function M.sandwich(fit, options)
         errors.fail("%s needs one term per observation, but the function returns their total", WHO)
     end
     local weights = array.columns(task.weights or array.ones(task.count))
-    local rows, title =
-        array.where(weights * array.transpose(1 - origin.spread.excluded), scores(task, origin.theta), 0),
-        "Sandwich (HC0) standard errors"
+    local rows = array.where(weights * array.transpose(1 - origin.spread.excluded), scores(task, origin.theta), 0)
+    local title = "Sandwich (HC0) standard errors"
     if options.cluster then
         if #options.cluster ~= task.count then
             errors.fail("%s: there are %d cluster labels for %d observations", WHO, #options.cluster, task.count)

@@ -78,9 +78,8 @@ local function normal_quantile(p) return core.t_quantile(p, math.huge) end
 ---Efron's (1987) shift of a share, for bias and for skewness.
 local function adjusted(share, sorted, estimate, jackknife)
     local draws = array.array(sorted)
-    local bias, influence =
-        normal_quantile(array.mean(array.less(draws, estimate) + array.equal(draws, estimate) / 2)),
-        array.mean(jackknife) - jackknife
+    local bias = normal_quantile(array.mean(array.less(draws, estimate) + array.equal(draws, estimate) / 2))
+    local influence = array.mean(jackknife) - jackknife
     local squares, z = array.sum(influence ^ 2), bias + normal_quantile(share)
     local acceleration = squares ~= 0 and array.sum(influence ^ 3) / (6 * squares ^ 1.5) or 0
     return acceleration * z < 1 and core.t_upper_tail(-(bias + z / (1 - acceleration * z)), math.huge) or NAN

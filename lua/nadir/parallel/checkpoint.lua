@@ -107,8 +107,8 @@ function Checkpoint:__close() self.file:close() end
 ---@return nadir.Checkpoint
 return function(job)
     local path = job.checkpoint --[[@as string]]
-    local identity, code =
-        hex_hash(json.pack { job.who, job.seed, job.count, hash_of(job.identity) }), hex_hash(hash_of(job.code))
+    local identity = hex_hash(json.pack { job.who, job.seed, job.count, hash_of(job.identity) })
+    local code = hex_hash(hash_of(job.code))
     local existing <close> = io.open(path, "rb")
     local content = existing and files.read(job.who, path) or ""
     local answers = content ~= "" and resume(job, content, identity, code) or {}

@@ -142,7 +142,7 @@ function M.map(f, list, options)
     }
     local failures = {}
     for index = 1, count do
-        failures[#failures + 1] = M.is_failure(values[index]) and values[index] or nil
+        if M.is_failure(values[index]) then failures[#failures + 1] = values[index] end
     end
     if #failures == 0 then return values end
     if not options.quiet then

@@ -54,7 +54,7 @@ local function make_starts(layout, options)
             local theta = is_wrapped and own.size == layout.size and own.start
                 or layout:flatten(start, ("%s: start %d"):format(WHO, k))
             layout:restart(theta)
-            pieces[#pieces + 1] = array.sum(array.not_equal(theta, layout.start)) > 0 and theta or nil
+            if array.sum(array.not_equal(theta, layout.start)) > 0 then pieces[#pieces + 1] = theta end
         end
     else
         pieces[2] = require("nadir.parallel.starts")(

@@ -157,9 +157,8 @@ end
 local function script_for(panels, format, options)
     local across = format == "text" and 1 or panels.across or 1
     local down = (#panels + across - 1) // across
-    local width, height =
-        options.width or (across > 1 and 960 or 720),
-        options.height or (down > 1 and 320 * down or across > 1 and 380 or 480)
+    local width = options.width or (across > 1 and 960 or 720)
+    local height = options.height or (down > 1 and 320 * down or across > 1 and 380 or 480)
     local terminals = {
         svg = ("svg size %d,%d dynamic font 'sans-serif,13' background '#FFFFFF'"):format(width, height),
         png = ("pngcairo size %d,%d font 'sans,10' background '#FFFFFF'"):format(width, height),

@@ -50,9 +50,9 @@ function M.history(result)
     local right = { title = "Gradient and step", xlabel = "iteration", ylabel = "norm", logy = true }
     for colour, name in ipairs { "gradient", "step" } do
         local norms = positive_only(thinned(field_of(history, name .. "_norm")))
-        right[#right + 1] = has_any(norms)
-                and { style = "path", x = iterations, y = norms, label = name, colour = colour + 1 }
-            or nil
+        if has_any(norms) then
+            right[#right + 1] = { style = "path", x = iterations, y = norms, label = name, colour = colour + 1 }
+        end
     end
     return { left, right[1] and right or nil, across = right[1] and 2 or 1 }
 end
@@ -149,8 +149,9 @@ end
 ---@param result nadir.Result
 ---@return nadir.Panel[]
 function M.path(result, options)
-    local task, theta, history =
-        results.task_of(result, "result:plot"), results.origin(result).theta, result.history
+    local task = results.task_of(result, "result:plot")
+    local theta = results.origin(result).theta
+    local history = result.history
     if history[1].x == nil then errors.fail("result:plot: the path was not kept; solve with keep_path = true") end
     local i, j = choose_axes(result, options.parameters)
     local xs = thinned(coordinates(task.layout, history, "x", i))
@@ -197,14 +198,13 @@ function M.fit(fit, options)
     local xlabel, level = options.xlabel or "x", options.level or 0.95
     local scaled = options.logx and array.log(x[core.which(array.less(0, x))]) or x
     local low, high = array.min(scaled), array.max(scaled)
-    local grid, range =
-        array.linspace(low, high, CURVE_POINTS),
-        array.array { low - 0.03 * (high - low), high + 0.03 * (high - low) }
+    local grid = array.linspace(low, high, CURVE_POINTS)
+    local range = array.array { low - 0.03 * (high - low), high + 0.03 * (high - low) }
     if options.logx then
         grid, range = array.exp(grid), array.exp(range)
     end
-    local band, top =
-        fit:predict(grid, { level = level }), { title = "Data and fitted curve", xlabel = xlabel, ylabel = "y" }
+    local band = fit:predict(grid, { level = level })
+    local top = { title = "Data and fitted curve", xlabel = xlabel, ylabel = "y" }
     if has_any(band.se) then
         top[1] = {
             style = "band",
@@ -242,15 +242,15 @@ function M.profile_panel(profile)
         colour = "grey",
         label = text.number(100 * profile.level) .. "%",
     }
-    panel[2] = profile.se > 0
-            and {
-                style = "dashed",
-                x = profile.x,
-                y = profile.wald,
-                label = "Wald",
-                colour = 2,
-            }
-        or nil
+    if profile.se > 0 then
+        panel[2] = {
+            style = "dashed",
+            x = profile.x,
+            y = profile.wald,
+            label = "Wald",
+            colour = 2,
+        }
+    end
     panel[#panel + 1] = { style = "line", x = profile.x, y = profile.deviance, label = "profile" }
     return panel
 end
@@ -272,8 +272,9 @@ end
 function M.ellipse(fit, options)
     if #fit.names < 2 then errors.fail("result:plot: an ellipse needs two parameters") end
     local origin, i, j = results.origin(fit), choose_axes(fit, options.parameters)
-    local outline, rng, correlation =
-        fit:ellipse(i, j, options.level), require("nadir.array.random").rng(0), fit:cor(i, j)
+    local outline = fit:ellipse(i, j, options.level)
+    local rng = require("nadir.array.random").rng(0)
+    local correlation = fit:cor(i, j)
     local u = rng:normal(500)
     local v = correlation * u + math.sqrt(math.max(1 - correlation ^ 2, 0)) * rng:normal(500)
     return {
@@ -346,7 +347,7 @@ end
 function M.values(search)
     local sign, runs = results.origin(search.best).task.sign, {}
     for _, run in ipairs(search.runs) do
-        runs[#runs + 1] = math.abs(run.value) < 1e100 and run or nil
+        if math.abs(run.value) < 1e100 then runs[#runs + 1] = run end
     end
     table.sort(
         runs,
@@ -367,8 +368,8 @@ function M.basins(search, options)
     local best = search.best
     local task, i, j = results.task_of(best, "search:plot"), choose_axes(best, options.parameters)
     local single = task.layout.size == 1
-    local xs, at_x =
-        coordinates(task.layout, search.runs, "start", i), coordinates(task.layout, search.optima, "x", i)
+    local xs = coordinates(task.layout, search.runs, "start", i)
+    local at_x = coordinates(task.layout, search.optima, "x", i)
     local ys, at_y = {}, {}
     if single then
         for k, x in ipairs(xs) do

@@ -5,7 +5,7 @@ local scope = require "nadir.repl.scope"
 
 local function add_keys(names, source)
     for name in next, type(source) == "table" and source or {} do
-        names[#names + 1] = type(name) == "string" and name or nil
+        if type(name) == "string" then names[#names + 1] = name end
     end
     return names
 end

@@ -65,7 +65,7 @@ local function leads(word, sections)
     local mentions, names, seen = {}, {}, {}
     for k, name in ipairs(errors.sorted_keys(sections)) do
         names[k] = name:match("[%w_]*$")
-        mentions[#mentions + 1] = not seen[sections[name]] and sections[name]:find(word, 1, true) and name or nil
+        if not seen[sections[name]] and sections[name]:find(word, 1, true) then mentions[#mentions + 1] = name end
         seen[sections[name]] = true
     end
     if mentions[1] then return ("; it is mentioned under %s"):format(text.list(mentions)) end

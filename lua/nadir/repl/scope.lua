@@ -21,7 +21,7 @@ function M.names()
     local names = {}
     for _, source in ipairs { holders, _G } do
         for name in pairs(source) do
-            names[#names + 1] = type(name) == "string" and name or nil
+            if type(name) == "string" then names[#names + 1] = name end
         end
     end
     return names

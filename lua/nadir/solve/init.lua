@@ -43,21 +43,21 @@ end
 
 local function add_hooks(task, settings)
     local schedule, all_rows = task.options.learning_rate, task.rows
-    settings.rate = type(schedule) == "function"
-            and function(step)
-                local rate = schedule(step)
-                if not (type(rate) == "number" and rate >= 0 and rate < math.huge) then
-                    errors.fail(
-                        "%s: `learning_rate` gave %s at step %d, not a number from 0 up",
-                        task.who,
-                        errors.describe(rate),
-                        step
-                    )
-                end
-                return rate
-            end
-        or nil
-    settings.select_rows = all_rows and function(rows) task.rows = #rows > 0 and rows or all_rows end
+    if type(schedule) == "function" then
+        function settings.rate(step)
+            local rate = schedule(step)
+            if type(rate) == "number" and rate >= 0 and rate < math.huge then return rate end
+            errors.fail(
+                "%s: `learning_rate` gave %s at step %d, not a number from 0 up",
+                task.who,
+                errors.describe(rate),
+                step
+            )
+        end
+    end
+    if all_rows then
+        function settings.select_rows(rows) task.rows = #rows > 0 and rows or all_rows end
+    end
     return settings
 end
 

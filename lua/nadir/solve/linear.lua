@@ -148,8 +148,9 @@ function M.linear_cg(A, b, options)
         options
     )
     local progress <close> = watch.progress()
-    local settings, start, deadline =
-        watch.settings(task, progress), task.layout.start, core.clock() + (options.max_time or math.huge)
+    local settings = watch.settings(task, progress)
+    local start = task.layout.start
+    local deadline = core.clock() + (options.max_time or math.huge)
     local residual, columns, status = -task.f(start), {}, nil
     -- The error in x may be the residual's times the condition number, so the residual goes far below the tolerance.
     local goal = math.max(1e-6 * (options.tolerance or 1e-6), 2 ^ -52) * math.sqrt(array.sum(b ^ 2))

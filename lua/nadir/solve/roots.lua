@@ -23,8 +23,8 @@ end
 ---Each equation must be small beside how much it changes within a few resolutions, on every side that it has.
 ---That holds at a root of any order, and fails at a pole, a jump, a minimum above zero and a vanishing tail.
 local function judge_at_scale(task, session, z, scale)
-    local here, reach =
-        array.abs(task.f(session:parameters(z))), FIRST_PROBE * (task.options.tolerance or 1e-6) * scale
+    local here = array.abs(task.f(session:parameters(z)))
+    local reach = FIRST_PROBE * (task.options.tolerance or 1e-6) * scale
     local rng, change, grows = require("nadir.array.random").rng(0), here * 0, true
     for probe = 1, #z == 1 and 2 or 6 do
         local step = #z == 1 and reach or reach * (rng:uniform(#z, 0.5, 1) * array.sign(rng:uniform(#z, -1, 1)))
@@ -259,9 +259,8 @@ function M.root_between(f, a, b, options)
         )
     end
     task.bracket, task.options.differentiation = { a, b }, "finite-difference"
-    local at_a, at_b =
-        core.plain(task.f(array.array { a }), "a solve inside the function"),
-        core.plain(task.f(array.array { b }), "a solve inside the function")
+    local at_a = core.plain(task.f(array.array { a }), "a solve inside the function")
+    local at_b = core.plain(task.f(array.array { b }), "a solve inside the function")
     if #at_a ~= 1 then task:fail_result(f, "one number", at_a) end
     if not (at_a[1] <= 0 and at_b[1] >= 0 or at_a[1] >= 0 and at_b[1] <= 0) then
         errors.fail(

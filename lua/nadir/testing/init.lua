@@ -84,8 +84,8 @@ local LIMITS = {
 local function require_close(who, got, want, options, context)
     local given =
         errors.check_options(who, type(options) == "number" and { tolerance = options } or options, LIMITS)
-    local limits, tally =
-        { tolerance = given.tolerance or 1e-6, absolute = given.absolute }, { count = 0, wrong = 0, ratio = 0 }
+    local limits = { tolerance = given.tolerance or 1e-6, absolute = given.absolute }
+    local tally = { count = 0, wrong = 0, ratio = 0 }
     compare(got, want, "", limits, tally)
     if tally.wrong == 0 then return end
     local function shown(value) return type(value) == "number" and text.number(value, 12) or errors.describe(value) end
@@ -160,8 +160,9 @@ function M.assert_baseline(name, value, options)
             errors.describe(name)
         )
     end
-    local files, json, folder =
-        require "nadir.files", require "nadir.json", (select(2, core.where()):match("^@(.*/)") or "") .. "baselines"
+    local files = require "nadir.files"
+    local json = require "nadir.json"
+    local folder = (select(2, core.where()):match("^@(.*/)") or "") .. "baselines"
     local path = ("%s/%s.json"):format(folder, name)
     local user = select(2, core.where())
     if (users[path] or user) ~= user then

@@ -40,7 +40,7 @@ local function find_files(folder, found)
     for _, name in ipairs(names) do
         local path = (folder == "." and "" or folder:gsub("/*$", "/", 1)) .. name
         if name:find("^[^.].*/$") and not SKIPPED_FOLDERS[name] then find_files(path, found) end
-        found[#found + 1] = name:find("^test_.*%.lua$") and path or nil
+        if name:find("^test_.*%.lua$") then found[#found + 1] = path end
     end
 end
 
