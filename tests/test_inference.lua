@@ -79,6 +79,13 @@ function TestInference.test_what_is_identified_keeps_its_error()
     end
 end
 
+function TestInference.test_a_small_share_in_a_ridge_counts()
+    local u, v = nd.rng(1):normal(5), nd.rng(2):normal(5)
+    local X = nd.columns(u, v, u + 1e-4 * v, 1)
+    local fit = nd.mle(function(b) return nd.logpdf.normal(y, nd.dot(X, b)) end, nd.zeros(4))
+    close(nd.isnan(fit.se), { 1, 1, 1, 0 })
+end
+
 function TestInference.test_an_estimate_on_a_bound()
     local fit = nd.mle(
         function(p) return -((nd.array { -1.2, 0.4, -0.9, -0.3 } - p.mean) ^ 2 + (p.other - 1) ^ 2) / 2 end,

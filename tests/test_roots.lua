@@ -225,3 +225,13 @@ function TestNearRoots.test_coming_close_to_zero_is_no_root()
         end
     end
 end
+
+function TestNearRoots.test_an_asymptote_is_no_root()
+    lu.assertFalse(
+        nd.root(function(p) return { math.exp(p[1]) + p[2] - 1, p[2] - 1 } end, { 0, 0 }, t.quiet()).converged
+    )
+    t.converged(
+        nd.root(function(p) return { math.exp(p[1]) + p[2] - 1 - 1e-6, p[2] - 1 } end, { 0, 0 }),
+        { math.log(1e-6), 1 }
+    )
+end

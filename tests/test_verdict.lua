@@ -205,6 +205,48 @@ function TestVerdict.test_random_walls()
     end
 end
 
+function TestVerdict.test_kinks_in_a_narrow_valley_by_differences()
+    local years = nd.linspace(2001, 2020, 20)
+    for seed = 1, 4 do
+        local heights, least = 0.1 * years + nd.rng(seed):normal(20), math.huge
+        local function f(p) return nd.sum(nd.abs(heights - p[1] - p[2] * years)) end
+        -- The best line passes through two of the points.
+        for i = 1, 20 do
+            for j = 1, i - 1 do
+                local slope = (heights[i] - heights[j]) / (i - j)
+                least = math.min(least, f { heights[i] - slope * years[i], slope })
+            end
+        end
+        local result = nd.minimize(f, { 0, 0 }, t.quiet { differentiation = "finite-difference" })
+        lu.assertTrue(not result.converged or result.value < least * (1 + 1e-4), tostring(result))
+    end
+end
+
+function TestVerdict.test_the_way_out_of_a_corner()
+    local function f(p) return nd.sum(p ^ 2) - 2.5 * p[1] * p[2] + 4 * p[3] * p[4] + p[1] * p[3] + p[2] * p[4] end
+    t.converged(nd.minimize(f, nd.bounded(nd.zeros(4), 0, 1)), { 1, 1, 0, 0 })
+end
+
+function TestVerdict.test_a_turned_saddle_of_high_order()
+    local turn = nd.array { { 2, 2, 1 }, { -2, 1, 2 }, { 1, -2, 2 } } / 3
+    local function f(p)
+        local u = nd.dot(turn, p - 1)
+        return u[1] ^ 5 + u[2] ^ 4 + u[3] ^ 2
+    end
+    lu.assertFalse(nd.minimize(f, nd.ones(3), t.quiet { method = "bfgs" }).converged)
+end
+
+function TestVerdict.test_hundreds_of_bounded_parameters_in_mixed_units()
+    local source = nd.rng(1)
+    local units, centre = 10 ^ source:uniform(300, -3, 3), source:normal(300)
+    local result = nd.minimize(
+        function(p) return nd.sum(nd.cosh(p / units - centre)) end,
+        nd.bounded(units / 2, 0, units)
+    )
+    t.converged(result)
+    close(result.x / units, nd.min(nd.max(centre, 0), 1), { absolute = 1e-6 })
+end
+
 function TestVerdict.test_many_parameters()
     local n = 3000
     local centre, first = nd.rng(2):normal(n), nd.equal(nd.linspace(1, n, n), 1)

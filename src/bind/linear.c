@@ -110,7 +110,6 @@ static int l_conjugate_gradients(lua_State *L)
     }
 DISTRIBUTION(t_quantile)
 DISTRIBUTION(t_upper_tail)
-DISTRIBUTION(chi_squared_quantile)
 DISTRIBUTION(chi_squared_upper_tail)
 
 void nd_open_linear(lua_State *L)
@@ -122,7 +121,7 @@ void nd_open_linear(lua_State *L)
                                          {"conjugate_gradients", l_conjugate_gradients},
                                          {"t_quantile", l_t_quantile},
                                          {"t_upper_tail", l_t_upper_tail},
-                                         {"chi_squared_quantile", l_chi_squared_quantile},
+
                                          {"chi_squared_upper_tail", l_chi_squared_upper_tail},
                                          {NULL, NULL}};
     nd_add_functions(L, functions);

@@ -179,7 +179,7 @@ static int l_judge(lua_State *L)
     set_marks(L, s, verdict.marks);
     nd_set_number_field(L, "noise", verdict.noise);
     nd_set_number_field(L, "accuracy", verdict.accuracy);
-    nd_set_number_field(L, "polishing_steps", (double)verdict.polishing_steps);
+    nd_set_number_field(L, "uncertified", (double)verdict.uncertified);
     if (!isnan(verdict.better.value)) {
         nd_fill(n, NAN, better + n);
         better[2 * n] = verdict.better.value;

@@ -115,11 +115,6 @@ double nd_t_upper_tail(double t, double df)
     return df > 0 ? pt(t, df, false, false) : NAN;
 }
 
-double nd_chi_squared_quantile(double p, double df)
-{
-    return p >= 0 && p <= 1 && is_shape(df) ? qchisq(p, df, true, false) : NAN;
-}
-
 double nd_chi_squared_upper_tail(double x, double df)
 {
     return is_shape(df) ? pchisq(x, df, false, false) : NAN;

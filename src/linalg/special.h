@@ -22,7 +22,6 @@ double nd_log_beta_cdf(double x, double a, double b, int order_a, int order_b);
 /* Student's t; infinite df gives the normal distribution. */
 double nd_t_quantile(double p, double df);
 double nd_t_upper_tail(double t, double df);
-double nd_chi_squared_quantile(double p, double df);
 double nd_chi_squared_upper_tail(double x, double df);
 
 #endif

@@ -208,6 +208,24 @@ static bool meets_wall(nd_dense_inquiry *d)
     return met;
 }
 
+/* Differences round a kink off into a parabola, which would pass. It follows meets_wall, and uses that step. */
+static bool hides_kink(nd_dense_inquiry *d)
+{
+    nd_inquiry *q = d->inquiry;
+    for (size_t i = 0; i < q->n; i++) {
+        double x = q->point->x[i], length = fabs(d->step[i]);
+        if (nd_blocked(q->problem, i, x, 1, length) || nd_blocked(q->problem, i, x, -1, length))
+            d->step[i] = 0;
+    }
+    if (!nd_bends_sharply(q, d->step))
+        return false;
+    for (size_t i = 0; i < q->n; i++) {
+        q->verdict->marks[i] |= q->free[i] ? ND_ROUGH : 0;
+        q->scale[i] = nd_scale_of(q->problem, i, q->point->x[i]);
+    }
+    return true;
+}
+
 /* Marks the variables in which f is no parabola. True where the gradient jumps by enough to show in the value,
  * or the function ends. */
 static bool mark_rough(nd_dense_inquiry *d)
@@ -253,6 +271,12 @@ static nd_status judge(nd_dense_inquiry *d)
         strong -= 1 + (dropped > 4 ? strong / 4 : 0);
     if ((strong < d->curvature.included || q->problem->differenced) && meets_wall(d))
         return ND_STALLED;
+    bool hidden_kink = q->problem->differenced && hides_kink(d);
+    if (hidden_kink) {
+        strong = 0;
+        factor(d);
+    }
+    q->verdict->uncertified = d->curvature.included - strong;
 
     q->verdict->accuracy = 0;
     for (size_t k = 0; k < strong; k++) {
@@ -263,7 +287,7 @@ static nd_status judge(nd_dense_inquiry *d)
     }
     nd_status status = ND_CONVERGED;
     if (strong < d->curvature.included) {
-        nd_status at_kink = mark_rough(d) || sloping ? nd_judge_kink(q) : ND_CONVERGED;
+        nd_status at_kink = hidden_kink || mark_rough(d) || sloping ? nd_judge_kink(q) : ND_CONVERGED;
         status = at_kink == ND_SLOPING ? at_kink : nd_judge_weak(d, strong);
         if (status == ND_CONVERGED && at_kink != ND_CONVERGED)
             return at_kink;

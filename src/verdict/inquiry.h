@@ -64,6 +64,9 @@ nd_walk nd_scan_far(nd_inquiry *inquiry, size_t i);
 /* Whether f jumps between the point and the point plus the step, as at a penalty for leaving a region. */
 bool nd_jumps(nd_inquiry *inquiry, const double *step, double sign);
 
+/* Whether the second difference shrinks with the step as a kink's does, and not as a parabola's. */
+bool nd_bends_sharply(nd_inquiry *inquiry, const double *step);
+
 /* At a kink: CONVERGED where zero is in the hull of nearby gradients, SLOPING on finding a fall, or STALLED. */
 nd_status nd_judge_kink(nd_inquiry *inquiry);
 

@@ -5,6 +5,8 @@
 #include "verdict/inquiry.h"
 
 enum { JUMP_HALVINGS = 24 };
+/* As shares of the radius at which gradients are sampled. */
+static const double ASIDE = 1e-2, SHORT_STEP = 1e-3;
 
 typedef struct {
     size_t n, count;
@@ -92,28 +94,86 @@ static double add_gradient(const nd_inquiry *q, hull *h, const nd_point *at)
     return nd_norm(h->n, column);
 }
 
+/* The slope in variable i at the trial, whose value is given; and how far that value lies below the chord. */
+static double chord(nd_inquiry *q, size_t i, double h, double *sag)
+{
+    double *x = q->trial.x, here = x[i], ends[2], values[2];
+    for (int side = 0; side < 2; side++) {
+        x[i] = ends[side] = nd_clamp(here + (side ? h : -h), nd_lower_of(q->problem, i), nd_upper_of(q->problem, i));
+        values[side] = nd_value_at(q->problem, x);
+    }
+    x[i] = here;
+    double slope = (values[1] - values[0]) / (ends[1] - ends[0]);
+    *sag = values[0] + slope * (here - ends[0]) - q->trial.value;
+    return slope;
+}
+
+/* The usual differences would straddle the kink, and give a gradient that no side has. These are far shorter than the
+ * distance from it, and move aside until every axis shows a line or a parabola. */
+static bool difference_one_piece(nd_inquiry *q, const double *step, uint64_t seed)
+{
+    double radius = ND_FIRST_PROBE * q->problem->tolerance;
+    for (uint64_t tries = 0; tries < 8; tries++) {
+        for (size_t i = 0; i < q->n; i++) {
+            double aside = q->free[i] ? ASIDE * radius * q->scale[i] * nd_wobble(8 * seed + tries, i) : 0;
+            q->trial.x[i] = q->point->x[i] + step[i] + aside;
+        }
+        nd_clip(q->problem, q->trial.x);
+        q->trial.value = nd_value_at(q->problem, q->trial.x);
+        double rounding = nd_signal(q) + 1e-14 * fabs(q->trial.value);
+        bool smooth = isfinite(q->trial.value);
+        for (size_t i = 0; smooth && i < q->n; i++) {
+            double h = SHORT_STEP * radius * q->scale[i], sag = 0, half_sag = 0;
+            q->trial.gradient[i] = q->free[i] ? chord(q, i, h, &sag) : 0;
+            if (!(fabs(sag) <= rounding))
+                chord(q, i, h / 2, &half_sag);
+            smooth = fabs(sag - 4 * half_sag) <= 4 * rounding + 0.02 * fabs(sag);
+        }
+        if (smooth)
+            return true;
+    }
+    return false;
+}
+
 static nd_status search_hull(nd_inquiry *q, hull *h, double *step)
 {
     size_t n = q->n;
-    double tolerance = q->problem->tolerance, unit = add_gradient(q, h, q->point), largest = 1;
+    bool differenced = q->problem->differenced;
+    double resolutions = differenced ? ND_FIRST_PROBE : 1, radius = resolutions * q->problem->tolerance;
+    if (differenced && !difference_one_piece(q, step, 0))
+        return ND_STALLED;
+    double unit = add_gradient(q, h, differenced ? &q->trial : q->point), largest = 1;
     if (unit == 0)
         return ND_CONVERGED;
     nd_scale(n, 1 / unit, h->gradients);
-    for (size_t tries = 0; tries < 6 * n + 30 && shorten(h); tries++) {
+    double error = differenced ? nd_signal(q) / (SHORT_STEP * radius) / unit : 0;
+    for (size_t tries = 1; tries < 6 * n + 30 && shorten(h); tries++) {
         double length = nd_norm(n, h->shortest);
-        if (length <= (q->problem->differenced ? 1e-5 : 1e-10) * largest || h->count > n ||
-            length * unit * tolerance <= nd_signal(q))
+        if (length <= nd_clamp(error, 1e-10 * largest, 1e-7 * largest) ||
+            length * unit <= 1e-13 * fabs(q->point->value))
             return ND_CONVERGED;
         for (size_t i = 0; i < n; i++)
-            step[i] = -h->shortest[i] / nd_max_abs(n, h->shortest) * tolerance * q->scale[i];
-        if (nd_descend(q, step, 1))
+            step[i] = -h->shortest[i] / nd_max_abs(n, h->shortest) * radius * q->scale[i];
+        if (nd_descend(q, step, 1 / resolutions))
             return ND_SLOPING;
-        if (nd_jumps(q, step, 1) || !nd_try(q, 1, step))
+        if (h->count > n || nd_jumps(q, step, 1) ||
+            !(differenced ? difference_one_piece(q, step, tries) : nd_try(q, 1, step)))
             break;
         largest = nd_max(largest, add_gradient(q, h, &q->trial) / unit);
         nd_scale(n, 1 / unit, h->gradients + (h->count - 1) * n);
     }
     return ND_STALLED;
+}
+
+bool nd_bends_sharply(nd_inquiry *q, const double *step)
+{
+    double bends[2] = {0, 0};
+    for (int k = 0; k < 4; k++) {
+        nd_step(q->n, q->point->x, (k % 2 ? -1 : 1) * (k < 2 ? 1 : 0.125), step, q->trial.x);
+        nd_clip(q->problem, q->trial.x);
+        bends[k / 2] += nd_value_at(q->problem, q->trial.x) - q->point->value;
+    }
+    return bends[1] > 4 * nd_signal(q) && bends[0] < 24 * bends[1];
 }
 
 nd_status nd_judge_kink(nd_inquiry *q)

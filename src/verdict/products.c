@@ -203,6 +203,10 @@ static nd_status judge_rough(solver *s)
         bool rough = step[i] != 0 && fabs(direction[i]) * s->weight[i] > 0.005 * fabs(step[i]);
         direction[i] = rough ? copysign(q->scale[i], -direction[i]) : 0;
     }
+    if (q->problem->differenced && nd_bends_sharply(q, step)) {
+        memset(q->verdict->marks, ND_ROUGH, q->n);
+        return ND_STALLED;
+    }
     return walk_both_ways(q, direction);
 }
 

@@ -61,7 +61,6 @@ void nd_adopt_trial(nd_inquiry *q)
     if (fabs(q->trial.value) < 0.5 * fabs(q->point->value))
         q->noise_measured = false;
     nd_copy_point(q->n, &q->trial, q->point);
-    q->verdict->polishing_steps++;
 }
 
 /* A lower point within a few resolutions is only more polish. */

@@ -28,8 +28,8 @@ typedef struct {
     uint8_t *marks;
     nd_point better; /* a lower point, where its value is not NaN */
     double noise;
-    double accuracy; /* the estimated relative error of x */
-    size_t polishing_steps;
+    double accuracy;    /* the estimated relative error of x */
+    size_t uncertified; /* variables that Newton's model did not settle */
 } nd_verdict;
 
 /* Polishes the point and judges it. Returns one of the verdicts of nd_status, or why the problem stopped. */

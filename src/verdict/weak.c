@@ -3,7 +3,7 @@
 #include "linalg/dense.h"
 #include "verdict/dense.h"
 
-enum { MOST_PROMOTIONS = 24, COMBINATIONS = 4 };
+enum { MOST_PROMOTIONS = 24, COMBINATIONS = 4, MOST_CONE_SEARCHES = 32, CONE_STEPS = 200 };
 /* Level over this share of a variable's size is a flat stretch, and no longer mere rounding. */
 static const double WIDE = 0.03;
 
@@ -12,7 +12,7 @@ typedef struct {
     nd_inquiry *inquiry;
     bool *settled;
     size_t *weak, count;
-    double *direction;
+    double *direction, *room;
     nd_status fall; /* RUNNING until a lower point is found */
     nd_walk up, down;
 } profiler;
@@ -27,6 +27,35 @@ static bool walk_both_ways(profiler *p, bool relaxed)
     p->up = p->down.outcome == ND_FALLS ? p->down : nd_walk_along(p->inquiry, p->direction, -sign, curvature, count);
     p->fall = p->up.outcome == ND_FALLS ? p->up.fall : ND_RUNNING;
     return !p->fall;
+}
+
+/* In a corner, the way down may be none of the scaled Hessian's axes. This is power iteration towards the lowest
+ * curvature among the moves that the bounds allow, from axis k. True if it ends on a negative one. */
+static bool search_cone(profiler *p, const double *axes, const double *values, const double *units, size_t k,
+                        double sign)
+{
+    const nd_inquiry *q = p->inquiry;
+    size_t n = q->n;
+    double *v = p->direction, *along = p->room, curvature = 0;
+    nd_step(n, axes + k * n, sign - 1, axes + k * n, v);
+    for (int steps = 0; steps <= CONE_STEPS; steps++) {
+        for (size_t i = 0; i < n; i++)
+            if (nd_blocked(q->problem, i, q->point->x[i], v[i], q->problem->tolerance * q->scale[i]))
+                v[i] = 0;
+        nd_scale(n, 1 / nd_norm(n, v), v);
+        nd_apply_transposed(n, n, axes, v, along);
+        curvature = 0;
+        for (size_t j = 0; j < n; j++) {
+            curvature += values[j] * along[j] * along[j];
+            along[j] *= nd_max(values[n - 1], 1) - values[j];
+        }
+        if (!(curvature > -1e-8) || steps == CONE_STEPS)
+            break;
+        nd_apply(n, n, axes, along, v);
+    }
+    for (size_t i = 0; i < n; i++)
+        v[i] *= units[i];
+    return curvature < 0;
 }
 
 static void follow_negative_curvature(profiler *p)
@@ -52,6 +81,9 @@ static void follow_negative_curvature(profiler *p)
         p->direction[i] = axes[i] * units[i];
     if (nd_normalise(q, p->direction))
         walk_both_ways(p, false);
+    for (size_t k = 0; q->problem->lower && k < 2 * n && k < MOST_CONE_SEARCHES && !p->fall; k++)
+        if (search_cone(p, axes, values, units, k / 2, k % 2 ? -1 : 1) && nd_normalise(q, p->direction))
+            walk_both_ways(p, false);
 }
 
 /* Marks the variables of the direction, and the settled ones that would follow it. */
@@ -202,6 +234,7 @@ nd_status nd_judge_weak(nd_dense_inquiry *d, size_t strong)
     p.settled = nd_scratch_take(&d->scratch, q->n, sizeof *p.settled);
     p.weak = nd_scratch_take(&d->scratch, p.count, sizeof *p.weak);
     p.direction = nd_scratch_doubles(&d->scratch, q->n);
+    p.room = nd_scratch_doubles(&d->scratch, q->n);
     if (!nd_have_memory(q->problem, &d->scratch))
         return ND_NO_MEMORY;
     memcpy(p.weak, curvature->order + strong, p.count * sizeof *p.weak);

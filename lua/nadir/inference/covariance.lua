@@ -67,7 +67,10 @@ local function invert(matrix, is_jacobian, stretch, excluded, least)
     local spread = { withheld = excluded, excluded = excluded, rank = math.tointeger(array.sum(counts + 1 - kept)) }
     if array.sum(counts) < array.sum(kept) then
         local null = array.transpose(array.transpose(vectors)[core.which(1 - counts)]) * as_column(kept)
-        local loose = array.less(math.max(1e-12, least), array.sum(null ^ 2, "rows"))
+        -- A null vector is wrong by about its eigenvalue over the smallest that counts.
+        local blur = 100 * array.max(array.abs(values) * (1 - counts)) / array.min(array.where(counts, values, 1))
+        local loose =
+            array.less(math.max(1e-16, math.min(blur ^ 2, math.max(1e-12, least))), array.sum(null ^ 2, "rows"))
         null = null * as_column(loose * array.where(units, units, 1))
         spread.null = stretch and core.dot(stretch, null) or null
         spread.withheld = array.max(excluded, stretch and array.sign(core.dot(array.abs(stretch), loose)) or loose)

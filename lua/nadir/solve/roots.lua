@@ -72,11 +72,35 @@ local function reaches_zero(task, session, z, scale)
     return closer:value() <= 16 * closer:noise() or judge_at_scale(task, session, closer:variables(), fine)
 end
 
+---The step from z to where least squares goes from `from`, if that is long and has roots all along it.
+local function roots_continue(task, session, z, from, level)
+    local scout <close> = task:open { at = session:parameters(from) }
+    if scout:value() and task:may_record() then scout:record() end
+    scout:run("levenberg-marquardt", { max_iterations = 100 })
+    local step = scout:variables() - z
+    local halfway = array.abs(task.f(session:parameters(z + step / 2)))
+    local stays = array.sum(array.less_equal(halfway, level)) == #halfway
+    return stays and array.max(array.abs(step) / array.max(array.abs(from - z), 1e-3 * array.abs(z))) > 0.3 and step
+        or nil
+end
+
+---An equation such as exp(a) = 0 is lost in rounding far out. Its roots then go on for ever, but on one side only.
+local function is_asymptote(task, session, z, start)
+    if #z == 1 or select(4, session:state()) < 10 then return false end
+    local level = 1e-13 * array.abs(task.f(session:parameters(start)))
+        + 16 * array.abs(task.f(session:parameters(z)))
+    level = level + 1e-15 * array.max(array.abs(task.f(session:parameters(start))))
+    local onward = roots_continue(task, session, z, 2 * z - start, level)
+    local back = onward and array.abs(task.f(session:parameters(z - onward)))
+    return back and array.sum(array.less(1e3 * level, back)) > 0
+end
+
 ---@return boolean
 local function is_root(task, session, start, step_left)
     local z = session:variables()
     local scale = scales(z, start)
     local size = array.max(array.abs(task.f(session:parameters(z))))
+    if is_asymptote(task, session, z, start) then return false end
     if size == 0 then return is_enclosed_zero(task, session, z, scale) end
     if step_left and array.max(array.abs(step_left) / scale) > (task.options.tolerance or 1e-6) then
         return false
@@ -325,6 +349,14 @@ function M.explain(result, task, outcome, explain_not_finite)
             nil,
             text.number(theta[1], 10),
             is_pole and "pole" or "jump, or rounding noise"
+        )
+    elseif status ~= "converged" and size <= 1e-13 * array.max(array.abs(task.f(task.layout.start))) then
+        findings.add(
+            result,
+            "no_root",
+            nil,
+            "|f| has all but vanished, yet x is not pinned down: this is an asymptote, a near miss, or a \z
+            multiple root that needs a looser `tolerance`"
         )
     elseif status ~= "converged" then
         findings.add(

@@ -1,4 +1,5 @@
 ---Who runs when: a named method until the verdict is in, or "auto", which carries on until it passes.
+local core = require "nadir.core"
 local methods = require "nadir.solve.methods"
 
 local M = {}
@@ -11,6 +12,9 @@ local STINT, STINT_OF_DIFFERENCED_HESSIANS, ROUNDS, CRAWLS = 500, 40, 25, 6
 local CHEAP = 2e6
 -- How far, in resolutions, the verdict may polish the answer of a named method.
 local POLISH = 100
+local NUDGES, MOST_NUDGED = 3, 30
+-- Up to this many variables, a full Hessian is still worth its cost once L-BFGS has laboured.
+local DENSE_RESCUE = 1000
 
 ---@class nadir.Outcome
 ---@field status string
@@ -58,6 +62,33 @@ function Search:is_dense()
     return self.n <= (not self.exact and DENSE_DIFFERENCED or is_fit and DENSE_FITS or DENSE_EXACT)
 end
 
+---Where several directions lack curvature, the way down may be a narrow curve that no walk follows, as in a⁵ + b⁴
+---turned about. Short searches from close by find it.
+---@return nadir.Array|nil better
+function Search:nudge(noise)
+    local task, session = self.task, self.session
+    if task.options.max_evaluations or self.n > MOST_NUDGED or (session:cost("gradient") or 0) > CHEAP then
+        return nil
+    end
+    local z, value, rng = session:variables(), self:value(), require("nadir.array.random").rng(0)
+    local size = 1e-2 * core.elementwise.max(core.elementwise.abs(z), 1e-2)
+    local scout <close> = task:open { at = session:parameters(z) }
+    if session:cost("value") and scout:value() then scout:record() end
+    for _ = 1, NUDGES do
+        local step = size * rng:uniform(#z, -1, 1)
+        for sign = -1, 1, 2 do
+            scout:move(session:parameters(z + sign * step))
+            local rise = scout:value() - value
+            scout:run(
+                task.layout.lower and "lbfgsb" or "bfgs",
+                { max_iterations = 100, relative = true, closeness = 1e-3 }
+            )
+            local fall = value - select(2, scout:state())
+            if fall > 1e3 * noise + 1e-4 * math.abs(rise) then return scout:save() end
+        end
+    end
+end
+
 ---@param method string
 ---@param stop string why the method stopped
 ---@param reach number
@@ -66,13 +97,19 @@ function Search:judge(method, stop, reach)
     if LIMITS[stop] or stop == "diverged" then return { status = stop, method = method, details = {} } end
     local spent = self.iterations <= 0 and stop == "max_iterations"
     local verdict, details = self.session:judge(self:is_dense(), spent and 1 or reach, not spent)
+    if verdict == "converged" and self:value() < -1e290 then verdict = "diverged" end
+    if verdict == "converged" and details.uncertified > 1 then
+        details.better = self:nudge(details.noise)
+        verdict = details.better and "saddle" or verdict
+    end
     local status = spent and verdict ~= "converged" and not LIMITS[verdict] and "max_iterations" or verdict
     return { status = status, verdict = verdict, method = method, details = details, stop = stop }
 end
 
 function Search:concrete(name)
     if name == "lbfgs" and self.task.layout.lower then return "lbfgsb" end
-    return name == "trust-region" and self.n > 2 * DENSE_SEARCH and "trust-region-cg" or name
+    local too_large = self.task.options.method == "trust-region" and self.n > 2 * DENSE_SEARCH
+    return too_large and "trust-region-cg" or name
 end
 
 ---@return nadir.Outcome
@@ -122,7 +159,8 @@ function Search:value() return (select(2, self.session:state())) end
 
 ---@return integer
 function Search:stint(method)
-    if method == "lbfgs" and self.n > DENSE_SEARCH then return 5 * STINT end
+    if method == "lbfgs" and self.n > 100 then return self.n > DENSE_RESCUE and 5 * STINT or STINT end
+    if method == "trust-region" and self.n > DENSE_SEARCH then return STINT // 5 end
     return method:find("^trust") and not self.exact and STINT_OF_DIFFERENCED_HESSIANS or STINT + 10 * self.n
 end
 
@@ -171,7 +209,8 @@ end
 function Search:plans()
     local small, bounded = self.n <= DENSE_SEARCH, self.task.layout.lower
     local quasi_newton = self.n <= 100 and not bounded and "bfgs" or "lbfgs"
-    local newton = self:is_dense() and small and "trust-region" or "trust-region-cg"
+    local affordable = self.exact and self.n <= DENSE_RESCUE or self:is_dense()
+    local newton = affordable and "trust-region" or "trust-region-cg"
     local squares = small and self.session:squares() or 0
     if squares > 0 and squares * self.n <= 2e8 and (self.task.has_residuals or squares * self.n ^ 2 <= 1e8) then
         return { "levenberg-marquardt", newton, quasi_newton }, { newton, "levenberg-marquardt" }, {
