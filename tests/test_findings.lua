@@ -224,6 +224,16 @@ function TestFindings.test_a_negative_log_likelihood_is_asked_about()
     end
 end
 
+function TestFindings.test_one_empty_group_among_many()
+    local group = nd.floor(nd.linspace(1, 650.999, 3900))
+    local counts = (nd.rng(1):poisson(#group, 2) + 1) * nd.not_equal(group, 300)
+    local fit = mle(
+        function(steps) return nd.logpdf.poisson_log(counts, nd.cumsum(steps)[group]) end,
+        nd.zeros(650)
+    )
+    lu.assertEquals(fit.status, "no_finite_optimum")
+end
+
 function TestFindings.test_separation_written_by_hand()
     local outcome = nd.less(3.5, x)
     for _, loglik in ipairs {

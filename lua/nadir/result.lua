@@ -239,7 +239,8 @@ function M.announce(result, options, who)
     if result.converged then return result end
     local line = ("%s did not converge (%s): %s"):format(who, result.status, result.message)
     if options.strict then errors.fail(line) end
-    if not options.quiet and not M.silent then errors.warn(line) end
+    -- A solve inside a recording says nothing: plain calls repeat it, and they are what counts.
+    if not (options.quiet or M.silent or select(2, core.in_solve())) then errors.warn(line) end
     return result
 end
 

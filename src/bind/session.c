@@ -222,11 +222,12 @@ static int l_lift_limits(lua_State *L)
     return 0;
 }
 
-/* core.in_solve() -> whether a solver is calling the user's function */
+/* core.in_solve() -> whether a solver is calling the user's function, and whether it is recording that */
 static int l_in_solve(lua_State *L)
 {
     lua_pushboolean(L, nd_context_of(L)->calls > 0);
-    return 1;
+    lua_pushboolean(L, nd_context_of(L)->open != NULL);
+    return 2;
 }
 
 void nd_open_session(lua_State *L)

@@ -107,7 +107,8 @@ nd_status nd_judge(nd_problem *problem, nd_point *point, nd_verdict *verdict)
     nd_status status = nd_have_memory(problem, &q.scratch) ? hear(&q) : ND_NO_MEMORY;
     problem->precise = precise;
     for (size_t i = 0; problem->lower && i < n; i++)
-        if (point->x[i] == problem->lower[i] || point->x[i] == problem->upper[i])
+        if (nd_min(point->x[i] - problem->lower[i], problem->upper[i] - point->x[i]) <=
+            (q.scale ? 1e-2 * problem->tolerance * q.scale[i] : 0))
             verdict->marks[i] |= ND_ON_BOUND;
     nd_scratch_free(&q.scratch);
     return problem->stop ? problem->stop : status;

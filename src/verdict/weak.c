@@ -3,7 +3,7 @@
 #include "linalg/dense.h"
 #include "verdict/dense.h"
 
-enum { MOST_PROMOTIONS = 24, COMBINATIONS = 4, MOST_CONE_SEARCHES = 32, CONE_STEPS = 200 };
+enum { MOST_PROMOTIONS = 24, COMBINATIONS = 4, MOST_CONE_SEARCHES = 32, CONE_STEPS = 200, MANY = 200 };
 /* Level over this share of a variable's size is a flat stretch, and no longer mere rounding. */
 static const double WIDE = 0.03;
 
@@ -248,7 +248,11 @@ nd_status nd_judge_weak(nd_dense_inquiry *d, size_t strong)
         try_combination(&p, seed);
     for (int ray = 0; p.count > 1 && ray < 2 && !p.fall; ray++)
         follow_ray(&p, ray ? q->problem->start : NULL);
-    for (size_t k = 0; k < p.count && !p.fall && !q->problem->stop; k++)
+    for (size_t k = 0; k < p.count && !p.fall && !q->problem->stop; k++) {
+        /* Among many variables a profile is dear, and more of them could only name more culprits. */
+        if (q->n > MANY && k >= COMBINATIONS && conclude(q) != ND_CONVERGED)
+            break;
         profile(&p, p.weak[k]);
+    }
     return p.fall ? p.fall : conclude(q);
 }

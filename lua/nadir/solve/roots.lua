@@ -107,14 +107,11 @@ local function is_root(task, session, start, step_left)
     end
     if not reaches_zero(task, session, z, scale) then return false end
     -- A root that is tiny beside its start is judged on its own scale too, or x² + 1e-30 would pass.
-    return judge_at_scale(task, session, z, scale)
-            and (#z > 1 or judge_at_scale(
-                task,
-                session,
-                z,
-                array.min(scale, array.max(array.abs(z), 1e-14 * scale)) * 30
-            ))
-        or #z == 1 and task.bracket and judge_at_scale(task, session, z, array.abs(z) * 1e-3)
+    local own_scale = 30 * array.min(scale, array.max(array.abs(z), 1e-14 * scale))
+    if judge_at_scale(task, session, z, scale) and (#z > 1 or judge_at_scale(task, session, z, own_scale)) then
+        return true
+    end
+    return task.bracket ~= nil and judge_at_scale(task, session, z, array.abs(z) * 1e-3)
 end
 
 ---Newton's step from the point, where the Jacobian allows one.

@@ -5,7 +5,7 @@ local methods = require "nadir.solve.methods"
 local M = {}
 
 -- The most variables for which the verdict forms the Hessian, and for which "auto" keeps a full matrix.
-local DENSE_EXACT, DENSE_FITS, DENSE_DIFFERENCED, DENSE_SEARCH = 200, 600, 40, 300
+local DENSE_EXACT, DENSE_FITS, DENSE_DIFFERENCED, DENSE_SEARCH = 200, 2000, 40, 300
 -- Iterations of "auto" before the verdict is heard; rounds of that; and how many may use all their iterations.
 local STINT, STINT_OF_DIFFERENCED_HESSIANS, ROUNDS, CRAWLS = 500, 40, 25, 6
 -- A gradient dearer than this many nanoseconds is not spent on starting afresh.
@@ -226,7 +226,7 @@ function Search:may_start_afresh(outcome)
     if outcome.status == "converged" or LIMITS[outcome.status] or self.iterations <= 0 or not self:is_dense() then
         return false
     end
-    return outcome.status ~= "diverged" and (self.session:cost("gradient") or 0) < CHEAP
+    return outcome.status ~= "diverged" and self.n <= DENSE_SEARCH and (self.session:cost("gradient") or 0) < CHEAP
 end
 
 ---@return nadir.Outcome
