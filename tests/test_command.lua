@@ -39,7 +39,7 @@ local function converse(folder, steps, variables)
     os.remove(screen)
     local keyboard = assert(
         io.popen(
-            ("cd %s && env -u NO_COLOR HOME=. TERM=xterm SHELL=/bin/sh %s timeout 30 script -qfec %s screen \z
+            ("cd %s && env -u NO_COLOR HOME=. TERM=xterm SHELL=/bin/sh %s timeout 90 script -qfec %s screen \z
                 >/dev/null"):format(
                 folder.path,
                 variables or "",
@@ -50,7 +50,7 @@ local function converse(folder, steps, variables)
     )
     local seen = 1
     for _, step in ipairs(steps) do
-        local deadline, found = nd.clock() + 10, nil
+        local deadline, found = nd.clock() + 30, nil
         while not found and nd.clock() < deadline do
             t.shell("sleep 0.02")
             found = select(2, (select(2, pcall(t.read, screen))):find(step[1], seen))

@@ -30,7 +30,7 @@ local function declare(signature, description)
     print(("function %s(%s) end\n"):format(name:gsub("^fit:", "result:"), parameters))
 end
 
-for signatures, description in io.read("a"):gmatch("\n### [^\n]*\n\n```\n(.-)```\n\n(.-)\n\n") do
+for signatures, description in (io.read("a") .. "\n"):gmatch("\n### [^\n]*\n\n```\n(.-)```\n\n(.-)\n\n") do
     for signature in signatures:gsub(" %-> result", "!"):gmatch("[%w_.:]+%b()!?") do
         if not signature:find("NAME") then declare(signature, description) end
     end
