@@ -155,7 +155,14 @@ function TestRealData.test_survival()
     lu.assertStrContains(from(d).message, "in rows 16, 22, 31, 54,")
     d = nd.drop_missing(d, "creatinine")
     lu.assertStrContains(from(d).message, "3 of 6524 terms")
-    d = nd.filter(d, nd.greater(d.futime, 0))
+    d.futime = nd.max(d.futime, 0.5)
+    expect(
+        from(d),
+        { 16.44749107, -0.09802091873, -0.2782519208, -0.2471041445, 1.067672768 },
+        { 0.2130177326, 0.002655367859, 0.04474423149, 0.02678133602, 0.02178454496 },
+        -19285.0128563
+    )
+    d = nd.filter(d, nd.greater(d.futime, 0.5))
     both_ways(
         select(2, from(d)),
         weibull,
