@@ -245,7 +245,6 @@ void nd_open_arrays(lua_State *L)
     static const luaL_Reg functions[] = {{"slice", l_slice}, {"unpack", l_unpack}, {"as_array", l_as_array},
                                          {"plain", l_plain}, {"kind", l_kind},     {"is_recorded", l_is_recorded},
                                          {"fill", l_fill},   {"which", l_which},   {"bytes", l_bytes},
-
                                          {NULL, NULL}};
     nd_add_functions(L, functions);
     lua_pushvalue(L, ND_ARRAY_METATABLE);

@@ -121,7 +121,6 @@ void nd_open_linear(lua_State *L)
                                          {"conjugate_gradients", l_conjugate_gradients},
                                          {"t_quantile", l_t_quantile},
                                          {"t_upper_tail", l_t_upper_tail},
-
                                          {"chi_squared_upper_tail", l_chi_squared_upper_tail},
                                          {NULL, NULL}};
     nd_add_functions(L, functions);

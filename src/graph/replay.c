@@ -124,8 +124,8 @@ static bool fill_columns(nd_program *program, size_t rows, double *matrix)
 
 nd_replay_outcome nd_replay_evaluate(nd_replay *replay, const double *x, bool trusted, const nd_request *request)
 {
-    nd_purpose purpose = provider_of(replay, purpose_of(request));
-    replay->loans += purpose != purpose_of(request);
+    nd_purpose wanted = purpose_of(request), purpose = provider_of(replay, wanted);
+    replay->loans += purpose != wanted;
     nd_program *program = program_for(replay, purpose);
     if (!program)
         return ND_TOO_LARGE;

@@ -33,6 +33,8 @@ void nd_find_free(nd_inquiry *inquiry);
 double nd_length_of(const nd_inquiry *inquiry, const double *step);
 /* Evaluates the point plus t × step, clipped, into the trial. False where it is not finite. */
 bool nd_try(nd_inquiry *inquiry, double t, const double *step);
+/* The value alone at the same place. Of the trial, only x is set. */
+double nd_try_value(nd_inquiry *inquiry, double t, const double *step);
 /* Whether the trial's value is no higher than the point's, beyond noise. */
 bool nd_trial_holds(nd_inquiry *inquiry);
 /* Whether it is lower, beyond noise. */

@@ -66,9 +66,7 @@ bool nd_jumps(nd_inquiry *q, const double *step, double sign)
     double ends[2] = {0, sign}, values[2] = {q->point->value, NAN}, whole = NAN;
     for (int halvings = 0; halvings < JUMP_HALVINGS; halvings++) {
         double t = halvings == 0 ? sign : (ends[0] + ends[1]) / 2;
-        nd_step(q->n, q->point->x, t, step, q->trial.x);
-        nd_clip(q->problem, q->trial.x);
-        double value = nd_value_at(q->problem, q->trial.x);
+        double value = nd_try_value(q, t, step);
         /* Differences cannot be trusted where the function ends. Exact gradients can still show a minimum there. */
         if (!isfinite(value))
             return q->problem->differenced;
@@ -168,11 +166,8 @@ static nd_status search_hull(nd_inquiry *q, hull *h, double *step)
 bool nd_bends_sharply(nd_inquiry *q, const double *step)
 {
     double bends[2] = {0, 0};
-    for (int k = 0; k < 4; k++) {
-        nd_step(q->n, q->point->x, (k % 2 ? -1 : 1) * (k < 2 ? 1 : 0.125), step, q->trial.x);
-        nd_clip(q->problem, q->trial.x);
-        bends[k / 2] += nd_value_at(q->problem, q->trial.x) - q->point->value;
-    }
+    for (int k = 0; k < 4; k++)
+        bends[k / 2] += nd_try_value(q, (k % 2 ? -1 : 1) * (k < 2 ? 1 : 0.125), step) - q->point->value;
     return bends[1] > 4 * nd_signal(q) && bends[0] < 24 * bends[1];
 }
 

@@ -30,10 +30,21 @@ double nd_length_of(const nd_inquiry *q, const double *step)
     return largest / q->problem->tolerance;
 }
 
-bool nd_try(nd_inquiry *q, double t, const double *step)
+static void place_trial(nd_inquiry *q, double t, const double *step)
 {
     nd_step(q->n, q->point->x, t, step, q->trial.x);
     nd_clip(q->problem, q->trial.x);
+}
+
+double nd_try_value(nd_inquiry *q, double t, const double *step)
+{
+    place_trial(q, t, step);
+    return nd_value_at(q->problem, q->trial.x);
+}
+
+bool nd_try(nd_inquiry *q, double t, const double *step)
+{
+    place_trial(q, t, step);
     nd_evaluate(q->problem, &q->trial);
     return nd_point_is_finite(q->n, &q->trial);
 }

@@ -2,6 +2,7 @@
 local array = require "nadir.array"
 local core = require "nadir.core"
 local errors = require "nadir.errors"
+local parameters = require "nadir.parameters"
 local text = require "nadir.text"
 
 local fail, kind = errors.fail, core.kind
@@ -280,7 +281,7 @@ end
 ---Quantiles of data, interpolated as R and NumPy do by default. Any missing value gives NaN.
 ---@param shares number|nadir.Numbers from 0 to 1
 function M.quantile(values, shares)
-    local sorted = core.plain(core.join({ values }, "nd.quantile"), "nd.quantile"):tolist()
+    local sorted = parameters.entries("nd.quantile", values):tolist()
     if array.min(shares) < 0 or not (array.max(shares) <= 1) then fail("nd.quantile: shares go from 0 to 1") end
     if #sorted == 0 or array.sum(array.isnan(sorted)) > 0 then return core.elementwise.mul(shares, 0 / 0) end
     table.sort(sorted)

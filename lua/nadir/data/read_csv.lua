@@ -231,7 +231,8 @@ function File:settle_words(j, column, cells)
     local dressed, all_truths, meanings = 0, column.numbers == 0, {}
     for word, count in pairs(counts) do
         dressed, all_truths = dressed + (is_dressed_number(word) and count or 0), all_truths and TRUTH[word]
-        meanings[word] = unguard(word) ~= word and unguard(word) or nil
+        local unguarded = unguard(word)
+        if unguarded ~= word then meanings[word] = unguarded end
     end
     if 4 * (column.numbers + dressed) >= column.numbers + column.words then
         self:refuse_word(j, column.line, first_word)

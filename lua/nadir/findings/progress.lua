@@ -16,8 +16,7 @@ local MOST_PARAMETERS, POOR_SCALING = 200, 1e3
 function M.hessian_at(task, theta)
     if task.layout.size > MOST_PARAMETERS or task.layout:dimension() ~= task.layout.size then return nil end
     local session <close> = task:open { at = theta }
-    session:value()
-    if task:may_record() then session:record() end
+    task:prime(session)
     local hessian = session:hessian()
     return core.sum(hessian * 0) == 0 and hessian or nil
 end

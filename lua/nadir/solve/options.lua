@@ -2,6 +2,7 @@
 local core = require "nadir.core"
 local errors = require "nadir.errors"
 local methods = require "nadir.solve.methods"
+local parameters = require "nadir.parameters"
 
 local rules, fail = errors.rules, errors.fail
 
@@ -147,7 +148,7 @@ end
 ---@param name "weights"|"sigma"
 ---@return nadir.Array
 function M.per_observation(who, name, values)
-    values = core.plain(core.join({ values }, who), who)
+    values = parameters.entries(who, values)
     local least = name == "weights" and core.elementwise.less_equal(0, values) or core.elementwise.less(0, values)
     local bad = core.which(1 - least * core.elementwise.less(values, math.huge))
     if #bad > 0 then

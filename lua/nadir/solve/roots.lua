@@ -66,8 +66,7 @@ local function reaches_zero(task, session, z, scale)
     if #z == 1 and array.sign(f(z + reach)[1]) * array.sign(f(z - reach)[1]) < 0 then return true end
     if judge_at_scale(task, session, z, fine) then return true end
     local closer <close> = task:open { at = session:parameters(z), tolerance = 1e-15 }
-    closer:value()
-    if task:may_record() then closer:record() end
+    task:prime(closer)
     closer:run("levenberg-marquardt", { max_iterations = 300, precise = true })
     return closer:value() <= 16 * closer:noise() or judge_at_scale(task, session, closer:variables(), fine)
 end
@@ -75,7 +74,7 @@ end
 ---The step from z to where least squares goes from `from`, if that is long and has roots all along it.
 local function roots_continue(task, session, z, from, level)
     local scout <close> = task:open { at = session:parameters(from) }
-    if scout:value() and task:may_record() then scout:record() end
+    task:prime(scout)
     scout:run("levenberg-marquardt", { max_iterations = 100 })
     local step = scout:variables() - z
     local halfway = array.abs(task.f(session:parameters(z + step / 2)))
@@ -87,9 +86,8 @@ end
 ---An equation such as exp(a) = 0 is lost in rounding far out. Its roots then go on for ever, but on one side only.
 local function is_asymptote(task, session, z, start)
     if #z == 1 or select(4, session:state()) < 10 then return false end
-    local level = 1e-13 * array.abs(task.f(session:parameters(start)))
-        + 16 * array.abs(task.f(session:parameters(z)))
-    level = level + 1e-15 * array.max(array.abs(task.f(session:parameters(start))))
+    local first = array.abs(task.f(session:parameters(start)))
+    local level = 1e-13 * first + 16 * array.abs(task.f(session:parameters(z))) + 1e-15 * array.max(first)
     local onward = roots_continue(task, session, z, 2 * z - start, level)
     local back = onward and array.abs(task.f(session:parameters(z - onward)))
     return back and array.sum(array.less(1e3 * level, back)) > 0

@@ -216,6 +216,12 @@ function Task:is_supplied() return (self.gradient or self.jacobian) ~= nil end
 ---@return boolean
 function Task:may_record() return not self:is_supplied() and self.options.differentiation ~= "finite-difference" end
 
+---Evaluates a newly opened session, and records the function where that is allowed.
+function Task:prime(session)
+    session:value()
+    if self:may_record() then session:record() end
+end
+
 ---The sum of the weights, or the number of terms; nil where the function gives a total.
 ---@return number|nil
 function Task:observations()
