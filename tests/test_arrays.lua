@@ -100,6 +100,30 @@ function TestArrays.test_linear_solve()
     refuses("singular", nd.linear_solve, { { 1, 2 }, { 2, 4 } }, { 1, 1 })
 end
 
+function TestArrays.test_log_determinants()
+    local NAN = 0 / 0
+    for _, case in ipairs {
+        { { { 1, 2 }, { 2, 1 } }, NAN, 3 },
+        { { { 1, 2 }, { 3, 4 } }, NAN, 2 },
+        { { { -2, 0 }, { 0, -3 } }, NAN, 6 },
+        { { { -2, 1 + 1e-13 }, { 1, -3 } }, NAN, 5 },
+        { { { -2e18, 1e9 + 1e-5 }, { 1e9, -3 } }, NAN, 5e18 },
+        { { { 1, 1 }, { 1, 1 } }, NAN, 0 },
+        { { { -2, 1 }, { 0, -3 } }, 6, 6 },
+        { { { 0, -2 }, { 3, 0 } }, 6, 6 },
+        { { { 0, 2, 0 }, { 0, 0, 3 }, { 5, 0, 0 } }, 30, 30 },
+        { { { 1, 2 }, { 3, 6 } }, 0, 0 },
+    } do
+        close({ nd.logdet(case[1]), nd.logabsdet(case[1]) }, nd.log { case[2], case[3] }, 1e-12)
+    end
+    local function both(v) return nd.logdet(nd.diag(v ^ 2)) + 3 * nd.logabsdet(nd.diag(v)) end
+    close(
+        { nd.gradient(both, nd.array { -2, 4 }), nd.diag(nd.hessian(both, nd.array { -2, 4 })) },
+        { { -5 / 2, 5 / 4 }, { -5 / 4, -5 / 16 } },
+        1e-12
+    )
+end
+
 function TestArrays.test_masks()
     local v = nd.array { -1, 0, 2 }
     close(nd.where(nd.less(v, 0), -v, v * 10), { 1, 0, 20 }, 0)

@@ -174,7 +174,9 @@ void nd_operate(const nd_operation *operation, size_t first_row, const nd_view i
     case ND_SPARSE_PRODUCT: nd_sparse_multiply(operation->table->data, first_row, in[0], *out); break;
     case ND_SPARSE_CROSS_PRODUCT: nd_sparse_add_cross_product(operation->table->data, first_row, in[0], *out); break;
     case ND_TRANSPOSE: transpose(in, out); break;
-    case ND_LOG_DETERMINANT: *out->values = nd_log_determinant(in->rows, in->values); break;
+    case ND_LOG_DETERMINANT:
+        *out->values = (operation->offset ? nd_log_abs_determinant : nd_log_determinant)(in->rows, in->values);
+        break;
     case ND_SLICE: nd_copy(size, in->values + operation->offset, out->values); break;
     case ND_PLACE: place((size_t)operation->offset, &in[0], &in[1], out); break;
     case ND_SOLVE:

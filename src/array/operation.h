@@ -25,7 +25,7 @@ enum {
     /* These need their operands whole. */
     ND_TRANSPOSE,
     ND_SOLVE,           /* A⁻¹B, or NaN */
-    ND_LOG_DETERMINANT, /* log |det A| */
+    ND_LOG_DETERMINANT, /* log det A, or NaN, when offset is 0; otherwise log |det A| */
     ND_RUNNING_SUM,     /* down each column when offset is 0, otherwise up */
     ND_SLICE,           /* the entries of A from `offset` on, in storage order, as a new shape */
     ND_PLACE,           /* A, with the entries of B added from `offset` on */

@@ -169,6 +169,13 @@ static int l_log_determinant(lua_State *L)
     return 1;
 }
 
+static int l_log_abs_determinant(lua_State *L)
+{
+    nd_value a = check_square(L, "nd.logabsdet");
+    nd_push_operation(L, (nd_operation){.code = ND_LOG_DETERMINANT, .offset = 1}, &a, NULL, 1, 1, 0);
+    return 1;
+}
+
 /* core.join(pieces, who): the entries of a list of numbers and arrays, end to end, as one vector. */
 static int l_join(lua_State *L)
 {
@@ -214,6 +221,7 @@ void nd_open_structure(lua_State *L)
                                          {"solve", l_solve},
                                          {"group_sum", l_group_sum},
                                          {"log_determinant", l_log_determinant},
+                                         {"log_abs_determinant", l_log_abs_determinant},
                                          {"join", l_join},
                                          {NULL, NULL}};
     nd_add_functions(L, functions);

@@ -12,6 +12,8 @@
 enum { THIN = 24 };
 /* Up to this many entries, LAPACK spends longer on setting up than plane rotations take in all. */
 enum { TINY = 36 };
+/* An inverse or a product can lose half its digits. Averaging away this much moves a determinant by its square. */
+static const double ROUNDING_ASYMMETRY = 1e-8;
 
 void nd_dense_init(void)
 {
@@ -108,21 +110,69 @@ bool nd_linear_solve(size_t n, const double *a, size_t count, double *b)
     return solved;
 }
 
-double nd_log_determinant(size_t n, const double *a)
+static double log_determinant_by_lu(size_t n, const double *a, bool *negative)
 {
     nd_scratch scratch = {0};
     double *factor = nd_scratch_doubles(&scratch, n * n), sum = 0;
     lapack_int *pivots = nd_scratch_take(&scratch, n, sizeof *pivots);
+    *negative = false;
     if (scratch.failed || !nd_all_finite(n * n, a)) {
         sum = NAN;
     } else if (n > 0) {
         nd_copy(n * n, a, factor);
         LAPACKE_dgetrf_work(LAPACK_COL_MAJOR, (int)n, (int)n, factor, (int)n, pivots);
-        for (size_t i = 0; i < n; i++)
+        for (size_t i = 0; i < n; i++) {
             sum += log(fabs(factor[i + i * n]));
+            *negative ^= (factor[i + i * n] < 0) != ((size_t)pivots[i] != i + 1);
+        }
     }
     nd_scratch_free(&scratch);
     return sum;
+}
+
+static double log_determinant_by_cholesky(size_t n, const double *a)
+{
+    nd_scratch scratch = {0};
+    double *factor = nd_scratch_doubles(&scratch, n * n), sum = NAN;
+    if (!scratch.failed) {
+        nd_copy(n * n, a, factor);
+        nd_symmetrize(n, factor);
+        sum = nd_cholesky(n, factor) ? 0 : NAN;
+    }
+    for (size_t i = 0; i < n && !isnan(sum); i++)
+        sum += 2 * log(factor[i + i * n]);
+    nd_scratch_free(&scratch);
+    return sum;
+}
+
+/* Each pair is measured against its own row and column, so that units do not matter. */
+static bool is_nearly_symmetric(size_t n, const double *a)
+{
+    for (size_t j = 0; j < n; j++)
+        for (size_t i = 0; i < j; i++) {
+            double upper = a[i + j * n], lower = a[j + i * n];
+            if (upper == lower)
+                continue;
+            double size = fmax(fabs(upper), sqrt(fabs(a[i + i * n])) * sqrt(fabs(a[j + j * n])));
+            if (!(fabs(upper - lower) <= ROUNDING_ASYMMETRY * size))
+                return false;
+        }
+    return true;
+}
+
+double nd_log_abs_determinant(size_t n, const double *a)
+{
+    bool negative;
+    return log_determinant_by_lu(n, a, &negative);
+}
+
+double nd_log_determinant(size_t n, const double *a)
+{
+    if (n > 0 && is_nearly_symmetric(n, a))
+        return log_determinant_by_cholesky(n, a);
+    bool negative;
+    double size = log_determinant_by_lu(n, a, &negative);
+    return negative && size > -INFINITY ? NAN : size;
 }
 
 bool nd_eigen(size_t n, double *a, double *values)

@@ -34,6 +34,9 @@ void nd_cholesky_solve(size_t n, const double *factor, size_t stride, double *b)
 /* Replaces the `count` columns of b by A⁻¹b. False where A is singular to working precision. */
 bool nd_linear_solve(size_t n, const double *a, size_t count, double *b);
 /* log |det A|, which is -inf for a singular matrix. */
+double nd_log_abs_determinant(size_t n, const double *a);
+/* log det A. NaN where the determinant is negative, or where A is symmetric to within rounding and not positive
+ * definite: two negative variances have a positive product. */
 double nd_log_determinant(size_t n, const double *a);
 
 /* Replaces symmetric A by its eigenvectors, with `values` ascending. */

@@ -55,6 +55,7 @@ local M = {
     tanh = each.tanh,
     sum = core.sum,
     cumsum = core.running_sum,
+    logabsdet = core.log_abs_determinant,
     logdet = core.log_determinant,
     which = core.which,
 }
