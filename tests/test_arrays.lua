@@ -35,6 +35,21 @@ function TestArrays.test_arithmetic_spreads_vectors_over_matrices()
     refuses("a vector of 2 with a vector of 1", function() return nd.array { 1, 2 } + nd.array { 1 } end)
 end
 
+function TestArrays.test_a_vector_does_not_lie_along_its_transpose()
+    local A = nd.array { { 1, 2, 4 }, { 1, 2, 4 } }
+    for _, x in ipairs { nd.array { 1, 2, 4 }, A[1], nd.mean(A, "columns") } do
+        for _, row in ipairs { nd.transpose(x), nd.exp(2 * nd.transpose(x)):copy(), nd.transpose(nd.columns(x)) } do
+            refuses("table of all pairs", function() return x - row end)
+            refuses("table of all pairs", function() return row / x end)
+            refuses("table of all pairs", nd.less, x, row)
+            refuses("table of all pairs", nd.max, row, x)
+            refuses("nd.columns(v)", nd.where, nd.identity(3), x, row)
+        end
+        close(nd.columns(x) - nd.transpose(x), { { 0, -1, -3 }, { 1, 0, -2 }, { 3, 2, 0 } }, 0)
+        close(A[{ 1 }] * x, { { 1, 4, 16 } }, 0)
+    end
+end
+
 function TestArrays.test_long_arrays_match_scalar_functions()
     local x = nd.concat(nd.rng(1):normal(1500, 0, 3), 0, -0.0, 1e-300, 800, -800, math.huge, -math.huge, 0 / 0, -1)
     for name in ("abs atan cos exp expm1 lgamma log log1p sigmoid sin softplus sqrt tanh digamma"):gmatch("%S+") do

@@ -71,12 +71,17 @@ static _Noreturn void fail_shapes(lua_State *L, const char *who, const nd_array 
 static bool lies_across(lua_State *L, const char *who, const nd_array *vector, const nd_array *matrix)
 {
     bool down = vector->rows == matrix->rows, across = vector->rows == matrix->columns;
+    bool laid_across = across && (!down || vector->orientation == ND_ONE_PER_COLUMN);
+    /* x - nd.transpose(x) means a table of pairs, which laying x across as well would turn into zeros. */
+    if (matrix->is_turned_column && vector->rows > 1 && (matrix->rows == 1 || (down && laid_across)))
+        fail_shapes(L, who, vector, matrix,
+                    ": write nd.columns(v) for the table of all pairs, or nd.transpose(v) to go entry by entry");
     if (!down && !across)
         fail_shapes(L, who, vector, matrix, "");
     if (down && across && vector->rows > 1 && vector->orientation == ND_EITHER_WAY)
         fail_shapes(L, who, vector, matrix,
                     ": write nd.columns(v) for one entry per row, or nd.transpose(v) for one per column");
-    return across && (!down || vector->orientation == ND_ONE_PER_COLUMN);
+    return laid_across;
 }
 
 static bool stretches(size_t *length, size_t other)
@@ -97,6 +102,7 @@ static nd_array shape_of_result(lua_State *L, const char *who, nd_value in[3], n
             continue;
         first = first ? first : matrix;
         shape.is_matrix = true;
+        shape.is_turned_column |= matrix->is_turned_column;
         if (!stretches(&shape.rows, matrix->rows) || !stretches(&shape.columns, matrix->columns))
             fail_shapes(L, who, first, matrix, "");
     }
@@ -132,6 +138,7 @@ static void push_array_map(lua_State *L, int code, nd_value in[3], const char *w
     nd_array shape = shape_of_result(L, who, in, views);
     nd_value result = {.array = nd_new_array(L, shape.rows, shape.columns, shape.is_matrix)};
     result.array->orientation = shape.orientation;
+    result.array->is_turned_column = shape.is_turned_column && shape.rows == 1;
     result.array->is_mask =
         (code >= ND_LESS && code <= ND_NOT_EQUAL) ||
         ((code == ND_MUL || code == ND_MAX || code == ND_MIN) && is_mask(&in[0]) && is_mask(&in[1]));

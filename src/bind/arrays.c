@@ -140,6 +140,7 @@ static int l_slice(lua_State *L)
     nd_array *same = nd_new_empty_array(L);
     same->buffer = nd_buffer_share(whole.array->buffer);
     same->rows = rows, same->columns = columns, same->is_matrix = matrix;
+    same->is_turned_column = whole.array->is_turned_column && rows == 1;
     if (nd_value_is_live(L, &whole))
         nd_bind_node(L, same,
                      nd_slice(&nd_context_of(L)->active->replay.graph, nd_node_of(L, &whole), 0, rows, columns));

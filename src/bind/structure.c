@@ -118,6 +118,7 @@ static int l_transpose(lua_State *L)
 {
     nd_value a = {.array = nd_check_array(L, 1, "nd.transpose")};
     nd_push_operation(L, (nd_operation){.code = ND_TRANSPOSE}, &a, NULL, a.array->columns, a.array->rows, 2);
+    nd_test_array(L, -1)->is_turned_column = a.array->columns == 1 && a.array->rows > 1;
     return 1;
 }
 

@@ -31,7 +31,8 @@ typedef struct {
     nd_buffer *buffer; /* NULL for a view of a row, whose matrix is its user value */
     size_t rows, columns, row;
     bool is_matrix;
-    bool is_mask; /* made by comparisons, and so never meant as indices */
+    bool is_mask;          /* made by comparisons, and so never meant as indices */
+    bool is_turned_column; /* one row, made by transposing a column */
     nd_orientation orientation;
     uint32_t serial;
     nd_id node;       /* or -1 */
