@@ -149,6 +149,41 @@ function TestArrays.test_masks()
     refuses("too large", nd.zeros, 1e6, 1e6)
 end
 
+function TestArrays.test_a_comparison_with_a_missing_value_is_missing()
+    local NAN = 0 / 0
+    local v = nd.array { 1, 2, NAN, math.huge }
+    for name, expected in pairs {
+        less = { 1, 0, NAN, 0 },
+        less_equal = { 1, 1, NAN, 0 },
+        greater = { 0, 0, NAN, 1 },
+        greater_equal = { 0, 1, NAN, 1 },
+        equal = { 0, 1, NAN, 0 },
+        not_equal = { 1, 0, NAN, 1 },
+    } do
+        close({ nd[name](v, 2), nd[name](2, NAN), nd.where(nd[name](v, 2), 1, 0) }, { expected, NAN, expected }, 0)
+        refuses("missing (NaN) in row 3", nd.which, nd[name](v, 2))
+        refuses("a mask is no list of indices", function() return v[nd[name](v, 2)] end)
+    end
+    close({ nd.isnan(v), nd.isfinite(v) }, { { 0, 0, 1, 0 }, { 1, 1, 0, 0 } }, 0)
+    refuses("missing (NaN) in row 3", nd.filter, { v = v }, function(i) return nd.less(v[i], 2) end)
+    local sex = { "F", "", "M", "NA" }
+    close(
+        { nd.equal(sex, "F"), nd.not_equal("F", sex), nd.equal(sex, "") },
+        { { 1, NAN, 0, NAN }, { 0, NAN, 1, NAN }, { 0, 1, 0, 0 } },
+        0
+    )
+end
+
+function TestArrays.test_a_missing_row_takes_neither_branch_in_a_fit()
+    local age, y = nd.array { 20, 30, 0 / 0, 60, 70 }, nd.array { 1, 3, 2, 10, 12 }
+    local function residuals(p) return y - nd.where(nd.less(age, 45), p[1], p[2]) end
+    lu.assertEquals(nd.least_squares(residuals, { 0, 0 }, t.quiet()).status, "not_finite")
+    t.converged(nd.least_squares(residuals, { 0, 0 }, { weights = { 1, 1, 0, 1, 1 } }), { 2, 11 })
+    -- The recording is made where the logarithm exists, and the other branch would lead down to -5.
+    local function f(x) return nd.where(nd.less(nd.log(x), 9), (x + 1) ^ 2, (x + 5) ^ 2 - 30) end
+    lu.assertTrue(nd.minimize(f, 3, t.quiet()).x >= 0)
+end
+
 function TestArrays.test_math_is_unchanged_on_numbers()
     lu.assertEquals(
         { math.type(math.floor(2.5)), math.type(math.abs(-2)), math.max(1, 0 / 0) },

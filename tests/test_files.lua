@@ -113,9 +113,10 @@ function TestData.test_filtering_and_design()
     lu.assertEquals({
         #nd.drop_missing(d, "y"),
         #nd.drop_missing(d),
-        #nd.filter(d, nd.equal(d.sex, "F")),
+        #nd.filter(d, nd.where(nd.equal(d.sex, ""), 0, nd.equal(d.sex, "F"))),
         #nd.filter(d, { true, false, false, false }),
     }, { 3, 2, 2, 1 })
+    refuses("missing (NaN) in row 3", nd.filter, d, nd.not_equal(d.sex, "F"))
     refuses("`sex` is missing in 1 row, first in row 3", nd.design, d, { "sex" })
     local X = nd.design(nd.drop_missing(d, "sex"), { "age", "sex" })
     close({ X.names, X }, { { "intercept", "age", "sexM" }, { { 1, 30, 1 }, { 1, 40, 0 }, { 1, 60, 0 } } })

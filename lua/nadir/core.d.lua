@@ -4,6 +4,7 @@
 ---@class nadir.Core
 ---@field version string
 ---@field elementwise table<string, function>
+---@field comparisons table<string, function> NaN where an operand is; those in `elementwise` give 0 or 1
 ---@field array_methods table
 ---@field array_metatable table
 ---@field session fun(settings: table): nadir.Session

@@ -12,6 +12,11 @@ for _, module in ipairs { "nadir.array", "nadir.array.distributions" } do
     end
 end
 
+local masks = require "nadir.array.masks"
+for _, name in ipairs { "less", "less_equal", "greater", "greater_equal", "equal", "not_equal", "which" } do
+    nd[name] = masks[name]
+end
+
 local parameters, solve = require "nadir.parameters", require "nadir.solve"
 for _, name in ipairs { "positive", "probability", "simplex", "bounded", "fixed" } do
     nd[name] = parameters[name]
@@ -32,8 +37,6 @@ local ON_DEMAND = {
         "standardize",
         "quantile",
         "median",
-        "equal",
-        "not_equal",
     },
     ["data.read_csv"] = {},
     ["data.write_csv"] = {},

@@ -140,7 +140,7 @@ static void push_array_map(lua_State *L, int code, nd_value in[3], const char *w
     result.array->orientation = shape.orientation;
     result.array->is_turned_column = shape.is_turned_column && shape.rows == 1;
     result.array->is_mask =
-        (code >= ND_LESS && code <= ND_NOT_EQUAL) ||
+        (code >= ND_LESS && code <= ND_NOT_EQUAL_OR_NAN) ||
         ((code == ND_MUL || code == ND_MAX || code == ND_MIN) && is_mask(&in[0]) && is_mask(&in[1]));
     nd_view out = nd_view_of(&result);
     bool live = false;
@@ -312,6 +312,22 @@ static int l_extend(lua_State *L)
     return 1;
 }
 
+/* Sets a field of the table on top to the operations that are, or are not, comparisons that pass NaN on. */
+static void add_operations(lua_State *L, const char *field, bool undecided_by_nan)
+{
+    lua_newtable(L);
+    for (int code = 0; code < ND_ELEMENTWISE_COUNT; code++) {
+        const char *name = nd_elementwise_table[code].name;
+        if (!name || (code >= ND_LESS_OR_NAN && code <= ND_NOT_EQUAL_OR_NAN) != undecided_by_nan)
+            continue;
+        lua_pushinteger(L, code);
+        lua_pushfstring(L, "nd.%s", name);
+        nd_push_function(L, code == ND_LOG ? l_log : l_map, 2);
+        lua_setfield(L, -2, name);
+    }
+    lua_setfield(L, -2, field);
+}
+
 void nd_open_arithmetic(lua_State *L)
 {
     static const luaL_Reg operators[] = {{"__add", l_add},           {"__sub", l_subtract}, {"__mul", l_multiply},
@@ -331,15 +347,6 @@ void nd_open_arithmetic(lua_State *L)
     lua_setfield(L, -2, "__metatable");
     lua_pop(L, 2);
 
-    lua_createtable(L, 0, ND_ELEMENTWISE_COUNT);
-    for (int code = 0; code < ND_ELEMENTWISE_COUNT; code++) {
-        const char *name = nd_elementwise_table[code].name;
-        if (!name)
-            continue;
-        lua_pushinteger(L, code);
-        lua_pushfstring(L, "nd.%s", name);
-        nd_push_function(L, code == ND_LOG ? l_log : l_map, 2);
-        lua_setfield(L, -2, name);
-    }
-    lua_setfield(L, -2, "elementwise");
+    add_operations(L, "elementwise", false);
+    add_operations(L, "comparisons", true);
 }

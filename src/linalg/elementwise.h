@@ -60,6 +60,11 @@
     X(LESS_EQUAL, "less_equal", 2, LOOP, a <= b ? 1. : 0.,              K(0), K(0)) \
     X(EQUAL,    "equal",    2, LOOP,   a == b ? 1. : 0.,                K(0), K(0)) \
     X(NOT_EQUAL, "not_equal", 2, LOOP, a != b ? 1. : 0.,                K(0), K(0)) \
+    /* The user's comparisons, which a missing operand leaves undecided. */ \
+    X(LESS_OR_NAN, "less",  2, LOOP,   ((a != a) | (b != b)) ? NAN : a < b ? 1. : 0., K(0), K(0)) \
+    X(LESS_EQUAL_OR_NAN, "less_equal", 2, LOOP, ((a != a) | (b != b)) ? NAN : a <= b ? 1. : 0., K(0), K(0)) \
+    X(EQUAL_OR_NAN, "equal", 2, LOOP,  ((a != a) | (b != b)) ? NAN : a == b ? 1. : 0., K(0), K(0)) \
+    X(NOT_EQUAL_OR_NAN, "not_equal", 2, LOOP, ((a != a) | (b != b)) ? NAN : a != b ? 1. : 0., K(0), K(0)) \
     X(WHERE,    "where",    3, LOOP,   a != a ? a : a != 0 ? b : c,     K(0), F(NOT_EQUAL, A, K(0)), \
                                                                         F(EQUAL, A, K(0))) \
     X(NORMAL_TAIL, "log_normal_cdf", 1, LOOP, nd_log_normal_cdf(a),     NORMAL_HAZARD) \

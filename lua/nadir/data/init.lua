@@ -2,6 +2,7 @@
 local array = require "nadir.array"
 local core = require "nadir.core"
 local errors = require "nadir.errors"
+local masks = require "nadir.array.masks"
 local parameters = require "nadir.parameters"
 local text = require "nadir.text"
 
@@ -144,7 +145,8 @@ function M.filter(data, mask)
     if type(mask) == "function" or type(mask) == "table" and type(mask[1]) == "boolean" then
         local numbers = {}
         for i = 1, type(mask) == "table" and #mask or rows do
-            numbers[i] = (type(mask) == "table" and mask[i] or type(mask) == "function" and mask(i)) and 1 or 0
+            local keep = type(mask) == "table" and mask[i] or type(mask) == "function" and mask(i)
+            numbers[i] = type(keep) == "number" and keep or keep and 1 or 0
         end
         mask = numbers
     end
@@ -152,9 +154,7 @@ function M.filter(data, mask)
     if kind(mask) ~= "vector" or #mask ~= rows then
         fail("nd.filter: the data have %d rows, but the mask is %s", rows, errors.describe(mask))
     end
-    local unknown = core.which(array.isnan(mask))
-    if #unknown > 0 then fail("nd.filter: the mask is missing (NaN) in row %d", unknown[1]) end
-    return M.take(data, core.which(mask))
+    return M.take(data, masks.positions("nd.filter", mask))
 end
 
 local function mask_of(column, test)
@@ -165,27 +165,23 @@ local function mask_of(column, test)
     return core.as_array(mask, "a column")
 end
 
+local function is_missing_text(cell) return cell == "" or cell == "NA" end
+
 ---1 where a column is missing: NaN among numbers, and "" or "NA" in text.
 ---@return nadir.Array
 function M.missing(column)
-    if M.is_text(column) then
-        return mask_of(column, function(cell) return cell == "" or cell == "NA" end)
-    end
+    if M.is_text(column) then return mask_of(column, is_missing_text) end
     local mask = array.isnan(column)
     return kind(mask) == "matrix" and array.max(mask, "rows") or mask
 end
 
----nd.equal, which also compares a column of text with a string.
-function M.equal(a, b)
-    if type(a) == "string" then
-        a, b = b, a
-    end
-    if type(b) ~= "string" or not M.is_text(a) then return array.equal(a, b) end
-    return mask_of(a, function(cell) return cell == b end)
-end
-
-function M.not_equal(a, b)
-    return (type(a) == "string" or type(b) == "string") and 1 - M.equal(a, b) or array.not_equal(a, b)
+---1 where a column of text holds `wanted`, and NaN where it is missing, unless a missing cell is what is wanted.
+---@param column string[]
+---@param wanted string
+---@return nadir.Array
+function M.matches(column, wanted)
+    local mask = mask_of(column, function(cell) return cell == wanted end)
+    return is_missing_text(wanted) and mask or array.where(M.missing(column), 0 / 0, mask)
 end
 
 ---The rows with no missing value in the named columns, or in any.
