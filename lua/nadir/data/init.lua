@@ -87,7 +87,10 @@ function M.is_data(value) return getmetatable(value) == Data end
 ---@return boolean
 function M.is_text(column) return type(column) == "table" and type(column[1]) == "string" end
 
-local function column_of(data, name) return rawget(data, name) or no_column(data, name) end
+---The column of this name, or an error that suggests another.
+---@param data nadir.Data
+---@param name string
+function M.column(data, name) return rawget(data, name) or no_column(data, name) end
 
 ---The number of rows, which every column must have.
 ---@param who string
@@ -192,7 +195,7 @@ function M.drop_missing(data, ...)
     local gaps = array.zeros(M.count_rows("nd.drop_missing", data))
     local first = ...
     for _, name in ipairs(type(first) == "table" and first or first and { ... } or M.names(data)) do
-        gaps = gaps + M.missing(column_of(data, name))
+        gaps = gaps + M.missing(M.column(data, name))
     end
     return M.take(data, core.which(array.equal(gaps, 0)))
 end
@@ -217,61 +220,6 @@ function M.factor(column)
         codes[i] = code_of[cell]
     end
     return array.array(codes), levels
-end
-
-local MOST_LEVELS = 5000
-
-local function add_dummies(name, column, pieces, names, first_level)
-    local codes, levels = M.factor(column)
-    if #levels > MOST_LEVELS then
-        fail(
-            "nd.design: `%s` has %d levels, beyond the limit of %d; index by nd.factor instead",
-            name,
-            #levels,
-            MOST_LEVELS
-        )
-    end
-    for code = first_level, #levels do
-        pieces[#pieces + 1], names[#names + 1] = array.equal(codes, code), name .. levels[code]
-    end
-end
-
----A design matrix: an intercept, each numeric column, and dummies for all but the first level of text.
----@param data nadir.Data
----@param terms string[]
----@param options? { intercept?: boolean, factors?: string[] }
----@return nadir.Array
-function M.design(data, terms, options)
-    options =
-        errors.check_options("nd.design", options, { intercept = errors.rules.flag, factors = errors.rules.table })
-    local rows, is_factor = M.count_rows("nd.design", data), {}
-    for _, name in ipairs(options.factors or {}) do
-        is_factor[name] = column_of(data, name)
-    end
-    local spans_constant = options.intercept ~= false
-    local pieces, names = { spans_constant and array.ones(rows) or nil }, { spans_constant and "intercept" or nil }
-    for _, name in ipairs(errors.check("nd.design", "the terms", terms, errors.rules.table)) do
-        local column = column_of(data, name)
-        if M.is_text(column) or is_factor[name] then
-            local gaps = core.which(M.missing(column))
-            if #gaps > 0 then
-                fail(
-                    "nd.design: `%s` is missing in %s, first in row %d; see nd.drop_missing",
-                    name,
-                    text.count(#gaps, "row"),
-                    gaps[1]
-                )
-            end
-            add_dummies(name, column, pieces, names, spans_constant and 2 or 1)
-            spans_constant = true
-        else
-            pieces[#pieces + 1], names[#names + 1] =
-                errors.check("nd.design", name, column, errors.rules.list), name
-        end
-    end
-    local matrix = core.slice(core.join(pieces, "nd.design"), 0, rows, #pieces)
-    matrix.names = names
-    return matrix
 end
 
 ---Quantiles of data, interpolated as R and NumPy do by default. Any missing value gives NaN.
