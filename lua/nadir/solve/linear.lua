@@ -41,6 +41,7 @@ function M.ols(X, y, options)
     local who = "nd.ols"
     options = solver_options.check(who, options)
     options.labels = options.labels or core.kind(X) == "matrix" and X.names or nil
+    local design = core.kind(X) == "matrix" and X or nil
     X, y = core.plain(core.as_array(X, who), who), core.plain(core.as_array(y, who), who)
     X = core.slice(X, 0, X.rows, X.columns)
     if core.kind(y) ~= "vector" or #y ~= X.rows or X.rows * X.columns == 0 then
@@ -57,7 +58,7 @@ function M.ols(X, y, options)
         options
     )
     task:check_count(#y)
-    task.linear = { X = X, y = y }
+    task.linear = { X = X, y = y, design = design }
     local factors = (task.weights or task.sigma) and array.sqrt(task.weights or 1) / (task.sigma or 1)
     local scaled = factors and X * array.columns(factors) or X
     local b, residuals, inverse = core.regress(scaled, factors and y * factors or y)
