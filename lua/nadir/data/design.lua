@@ -9,59 +9,198 @@ local fail = errors.fail
 
 local M = {}
 
+local WHO = "nd.design"
+local OPTIONS = { intercept = errors.rules.flag, factors = errors.rules.table }
+-- Each level is a dense column; beyond this many, indexing by codes is the tool.
 local MOST_LEVELS = 5000
 
-local function add_dummies(name, column, pieces, names, first_level)
-    local codes, levels = data.factor(column)
+---@class nadir.Term
+---@field name string of its column in the data
+---@field levels? (string|number)[] of a factor
+---@field has_baseline? boolean the first level has no dummy
+
+---All that a design takes from its first data, and so keeps for new data.
+---@class nadir.Recipe
+---@field intercept boolean
+---@field terms nadir.Term[]
+
+---@type table<nadir.Array, nadir.Recipe>
+local recipe_of = setmetatable({}, { __mode = "k" })
+
+local function require_complete(name, column)
+    local gaps = core.which(data.missing(column))
+    if #gaps == 0 then return end
+    fail(
+        "%s: `%s` is missing in %s, first in row %d; see nd.drop_missing",
+        WHO,
+        name,
+        text.count(#gaps, "row"),
+        gaps[1]
+    )
+end
+
+local function levels_of(name, column)
+    require_complete(name, column)
+    local _, levels = data.factor(column)
     if #levels > MOST_LEVELS then
         fail(
-            "nd.design: `%s` has %d levels, beyond the limit of %d; index by nd.factor instead",
+            "%s: `%s` has %d levels, beyond the limit of %d; index by nd.factor instead",
+            WHO,
             name,
             #levels,
             MOST_LEVELS
         )
     end
-    for code = first_level, #levels do
-        pieces[#pieces + 1], names[#names + 1] = array.equal(codes, code), name .. levels[code]
+    return levels
+end
+
+---@return nadir.Recipe
+local function new_recipe(columns, names, options)
+    options = errors.check_options(WHO, options, OPTIONS)
+    local recipe, is_factor = { intercept = options.intercept ~= false, terms = {} }, {}
+    for _, name in ipairs(options.factors or {}) do
+        is_factor[name] = data.column(columns, name)
     end
+    local spans_constant = recipe.intercept
+    for k, name in ipairs(errors.check(WHO, "the terms", names, errors.rules.table)) do
+        local column, term = data.column(columns, name), { name = name }
+        if data.is_text(column) or is_factor[name] then
+            term.levels, term.has_baseline, spans_constant = levels_of(name, column), spans_constant, true
+        end
+        recipe.terms[k] = term
+    end
+    return recipe
+end
+
+---@param term nadir.Term
+---@return nadir.Array
+local function codes_in(term, column)
+    require_complete(term.name, column)
+    local code_of, codes = {}, {}
+    for code, level in ipairs(term.levels) do
+        code_of[level] = code
+    end
+    for row, cell in ipairs(column) do
+        codes[row] = code_of[cell]
+            or fail(
+                "%s: `%s` is %s in row %d, a level that the design has not seen; it has %s",
+                WHO,
+                term.name,
+                errors.describe(cell),
+                row,
+                text.list(term.levels)
+            )
+    end
+    return array.array(codes)
+end
+
+---Appends a term's columns and their names.
+---@param term nadir.Term
+local function add_term(term, column, pieces, names)
+    errors.check(WHO, term.name, column, errors.rules.list)
+    if not term.levels then
+        if data.is_text(column) then fail("%s: `%s` is text here, but numbers in the design", WHO, term.name) end
+        pieces[#pieces + 1], names[#names + 1] = column, term.name
+        return
+    end
+    local codes = codes_in(term, column)
+    for code = term.has_baseline and 2 or 1, #term.levels do
+        pieces[#pieces + 1], names[#names + 1] = array.equal(codes, code), term.name .. term.levels[code]
+    end
+end
+
+---@return nadir.Recipe
+local function recipe_for_new_data(design, options)
+    if options ~= nil then fail("%s: a design brings its own options; give none with it", WHO) end
+    return recipe_of[design]
+        or fail("%s: only the very matrix that nd.design returned has terms and levels to lend", WHO)
 end
 
 ---A design matrix: an intercept, each numeric column, and dummies for all but the first level of text.
 ---@param columns nadir.Data
----@param terms string[]
+---@param terms string[]|nadir.Array or an earlier design, whose terms and levels are kept
 ---@param options? { intercept?: boolean, factors?: string[] }
 ---@return nadir.Array
 function M.design(columns, terms, options)
-    options =
-        errors.check_options("nd.design", options, { intercept = errors.rules.flag, factors = errors.rules.table })
-    local rows, is_factor = data.count_rows("nd.design", columns), {}
-    for _, name in ipairs(options.factors or {}) do
-        is_factor[name] = data.column(columns, name)
+    local rows = data.count_rows(WHO, columns)
+    local recipe = core.kind(terms) == "matrix" and recipe_for_new_data(terms, options)
+        or new_recipe(columns, terms, options)
+    local pieces, names = {}, {}
+    if recipe.intercept then
+        pieces[1], names[1] = array.ones(rows), "intercept"
     end
-    local spans_constant = options.intercept ~= false
-    local pieces, names = { spans_constant and array.ones(rows) or nil }, { spans_constant and "intercept" or nil }
-    for _, name in ipairs(errors.check("nd.design", "the terms", terms, errors.rules.table)) do
-        local column = data.column(columns, name)
-        if data.is_text(column) or is_factor[name] then
-            local gaps = core.which(data.missing(column))
-            if #gaps > 0 then
-                fail(
-                    "nd.design: `%s` is missing in %s, first in row %d; see nd.drop_missing",
-                    name,
-                    text.count(#gaps, "row"),
-                    gaps[1]
-                )
-            end
-            add_dummies(name, column, pieces, names, spans_constant and 2 or 1)
-            spans_constant = true
-        else
-            pieces[#pieces + 1], names[#names + 1] =
-                errors.check("nd.design", name, column, errors.rules.list), name
+    for _, term in ipairs(recipe.terms) do
+        add_term(term, data.column(columns, term.name), pieces, names)
+    end
+    local matrix = core.slice(core.join(pieces, WHO), 0, rows, #pieces)
+    matrix.names, recipe_of[matrix] = names, recipe
+    return matrix
+end
+
+local ADVICE = "make it with nd.design(new_data, X)"
+
+local function baselines_of(design)
+    local baselines = {}
+    for _, term in ipairs(recipe_of[design] and recipe_of[design].terms or {}) do
+        baselines[term.name] = term.has_baseline and term.levels[1] or nil
+    end
+    return baselines
+end
+
+---A baseline has no column, so names cannot show that it differs.
+local function require_same_baselines(who, new, fitted)
+    local expected = baselines_of(fitted)
+    for name, level in pairs(baselines_of(new)) do
+        if (expected[name] or level) ~= level then
+            fail(
+                "%s: the first level of `%s` is %s in this design, but %s in the fit's; %s",
+                who,
+                name,
+                errors.describe(level),
+                errors.describe(expected[name]),
+                ADVICE
+            )
         end
     end
-    local matrix = core.slice(core.join(pieces, "nd.design"), 0, rows, #pieces)
-    matrix.names = names
-    return matrix
+end
+
+---Where each of `wanted` stands among `names`; nil unless they pair off in only one way.
+local function positions_among(names, wanted)
+    local position_of, positions = {}, {}
+    for j, name in ipairs(names) do
+        position_of[name] = j
+    end
+    for j, name in ipairs(wanted) do
+        if not position_of[name] then return nil end
+        positions[j], position_of[name] = position_of[name], nil
+    end
+    return #names == #wanted and positions or nil
+end
+
+local function column_names(value) return core.kind(value) == "matrix" and value.names or nil end
+
+---`new` with its columns in the order of `fitted`. Unless both have names, columns go by position.
+---@param who string
+---@return any
+function M.aligned(who, new, fitted)
+    local names, wanted = column_names(new), column_names(fitted)
+    if not (names and wanted) then return new end
+    if recipe_of[new] and recipe_of[new] == recipe_of[fitted] then return new end
+    local in_order = table.concat(names, "\0") == table.concat(wanted, "\0")
+    local positions = in_order
+        or positions_among(names, wanted)
+        or fail(
+            "%s: this design has the columns %s, but the fit's has %s; %s",
+            who,
+            text.list(names),
+            text.list(wanted),
+            ADVICE
+        )
+    require_same_baselines(who, new, fitted)
+    if in_order then return new end
+    local reordered = array.transpose(array.transpose(new)[positions])
+    reordered.names = wanted
+    return reordered
 end
 
 return M

@@ -2,6 +2,7 @@
 local array = require "nadir.array"
 local core = require "nadir.core"
 local data = require "nadir.data"
+local design = require "nadir.data.design"
 local errors = require "nadir.errors"
 local results = require "nadir.result"
 local text = require "nadir.text"
@@ -294,6 +295,7 @@ function M.predict(fit, x, options)
     end
     local is_number = type(x) == "number"
     x = is_number and array.array { x } or type(x) == "table" and rawlen(x) > 0 and array.array(x) or x
+    x = design.aligned(who, x, task.curve and task.curve.x or task.linear.design)
     local prediction = M.delta(fit, function(p)
         local predicted = task.curve and task.curve.model(x, p) or core.dot(x, p)
         return is_number and core.sum(predicted) or predicted

@@ -1,0 +1,45 @@
+local lu, nd, t = require "luaunit", require "nadir", require "support"
+local close, refuses = t.close, t.refuses
+
+local trial = { dose = { 1, 2, 3, 1, 2, 4 }, site = { "east", "east", "north", "north", "west", "west" } }
+-- Exactly 10 + 2 dose, with 3 more in the north and 5 less in the west.
+local yield = { 12, 14, 19, 15, 9, 13 }
+local X = nd.design(trial, { "dose", "site" })
+
+TestDesign = {}
+
+function TestDesign.test_new_data_keep_the_terms_and_levels()
+    local new = nd.design({ dose = { 5, 6 }, site = { "west", "north" }, other = { 0, 0 } }, X)
+    close({ new.names, new }, { X.names, { { 1, 5, 0, 1 }, { 1, 6, 1, 0 } } }, 0)
+    close(nd.design({ dose = { 7 }, site = { "east" } }, new), { { 1, 7, 0, 0 } }, 0)
+    close(nd.ols(X, yield):predict(new).value, { 15, 25 })
+    local coded = nd.design(trial, { "dose", "site" }, { intercept = false, factors = { "dose" } })
+    close(nd.design({ dose = nd.array { 3 }, site = { "west" } }, coded), { { 0, 0, 1, 0, 0, 1 } }, 0)
+    refuses("`dose` is 2.5 in row 1", nd.design, { dose = { 2.5 }, site = { "west" } }, coded)
+end
+
+function TestDesign.test_new_data_that_do_not_fit_are_refused()
+    refuses('`site` is "south" in row 2', nd.design, { dose = { 1, 2 }, site = { "west", "south" } }, X)
+    refuses("`site` is missing", nd.design, { dose = { 1 }, site = { "" } }, X)
+    refuses("`dose` is text here", nd.design, { dose = { "high" }, site = { "west" } }, X)
+    refuses("no column `site`", nd.design, { dose = { 1 } }, X)
+    refuses("its own options", nd.design, trial, X, { intercept = false })
+    refuses("the very matrix", nd.design, trial, (nd.standardize(X)))
+end
+
+function TestDesign.test_predict_pairs_columns_by_name()
+    for _, fit in ipairs {
+        nd.ols(X, yield),
+        nd.ols(X, yield, { labels = { "a", "b", "c", "d" } }),
+        nd.curve_fit(nd.dot, X, yield, nd.zeros(4), { sigma = 1 }),
+    } do
+        close(fit:predict(nd.design(trial, { "site", "dose" })).value, yield)
+        close(fit:predict({ { 1, 5, 0, 1 } }).value, { 15 })
+        local function predict(sites)
+            return fit:predict(nd.design({ dose = { 1, 2, 3 }, site = sites }, { "dose", "site" }))
+        end
+        refuses("sitesouth", predict, { "north", "south", "west" })
+        refuses('first level of `site` is "centre"', predict, { "centre", "north", "west" })
+        lu.assertFalse((pcall(predict, { "north", "west", "west" })))
+    end
+end
