@@ -240,6 +240,31 @@ function TestInference.test_weights_equal_repeated_rows()
     refuses("2 `weights` for 8 observations", normal_fit, { weights = { 1, 1 } })
 end
 
+-- The variance of a weighted mean is Σ w² r² / (Σ w)² for sampling weights, and Σ w r² / (Σ w)² for counts.
+function TestInference.test_sandwich_with_sampling_weights()
+    local whole = nd.array { 2, 0, 1, 3, 5 }
+    local r = y - nd.dot(whole, y) / 11
+    local sampling = math.sqrt(nd.sum(whole ^ 2 * r ^ 2)) / 11
+    for _, fit_with in ipairs {
+        function(w)
+            return nd.mle(function(m) return nd.logpdf.normal(y, m[1]) end, { 0 }, { weights = w })
+        end,
+        function(w) return nd.ols(nd.ones(5, 1), y, { weights = w }) end,
+    } do
+        for _, scale in ipairs { 1.5, 1 / 11, 1e-3 } do
+            local robust = fit_with(whole * scale):sandwich()
+            close(robust.se, { sampling })
+            lu.assertStrContains(tostring(robust), "with sampling weights")
+        end
+        close(fit_with(whole):sandwich { weights = "sampling" }.se, { sampling })
+        close(
+            fit_with(whole * 1.5):sandwich { weights = "counts" }.se,
+            { math.sqrt(nd.dot(whole, r ^ 2) / 1.5) / 11 }
+        )
+        lu.assertStrContains(tostring(fit_with(whole):sandwich()), "weights as counts")
+    end
+end
+
 function TestInference.test_totals_and_unlike_fits_are_refused()
     local total = nd.mle(function(m) return nd.sum(nd.logpdf.normal(sample, m)) end, 0)
     lu.assertNaN(total.bic)

@@ -11,6 +11,8 @@ local results = require "nadir.result"
 local M = {}
 
 local WHO = "fit:sandwich"
+local OPTIONS = { cluster = errors.rules.list, weights = errors.one_of("counts", "sampling") }
+local WEIGHTS_IN_TITLE = { counts = ", with weights as counts of rows", sampling = ", with sampling weights" }
 
 ---Row i is the slope of observation i's own term.
 ---@param task nadir.Task
@@ -20,19 +22,33 @@ local function scores(task, theta)
     return task.has_residuals and jacobian * array.columns(terms) or jacobian
 end
 
+---What the weights mean, if there are any. One that is not whole cannot count rows.
+---@param task nadir.Task
+---@return "counts"|"sampling"|nil
+local function kind_of_weights(task, stated)
+    if not task.weights then return nil end
+    return stated or array.sum(task.weights % 1) > 0 and "sampling" or "counts"
+end
+
+---Residuals of an exact fit say nothing of the variance. Sampling weights have any scale, so their rows are counted.
+local function has_spare_observations(fit, task, weighting)
+    if not fit.df then return true end
+    return (weighting == "sampling" and #core.which(task.weights) - fit.rank or fit.df) > 0
+end
+
 ---@param fit nadir.Result
----@param options? { cluster?: any } a number or a label for each observation
+---@param options? { cluster?: any, weights?: "counts"|"sampling" } `cluster` has a label for each observation
 ---@return { se: any, vcov: nadir.Array }
 function M.sandwich(fit, options)
     local origin = inference.origin_of(fit, WHO)
-    options = errors.check_options(WHO, options, { cluster = errors.rules.list })
+    options = errors.check_options(WHO, options, OPTIONS)
     local task = results.task_of(fit, WHO)
     if not task.count then
         errors.fail("%s needs one term per observation, but the function returns their total", WHO)
     end
     local weights = array.columns(task.weights or array.ones(task.count))
     local rows = array.where(weights * array.transpose(1 - origin.spread.excluded), scores(task, origin.theta), 0)
-    local title = "Sandwich (HC0) standard errors"
+    local title, weighting = "Sandwich (HC0) standard errors", kind_of_weights(task, options.weights)
     if options.cluster then
         if #options.cluster ~= task.count then
             errors.fail("%s: there are %d cluster labels for %d observations", WHO, #options.cluster, task.count)
@@ -42,11 +58,13 @@ function M.sandwich(fit, options)
         rows, title =
             array.group_sum(rows * weights, codes), ("Sandwich standard errors, from %d clusters"):format(#levels)
     else
-        rows = rows * array.sqrt(weights)
+        -- w rows add w s s' to the middle of the sandwich, and one row that stands for w adds w² s s'.
+        rows = rows * (weighting == "sampling" and weights or array.sqrt(weights))
     end
+    title = title .. (WEIGHTS_IN_TITLE[weighting] or "")
     local influence = core.dot(rows, origin.spread.inverse)
-    local vcov, se =
-        covariance.present(origin, core.cross(influence, influence) * ((fit.df or 1) > 0 and 1 or 0 / 0))
+    local factor = has_spare_observations(fit, task, weighting) and 1 or 0 / 0
+    local vcov, se = covariance.present(origin, core.cross(influence, influence) * factor)
     return inference.printable({ se = se, vcov = vcov }, fit.labels or fit.names, title, {
         { "estimate", origin.theta },
         { "model se", array.sqrt(array.diag(fit.vcov)) },
