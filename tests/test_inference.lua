@@ -96,6 +96,30 @@ function TestInference.test_an_estimate_on_a_bound()
     close({ interval.lower.mean, interval.upper.mean }, { 0, math.sqrt(0.25 + Z ^ 2 / 4) - 0.5 })
 end
 
+function TestInference.test_a_level_function_of_an_estimate_on_a_bound_has_no_error()
+    for _, unit in ipairs { 1e-9, 1, 1e9 } do
+        local fit = nd.mle(
+            function(p) return -((p.low / unit + 1) ^ 2 + (p.high / unit - 1) ^ 2 + 4 * (p.free - 1) ^ 2) / 2 end,
+            { low = nd.bounded(unit, 0), high = nd.bounded(-unit, nil, 0), free = 0 }
+        )
+        local function quantities(p)
+            local low, high = p.low / unit, p.high / unit
+            return {
+                p.free + low ^ 2,
+                p.free + low * high,
+                p.free + (low + high) ^ 3,
+                p.free + (low > 0.1 and 1 or 0),
+                2 * p.free + 0 * low,
+            }
+        end
+        close(fit:delta(quantities).se, { NAN, NAN, NAN, NAN, 1 })
+        close(fit:delta(quantities, { vcov = fit.vcov }).se, { NAN, NAN, NAN, NAN, 1 })
+    end
+    local function bent(at, p) return p.a + (p.b + p.b ^ 2) * nd.less(at, 3) + p.b ^ 2 * nd.less(9, at) end
+    local fit = nd.curve_fit(bent, x, y, { a = 0, b = nd.bounded(1, 0) }, { sigma = 1 })
+    close(fit:predict { 1, 5, 10 }.se, { NAN, 1 / math.sqrt(5), NAN })
+end
+
 function TestInference.test_noisy_differences_withhold_errors()
     for power = 6, 14 do
         local fit = nd.mle(

@@ -2,6 +2,7 @@
 local array = require "nadir.array"
 local core = require "nadir.core"
 local data = require "nadir.data"
+local dependence = require "nadir.inference.dependence"
 local design = require "nadir.data.design"
 local errors = require "nadir.errors"
 local results = require "nadir.result"
@@ -222,19 +223,16 @@ function M.draws(fit, count, options)
     return draws
 end
 
----1 for each row of a Jacobian whose quantity depends on something that the fit does not determine.
-local function undetermined(fit, jacobian)
-    local spread = results.origin(fit).spread --[[@as nadir.Spread]]
-    local loose = core.dot(array.abs(array.sign(jacobian)), spread.excluded)
-    if not spread.null then return loose end
-    local along, scale = core.dot(jacobian, spread.null), core.dot(array.abs(jacobian), array.abs(spread.null))
-    return loose + array.sum(array.less(1e-5 * scale, array.abs(along)), "rows")
+---Not 0 for each row of a Jacobian that leans along a direction which the data do not determine.
+local function leans_along(null, jacobian)
+    local along, scale = core.dot(jacobian, null), core.dot(array.abs(jacobian), array.abs(null))
+    return array.sum(array.less(1e-5 * scale, array.abs(along)), "rows")
 end
 
 ---A quantity can be level along a ridge just at the estimates, as b + c is where b = c. Another point tells.
-local function moves_along_ridge(fit, g, jacobian, value, se)
+---@param depends nadir.Array not 0 for each quantity that depends on a parameter of the ridge
+local function moves_along_ridge(fit, g, depends, value, se)
     local origin = results.origin(fit)
-    local depends = core.dot(array.abs(array.sign(jacobian)), origin.spread.withheld)
     if not origin.task or array.sum(depends) == 0 then return depends end
     local task = results.task_of(fit, "fit:delta")
     local session <close> = task:open { at = origin.theta }
@@ -259,11 +257,16 @@ function M.delta(fit, g, options)
         require("nadir.derivatives").jacobian_at(who, g, origin.layout:restart(theta))
     local vcov = options.vcov and array.array(options.vcov) or origin.spread.inverse * (fit.residual_sd or 1) ^ 2
     if options.vcov then vcov = array.where(array.isnan(vcov), 0, vcov) end
-    local unknown = undetermined(fit, jacobian)
-        + (options.vcov and core.dot(array.abs(jacobian), origin.spread.withheld) or 0)
+    local spread = origin.spread --[[@as nadir.Spread]]
+    local function depends_on(marked) return dependence(g, origin.layout, theta, jacobian, marked) end
+    local unknown = array.isnan(value)
+        + depends_on(options.vcov and array.max(spread.withheld, spread.excluded) or spread.excluded)
+        + (spread.null and leans_along(spread.null, jacobian) or 0)
     local se =
         array.where(unknown, NAN, array.sqrt(array.max(array.sum(core.dot(jacobian, vcov) * jacobian, "rows"), 0)))
-    if origin.spread.null then se = array.where(moves_along_ridge(fit, g, jacobian, value, se), NAN, se) end
+    if spread.null then
+        se = array.where(moves_along_ridge(fit, g, depends_on(spread.withheld), value, se), NAN, se)
+    end
     local margin, labels, answer = M.critical_value(fit, options.level or 0.95) * se, {}, {}
     local columns = { { "value", value }, { "se", se }, { "lower", value - margin }, { "upper", value + margin } }
     for _, column in ipairs(columns) do
