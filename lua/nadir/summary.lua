@@ -67,13 +67,14 @@ function M.rows(result)
     end
     for k, i in ipairs(text.ends(origin.layout.size, shown and MOST_ROWS or 20)) do
         local label = i and text.printable(result.labels and result.labels[i] or origin.layout:name(i)) or "..."
-        local row = { label, i and text.number(origin.theta[i], shown and 6 or 10) or nil }
+        local se = shown and i and shown.se[i] or nil
+        local row = { label, i and text.estimate(origin.theta[i], se, shown and 6 or 10) or nil }
         if shown and i then
             local statistic = shown[result.df and "t" or "z"][i]
             row[3], row[4] =
                 text.number(shown.se[i], 5), text.format(math.abs(statistic) < 1e5 and "%.2f" or "%.0e", statistic)
             row[5], row[6], row[7] =
-                p_value(shown.p[i]), text.number(shown.lower[i], 5), text.number(shown.upper[i], 5)
+                p_value(shown.p[i]), text.estimate(shown.lower[i], se, 5), text.estimate(shown.upper[i], se, 5)
         end
         rows[k + 1] = row
     end

@@ -28,6 +28,27 @@ function M.exact(number)
     return core.parse_number(short) == number and short or M.format("%.17g", number)
 end
 
+-- An error is quoted to two digits, and its estimate to the same decimal place.
+local DIGITS_OF_AN_ERROR = 2
+-- A relative error of a few last bits is the rounding of an exact fit, which gets only the digits that all doubles have.
+local ROUNDING, SURE_DIGITS = 1e-15, 15
+
+local function decade(number) return math.floor(math.log(math.abs(number), 10)) end
+
+---An estimate or a limit, with more than the usual digits where its error resolves them.
+---@param number number
+---@param se? number
+---@param digits? integer the least; 6 by default
+---@return string
+function M.estimate(number, se, digits)
+    digits = digits or 6
+    if se and se > 0 and se < math.abs(number) and math.abs(number) < math.huge then
+        local resolved = decade(number) - decade(se) + DIGITS_OF_AN_ERROR
+        digits = math.max(digits, se < ROUNDING * math.abs(number) and SURE_DIGITS or resolved)
+    end
+    return M.number(number, digits)
+end
+
 ---"1 row", "3 rows"
 ---@param count number
 ---@param noun string

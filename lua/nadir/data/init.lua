@@ -13,6 +13,7 @@ local M = {}
 ---@alias nadir.Data table<string, any>
 
 local order_of = setmetatable({}, { __mode = "k" })
+local errors_of = setmetatable({}, { __mode = "k" })
 local Data = {}
 
 ---The names of the columns: in the file's order, and then any others alphabetically.
@@ -63,8 +64,9 @@ function Data:__tostring()
     for k, i in ipairs(text.ends(#self, 20)) do
         rows[k + 1] = { i and tostring(i) or "..." }
         for j, name in ipairs(i and names or {}) do
-            local cell = self[name][i]
-            cell = type(cell) == "number" and text.number(cell, 8) or text.printable(cell)
+            local cell, se = self[name][i], (errors_of[self] or {})[name]
+            cell = type(cell) == "number" and text.estimate(cell, se and i <= #se and se[i] or nil, 8)
+                or text.printable(cell)
             rows[k + 1][j + 1] = text.width(cell) > 30 and cell:sub(1, (utf8.offset(cell, 28) or 28) - 1) .. "..."
                 or cell
         end
@@ -75,8 +77,10 @@ end
 ---Makes `columns` a data table, which prints in this order and refuses misspelt names.
 ---@param columns table<string, any>
 ---@param names string[]
+---@param se? table<string, nadir.Array> for columns of estimates, the errors that set their printed digits
 ---@return nadir.Data
-function M.new(columns, names)
+function M.new(columns, names, se)
+    errors_of[columns] = se
     order_of[columns] = table.move(names, 1, #names, 1, {})
     return setmetatable(columns, Data)
 end

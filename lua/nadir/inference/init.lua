@@ -77,19 +77,38 @@ function M.wald(fit, level)
     return lower, upper
 end
 
+---The least of some errors that is positive, entry by entry; infinite where none is.
+---@param ... nadir.Numbers
+---@return any
+function M.finest(...)
+    local finest = math.huge
+    for _, se in ipairs { ... } do
+        finest = array.min(finest, array.where(array.less(0, se), se, math.huge))
+    end
+    return finest
+end
+
+---The error to print an interval by. Limits lie some two errors out, and serve where there is none or it misleads.
+---@return any
+function M.resolution(estimate, se, lower, upper)
+    return M.finest(se, (estimate - lower) / 2, (upper - estimate) / 2)
+end
+
 ---Gives a table of figures by parameter a printed form, and a method `table` for nd.write_csv.
 ---@param value table
 ---@param labels string[]
 ---@param title string
 ---@param columns [string, nadir.Array][]
+---@param se nadir.Array the error that sets each row's printed digits
 ---@return table value
-function M.printable(value, labels, title, columns)
+function M.printable(value, labels, title, columns, se)
     local function as_columns()
         local names, by_name = { "parameter" }, { parameter = table.move(labels, 1, #labels, 1, {}) }
+        local se_by_name = {}
         for j, column in ipairs(columns) do
-            names[j + 1], by_name[column[1]] = column[1], column[2]:copy()
+            names[j + 1], by_name[column[1]], se_by_name[column[1]] = column[1], column[2]:copy(), se
         end
-        return data.new(by_name, names)
+        return data.new(by_name, names, se_by_name)
     end
     return setmetatable(value, {
         __index = { table = as_columns },
@@ -101,7 +120,7 @@ function M.printable(value, labels, title, columns)
             for j, column in ipairs(columns) do
                 rows[1][j + 1] = column[1]
                 for k, i in ipairs(text.ends(#labels, 60)) do
-                    rows[k + 1][j + 1] = i and text.number(column[2][i]) or ""
+                    rows[k + 1][j + 1] = i and text.estimate(column[2][i], se[i]) or ""
                 end
             end
             local notes = value.findings
@@ -137,7 +156,8 @@ function M.confint(fit, options)
         interval,
         fit.labels or fit.names,
         title,
-        { { "estimate", origin.theta }, { "lower", lower }, { "upper", upper } }
+        { { "estimate", origin.theta }, { "lower", lower }, { "upper", upper } },
+        M.resolution(origin.theta, origin.layout:flatten(fit.se, "se"), lower, upper)
     )
 end
 
@@ -157,7 +177,11 @@ function M.table(fit, options)
         columns.p[i] = 2 * core.t_upper_tail(math.abs(columns[statistic][i]), fit.df or math.huge)
     end
     columns.lower, columns.upper = M.wald(fit, options.level or 0.95)
-    return data.new(columns, { "parameter", "estimate", "se", statistic, "p", "lower", "upper" })
+    return data.new(
+        columns,
+        { "parameter", "estimate", "se", statistic, "p", "lower", "upper" },
+        { estimate = columns.se, lower = columns.se, upper = columns.se }
+    )
 end
 
 local function require_errors(fit, who, positions)
@@ -243,6 +267,29 @@ local function moves_along_ridge(fit, g, depends, value, se)
     return depends * array.less(1e-4 * se + 1e-5 * array.abs(value), gap)
 end
 
+---Values with their errors and Wald limits, as a table that prints.
+---@param value nadir.Array
+---@param se nadir.Array
+---@param is_number boolean the answer holds numbers, and not arrays of one
+local function with_limits(fit, title, level, value, se, is_number)
+    level = level or 0.95
+    local margin, labels, answer = M.critical_value(fit, level) * se, {}, {}
+    local columns = { { "value", value }, { "se", se }, { "lower", value - margin }, { "upper", value + margin } }
+    for _, column in ipairs(columns) do
+        answer[column[1]] = is_number and column[2][1] or column[2]
+    end
+    for k = 1, #value do
+        labels[k] = is_number and "" or ("[%d]"):format(k)
+    end
+    return M.printable(
+        answer,
+        labels,
+        ("%s, with %s%% limits"):format(title, text.number(100 * level)),
+        columns,
+        se
+    )
+end
+
 ---The value of g at the estimates, with its standard error and Wald limits.
 ---@param fit nadir.Result
 ---@param g function of the parameters, giving a number, list or array
@@ -267,20 +314,7 @@ function M.delta(fit, g, options)
     if spread.null then
         se = array.where(moves_along_ridge(fit, g, depends_on(spread.withheld), value, se), NAN, se)
     end
-    local margin, labels, answer = M.critical_value(fit, options.level or 0.95) * se, {}, {}
-    local columns = { { "value", value }, { "se", se }, { "lower", value - margin }, { "upper", value + margin } }
-    for _, column in ipairs(columns) do
-        answer[column[1]] = is_number and column[2][1] or column[2]
-    end
-    for k = 1, #value do
-        labels[k] = is_number and "" or ("[%d]"):format(k)
-    end
-    return M.printable(
-        answer,
-        labels,
-        ("Delta method, with %s%% limits"):format(text.number(100 * (options.level or 0.95))),
-        columns
-    )
+    return with_limits(fit, "Delta method", options.level, value, se, is_number)
 end
 
 ---The fitted curve at new x, with the band for its mean; or with `observation`, for one new observation.
@@ -304,14 +338,9 @@ function M.predict(fit, x, options)
         return is_number and core.sum(predicted) or predicted
     end, { level = options.level })
     if not options.observation then return prediction end
-    local se = (prediction.se ^ 2 + fit.residual_sd ^ 2) ^ 0.5
-    local margin = M.critical_value(fit, options.level or 0.95) * se
-    return {
-        value = prediction.value,
-        se = se,
-        lower = prediction.value - margin,
-        upper = prediction.value + margin,
-    }
+    local se = array.sqrt(array.concat(prediction.se) ^ 2 + fit.residual_sd ^ 2)
+    local value = array.concat(prediction.value)
+    return with_limits(fit, "A new observation", options.level, value, se, type(prediction.value) == "number")
 end
 
 local function response_of(fit)

@@ -261,14 +261,20 @@ Profile.__index = Profile
 
 function Profile:__tostring()
     local rows = { { text.printable(self.name), "value", "deviance" } }
+    local se = inference.resolution(self.estimate, self.se, self.lower, self.upper)
+    local rise = array.max(array.abs(self.value - self.value[(#self.x + 1) // 2]))
     for k = 1, #self.x do
-        rows[k + 1] = { text.number(self.x[k]), text.number(self.value[k], 9), text.number(self.deviance[k], 4) }
+        rows[k + 1] = {
+            text.estimate(self.x[k], se),
+            text.estimate(self.value[k], rise / #self.x, 9),
+            text.number(self.deviance[k], 4),
+        }
     end
     return ("Profile of %s: %s%% interval %s to %s\n%s%s"):format(
         text.printable(self.name),
         text.number(100 * self.level),
-        text.number(self.lower),
-        text.number(self.upper),
+        text.estimate(self.lower, se),
+        text.estimate(self.upper, se),
         text.table(rows, "r"),
         self.findings[1] and "\n" .. findings.show(self.findings) or ""
     )

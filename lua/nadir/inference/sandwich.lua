@@ -65,11 +65,12 @@ function M.sandwich(fit, options)
     local influence = core.dot(rows, origin.spread.inverse)
     local factor = has_spare_observations(fit, task, weighting) and 1 or 0 / 0
     local vcov, se = covariance.present(origin, core.cross(influence, influence) * factor)
+    local model_se, sandwich_se = array.sqrt(array.diag(fit.vcov)), array.sqrt(array.diag(vcov))
     return inference.printable({ se = se, vcov = vcov }, fit.labels or fit.names, title, {
         { "estimate", origin.theta },
-        { "model se", array.sqrt(array.diag(fit.vcov)) },
-        { "sandwich se", array.sqrt(array.diag(vcov)) },
-    })
+        { "model se", model_se },
+        { "sandwich se", sandwich_se },
+    }, inference.finest(model_se, sandwich_se))
 end
 
 return M

@@ -3,6 +3,7 @@ local array = require "nadir.array"
 local core = require "nadir.core"
 local data = require "nadir.data"
 local errors = require "nadir.errors"
+local inference = require "nadir.inference"
 local new_layout = require "nadir.layout"
 local parallel = require "nadir.parallel"
 local random = require "nadir.array.random"
@@ -220,10 +221,11 @@ return function(sample, estimate, options)
     if doubt then title = title .. "\n" .. text.wrap("warning: " .. text.printable(doubt), "  ") end
     if doubt and not options.quiet then errors.warn(WHO .. ": " .. doubt) end
     local columns = { { "estimate", theta }, { "se", se }, { "lower", lower }, { "upper", upper } }
-    return require("nadir.inference").printable(
+    return inference.printable(
         answer,
         fit and (fit.labels or fit.names) or layout:names(),
         title,
-        columns
+        columns,
+        inference.resolution(theta, se, lower, upper)
     )
 end

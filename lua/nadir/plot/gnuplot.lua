@@ -54,7 +54,7 @@ local function quote(label)
     return "'" .. label:sub(1, (utf8.offset(label, 121) or #label + 1) - 1):gsub("'", "''") .. "' noenhanced"
 end
 
-local function cell(number) return math.abs(number) < 1e300 and text.format("%.12g", number) or "NaN" end
+local function cell(number) return math.abs(number) < 1e300 and text.format("%.17g", number) or "NaN" end
 
 local function add_data(lines, name, series)
     lines[#lines + 1] = name .. " << END"
@@ -105,7 +105,7 @@ local function add_axis(lines, panel, axis, as_text)
     lines[#lines + 1] = ("set %slabel %s"):format(axis, quote(panel[axis .. "label"]))
     lines[#lines + 1] = (
         panel["log" .. axis] and "set logscale %s; set format %s '%%g'"
-        or "unset logscale %s; set format %s '%%.10g'"
+        or "unset logscale %s; set format %s '%%.13g'"
     ):format(axis, axis)
     lines[#lines + 1] = ("set %srange [%s:%s]"):format(
         axis,
