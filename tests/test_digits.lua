@@ -49,3 +49,21 @@ function TestDigits.test_rounding_is_not_resolved()
         { "2", "0.333333", "0.333333", "-inf" }
     )
 end
+
+function TestDigits.test_a_baseline_notices_a_hundredth_of_an_error()
+    local folder <close> = t.folder()
+    folder:write(
+        "test_mean.lua",
+        [[
+        local nd = require "nadir"
+        local y = 2459000 + nd.array { -1, -1, 1, 1 } / 64 + os.getenv "MOVE" / 128
+        function test_mean()
+            local fit = nd.mle(function(p) return nd.logpdf.normal(y, p.m[1], 1 / 64) end, { m = { 2459000.1 } })
+            nd.testing.assert_baseline("mean", fit, tonumber(os.getenv "TOLERANCE" or ""))
+        end]]
+    )
+    lu.assertEquals(select(2, folder:run("test --update", "MOVE=0")), 0)
+    lu.assertEquals(select(2, folder:run("test", "MOVE=0.001")), 0)
+    lu.assertEquals(select(2, folder:run("test", "MOVE=0.01 TOLERANCE=1e-6")), 0)
+    shows(folder:run("test", "MOVE=0.01"), "x.m[1] is 2459000.000078", "off by 0.01 standard errors")
+end

@@ -9,6 +9,10 @@ local rules = errors.rules
 local M = {}
 
 local BASELINE_VERSION = 1
+-- A baseline must notice a move of a hundredth of a standard error, so it allows half of that,
+local SHARE_OF_AN_ERROR = 0.005
+-- but always the last few bits of the estimate.
+local ROUNDING = 2 ^ -50
 
 ---Set by `nadir test --update`.
 M.updating = false
@@ -30,14 +34,16 @@ local function path_to(path, key)
 end
 
 ---How many times its allowance an entry is off by. An expected 0 allows the tolerance itself.
-local function excess(got, want, limits)
+---@param se? number of the expected value, which can only narrow the allowance
+local function excess(got, want, limits, se)
     if got == want or got ~= got and want ~= want then return 0 end
     if type(got) ~= "number" or type(want) ~= "number" then return math.huge end
-    local ratio = math.abs(got - want)
-        / math.max(
-            limits.tolerance * (want == 0 and not limits.absolute and 1 or math.abs(want)),
-            limits.absolute or 0
-        )
+    local size = want == 0 and not limits.absolute and 1 or math.abs(want)
+    local allowance = math.max(limits.tolerance * size, limits.absolute or 0)
+    if type(se) == "number" and se > 0 then
+        allowance = math.min(allowance, math.max(SHARE_OF_AN_ERROR * se, ROUNDING * math.abs(want)))
+    end
+    local ratio = math.abs(got - want) / allowance
     return ratio == ratio and ratio or math.huge
 end
 
@@ -48,7 +54,13 @@ end
 
 local function length(container) return type(container) == "table" and rawlen(container) or #container end
 
-local function compare(got, want, path, limits, tally)
+---The errors of one entry of an expected value. A fit has those of its `x` beside it.
+local function errors_of_entry(want, key, se, limits)
+    if is_container(se) then return entry(se, key) end
+    return limits.heeds_errors and key == "x" and entry(want, "se") or nil
+end
+
+local function compare(got, want, path, limits, tally, se)
     if is_container(got) and is_container(want) then
         if length(got) ~= length(want) then
             fail(
@@ -65,14 +77,21 @@ local function compare(got, want, path, limits, tally)
             end
         end
         for key in pairs(keys) do
-            compare(entry(got, key), entry(want, key), path_to(path, key), limits, tally)
+            compare(
+                entry(got, key),
+                entry(want, key),
+                path_to(path, key),
+                limits,
+                tally,
+                errors_of_entry(want, key, se, limits)
+            )
         end
         return
     end
-    local ratio = excess(got, want, limits)
+    local ratio = excess(got, want, limits, se)
     tally.count, tally.wrong = tally.count + 1, tally.wrong + (ratio > 1 and 1 or 0)
     if ratio > tally.ratio or ratio == tally.ratio and path < (tally.path or "") then
-        tally.ratio, tally.path, tally.got, tally.want = ratio, path, got, want
+        tally.ratio, tally.path, tally.got, tally.want, tally.se = ratio, path, got, want, se
     end
 end
 
@@ -81,30 +100,41 @@ local LIMITS = {
     absolute = rules.positive,
 }
 
-local function require_close(who, got, want, options, context)
+local function describe_gap(tally, limits)
+    if type(tally.got) ~= "number" or type(tally.want) ~= "number" then return "" end
+    local gap = math.abs(tally.got - tally.want)
+    if excess(tally.got, tally.want, limits) <= 1 then
+        return (" (off by %s standard errors, against a tolerance of %s)"):format(
+            text.number(gap / tally.se, 2),
+            text.number(SHARE_OF_AN_ERROR)
+        )
+    end
+    return (" (off by %s, against a tolerance of %s)"):format(
+        text.number(gap / (tally.want == 0 and 1 or math.abs(tally.want)), 2),
+        text.number(limits.tolerance)
+    )
+end
+
+---@param heeds_errors? boolean unless a tolerance is given, a fit's `x` is also held to its standard errors
+local function require_close(who, got, want, options, context, heeds_errors)
     local given =
         errors.check_options(who, type(options) == "number" and { tolerance = options } or options, LIMITS)
     local limits = { tolerance = given.tolerance or 1e-6, absolute = given.absolute }
+    limits.heeds_errors = heeds_errors and not next(given)
     local tally = { count = 0, wrong = 0, ratio = 0 }
     compare(got, want, "", limits, tally)
     if tally.wrong == 0 then return end
-    local function shown(value) return type(value) == "number" and text.number(value, 12) or errors.describe(value) end
-    local numeric = type(tally.got) == "number" and type(tally.want) == "number"
+    local resolution = type(tally.se) == "number" and SHARE_OF_AN_ERROR * tally.se or nil
+    local function shown(value)
+        return type(value) == "number" and text.estimate(value, resolution, 12) or errors.describe(value)
+    end
     fail(
         "%s%s is %s, but %s was expected%s%s",
         context,
         tally.path ~= "" and tally.path or "the value",
         shown(tally.got),
         shown(tally.want),
-        numeric
-                and (" (off by %s, against a tolerance of %s)"):format(
-                    text.number(
-                        math.abs(tally.got - tally.want) / (tally.want == 0 and 1 or math.abs(tally.want)),
-                        2
-                    ),
-                    text.number(limits.tolerance)
-                )
-            or "",
+        describe_gap(tally, limits),
         tally.wrong > 1 and ("; that is the worst of %d wrong entries in %d"):format(tally.wrong, tally.count) or ""
     )
 end
@@ -194,7 +224,7 @@ function M.assert_baseline(name, value, options)
     then
         stored.value.value = value.value
     end
-    require_close("assert_baseline", essence(value), stored.value, options, ("baseline %s: "):format(name))
+    require_close("assert_baseline", essence(value), stored.value, options, ("baseline %s: "):format(name), true)
 end
 
 return M
