@@ -30,7 +30,7 @@ end
 
 -- An error is quoted to two digits, and its estimate to the same decimal place.
 local DIGITS_OF_AN_ERROR = 2
--- A relative error of a few last bits is the rounding of an exact fit, which gets only the digits that all doubles have.
+-- A relative error of a few last bits is the rounding of an exact fit, which gets the digits all doubles have.
 local ROUNDING, SURE_DIGITS = 1e-15, 15
 
 local function decade(number) return math.floor(math.log(math.abs(number), 10)) end

@@ -3,7 +3,9 @@ local array = require "nadir.array"
 local core = require "nadir.core"
 local errors = require "nadir.errors"
 local findings = require "nadir.findings"
+local first_crossing = require "nadir.inference.crossing"
 local inference = require "nadir.inference"
+local new_axis = require "nadir.inference.axis"
 local parameters = require "nadir.parameters"
 local results = require "nadir.result"
 local solve = require "nadir.solve"
@@ -12,7 +14,11 @@ local text = require "nadir.text"
 
 local M = {}
 
-local NAN, MOST_DOUBLINGS = 0 / 0, 60
+local NAN = 0 / 0
+-- The deviance is known to this much, from the fits' tolerance; and to this many times the value's rounding noise.
+local LEAST_NOISE, NOISE_MARGIN = 1e-8, 10
+-- The curve runs this far beyond a limit; or where there is none, this many first steps.
+local BEYOND_LIMIT, STEPS_WITHOUT_LIMIT = 1.25, 4
 -- A profile's value stands when the rest has no better place to go, even if that place is at infinity.
 local USABLE = { converged = true, no_finite_optimum = true, flat = true, imprecise = true }
 
@@ -22,10 +28,8 @@ local USABLE = { converged = true, no_finite_optimum = true, flat = true, imprec
 ---@field i integer
 ---@field leaf nadir.Node
 ---@field best nadir.Array
----@field last nadir.Array the previous solution, from which the next starts
 ---@field variance number of the residuals, or 1
 ---@field better? nadir.Array
----@field unsure? boolean a fit did not converge
 local Profiler = {}
 Profiler.__index = Profiler
 
@@ -38,7 +42,6 @@ local function new_profiler(fit, task, i)
         i = i,
         leaf = task.layout:locate(i),
         best = theta,
-        last = theta,
         variance = (fit.residual_sd or 1) ^ 2,
     }, Profiler)
 end
@@ -107,91 +110,52 @@ function Profiler:solve_from(value, from)
     return least, whole(inner.layout:shape(rest)), status
 end
 
----The profile's distance from the optimum, in standard errors; infinite where the model is impossible.
-function Profiler:distance(value)
-    local least, theta, status = self:solve_from(value, self.last)
-    if status ~= "converged" and self.last ~= self.best then
+function Profiler:deviance_per_value() return self.task.has_residuals and 1 / self.variance or 2 end
+
+---The profile at a value, fitted from `start`, or failing that from the estimates.
+---@param value number
+---@param start nadir.Array
+---@return nadir.ProfilePoint
+function Profiler:measure(value, start)
+    local least, theta, status = self:solve_from(value, start)
+    if status ~= "converged" and start ~= self.best then
         local again, other, other_status = self:solve_from(value, self.best)
-        if not (again >= least) then
+        if again < least or least ~= least then
             least, theta, status = again, other, other_status
         end
     end
-    if least - least ~= 0 then return math.huge end
-    self.unsure = self.unsure or not USABLE[status]
-    self.last = status == "converged" and theta or self.last
-    local deviance = (least - self.task.sign * self.fit.value)
-        * (self.task.has_residuals and 1 / self.variance or 2)
-    if deviance < -1e-6 - 1e3 * (results.origin(self.fit).noise or 0) / self.variance then
+    local deviance = (least - self.task.sign * self.fit.value) * self:deviance_per_value()
+    if deviance < -1e-6 - 1e3 * (results.origin(self.fit).noise or 0) / self.variance and least > -math.huge then
         self.better = self.better or theta
     end
-    return math.sqrt(math.max(deviance, 0))
+    local is_finite = least - least == 0
+    return {
+        height = is_finite and math.sqrt(math.max(deviance, 0)) or math.huge,
+        usable = is_finite and USABLE[status] or false,
+        start = status == "converged" and theta or start,
+        length = NAN,
+        leap = NAN,
+    }
 end
 
-local function unchanged(value) return value end
-
----The scale on which to step: to and from it, and the domain's edge on this side.
-function Profiler:scale(side)
-    local domain, lower, upper = self.leaf.domain, self.task.layout:edges()
-    local edge = (side < 0 and lower or upper)[self.i]
-    if domain == "positive" then return math.log, math.exp, edge, side * 230 end
-    if domain == "probability" or domain == "simplex" then
-        return array.logit, array.sigmoid, edge, side < 0 and -230 or 34
-    end
-    return unchanged, unchanged, edge, edge
-end
-
----The derivative of the scale at the estimate.
-function Profiler:slope(to_scale)
-    local x = self.best[self.i]
-    return self.leaf.domain == "positive" and 1 / x or to_scale == array.logit and 1 / (x * (1 - x)) or 1
-end
-
-function Profiler:first_step(to_scale, critical)
-    local x, se = self.best[self.i], math.sqrt(self.fit.vcov[self.i][self.i])
-    if se > 0 then
-        return math.min(critical * se * self:slope(to_scale), to_scale == unchanged and math.huge or 2)
-    end
-    return to_scale ~= unchanged and 0.5
-        or 0.1 * math.max(math.abs(x), math.abs(self.task.layout.start[self.i]), x == 0 and 1e-3 or 0)
-end
-
----The root of distance = critical on one side.
 ---@param side 1|-1
+---@return nadir.Axis
+function Profiler:axis(side, critical)
+    local i = self.i
+    return new_axis(self.task.layout, i, self.best[i], math.sqrt(self.fit.vcov[i][i]), side, critical)
+end
+
+---The first value along an axis where the root of the deviance is `critical`.
+---@param axis nadir.Axis
 ---@return number limit
 ---@return boolean|nil open where the profile never gets there
-function Profiler:limit(side, critical)
-    local to_scale, from_scale, edge, last_z = self:scale(side)
-    local inner, step = to_scale(self.best[self.i]), self:first_step(to_scale, critical)
-    local function gap(z)
-        local excess = self:distance(from_scale(z)) - critical
-        return math.abs(excess) < 1e-9 and 0 or excess
+function Profiler:limit(axis, critical)
+    local noise = LEAST_NOISE + NOISE_MARGIN * (results.origin(self.fit).noise or 0) * self:deviance_per_value()
+    local function measure(value, start)
+        local point = self:measure(value, start)
+        return not self.better and point or nil
     end
-    self.last, self.unsure = self.best, false
-    local reach = 1e9 * (step + math.abs(inner))
-    for _ = 1, MOST_DOUBLINGS do
-        local outer = side * math.min(side * inner + step, side * last_z)
-        if outer == inner or math.abs(inner) > reach then break end
-        if gap(outer) >= 0 then
-            local session <close> = core.session {
-                f = function(z) return { gap(z[1]) } end,
-                residuals = true,
-                start = { inner },
-                blocks = { "free", 1 },
-            }
-            session:value()
-            session:run(
-                "brent",
-                { left = math.min(inner, outer), right = math.max(inner, outer), max_iterations = 100 }
-            )
-            local z = session:state()[1]
-            self.unsure = false
-            local at_root = math.abs(gap(z)) < 1e-4 or gap(z + side * 1e-9 * (math.abs(z) + step)) == math.huge
-            return at_root and not self.unsure and from_scale(z) or NAN
-        end
-        if self.better then return NAN end
-        inner, step = outer, 2 * step
-    end
-    return edge, inner ~= edge
+    return first_crossing(axis, measure, self.best, critical, noise)
 end
 
 local function prepare(fit, who)
@@ -230,7 +194,7 @@ function M.limits(fit, interval, workers)
     local size = task.layout.size
     local function find(k)
         local profiler = new_profiler(fit, task, (k + 1) // 2)
-        local limit, open = profiler:limit(k % 2 == 0 and 1 or -1, critical)
+        local limit, open = profiler:limit(profiler:axis(k % 2 == 0 and 1 or -1, critical), critical)
         return { limit = limit, open = open, better = profiler.better }
     end
     local began = core.clock()
@@ -303,27 +267,23 @@ function M.profile(fit, name, options)
     }
     local x, deviance = { [half + 1] = profile.estimate }, { [half + 1] = 0 }
     for side = -1, 1, 2 do
-        local limit = profiler:limit(side, critical)
-        local to_scale, from_scale, _, last_z = profiler:scale(side)
-        local centre = to_scale(profile.estimate)
-        local span = math.abs(to_scale(limit) - centre)
-        span = math.min(
-            span < math.huge and 1.25 * span or 4 * profiler:first_step(to_scale, critical),
-            math.abs(last_z - centre)
-        )
-        profile[side < 0 and "lower" or "upper"], profiler.last = limit, profiler.best
+        local axis, start = profiler:axis(side, critical), profiler.best
+        local limit = profiler:limit(axis, critical)
+        local span = axis.length_of(limit)
+        span = math.min(span < math.huge and BEYOND_LIMIT * span or STEPS_WITHOUT_LIMIT * axis.step, axis.last)
+        profile[side < 0 and "lower" or "upper"] = limit
         for k = 1, half do
             local at = half + 1 + side * k
-            x[at] = from_scale(side * math.min(side * centre + span * k / half, side * last_z))
-            deviance[at] = profiler:distance(x[at]) ^ 2
+            x[at] = axis.at(span * k / half)
+            local point = profiler:measure(x[at], start)
+            deviance[at], start = point.height ^ 2, point.start
         end
     end
     profile.x, profile.deviance =
         array.array(table.move(x, 1, 2 * half + 1, 1, {})),
         array.array(table.move(deviance, 1, 2 * half + 1, 1, {}))
-    local to_scale = profiler:scale(1)
-    local distance = to_scale(profile.x) - to_scale(profile.estimate)
-    profile.wald = (distance / profiler:slope(to_scale) / profile.se) ^ 2
+    local upwards = profiler:axis(1, critical)
+    profile.wald = (upwards.length_of(profile.x) / upwards.se) ^ 2
     profile.value = fit.value + profile.deviance * (task.has_residuals and profiler.variance or -0.5)
     if profiler.better then
         profile.lower, profile.upper = NAN, NAN
