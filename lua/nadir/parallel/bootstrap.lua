@@ -1,10 +1,10 @@
 ---The bootstrap: by rows, by clusters or from a model, with percentile or BCa intervals.
 local array = require "nadir.array"
 local core = require "nadir.core"
-local data = require "nadir.data"
 local errors = require "nadir.errors"
 local inference = require "nadir.inference"
 local new_layout = require "nadir.layout"
+local new_resampler = require "nadir.parallel.resample"
 local parallel = require "nadir.parallel"
 local random = require "nadir.array.random"
 local results = require "nadir.result"
@@ -12,8 +12,6 @@ local text = require "nadir.text"
 
 local WHO, NAN, MOST_JACKKNIFE_GROUPS = "nd.bootstrap", 0 / 0, 400
 local rules = errors.rules
-
-local HAS_ROWS = { table = true, vector = true, matrix = true, sparse = true }
 
 local OPTIONS = {
     replicates = {
@@ -30,39 +28,6 @@ local OPTIONS = {
 }
 for name, rule in pairs(parallel.OPTIONS) do
     OPTIONS[name] = rule
-end
-
----The units that are drawn: their number, and a function from drawn units to rows.
-local function sampling_units(sample, cluster)
-    local is_columns = type(sample) == "table" and rawlen(sample) == 0
-    local rows = is_columns and data.count_rows(WHO, sample) or HAS_ROWS[core.kind(sample)] and #sample or 0
-    if rows < 2 then
-        errors.fail("%s: the data must be a table of columns, a list or an array, with at least two rows", WHO)
-    end
-    if not cluster then
-        return rows, function(units) return units end
-    end
-    local labels = type(cluster) ~= "string" and cluster
-        or is_columns and sample[cluster]
-        or errors.fail("%s: there is no column `%s`", WHO, cluster)
-    if #labels ~= rows then errors.fail("%s: there are %d cluster labels for %d rows", WHO, #labels, rows) end
-    local codes, levels = data.factor(labels)
-    if #levels < 2 then errors.fail("%s: there must be at least two clusters", WHO) end
-    local members = {}
-    for code in ipairs(levels) do
-        members[code] = {}
-    end
-    for row, code in ipairs(codes) do
-        table.insert(members[code], row)
-    end
-    return #levels,
-        function(units)
-            local pieces = {}
-            for k, unit in ipairs(units) do
-                pieces[k] = members[unit]
-            end
-            return core.join(pieces, WHO)
-        end
 end
 
 ---Hyndman and Fan's sixth definition, which is the usual one for the bootstrap.
@@ -138,11 +103,8 @@ local function flat_estimate(estimate, sample, layout)
 end
 
 ---Runs the replicates and then, for BCa, the jackknife: it leaves out one unit at a time, or with many a random group.
-local function refit(sample, estimate, options, theta, layout, seconds)
-    local units, rows_of
-    if not options.simulate then
-        units, rows_of = sampling_units(sample, options.cluster)
-    end
+local function refit(sample, resampler, estimate, options, theta, layout, seconds)
+    local units = resampler and resampler.units
     local count, seed = math.tointeger(options.replicates) or 1000, math.tointeger(options.seed) or 0
     local groups = options.method == "bca" and math.min(units, MOST_JACKKNIFE_GROUPS) or 0
     local group_of = groups > 0 and random.rng(seed, -1):permutation(units) % groups + 1
@@ -151,7 +113,7 @@ local function refit(sample, estimate, options, theta, layout, seconds)
         if options.simulate then return options.simulate(rng, sample) end
         local drawn = index <= count and rng:integer(units, units)
             or array.which(array.not_equal(group_of, index - count))
-        return data.take(sample, rows_of(drawn))
+        return resampler:take(drawn)
     end
     local values = parallel.run {
         who = WHO,
@@ -160,7 +122,7 @@ local function refit(sample, estimate, options, theta, layout, seconds)
         workers = options.workers,
         seconds = seconds,
         checkpoint = options.checkpoint,
-        identity = { sample, theta, options.cluster, count },
+        identity = { sample, theta, options.cluster, count, resampler and resampler:renewed_keys() },
         code = { estimate, options.simulate },
         run = function(index) return (flat_estimate(estimate, resample(index), layout)) end,
     }
@@ -185,6 +147,15 @@ local function doubt_about(replicates, failures, jackknife, count)
     end
 end
 
+local function doubt_about_names(tied, labels)
+    local names = {}
+    for k, i in ipairs(array.which(tied)) do
+        names[k] = labels[i]
+    end
+    return ("there is no error for what changes with the clusters' labels (%s), since each draw gets a new label; \z
+        where their values matter, read them from a copy of the column"):format(text.list(names))
+end
+
 ---@param sample any a table of columns, a list or an array
 ---@param estimate fun(resampled: any): any a fit, or numbers in any shape
 ---@param options? table
@@ -197,10 +168,17 @@ return function(sample, estimate, options)
     end
     local level, began = options.level or 0.95, core.clock()
     local theta, layout, fit = flat_estimate(estimate, sample)
+    local seconds = core.clock() - began
+    local function estimate_for(other) return (flat_estimate(estimate, other, layout)) end
+    local resampler = not options.simulate and new_resampler(sample, options.cluster, estimate_for, theta) or nil
     local replicates, failures, jackknife, count =
-        refit(sample, estimate, options, theta, layout, core.clock() - began)
+        refit(sample, resampler, estimate, options, theta, layout, seconds)
     local lower, upper = limits(replicates, jackknife, theta, level)
     local se = #replicates >= 2 and array.sd(replicates, "columns") or theta * NAN
+    local labels, tied = fit and (fit.labels or fit.names) or layout:names(), resampler and resampler.tied
+    if tied then
+        se, lower, upper = array.where(tied, NAN, se), array.where(tied, NAN, lower), array.where(tied, NAN, upper)
+    end
     local answer = {
         estimate = layout:shape(theta),
         se = layout:shape(se, 0),
@@ -217,15 +195,12 @@ return function(sample, estimate, options)
     end
     local intervals = ("%s%% %s intervals"):format(text.number(100 * level), jackknife and "BCa" or "percentile")
     local title = ("Bootstrap: %s, %d failed; %s"):format(text.count(count, "replicate"), #failures, intervals)
-    local doubt = doubt_about(replicates, failures, jackknife, count)
-    if doubt then title = title .. "\n" .. text.wrap("warning: " .. text.printable(doubt), "  ") end
-    if doubt and not options.quiet then errors.warn(WHO .. ": " .. doubt) end
+    local doubts = { tied and doubt_about_names(tied, labels) }
+    doubts[#doubts + 1] = doubt_about(replicates, failures, jackknife, count)
+    for _, doubt in ipairs(doubts) do
+        title = title .. "\n" .. text.wrap("warning: " .. text.printable(doubt), "  ")
+        if not options.quiet then errors.warn(WHO .. ": " .. doubt) end
+    end
     local columns = { { "estimate", theta }, { "se", se }, { "lower", lower }, { "upper", upper } }
-    return inference.printable(
-        answer,
-        fit and (fit.labels or fit.names) or layout:names(),
-        title,
-        columns,
-        inference.resolution(theta, se, lower, upper)
-    )
+    return inference.printable(answer, labels, title, columns, inference.resolution(theta, se, lower, upper))
 end
