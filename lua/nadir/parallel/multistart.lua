@@ -176,10 +176,12 @@ function Search:__tostring()
             local optimum = self.optima[at]
             rows[k + 1] = at and { tostring(at), text.number(digest(optimum).value, 10), tostring(optimum.hits) }
                 or { "..." }
-            local origin = at and results.origin(optimum)
-            local se = at and optimum.se ~= nil and origin.layout:flatten(optimum.se, "se") or {}
-            for i = 1, at and shown or 0 do
-                rows[k + 1][3 + i] = text.estimate(origin.theta[i], se[i])
+            if at then
+                local origin = results.origin(optimum)
+                local se = optimum.se ~= nil and origin.layout:flatten(optimum.se, "se") or {}
+                for i = 1, shown do
+                    rows[k + 1][3 + i] = text.estimate(origin.theta[i], se[i])
+                end
             end
         end
         lines[2] = "\n" .. text.table(rows, "r") .. "\n"
