@@ -24,7 +24,7 @@ local kind, where = core.kind, core.elementwise.where
 ---@field count? integer of the terms
 ---@field rows? integer[] the minibatch
 ---@field curve? { model: function, x: any, y: nadir.Array }
----@field linear? { X: nadir.Array, y: nadir.Array }
+---@field linear? { X: nadir.Array, y: nadir.Array, design?: nadir.Array }
 ---@field bracket? number[]
 local Task = {}
 Task.__index = Task
