@@ -53,7 +53,8 @@ static void move_nearby(const nd_session *s, double share, double *z)
 {
     const nd_problem *problem = &s->problem;
     for (size_t i = 0; i < problem->n; i++) {
-        double x = s->point.x[i], step = share * nd_wobble(s->seed, i) * nd_max(fabs(x), nd_scale_of(problem, i, x));
+        double x = s->point.x[i],
+               step = share * nd_probe_entry(s->seed, i) * nd_max(fabs(x), nd_scale_of(problem, i, x));
         z[i] = x + (nd_blocked(problem, i, x, step, fabs(step)) ? -step : step);
     }
     nd_clip(problem, z);

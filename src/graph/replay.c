@@ -6,7 +6,7 @@
 #include "linalg/vector.h"
 
 /* Forward mode about triples a graph; beyond this size, differences of the gradient serve instead. */
-enum { MOST_NODES_FOR_TANGENTS = 1 << 22, MOST_LOANS = 60 };
+enum { MOST_NODES_FOR_TANGENTS = 1 << 22, MOST_BORROWED_ANSWERS = 60 };
 /* What each program gives. */
 enum { VALUE, GUARDS, VECTOR, TANGENT };
 
@@ -17,7 +17,7 @@ void nd_replay_start(nd_replay *replay, nd_id output, nd_id guards, bool as_resi
     nd_graph *graph = &replay->graph;
     replay->guards = guards;
     replay->gradient = -1;
-    replay->loans = 0;
+    replay->borrowed_answers = 0;
     replay->residuals = as_residuals ? output : -1;
     replay->value = as_residuals
                         ? nd_derived(graph, ND_SUM_DOWN, nd_map(graph, ND_SQUARE, output, ND_ZERO, ND_ZERO), ND_ZERO)
@@ -48,7 +48,8 @@ static nd_purpose provider_of(const nd_replay *replay, nd_purpose purpose)
                         : purpose == ND_FOR_RESIDUALS ? ND_FOR_JACOBIAN
                                                       : purpose;
     const nd_program *program = &replay->programs[richer];
-    bool lends = program->memory && !replay->programs[purpose].memory && replay->loans < MOST_LOANS &&
+    bool lends = program->memory && !replay->programs[purpose].memory &&
+                 replay->borrowed_answers < MOST_BORROWED_ANSWERS &&
                  program->cost[ND_POINT_SECTION] < 30 * (double)replay->graph.count;
     return lends ? richer : purpose;
 }
@@ -125,7 +126,7 @@ static bool fill_columns(nd_program *program, size_t rows, double *matrix)
 nd_replay_outcome nd_replay_evaluate(nd_replay *replay, const double *x, bool trusted, const nd_request *request)
 {
     nd_purpose wanted = purpose_of(request), purpose = provider_of(replay, wanted);
-    replay->loans += purpose != wanted;
+    replay->borrowed_answers += purpose != wanted;
     nd_program *program = program_for(replay, purpose);
     if (!program)
         return ND_TOO_LARGE;

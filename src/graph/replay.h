@@ -23,7 +23,7 @@ typedef struct {
     nd_id residuals, gradient; /* -1 where there are none, or none yet */
     nd_program programs[ND_PURPOSES];
     bool current[ND_PURPOSES]; /* the program's point section has run, at the point that it holds */
-    int loans;                 /* requests that a richer program has answered */
+    int borrowed_answers;      /* requests that a richer program has answered */
 } nd_replay;
 
 typedef enum { ND_REPLAYED, ND_GUARD_FAILED, ND_TOO_LARGE } nd_replay_outcome;

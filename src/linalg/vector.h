@@ -112,7 +112,7 @@ static inline uint64_t nd_mix(uint64_t bits)
 }
 
 /* Entry i of a seeded direction: either sign, and a size in [0.5, 1) so that no entry is negligible. */
-static inline double nd_wobble(uint64_t seed, size_t i)
+static inline double nd_probe_entry(uint64_t seed, size_t i)
 {
     uint64_t bits = nd_mix(nd_mix(seed) + i);
     double size = 0.5 + (double)(bits >> 12) * 0x1p-53;

@@ -57,7 +57,7 @@ static double noise_along(const sampler *s, double length)
     for (int t = 1; t <= RAY && finite; t++) {
         for (size_t i = 0; i < problem->n; i++) {
             double size = s->x[i] != 0 ? fabs(s->x[i]) : 1e-6 * nd_scale_of(problem, i, 0);
-            double step = length * size * nd_wobble(1, i);
+            double step = length * size * nd_probe_entry(1, i);
             s->at[i] = s->x[i] + t * (nd_blocked(problem, i, s->x[i], step, RAY * fabs(step)) ? -step : step);
         }
         nd_clip(problem, s->at);

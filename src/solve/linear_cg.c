@@ -46,7 +46,7 @@ double nd_precondition(nd_problem *problem, const double *x, const bool *free, d
     nd_fill(n, 0, size);
     for (uint64_t seed = 4; seed < 6; seed++) {
         for (size_t i = 0; i < n; i++)
-            direction[i] = !free || free[i] ? nd_wobble(seed, i) : 0;
+            direction[i] = !free || free[i] ? nd_probe_entry(seed, i) : 0;
         nd_hessian_product(problem, x, direction, product);
         for (size_t i = 0; i < n; i++)
             size[i] = nd_max(size[i], fabs(product[i]));

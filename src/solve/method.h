@@ -25,10 +25,10 @@ typedef struct {
     size_t memory;
     size_t samples, batch_size;
     uint64_t seed;
-    bool relative;     /* trust regions: measure steps against the variables' sizes, not against curvature */
-    bool frugal;       /* trust region: update the Hessian from gradients for as long as that predicts well */
-    bool scaled;       /* L-BFGS: start from an estimate of the Hessian's diagonal */
-    double bracket[2]; /* roots */
+    bool relative;       /* trust regions: measure steps against the variables' sizes, not against curvature */
+    bool secant_updates; /* trust region: update the Hessian from gradients for as long as that predicts well */
+    bool scaled;         /* L-BFGS: start from an estimate of the Hessian's diagonal */
+    double bracket[2];   /* roots */
     nd_hooks hooks;
 } nd_settings;
 

@@ -45,7 +45,7 @@ static double stable_rate(nd_run *run, const epochs *e)
     size_t n = run->problem->n;
     double *direction = e->mean, *product = e->square, curvature = 0;
     for (size_t i = 0; i < n; i++)
-        product[i] = nd_wobble(2, i);
+        product[i] = nd_probe_entry(2, i);
     for (int k = 0; k < 8 && nd_norm(n, product) > 0; k++) {
         nd_copy(n, product, direction);
         nd_scale(n, 1 / nd_norm(n, direction), direction);

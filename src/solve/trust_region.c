@@ -222,7 +222,7 @@ static bool is_close(const nd_run *run, const double *step, double predicted)
 static double try_value(nd_run *run, region *t)
 {
     nd_problem *problem = run->problem;
-    if (run->settings->frugal) {
+    if (run->settings->secant_updates) {
         nd_evaluate(problem, &run->trial);
         return run->trial.value;
     }
@@ -260,7 +260,8 @@ static nd_status iterate(nd_run *run)
         bool good = isfinite(fall) && (ratio > 1e-4 || (at_bound && predicted <= rounding && fall >= -rounding));
         t->trusted = ratio > 0.5;
         good = good && !nd_same(problem->n, run->trial.x, run->point.x);
-        bool updated = good && run->settings->frugal && t->trusted && t->updates < MOST_UPDATES && update_model(run, t);
+        bool updated =
+            good && run->settings->secant_updates && t->trusted && t->updates < MOST_UPDATES && update_model(run, t);
         t->updates = updated ? t->updates + 1 : 0;
         good = updated || (good && remodel(problem, t, &run->trial));
         if (!good || (ratio < 0.25 && predicted > rounding))

@@ -113,7 +113,7 @@ static void estimate_errors(nd_dense_inquiry *d)
         d->error[c->order[k]] = fabs(d->step[c->order[k]]);
     for (uint64_t seed = 1; gradient_error && seed <= 2; seed++) {
         for (size_t i = 0; i < q->n; i++)
-            d->work[i] = nd_wobble(seed, i) * gradient_error[i] / 2;
+            d->work[i] = nd_probe_entry(seed, i) * gradient_error[i] / 2;
         nd_newton_step(c, c->rank, d->work, d->work);
         for (size_t i = 0; i < q->n; i++)
             d->error[i] += fabs(d->work[i]);
@@ -130,7 +130,7 @@ static bool test_model(nd_dense_inquiry *d, size_t count, double sign)
     nd_fill(q->n, 0, d->step);
     for (size_t k = 0; k < count; k++) {
         size_t i = d->curvature.order[k];
-        d->step[i] = ND_FIRST_PROBE * q->problem->tolerance * q->scale[i] * nd_wobble(3, i);
+        d->step[i] = ND_FIRST_PROBE * q->problem->tolerance * q->scale[i] * nd_probe_entry(3, i);
     }
     if (!nd_try(q, sign, d->step))
         return false;
@@ -165,7 +165,7 @@ static bool certify_whitened(nd_dense_inquiry *d, double share)
     nd_inquiry *q = d->inquiry;
     const nd_curvature *c = &d->curvature;
     for (size_t k = 0; k < c->rank; k++)
-        d->work[k] = nd_wobble(3, k);
+        d->work[k] = nd_probe_entry(3, k);
     nd_unwhiten(c, c->rank, d->work, d->step);
     double size = share * ND_FIRST_PROBE / nd_length_of(q, d->step);
     nd_scale(q->n, size, d->step);
@@ -177,7 +177,7 @@ static bool certify_whitened(nd_dense_inquiry *d, double share)
             return false;
         nd_whiten(c, c->rank, q->trial.gradient, d->work);
         for (size_t k = 0; k < c->rank; k++)
-            if (!(fabs(d->work[k] - sign * size * nd_wobble(3, k)) <= 0.1 * size))
+            if (!(fabs(d->work[k] - sign * size * nd_probe_entry(3, k)) <= 0.1 * size))
                 return false;
     }
     return true;
@@ -200,7 +200,7 @@ static bool meets_wall(nd_dense_inquiry *d)
         /* A Hessian differenced across a wall makes the scale far too fine. */
         double x = q->point->x[i], coarse = nd_min(nd_scale_of(q->problem, i, x), fabs(x));
         double size = nd_max(q->scale[i], q->problem->differenced ? coarse : 0);
-        d->step[i] = q->free[i] ? ND_FIRST_PROBE * q->problem->tolerance * size * nd_wobble(3, i) : 0;
+        d->step[i] = q->free[i] ? ND_FIRST_PROBE * q->problem->tolerance * size * nd_probe_entry(3, i) : 0;
     }
     bool met = nd_jumps(q, d->step, 1) || nd_jumps(q, d->step, -1);
     if (met)

@@ -113,7 +113,7 @@ static bool difference_one_piece(nd_inquiry *q, const double *step, uint64_t see
     double radius = ND_FIRST_PROBE * q->problem->tolerance;
     for (uint64_t tries = 0; tries < 8; tries++) {
         for (size_t i = 0; i < q->n; i++) {
-            double aside = q->free[i] ? ASIDE * radius * q->scale[i] * nd_wobble(8 * seed + tries, i) : 0;
+            double aside = q->free[i] ? ASIDE * radius * q->scale[i] * nd_probe_entry(8 * seed + tries, i) : 0;
             q->trial.x[i] = q->point->x[i] + step[i] + aside;
         }
         nd_clip(q->problem, q->trial.x);

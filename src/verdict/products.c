@@ -137,7 +137,7 @@ static nd_status judge_straight(solver *s)
     for (int kind = 0; count > 0 && kind < 3 && !status; kind++) {
         for (size_t i = 0; i < q->n; i++) {
             double ways[] = {-q->point->gradient[i], q->point->x[i] - q->problem->start[i],
-                             nd_wobble(6, i) * q->scale[i]};
+                             nd_probe_entry(6, i) * q->scale[i]};
             direction[i] = q->free[i] && s->weight[i] == 0 ? ways[kind] : 0;
         }
         status = walk_straight(q, direction);
@@ -181,7 +181,7 @@ static nd_status judge_rough(solver *s)
         double length = ND_FIRST_PROBE * q->problem->tolerance * q->scale[i];
         bool hemmed = nd_blocked(q->problem, i, q->point->x[i], 1, length) ||
                       nd_blocked(q->problem, i, q->point->x[i], -1, length);
-        step[i] = hemmed ? 0 : length * nd_wobble(3, i);
+        step[i] = hemmed ? 0 : length * nd_probe_entry(3, i);
         direction[i] = -2 * q->point->gradient[i];
     }
     for (int sign = -1; sign <= 1; sign += 2) {
@@ -215,7 +215,7 @@ static nd_status look_for_saddle(solver *s)
 {
     nd_inquiry *q = s->inquiry;
     for (size_t i = 0; i < q->n; i++)
-        s->cg.residual[i] = s->weight[i] > 0 ? nd_wobble(7, i) / sqrt(s->weight[i]) : 0;
+        s->cg.residual[i] = s->weight[i] > 0 ? nd_probe_entry(7, i) / sqrt(s->weight[i]) : 0;
     if (solve(s, 1e-2 / sqrt((double)q->n), LEAST_ITERATIONS + q->verdict->effort / 8))
         return ND_RUNNING;
     nd_status status = walk_both_ways(q, s->cg.direction);

@@ -211,7 +211,7 @@ static void try_combination(profiler *p, uint64_t seed)
     nd_inquiry *q = p->inquiry;
     nd_fill(q->n, 0, p->direction);
     for (size_t k = 0; k < p->count; k++)
-        p->direction[p->weak[k]] = q->scale[p->weak[k]] * nd_wobble(seed / 2, k) * (seed % 2 && k == 0 ? -1 : 1);
+        p->direction[p->weak[k]] = q->scale[p->weak[k]] * nd_probe_entry(seed / 2, k) * (seed % 2 && k == 0 ? -1 : 1);
     if (nd_normalise(q, p->direction))
         walk_both_ways(p, true);
 }

@@ -179,7 +179,7 @@ function Search:pursue(plan, relative)
         local method = plan[(round - 1) % #plan + 1]
         local settings =
             { relative = relative or method == "bfgs", precise = idle > 0, closeness = round > 1 and 1e-3 or 0.1 }
-        settings.frugal, settings.scaled =
+        settings.secant_updates, settings.scaled =
             round == 1 and method == "trust-region" and self:has_dear_hessians(), self.exact
         local stop = self:run(self:concrete(method), settings, self:stint(method))
         outcome, crawls = self:judge(method, stop, math.huge), crawls + (stop == "max_iterations" and 1 or 0)
