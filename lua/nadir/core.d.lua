@@ -30,9 +30,9 @@ local core = {}
 ---@field history fun(self): nadir.Array
 ---@field lift_limits fun(self)
 ---@field gradient fun(self): nadir.Array?
----@field hessian fun(self, widening?: number, reuse?: boolean): nadir.Array, boolean, number
+---@field hessian fun(self, second_opinion?: boolean, reuse?: boolean): nadir.Array, boolean, number
 ---@field product fun(self, direction: nadir.Array): nadir.Array
----@field jacobian fun(self, widening?: number): nadir.Array, boolean, nadir.Array
+---@field jacobian fun(self, second_opinion?: boolean): nadir.Array, boolean, nadir.Array
 ---@field noise fun(self): number
 ---@field stretch fun(self): nadir.Array?
 ---@field variables fun(self): nadir.Array

@@ -3,16 +3,28 @@
 #include <float.h>
 
 #include "bind/session.h"
-#include "solve/differences.h"
 
 static const double NEARBY = 1e-3;
 
+static nd_answer call_plainly(void *transform, const double *z, const nd_request *request)
+{
+    nd_function function = nd_transformed(transform);
+    nd_request plain = *request;
+    plain.plain = true;
+    return function.evaluate(function.context, z, &plain);
+}
+
+static nd_evaluator plain_evaluator(nd_session *s)
+{
+    nd_evaluator f = nd_evaluator_of(s, ND_PRECISE);
+    f.function = (nd_function){call_plainly, &s->transform};
+    return f;
+}
+
 double nd_plain_value(nd_session *s, const double *z)
 {
-    s->objective.plain_only = true;
-    double value = nd_value_at(&s->problem, z);
-    s->objective.plain_only = false;
-    return value;
+    nd_evaluator f = plain_evaluator(s);
+    return nd_value_at(&f, z);
 }
 
 /* Not counted as an evaluation, unless the function has to be recorded for it. NaN where there is no replay. */
@@ -24,9 +36,8 @@ static double replayed_value(nd_session *s, const double *z, double *theta, bool
     if (o->recorded && !o->stale &&
         nd_replay_evaluate(&o->recording.replay, theta, false, &(nd_request){.value = &value}) == ND_REPLAYED)
         return value;
-    if (!may_record || s->problem.stop || s->problem.evaluations >= s->problem.max_evaluations)
+    if (!may_record || !nd_spend(&s->budget))
         return NAN;
-    s->problem.evaluations++;
     if (nd_record(o, theta))
         nd_replay_evaluate(&o->recording.replay, theta, true, &(nd_request){.value = &value});
     return value;
@@ -43,10 +54,8 @@ static bool agree(nd_session *s, const double *z, double plain, double replayed,
     /* A function that draws random numbers would pass any gap off as noise. */
     if (nd_plain_value(s, z) != plain)
         return false;
-    s->objective.plain_only = true;
-    double noise = nd_noise(&s->problem, z, plain);
-    s->objective.plain_only = false;
-    return gap <= roundings * noise;
+    nd_evaluator f = plain_evaluator(s);
+    return gap <= roundings * nd_noise(&f, z, plain);
 }
 
 static void move_nearby(const nd_session *s, double share, double *z)
@@ -74,7 +83,7 @@ static bool matches(nd_session *s, double plain, double *z, double *theta)
     }
     double plain_near = nd_plain_value(s, z), change = isfinite(plain_near) ? fabs(plain_near - plain) : 0;
     return (agree(s, s->point.x, plain, replayed, change) && agree(s, z, plain_near, replayed_near, change)) ||
-           s->problem.stop;
+           s->budget.stop;
 }
 
 bool nd_check_replay(nd_session *s, double plain)
@@ -82,11 +91,11 @@ bool nd_check_replay(nd_session *s, double plain)
     nd_scratch scratch = {0};
     double *z = nd_scratch_doubles(&scratch, s->problem.n),
            *theta = nd_scratch_doubles(&scratch, s->transform.parameters);
-    bool trusted = !nd_have_memory(&s->problem, &scratch) || matches(s, plain, z, theta);
+    bool trusted = !nd_have_memory(&s->budget, &scratch) || matches(s, plain, z, theta);
     nd_scratch_free(&scratch);
     if (!trusted && s->objective.automatic)
         nd_give_up_recording(&s->objective, "a recording of it differs from a plain call, as when a parameter meets "
                                             "==, ~=, type or tonumber, or is a table key");
-    s->problem.hessian_known &= trusted;
+    s->hessians.known &= trusted;
     return trusted;
 }

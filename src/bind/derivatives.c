@@ -1,20 +1,14 @@
 /* The methods of a session that give derivatives at its point, as precisely as they can be had.
  * Matrices are in the search variables, but without the bending of their transform; session:stretch converts. */
 #include "bind/session.h"
-#include "solve/differences.h"
 
-static nd_session *enter_precisely(lua_State *L, double widening)
+static nd_evaluator evaluator_at(lua_State *L, nd_session *s, int second_opinion)
 {
-    nd_session *s = nd_enter(L);
-    s->problem.precise = true;
-    s->problem.hessian_known &= widening == s->problem.widening;
-    s->problem.widening = widening;
-    return s;
+    return nd_evaluator_of(s, lua_toboolean(L, second_opinion) ? ND_SECOND_OPINION : ND_PRECISE);
 }
 
 static int leave(lua_State *L, nd_session *s, int results)
 {
-    s->problem.precise = false;
     nd_leave(L, s);
     return results;
 }
@@ -22,36 +16,37 @@ static int leave(lua_State *L, nd_session *s, int results)
 /* session:gradient() -> the errors of a differenced one, or nil. It becomes part of session:state. */
 static int l_gradient(lua_State *L)
 {
-    nd_session *s = enter_precisely(L, 1);
+    nd_session *s = nd_enter(L);
+    nd_evaluator f = nd_evaluator_of(s, ND_PRECISE);
     size_t n = s->problem.n;
-    nd_point at = {s->point.x, nd_values(nd_new_array(L, n, 1, false)), NAN};
-    nd_evaluate(&s->problem, &at);
-    if (!s->problem.stop)
+    nd_point at = {.x = s->point.x, .gradient = nd_values(nd_new_array(L, n, 1, false))};
+    double *errors = nd_values(nd_new_array(L, n, 1, false));
+    nd_fill(n, INFINITY, errors);
+    nd_evaluate_below(&f, &at, INFINITY, errors);
+    if (!s->budget.stop)
         nd_copy_point(n, &at, &s->point);
-    if (!s->problem.differenced || !s->problem.gradient_error)
-        return leave(L, s, 0);
-    nd_push_array_of(L, n, 1, false, s->problem.gradient_error);
-    return leave(L, s, 1);
+    return leave(L, s, at.differenced);
 }
 
-/* session:hessian(widening, reuse) -> matrix, whether it was differenced, and the worst relative error of a
+/* session:hessian(second_opinion, reuse) -> matrix, whether it was differenced, and the worst relative error of a
  * curvature that stands out from its error. `reuse` takes the verdict's. */
 static int l_hessian(lua_State *L)
 {
-    nd_session *s = enter_precisely(L, luaL_optnumber(L, 2, 1));
-    nd_problem *problem = &s->problem;
-    size_t n = problem->n;
-    bool reuse = lua_toboolean(L, 3) && problem->hessian_known;
+    nd_session *s = nd_enter(L);
+    nd_evaluator f = evaluator_at(L, s, 2);
+    const nd_hessian *last = &s->hessians.last;
+    size_t n = s->problem.n;
+    bool reuse = lua_toboolean(L, 3) && s->hessians.known;
     double *work = nd_values(nd_new_array(L, 3 * n + s->transform.parameters, 1, false));
     double *matrix = nd_values(nd_new_array(L, n, n, true)), *axis = work + 2 * n, *theta = work + 3 * n;
-    nd_point at = {work, work + n, NAN};
+    nd_point at = {.x = work, .gradient = work + n};
     if (reuse)
-        nd_step(n, s->point.x, -1, problem->hessian_x, axis);
-    reuse = reuse && nd_resolutions(problem, s->point.x, axis) <= (problem->hessian_differenced ? 10 : 0.1);
-    nd_copy(n, reuse ? problem->hessian_x : s->point.x, at.x);
-    const double *hessian = nd_hessian(problem, &at);
+        nd_step(n, s->point.x, -1, last->at.x, axis);
+    reuse = reuse && nd_resolutions(&s->problem, s->point.x, axis) <= (last->differenced ? 10 : 0.1);
+    nd_copy(n, reuse ? last->at.x : s->point.x, at.x);
+    const nd_hessian *hessian = nd_hessian_at(&f, &at);
     if (hessian)
-        nd_copy(n * n, hessian, matrix);
+        nd_copy(n * n, hessian->matrix, matrix);
     else
         nd_fill(n * n, NAN, matrix);
     nd_to_parameters(&s->transform, at.x, theta);
@@ -61,10 +56,10 @@ static int l_hessian(lua_State *L)
         nd_add_bending(&s->transform, theta, at.gradient, -1, axis, matrix + j * n);
         axis[j] = 0;
     }
-    lua_pushboolean(L, problem->hessian_differenced);
+    lua_pushboolean(L, last->differenced);
     double doubt = 0;
-    for (size_t j = 0; hessian && problem->differenced && problem->hessian_error && j < n * n; j += n + 1)
-        doubt = nd_max(doubt, hessian[j] > 4 * problem->hessian_error[j] ? problem->hessian_error[j] / hessian[j] : 0);
+    for (size_t j = 0; hessian && at.differenced && j < n * n; j += n + 1)
+        doubt = nd_max(doubt, last->matrix[j] > 4 * last->errors[j] ? last->errors[j] / last->matrix[j] : 0);
     lua_pushnumber(L, doubt);
     return leave(L, s, 3);
 }
@@ -72,21 +67,24 @@ static int l_hessian(lua_State *L)
 /* session:product(v) -> the Hessian times v */
 static int l_product(lua_State *L)
 {
-    nd_session *s = enter_precisely(L, 1);
+    nd_session *s = nd_enter(L);
+    nd_evaluator f = nd_evaluator_of(s, ND_PRECISE);
     const nd_array *direction = nd_check_data(L, 2, "a solve inside the function");
     luaL_argcheck(L, nd_entries(direction) == s->problem.n, 2, "wrong length");
     double *product = nd_values(nd_new_array(L, s->problem.n, 1, false));
-    nd_hessian_product(&s->problem, s->point.x, nd_values(direction), product);
+    nd_hessian_product(&f, &s->point, nd_values(direction), product);
     return leave(L, s, 1);
 }
 
-/* session:jacobian(widening) -> matrix, whether it was differenced, residuals */
+/* session:jacobian(second_opinion) -> matrix, whether it was differenced, residuals */
 static int l_jacobian(lua_State *L)
 {
-    nd_session *s = enter_precisely(L, luaL_optnumber(L, 2, 1));
+    nd_session *s = nd_enter(L);
+    nd_evaluator f = evaluator_at(L, s, 2);
+    nd_point at = {.x = s->point.x};
     double *jacobian = nd_values(nd_new_array(L, s->problem.m, s->problem.n, true));
-    nd_jacobian(&s->problem, s->point.x, nd_values(nd_new_array(L, s->problem.m, 1, false)), jacobian);
-    lua_pushboolean(L, s->problem.differenced);
+    nd_jacobian(&f, &at, nd_values(nd_new_array(L, s->problem.m, 1, false)), jacobian);
+    lua_pushboolean(L, at.differenced);
     lua_insert(L, -2);
     return leave(L, s, 3);
 }
@@ -95,7 +93,8 @@ static int l_jacobian(lua_State *L)
 static int l_noise(lua_State *L)
 {
     nd_session *s = nd_enter(L);
-    lua_pushnumber(L, nd_noise(&s->problem, s->point.x, nd_value_at(&s->problem, s->point.x)));
+    nd_evaluator f = nd_evaluator_of(s, ND_PRECISE);
+    lua_pushnumber(L, nd_noise(&f, s->point.x, nd_value_at(&f, s->point.x)));
     return leave(L, s, 1);
 }
 

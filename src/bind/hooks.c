@@ -5,8 +5,8 @@
 
 static void run_hook(nd_session *s, nd_lua_task *task, void *data)
 {
-    if (!s->problem.stop && !nd_protect(&s->objective, task, data))
-        s->problem.stop = nd_interrupted ? ND_INTERRUPTED : ND_FUNCTION_FAILED;
+    if (!s->budget.stop && !nd_protect(&s->objective, task, data))
+        s->budget.stop = nd_interrupted ? ND_INTERRUPTED : ND_FUNCTION_FAILED;
 }
 
 static size_t row_width(const nd_session *s)
@@ -23,7 +23,7 @@ static void call_watcher(lua_State *L, void *session)
     nd_push_array_of(L, row_width(s), 1, false, s->history + (s->rows - 1) * row_width(s));
     lua_call(L, 2, 1);
     if (lua_toboolean(L, -1))
-        s->problem.stop = ND_STOPPED;
+        s->budget.stop = ND_STOPPED;
 }
 
 static void observe(void *session, const nd_run *run)
@@ -33,13 +33,13 @@ static void observe(void *session, const nd_run *run)
     if (run->iteration == 0 && s->rows > 0)
         return;
     if (!nd_reserve(&s->history, &s->capacity, (s->rows + 1) * width, sizeof *s->history)) {
-        s->problem.stop = ND_NO_MEMORY;
+        s->budget.stop = ND_NO_MEMORY;
         return;
     }
     nd_locate(s, &run->point);
     double *row = s->history + s->rows++ * width;
     const double fields[ND_HISTORY_FIELDS] = {run->point.value, nd_norm(parameters, s->slope), run->step_size,
-                                              run->step_norm, (double)s->problem.evaluations};
+                                              run->step_norm, (double)s->budget.evaluations};
     nd_copy(ND_HISTORY_FIELDS, fields, row);
     nd_copy(width - ND_HISTORY_FIELDS, s->theta, row + ND_HISTORY_FIELDS);
     if (s->keep_path && s->rows > 1 && !s->transform.identity) {
@@ -90,7 +90,7 @@ static void select_rows(void *session, const size_t *rows, size_t count)
 {
     nd_session *s = session;
     s->objective.stale = true;
-    s->problem.hessian_known = false;
+    s->hessians.known = false;
     run_hook(s, call_selector, &(batch){rows, count});
 }
 

@@ -235,9 +235,10 @@ static bool wants_derivative(const nd_request *request)
 }
 
 /* Recording again is paid for by the differences that it saves. */
-static bool worth_recording(nd_objective *o)
+static bool worth_recording(nd_objective *o, const nd_request *request)
 {
-    if (o->stale || *o->insist || o->tape_length < SHORT_TAPE || o->recordings < FREE_RECORDINGS)
+    if (o->stale || request->accuracy != ND_FOR_SEARCH || o->tape_length < SHORT_TAPE ||
+        o->recordings < FREE_RECORDINGS)
         return true;
     if (o->spent > o->spared) {
         nd_protect(o, keep_reason, "its branches change so often that differences cost less than recording");
@@ -271,13 +272,13 @@ static bool answer_by_replay(nd_objective *o, const double *theta, const nd_requ
     double n = (double)o->parameters;
     o->spared += request->hessian ? 5 * n * n + 10 * n : wants_derivative(request) ? 2 * n + 1 : 0;
     nd_replay_outcome outcome = replay(o, theta, request);
-    if (outcome == ND_GUARD_FAILED && wants_derivative(request) && worth_recording(o) && nd_record(o, theta))
+    if (outcome == ND_GUARD_FAILED && wants_derivative(request) && worth_recording(o, request) && nd_record(o, theta))
         outcome = replay(o, theta, request);
     if (outcome != ND_REPLAYED)
         return false;
     if (has_usable_slope(o, request))
         return true;
-    if (*o->insist)
+    if (request->accuracy != ND_FOR_SEARCH)
         nd_protect(o, keep_reason, "the exact derivative is not finite at this point, although the function is");
     return false;
 }
@@ -292,7 +293,7 @@ static bool can_supply(const nd_objective *o, const nd_request *request)
 static nd_answer evaluate(void *context, const double *theta, const nd_request *request)
 {
     nd_objective *o = context;
-    if (o->automatic && !o->plain_only && answer_by_replay(o, theta, request))
+    if (o->automatic && !request->plain && answer_by_replay(o, theta, request))
         return ND_ANSWERED;
     if (!can_supply(o, request))
         return ND_NO_DERIVATIVE;

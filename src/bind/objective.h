@@ -4,7 +4,7 @@
 #define ND_OBJECTIVE_H
 
 #include "bind/value.h"
-#include "solve/problem.h"
+#include "linalg/vector.h"
 
 /* The user values of the userdata that holds the objective, which is at stack index 1 while it is evaluated. */
 enum {
@@ -27,9 +27,7 @@ struct nd_objective {
     size_t parameters, residuals;
     bool gives_residuals, counted; /* the function returns a list, whose length is known once `counted` */
     bool supplied[ND_JACOBIAN + 1];
-    bool automatic;     /* may be recorded */
-    bool plain_only;    /* for now, answer with plain calls */
-    const bool *insist; /* points to whether exact derivatives are wanted at any price */
+    bool automatic; /* may be recorded */
 
     nd_recording recording;
     bool recorded, stale;

@@ -11,7 +11,7 @@ static void set_residual_count(nd_session *s, size_t count)
 static int push_status(lua_State *L, nd_session *s, nd_status status)
 {
     nd_leave(L, s);
-    lua_pushstring(L, nd_status_name(s->problem.stop ? s->problem.stop : status));
+    lua_pushstring(L, nd_status_name(s->budget.stop ? s->budget.stop : status));
     return 1;
 }
 
@@ -22,7 +22,7 @@ static int l_value(lua_State *L)
     double value = nd_plain_value(s, s->point.x);
     nd_leave(L, s);
     set_residual_count(s, s->objective.residuals);
-    if (!s->problem.stop)
+    if (!s->budget.stop)
         s->point.value = value;
     lua_pushnumber(L, s->point.value);
     lua_pushinteger(L, (lua_Integer)s->problem.m);
@@ -33,7 +33,7 @@ static int l_value(lua_State *L)
 static int l_record(lua_State *L)
 {
     nd_session *s = nd_enter(L);
-    s->problem.hessian_known &= s->objective.automatic;
+    s->hessians.known &= s->objective.automatic;
     if (!s->objective.automatic)
         s->objective.recordings = 0;
     s->objective.automatic = true;
@@ -48,7 +48,7 @@ static int l_status(lua_State *L)
 {
     nd_session *s = nd_enter(L);
     push_status(L, s, ND_RUNNING);
-    lua_pushboolean(L, s->problem.bottomless);
+    lua_pushboolean(L, s->budget.bottomless);
     return 2;
 }
 
@@ -118,9 +118,8 @@ static int l_run(lua_State *L)
         .hooks = nd_session_hooks(L, s),
     };
     size_t rows = s->rows ? s->rows : 1;
-    s->problem.precise = nd_flag_field(L, 3, "precise");
-    push_status(L, s, nd_drive(&s->problem, method, &settings, &s->point));
-    s->problem.precise = false;
+    nd_evaluator f = nd_evaluator_of(s, nd_flag_field(L, 3, "precise") ? ND_PRECISE : ND_FOR_SEARCH);
+    push_status(L, s, nd_drive(&f, method, &settings, &s->point));
     lua_pushinteger(L, s->rows > rows ? (lua_Integer)(s->rows - rows) : 0);
     return 2;
 }
@@ -168,13 +167,14 @@ static int l_judge(lua_State *L)
     nd_verdict verdict = {.dense = lua_toboolean(L, 2),
                           .reach = luaL_checknumber(L, 3),
                           .finished = lua_toboolean(L, 4),
-                          .effort = s->problem.evaluations};
+                          .effort = s->budget.evaluations};
     lua_settop(L, 1);
     verdict.marks = nd_push_buffer(L, n)->data;
     double *better = nd_values(nd_new_array(L, 2 * n + 1, 1, false));
-    verdict.better = (nd_point){better, NULL, NAN};
+    verdict.better = (nd_point){.x = better, .value = NAN};
+    nd_evaluator f = nd_evaluator_of(s, ND_PRECISE);
     memset(verdict.marks, 0, n);
-    push_status(L, s, nd_judge(&s->problem, &s->point, &verdict));
+    push_status(L, s, nd_judge(&f, &s->point, &verdict));
     lua_createtable(L, 0, 5);
     set_marks(L, s, verdict.marks);
     nd_set_number_field(L, "noise", verdict.noise);

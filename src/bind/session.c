@@ -6,6 +6,7 @@
 #include "linalg/threads.h"
 
 static const char CLASS[] = "nadir.session";
+static const double DEFAULT_TOLERANCE = 1e-6;
 
 nd_session *nd_enter(lua_State *L)
 {
@@ -19,12 +20,17 @@ nd_session *nd_enter(lua_State *L)
 
 void nd_leave(lua_State *L, nd_session *s)
 {
-    if (s->problem.stop == ND_NO_MEMORY)
+    if (s->budget.stop == ND_NO_MEMORY)
         nd_fail_for_memory(L);
-    if (s->problem.stop == ND_FUNCTION_FAILED) {
+    if (s->budget.stop == ND_FUNCTION_FAILED) {
         lua_getiuservalue(L, 1, ND_ERROR);
         lua_error(L);
     }
+}
+
+nd_evaluator nd_evaluator_of(nd_session *s, nd_accuracy accuracy)
+{
+    return (nd_evaluator){nd_transformed(&s->transform), &s->problem, &s->budget, &s->steps, &s->hessians, accuracy};
 }
 
 void nd_locate(nd_session *s, const nd_point *point)
@@ -44,7 +50,8 @@ static int l_close(lua_State *L)
     if (s->open) {
         s->open = false;
         nd_release_interrupts();
-        nd_problem_free(&s->problem);
+        nd_scratch_free(&s->steps.scratch);
+        nd_scratch_free(&s->hessians.scratch);
         nd_transform_free(&s->transform);
         nd_objective_free(&s->objective);
         free(s->history);
@@ -110,7 +117,7 @@ static void read_problem(lua_State *L, nd_session *s)
 {
     nd_problem *problem = &s->problem;
     size_t n = s->transform.variables;
-    nd_problem_init(problem, nd_transformed(&s->transform), n, NULL);
+    *problem = (nd_problem){.n = n, .tolerance = nd_number_field(L, 1, "tolerance", DEFAULT_TOLERANCE)};
     if (!s->transform.identity)
         mark_logarithmic(L, s);
     problem->start = read_variables(L, s, "start", NAN);
@@ -118,14 +125,20 @@ static void read_problem(lua_State *L, nd_session *s)
     problem->upper = read_variables(L, s, "upper", INFINITY);
     luaL_argcheck(L, problem->start && !problem->lower == !problem->upper, 1, "start and bounds");
     const double *at = read_variables(L, s, "at", NAN);
-    s->point = (nd_point){take(L, s, n, sizeof(double)), take(L, s, n, sizeof(double)), NAN};
+    s->point = (nd_point){.x = take(L, s, n, sizeof(double)), .gradient = take(L, s, n, sizeof(double)), .value = NAN};
     nd_copy(n, at ? at : problem->start, s->point.x);
     nd_fill(n, NAN, s->point.gradient);
-    problem->tolerance = nd_number_field(L, 1, "tolerance", problem->tolerance);
-    problem->max_evaluations = (size_t)nd_clamp(nd_number_field(L, 1, "max_evaluations", INFINITY), 0, 0x1p62);
+}
+
+static nd_budget read_budget(lua_State *L)
+{
     double seconds = nd_number_field(L, 1, "max_time", INFINITY);
-    problem->deadline = isfinite(seconds) ? nd_clock() + seconds : INFINITY;
-    problem->interrupted = &nd_interrupted;
+    return (nd_budget){
+        .max_evaluations = (size_t)nd_clamp(nd_number_field(L, 1, "max_evaluations", INFINITY), 0, 0x1p62),
+        .deadline = isfinite(seconds) ? nd_clock() + seconds : INFINITY,
+        .interrupted = &nd_interrupted,
+        .first_value = NAN,
+    };
 }
 
 /* core.session(settings) */
@@ -148,7 +161,7 @@ static int l_session(lua_State *L)
     nd_objective_init(L, &s->objective, s->transform.parameters);
     read_problem(L, s);
     s->objective.gives_residuals = nd_flag_field(L, 1, "residuals");
-    s->objective.insist = &s->problem.precise;
+    s->budget = read_budget(L);
     s->seed = (uint64_t)nd_clamp(nd_number_field(L, 1, "seed", 0), 0, 0x1p53);
     s->keep_path = nd_flag_field(L, 1, "keep_path");
     s->watch_interval = nd_number_field(L, 1, "watch_interval", 0);
@@ -165,8 +178,8 @@ static int l_state(lua_State *L)
     lua_pushnumber(L, s->point.value);
     nd_push_array_of(L, s->transform.parameters, 1, false, s->slope);
     lua_pushinteger(L, s->rows > 0 ? (lua_Integer)s->rows - 1 : 0);
-    lua_pushinteger(L, (lua_Integer)s->problem.evaluations);
-    lua_pushboolean(L, s->problem.differenced);
+    lua_pushinteger(L, (lua_Integer)s->budget.evaluations);
+    lua_pushboolean(L, s->point.differenced);
     lua_getiuservalue(L, 1, ND_REASON);
     return 7;
 }
@@ -177,7 +190,7 @@ static int l_save(lua_State *L)
     const nd_session *s = nd_enter(L);
     size_t n = s->problem.n;
     double *saved = nd_values(nd_new_array(L, 2 * n + 1, 1, false));
-    nd_copy_point(n, &s->point, &(nd_point){saved, saved + n, 0});
+    nd_copy_point(n, &s->point, &(nd_point){.x = saved, .gradient = saved + n});
     saved[2 * n] = s->point.value;
     return 1;
 }
@@ -188,7 +201,8 @@ static int l_restore(lua_State *L)
     size_t n = s->problem.n;
     const nd_array *saved = nd_check_array(L, 2, "restore");
     luaL_argcheck(L, nd_entries(saved) == 2 * n + 1, 2, "not a saved point");
-    nd_copy_point(n, &(nd_point){nd_values(saved), nd_values(saved) + n, nd_values(saved)[2 * n]}, &s->point);
+    nd_copy_point(n, &(nd_point){nd_values(saved), nd_values(saved) + n, nd_values(saved)[2 * n], s->point.differenced},
+                  &s->point);
     return 0;
 }
 
@@ -215,10 +229,10 @@ static int l_history(lua_State *L)
 /* session:lift_limits(): standard errors are due even after the budget has run out. */
 static int l_lift_limits(lua_State *L)
 {
-    nd_problem *problem = &nd_enter(L)->problem;
-    problem->max_evaluations = SIZE_MAX;
-    problem->deadline = INFINITY;
-    problem->stop = ND_RUNNING;
+    nd_budget *budget = &nd_enter(L)->budget;
+    budget->max_evaluations = SIZE_MAX;
+    budget->deadline = INFINITY;
+    budget->stop = ND_RUNNING;
     return 0;
 }
 

@@ -11,6 +11,9 @@ typedef struct {
     nd_objective objective;
     nd_transform transform;
     nd_problem problem;
+    nd_budget budget;
+    nd_step_memory steps;
+    nd_hessian_cache hessians;
     nd_point point;
     double *theta, *slope; /* room for the point and its gradient in the user's parameters */
     uint64_t seed;
@@ -27,6 +30,8 @@ enum { ND_HISTORY_FIELDS = 5 }; /* value, gradient norm, step size, step norm, e
 /* Every method begins with this and, if it evaluates, ends with nd_leave, which raises any error that it met. */
 nd_session *nd_enter(lua_State *L);
 void nd_leave(lua_State *L, nd_session *session);
+
+nd_evaluator nd_evaluator_of(nd_session *session, nd_accuracy accuracy);
 
 /* Sets `theta` and `slope` from a point. */
 void nd_locate(nd_session *session, const nd_point *point);

@@ -14,7 +14,7 @@
 enum { MOST_IDLE_ITERATIONS = 200 };
 
 typedef struct {
-    nd_problem *problem;
+    const nd_evaluator *f;
     nd_point asked; /* GSL asks for the value and the gradient apart, so the last answer is kept */
     bool has_value, has_gradient;
     double *residuals, *jacobian;
@@ -38,7 +38,7 @@ static adapter *new_adapter(nd_run *run)
     gsl_set_error_handler_off();
     adapter *a = nd_scratch_take(&run->scratch, 1, sizeof *a);
     if (a)
-        *a = (adapter){.problem = run->problem,
+        *a = (adapter){.f = run->f,
                        .asked = nd_new_point(&run->scratch, n),
                        .residuals = nd_scratch_doubles(&run->scratch, m),
                        .jacobian = nd_scratch_doubles(&run->scratch, m * n)};
@@ -86,7 +86,7 @@ static void value_and_gradient(const gsl_vector *x, void *state, double *value, 
     adapter *a = state;
     move_to(a, x);
     if (!a->has_gradient)
-        nd_evaluate(a->problem, &a->asked);
+        nd_evaluate(a->f, &a->asked);
     a->has_value = a->has_gradient = true;
     *value = tamed(a->asked.value);
     if (gradient)
@@ -98,7 +98,7 @@ static double value_alone(const gsl_vector *x, void *state)
     adapter *a = state;
     move_to(a, x);
     if (!a->has_value)
-        a->asked.value = nd_value_at(a->problem, a->asked.x);
+        a->asked.value = nd_value_at(a->f, a->asked.x);
     a->has_value = true;
     return tamed(a->asked.value);
 }
@@ -107,7 +107,7 @@ static double value_alone(const gsl_vector *x, void *state)
 static double value_before_gradient(const gsl_vector *x, void *state)
 {
     double value;
-    if (((adapter *)state)->problem->differenced)
+    if (((adapter *)state)->asked.differenced)
         return value_alone(x, state);
     value_and_gradient(x, state, &value, NULL);
     return value;
@@ -142,7 +142,7 @@ static nd_status iterate_minimizer(nd_run *run)
 {
     const adapter *a = run->state;
     size_t n = run->problem->n;
-    for (int idle = 0; idle < MOST_IDLE_ITERATIONS && !run->problem->stop; idle++) {
+    for (int idle = 0; idle < MOST_IDLE_ITERATIONS && !nd_stopped(run->f); idle++) {
         if (gsl_multimin_fdfminimizer_iterate(a->minimizer) != GSL_SUCCESS)
             break;
         read_vector(a->minimizer->x, run->trial.x);
@@ -184,7 +184,7 @@ static nd_status iterate_simplex(nd_run *run)
     double finest = INFINITY;
     for (size_t i = 0; i < problem->n; i++)
         finest = nd_min(finest, nd_scale_of(problem, i, run->point.x[i]));
-    for (size_t idle = 0; idle < MOST_IDLE_ITERATIONS + 20 * problem->n && !problem->stop; idle++) {
+    for (size_t idle = 0; idle < MOST_IDLE_ITERATIONS + 20 * problem->n && !nd_stopped(run->f); idle++) {
         if (a->simplex->size <= 0.1 * run->settings->closeness * problem->tolerance * finest ||
             gsl_multimin_fminimizer_iterate(a->simplex) != GSL_SUCCESS)
             break;
@@ -200,20 +200,20 @@ static int residuals(const gsl_vector *x, void *state, gsl_vector *f)
 {
     adapter *a = state;
     read_vector(x, a->asked.x);
-    nd_residuals(a->problem, a->asked.x, a->residuals);
+    nd_residuals(a->f, a->asked.x, a->residuals);
     if (!nd_all_finite(f->size, a->residuals))
         nd_fill(f->size, 1e140, a->residuals);
     write_vector(a->residuals, f);
-    return a->problem->stop ? GSL_EBADFUNC : GSL_SUCCESS;
+    return nd_stopped(a->f) ? GSL_EBADFUNC : GSL_SUCCESS;
 }
 
 /* Leaves in a->asked the point with the sum of squares and its gradient. */
 static int jacobian(const gsl_vector *x, void *state, gsl_matrix *matrix)
 {
     adapter *a = state;
-    size_t n = a->problem->n, m = a->problem->m;
+    size_t n = a->f->problem->n, m = a->f->problem->m;
     read_vector(x, a->asked.x);
-    a->asked.value = nd_jacobian(a->problem, a->asked.x, a->residuals, a->jacobian);
+    nd_jacobian(a->f, &a->asked, a->residuals, a->jacobian);
     nd_apply_transposed(m, n, a->jacobian, a->residuals, a->asked.gradient);
     nd_scale(n, 2, a->asked.gradient);
     for (size_t j = 0; j < n; j++)
@@ -252,7 +252,7 @@ static nd_status iterate_fit(nd_run *run)
 static double equation(double x, void *state)
 {
     double f;
-    nd_residuals(((adapter *)state)->problem, &x, &f);
+    nd_residuals(((adapter *)state)->f, &x, &f);
     return isinf(f) ? copysign(DBL_MAX / 4, f) : f;
 }
 
@@ -293,7 +293,7 @@ static int residuals_and_jacobian(const gsl_vector *x, void *state, gsl_vector *
 
 static void read_system(const adapter *a, nd_point *point)
 {
-    size_t n = a->problem->n;
+    size_t n = a->f->problem->n;
     read_vector(a->system->x, point->x);
     read_vector(a->system->f, a->residuals);
     nd_fill(n, NAN, point->gradient);

@@ -6,6 +6,13 @@
 
 #include <stddef.h>
 
+/* How much a derivative may cost. */
+typedef enum {
+    ND_FOR_SEARCH,    /* good enough to find the way */
+    ND_PRECISE,       /* all the accuracy that can be had */
+    ND_SECOND_OPINION /* as precise, but with differences on other steps */
+} nd_accuracy;
+
 /* What is wanted at one point: each pointer that is not NULL. Matrices are stored by columns. */
 typedef struct {
     double *value;
@@ -16,6 +23,8 @@ typedef struct {
     const double *direction; /* n, given with `product` */
     double *product;         /* n: the Hessian times `direction` */
     bool gauss_newton;       /* the Hessian without the residuals' own curvature: 2 J'J. Only a replay gives it. */
+    bool plain;              /* by the user's own code, never by a replay */
+    nd_accuracy accuracy;
 } nd_request;
 
 typedef enum {

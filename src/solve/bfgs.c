@@ -31,7 +31,7 @@ static void *start(nd_run *run)
                     .direction = nd_scratch_doubles(&run->scratch, n),
                     .s = nd_scratch_doubles(&run->scratch, n),
                     .y = nd_scratch_doubles(&run->scratch, n)};
-    nd_evaluate(run->problem, &run->point);
+    nd_evaluate(run->f, &run->point);
     return b;
 }
 
@@ -58,7 +58,7 @@ static bool search(nd_run *run, bfgs *b, double *step)
     nd_apply(n, n, b->inverse, run->point.gradient, b->direction);
     nd_scale(n, -1, b->direction);
     *step = b->informed ? 1 : nd_first_step(run->problem, run->point.x, b->direction);
-    return nd_line_search(run->problem, &run->point, b->direction, 0.9, step, &run->trial);
+    return nd_line_search(run->f, &run->point, b->direction, 0.9, step, &run->trial);
 }
 
 static nd_status iterate(nd_run *run)

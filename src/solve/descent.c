@@ -15,7 +15,7 @@ static void *start(nd_run *run)
         d->direction = nd_scratch_doubles(&run->scratch, run->problem->n);
         d->last_gradient = nd_scratch_doubles(&run->scratch, run->problem->n);
     }
-    nd_evaluate(run->problem, &run->point);
+    nd_evaluate(run->f, &run->point);
     return d;
 }
 
@@ -24,7 +24,7 @@ static nd_status search(nd_run *run, descent *d, double curvature)
     double slope = nd_dot(run->problem->n, run->point.gradient, d->direction);
     double step =
         d->last_decrease < 0 ? d->last_decrease / slope : nd_first_step(run->problem, run->point.x, d->direction);
-    if (!nd_line_search(run->problem, &run->point, d->direction, curvature, &step, &run->trial))
+    if (!nd_line_search(run->f, &run->point, d->direction, curvature, &step, &run->trial))
         return ND_FINISHED;
     d->last_decrease = step * slope;
     return nd_accept_trial(run, step);

@@ -1,20 +1,31 @@
-/* differences.h: derivatives by differences. No sample leaves the bounds. Each variable's step follows the
- * function's measured noise and its curvature along that variable, so units do not matter. */
+/* differences.h: the derivatives that a function lacks, by differences. Each variable's step follows the function's
+ * measured noise and its curvature along that variable, so units do not matter. */
 #ifndef ND_DIFFERENCES_H
 #define ND_DIFFERENCES_H
 
-#include "solve/problem.h"
+#include "solve/sampler.h"
 
-/* The rounding noise of the value near x, where it is `value`: at least its last bit. */
-double nd_noise(nd_problem *problem, const double *x, double value);
+/* The steps that suited the last differences, from which the next begin. Starts zeroed. */
+typedef struct {
+    struct nd_steps_of_output {
+        double *steps;
+        double noise, magnitude; /* as last measured, and the output's size there */
+    } of[ND_OUTPUT_KINDS];
+    nd_scratch scratch;
+} nd_step_memory;
+
+typedef struct {
+    nd_metered f;
+    nd_step_memory *memory;
+    nd_accuracy accuracy; /* one central difference for each variable; or, if precise, Richardson extrapolation */
+} nd_differences;
 
 /* Column j of `out` is the derivative in variable j of the output `kind`, which is `base` at x.
- * One central difference each; or, when the problem is `precise`, Richardson extrapolation. */
-void nd_difference_columns(nd_problem *problem, nd_sample_kind kind, const double *x, const double *base, double *out);
+ * `errors`, unless NULL, gets that of each column. */
+void nd_difference_columns(const nd_differences *d, nd_output kind, const double *x, const double *base, double *out,
+                           double *errors);
 
-/* The Hessian from values alone, just after a gradient at the same point has settled the steps. */
-void nd_difference_twice(nd_problem *problem, const double *x, double value, double *hessian);
-
-void nd_difference_product(nd_problem *problem, const double *x, const double *direction, double *product);
+/* The Hessian and its errors from values alone, just after a gradient at the same point has settled the steps. */
+void nd_difference_twice(const nd_differences *d, const double *x, double value, double *hessian, double *errors);
 
 #endif

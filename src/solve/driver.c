@@ -34,7 +34,7 @@ nd_status nd_take_trial(nd_run *run, double step_size)
 {
     run->may_rise = true;
     nd_clip(run->problem, run->trial.x);
-    nd_evaluate(run->problem, &run->trial);
+    nd_evaluate(run->f, &run->trial);
     if (!nd_point_is_finite(run->problem->n, &run->trial))
         return isinf(run->trial.value) ? ND_DIVERGED : ND_NOT_FINITE;
     return nd_accept_trial(run, step_size);
@@ -72,14 +72,14 @@ static void keep_best(progress *p, nd_run *run)
         return;
     if (!p->best.x)
         p->best = nd_new_point(&run->scratch, n);
-    if (nd_have_memory(run->problem, &run->scratch))
+    if (nd_have_memory(run->f->budget, &run->scratch))
         nd_copy_point(n, &run->trial, &p->best);
 }
 
 /* After an iteration, run->trial is the point before it, and is free to be overwritten by the step. */
 static nd_status review(progress *p, const nd_method *method, nd_run *run)
 {
-    nd_problem *problem = run->problem;
+    const nd_problem *problem = run->problem;
     if (!method->finds_roots)
         keep_best(p, run);
     double *step = run->trial.x;
@@ -97,7 +97,8 @@ static nd_status review(progress *p, const nd_method *method, nd_run *run)
 
 static nd_status iterate(const nd_method *method, nd_run *run)
 {
-    nd_problem *problem = run->problem;
+    const nd_evaluator *f = run->f;
+    const nd_problem *problem = run->problem;
     progress p = {.first_value = run->point.value,
                   .reach = RUNAWAY_X * nd_max(1, nd_max_abs(problem->n, problem->start)),
                   .best.value = NAN};
@@ -105,28 +106,29 @@ static nd_status iterate(const nd_method *method, nd_run *run)
         return ND_NOT_FINITE;
     run->settings->hooks.observe(run->settings->hooks.context, run);
     nd_status status = ND_RUNNING;
-    while (status == ND_RUNNING && !problem->stop) {
+    while (status == ND_RUNNING && !nd_stopped(f)) {
         if (run->iteration >= run->settings->max_iterations)
             status = p.rises >= RISES_THAT_DIVERGE ? ND_DIVERGED : ND_MAX_ITERATIONS;
         else if ((status = method->iterate(run)) == ND_RUNNING)
             status = review(&p, method, run);
     }
-    if (problem->stop == ND_INTERRUPTED && p.best.value < run->point.value)
+    if (f->budget->stop == ND_INTERRUPTED && p.best.value < run->point.value)
         nd_copy_point(problem->n, &p.best, &run->point);
     return status;
 }
 
-nd_status nd_drive(nd_problem *problem, const nd_method *method, const nd_settings *settings, nd_point *point)
+nd_status nd_drive(const nd_evaluator *f, const nd_method *method, const nd_settings *settings, nd_point *point)
 {
-    nd_run run = {.problem = problem, .settings = settings, .point = *point};
+    const nd_problem *problem = f->problem;
+    nd_run run = {.f = f, .problem = problem, .settings = settings, .point = *point};
     run.trial = nd_new_point(&run.scratch, problem->n);
     run.state = run.scratch.failed ? NULL : method->start(&run);
-    nd_status status = nd_have_memory(problem, &run.scratch) && !problem->stop ? iterate(method, &run) : ND_RUNNING;
+    nd_status status = nd_have_memory(f->budget, &run.scratch) && !nd_stopped(f) ? iterate(method, &run) : ND_RUNNING;
     /* A start that the budget cut short keeps the value that the caller knew. */
-    if (run.iteration > 0 || !problem->stop)
+    if (run.iteration > 0 || !nd_stopped(f))
         nd_copy_point(problem->n, &run.point, point);
     if (run.state && method->finish)
         method->finish(run.state);
     nd_scratch_free(&run.scratch);
-    return problem->stop ? problem->stop : status;
+    return nd_stopped(f) ? f->budget->stop : status;
 }

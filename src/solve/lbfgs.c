@@ -17,10 +17,10 @@ static void *start(nd_run *run)
         l->s_weight = nd_scratch_doubles(&run->scratch, run->settings->memory);
         l->y_weight = nd_scratch_doubles(&run->scratch, run->settings->memory);
     }
-    nd_evaluate(run->problem, &run->point);
+    nd_evaluate(run->f, &run->point);
     double *weight = run->settings->scaled ? nd_scratch_doubles(&run->scratch, run->problem->n) : NULL;
     if (l && weight && !run->scratch.failed) {
-        double usual = nd_precondition(run->problem, run->point.x, NULL, weight, l->direction, run->trial.x);
+        double usual = nd_precondition(run->f, &run->point, NULL, weight, l->direction, run->trial.x);
         for (size_t i = 0; i < run->problem->n; i++)
             weight[i] = weight[i] > 0 ? weight[i] / usual : 1;
         l->pairs.weight = nd_all_finite(run->problem->n, weight) ? weight : NULL;
@@ -55,7 +55,7 @@ static nd_status iterate(nd_run *run)
     for (;;) {
         find_direction(l, run->point.gradient);
         double step = l->pairs.count > 0 ? 1 : nd_first_step(run->problem, run->point.x, l->direction);
-        if (nd_line_search(run->problem, &run->point, l->direction, 0.9, &step, &run->trial)) {
+        if (nd_line_search(run->f, &run->point, l->direction, 0.9, &step, &run->trial)) {
             nd_pairs_add(&l->pairs, run);
             return nd_accept_trial(run, step);
         }

@@ -36,7 +36,7 @@ static void *start(nd_run *run)
         l->direction = nd_scratch_doubles(&run->scratch, n);
         l->breakpoints = nd_scratch_take(&run->scratch, n, sizeof *l->breakpoints);
     }
-    nd_evaluate(run->problem, &run->point);
+    nd_evaluate(run->f, &run->point);
     return l;
 }
 
@@ -214,8 +214,7 @@ static nd_status iterate(nd_run *run)
     lbfgsb *l = run->state;
     for (;;) {
         double step = 1;
-        if (find_direction(l, run) &&
-            nd_line_search(run->problem, &run->point, l->direction, 0.9, &step, &run->trial)) {
+        if (find_direction(l, run) && nd_line_search(run->f, &run->point, l->direction, 0.9, &step, &run->trial)) {
             nd_pairs_add(&l->pairs, run);
             return nd_accept_trial(run, step);
         }

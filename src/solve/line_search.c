@@ -41,21 +41,23 @@ static double extend(trial before, trial last, double rounding, int trials)
     return guess > last.t ? nd_clamp(guess, last.t + 0.1 * h, last.t + reach * h) : last.t + reach * h;
 }
 
-static trial try_step(nd_problem *problem, const nd_point *from, const double *direction, double t, double ceiling,
+static trial try_step(const nd_evaluator *f, const nd_point *from, const double *direction, double t, double ceiling,
                       nd_point *to)
 {
+    const nd_problem *problem = f->problem;
     nd_step(problem->n, from->x, t, direction, to->x);
     nd_clip(problem, to->x);
-    nd_evaluate_below(problem, to, ceiling);
+    nd_evaluate_below(f, to, ceiling, NULL);
     double slope = nd_dot(problem->n, to->gradient, direction);
     if (!isfinite(to->value) || (!isfinite(slope) && to->value <= ceiling))
         return (trial){t, INFINITY, NAN};
     return (trial){t, to->value, isfinite(slope) ? slope : NAN};
 }
 
-bool nd_line_search(nd_problem *problem, const nd_point *from, const double *direction, double curvature, double *step,
-                    nd_point *to)
+bool nd_line_search(const nd_evaluator *f, const nd_point *from, const double *direction, double curvature,
+                    double *step, nd_point *to)
 {
+    const nd_problem *problem = f->problem;
     const trial start = {0, from->value, nd_dot(problem->n, from->gradient, direction)};
     /* A hair beyond the bound, so that clipping lands on it exactly. */
     double longest = nd_longest_step(problem, from->x, direction) * (1 + 4 * DBL_EPSILON);
@@ -64,9 +66,9 @@ bool nd_line_search(nd_problem *problem, const nd_point *from, const double *dir
         return false;
     trial low = start, high = {NAN, NAN, NAN}, last = start;
     int zooms = 0, retreats = 0;
-    for (int trials = 1; trials <= MOST_TRIALS && !problem->stop; trials++) {
+    for (int trials = 1; trials <= MOST_TRIALS && !nd_stopped(f); trials++) {
         double ceiling = nd_min(start.value + ND_DECREASE * t * start.slope, low.value) + rounding;
-        last = try_step(problem, from, direction, t, ceiling, to);
+        last = try_step(f, from, direction, t, ceiling, to);
         trial before = low;
         if (last.value > ceiling) {
             high = last;
@@ -91,10 +93,10 @@ bool nd_line_search(nd_problem *problem, const nd_point *from, const double *dir
             break;
         t = zoom(low, high, rounding, retreats);
     }
-    if (!(low.value < start.value - rounding) || problem->stop)
+    if (!(low.value < start.value - rounding) || nd_stopped(f))
         return false;
     if (last.t != low.t)
-        try_step(problem, from, direction, low.t, INFINITY, to);
+        try_step(f, from, direction, low.t, INFINITY, to);
     *step = low.t;
     return nd_point_is_finite(problem->n, to);
 }

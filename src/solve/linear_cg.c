@@ -38,16 +38,16 @@ void nd_cg_advance(nd_cg *cg, double length)
 
 /* The sizes come from two directions of random signs. They are rough, and coupled rows mislead, so a variable is
  * rescaled only as far as it stands out. */
-double nd_precondition(nd_problem *problem, const double *x, const bool *free, double *weight, double *direction,
-                       double *product)
+double nd_precondition(const nd_evaluator *f, const nd_point *point, const bool *free, double *weight,
+                       double *direction, double *product)
 {
-    size_t n = problem->n;
+    size_t n = f->problem->n;
     double *size = weight, mean = 0;
     nd_fill(n, 0, size);
     for (uint64_t seed = 4; seed < 6; seed++) {
         for (size_t i = 0; i < n; i++)
             direction[i] = !free || free[i] ? nd_probe_entry(seed, i) : 0;
-        nd_hessian_product(problem, x, direction, product);
+        nd_hessian_product(f, point, direction, product);
         for (size_t i = 0; i < n; i++)
             size[i] = nd_max(size[i], fabs(product[i]));
     }

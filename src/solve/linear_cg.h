@@ -3,7 +3,7 @@
 #ifndef ND_LINEAR_CG_H
 #define ND_LINEAR_CG_H
 
-#include "solve/problem.h"
+#include "solve/evaluator.h"
 
 typedef struct {
     size_t n;
@@ -24,7 +24,7 @@ void nd_cg_advance(nd_cg *cg, double length);
 
 /* Sets `weight` to the inverse of a diagonal that evens out the sizes of the Hessian's rows, and returns its usual
  * entry. It is 0 where a row is zero, or is not `free` (NULL for all). Needs two more vectors of room. */
-double nd_precondition(nd_problem *problem, const double *x, const bool *free, double *weight, double *direction,
-                       double *product);
+double nd_precondition(const nd_evaluator *f, const nd_point *point, const bool *free, double *weight,
+                       double *direction, double *product);
 
 #endif

@@ -2,11 +2,11 @@
 #ifndef ND_METHOD_H
 #define ND_METHOD_H
 
-#include "solve/problem.h"
+#include "solve/evaluator.h"
 
 typedef struct nd_run nd_run;
 
-/* What the driver calls back. A hook that fails sets problem->stop. */
+/* What the driver calls back. A hook that fails stops the budget. */
 typedef struct {
     void *context;
     /* After the start and after each iteration. */
@@ -33,7 +33,8 @@ typedef struct {
 } nd_settings;
 
 struct nd_run {
-    nd_problem *problem;
+    const nd_evaluator *f;
+    const nd_problem *problem; /* that of f */
     const nd_settings *settings;
     nd_point point;
     nd_point trial; /* room for methods; nd_accept_trial swaps the two */
@@ -58,7 +59,7 @@ typedef struct {
 const nd_method *nd_find_method(const char *name);
 
 /* Runs from point->x, and leaves there the last point, or after an interruption the best. Returns why it stopped. */
-nd_status nd_drive(nd_problem *problem, const nd_method *method, const nd_settings *settings, nd_point *point);
+nd_status nd_drive(const nd_evaluator *f, const nd_method *method, const nd_settings *settings, nd_point *point);
 
 static inline nd_status nd_accept_trial(nd_run *run, double step_size)
 {

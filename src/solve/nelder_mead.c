@@ -11,10 +11,10 @@ typedef struct {
     double settled, *settled_x; /* the best vertex when the simplex was last rebuilt */
 } simplex;
 
-static double value_at(nd_problem *problem, double *x)
+static double value_at(const nd_evaluator *f, double *x)
 {
-    nd_clip(problem, x);
-    double value = nd_value_at(problem, x);
+    nd_clip(f->problem, x);
+    double value = nd_value_at(f, x);
     return isfinite(value) ? value : INFINITY;
 }
 
@@ -32,7 +32,8 @@ static void rank(simplex *s, size_t k)
 
 static void build(nd_run *run, simplex *s, double share)
 {
-    nd_problem *problem = run->problem;
+    const nd_evaluator *f = run->f;
+    const nd_problem *problem = run->problem;
     const double *x = run->point.x;
     nd_copy(s->n, x, s->vertex[0]);
     s->value[0] = run->point.value;
@@ -41,7 +42,7 @@ static void build(nd_run *run, simplex *s, double share)
         bool backwards = nd_upper_of(problem, i) - x[i] < nd_min(step, x[i] - nd_lower_of(problem, i));
         nd_copy(s->n, x, vertex);
         vertex[i] += backwards ? -step : step;
-        s->value[i + 1] = value_at(problem, vertex);
+        s->value[i + 1] = value_at(f, vertex);
         rank(s, i + 1);
     }
 }
@@ -62,7 +63,7 @@ static void *start(nd_run *run)
                    .settled_x = nd_scratch_doubles(&run->scratch, n)};
     for (size_t k = 0; s->vertex && k <= n; k++)
         s->vertex[k] = nd_scratch_doubles(&run->scratch, n);
-    run->point.value = nd_value_at(run->problem, run->point.x);
+    run->point.value = nd_value_at(run->f, run->point.x);
     nd_fill(n, NAN, run->point.gradient);
     nd_fill(n, NAN, run->trial.gradient);
     return s;
@@ -73,7 +74,7 @@ static double try_along(nd_run *run, const simplex *s, double t, double *x)
 {
     for (size_t i = 0; i < s->n; i++)
         x[i] = s->centre[i] + t * (s->centre[i] - s->vertex[s->n][i]);
-    return value_at(run->problem, x);
+    return value_at(run->f, x);
 }
 
 static void shrink(nd_run *run, simplex *s, double factor)
@@ -82,7 +83,7 @@ static void shrink(nd_run *run, simplex *s, double factor)
     for (size_t k = 1; k <= s->n; k++) {
         for (size_t i = 0; i < s->n; i++)
             s->vertex[k][i] = s->centre[i] + factor * (s->vertex[k][i] - s->centre[i]);
-        s->value[k] = value_at(run->problem, s->vertex[k]);
+        s->value[k] = value_at(run->f, s->vertex[k]);
         rank(s, k);
     }
 }

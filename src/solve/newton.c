@@ -13,7 +13,7 @@ static void *start(nd_run *run)
     newton *state = nd_scratch_take(&run->scratch, 1, sizeof *state);
     if (state)
         *state = (newton){nd_scratch_doubles(&run->scratch, n * n), nd_scratch_doubles(&run->scratch, n)};
-    nd_hessian(run->problem, &run->point);
+    nd_hessian_at(run->f, &run->point);
     return state;
 }
 
@@ -39,10 +39,12 @@ static bool factor_damped(size_t n, const double *hessian, double gradient_scale
 static nd_status iterate(nd_run *run)
 {
     newton *state = run->state;
-    nd_problem *problem = run->problem;
+    const nd_evaluator *f = run->f;
+    const nd_problem *problem = run->problem;
     size_t n = problem->n;
     double *p = state->direction;
-    const double *hessian = nd_hessian(problem, &run->point);
+    const nd_hessian *found = nd_hessian_at(f, &run->point);
+    const double *hessian = found ? found->matrix : NULL;
     if (!hessian || !nd_all_finite(n * n, hessian))
         return ND_NOT_FINITE;
     if (nd_max_abs(n, run->point.gradient) == 0)
@@ -62,7 +64,7 @@ static nd_status iterate(nd_run *run)
         nd_step(n, run->point.x, 1, p, run->trial.x);
         return nd_take_trial(run, step);
     }
-    return nd_line_search(problem, &run->point, p, 0.9, &step, &run->trial) ? nd_accept_trial(run, step) : ND_FINISHED;
+    return nd_line_search(f, &run->point, p, 0.9, &step, &run->trial) ? nd_accept_trial(run, step) : ND_FINISHED;
 }
 
 const nd_method nd_newton = {.name = "newton", .start = start, .iterate = iterate, .stops_itself = true};

@@ -17,10 +17,10 @@ typedef struct {
     double step, step_before, floor;
 } bracket;
 
-static sample sample_at(nd_problem *problem, double x)
+static sample sample_at(const nd_evaluator *f, double x)
 {
     sample s = {x, NAN};
-    nd_residuals(problem, &x, &s.f);
+    nd_residuals(f, &x, &s.f);
     return s;
 }
 
@@ -37,8 +37,8 @@ static void *start_bracket(nd_run *run)
     bracket *b = nd_scratch_take(&run->scratch, 1, sizeof *b);
     if (!b)
         return NULL;
-    sample left = sample_at(run->problem, run->settings->bracket[0]);
-    sample right = sample_at(run->problem, run->settings->bracket[1]);
+    sample left = sample_at(run->f, run->settings->bracket[0]);
+    sample right = sample_at(run->f, run->settings->bracket[1]);
     bool left_is_best = fabs(left.f) <= fabs(right.f);
     b->best = left_is_best ? left : right;
     b->other = b->last = left_is_best ? right : left;
@@ -63,7 +63,7 @@ static nd_status bisect(nd_run *run)
     double half = half_width(b);
     if (half == 0)
         return ND_FINISHED;
-    sample middle = sample_at(run->problem, b->best.x + half);
+    sample middle = sample_at(run->f, b->best.x + half);
     if (isnan(middle.f))
         return ND_NOT_FINITE;
     if ((middle.f < 0) != (b->best.f < 0))
@@ -93,7 +93,7 @@ static nd_status brent(nd_run *run)
     bool accepted = step / half >= 0 && step / half < 1.5 && fabs(step) < fabs(b->step_before) / 2;
     b->step_before = accepted ? b->step : half;
     b->step = accepted ? step : half;
-    sample next = sample_at(run->problem, b->best.x + (fabs(b->step) > least ? b->step : copysign(least, half)));
+    sample next = sample_at(run->f, b->best.x + (fabs(b->step) > least ? b->step : copysign(least, half)));
     if (isnan(next.f))
         return ND_NOT_FINITE;
     b->last = b->best;
@@ -116,10 +116,10 @@ typedef struct {
     double last_length;
 } newton;
 
-static void linearise(nd_problem *problem, newton *s, nd_point *at)
+static void linearise(const nd_evaluator *f, newton *s, nd_point *at)
 {
-    size_t n = problem->n;
-    nd_jacobian(problem, at->x, s->f, s->jacobian);
+    size_t n = f->problem->n;
+    nd_jacobian(f, at, s->f, s->jacobian);
     at->value = n == 1 ? *s->f : nd_norm(n, s->f);
     nd_fill(n, n == 1 ? *s->jacobian : NAN, at->gradient);
 }
@@ -137,7 +137,7 @@ static void *start_newton(nd_run *run)
                   .visited = nd_scratch_doubles(&run->scratch, CYCLE_MEMORY * n),
                   .last_length = INFINITY};
     if (!run->scratch.failed)
-        linearise(run->problem, s, &run->point);
+        linearise(run->f, s, &run->point);
     return s;
 }
 
@@ -156,14 +156,15 @@ static bool returns_to_earlier_point(const nd_run *run, const newton *s)
 /* Halves the step until |f| falls. Returns the share taken, or 0. */
 static double backtrack(nd_run *run, const newton *s)
 {
-    nd_problem *problem = run->problem;
+    const nd_evaluator *f = run->f;
+    const nd_problem *problem = run->problem;
     double share = 1;
-    for (int halvings = 0; halvings < MOST_HALVINGS && !problem->stop; halvings++) {
+    for (int halvings = 0; halvings < MOST_HALVINGS && !nd_stopped(f); halvings++) {
         nd_step(problem->n, run->point.x, share, s->step, run->trial.x);
         nd_clip(problem, run->trial.x);
         if (nd_same(problem->n, run->trial.x, run->point.x))
             break;
-        nd_residuals(problem, run->trial.x, s->trial_f);
+        nd_residuals(f, run->trial.x, s->trial_f);
         if (nd_norm(problem->n, s->trial_f) < (1 - 1e-4 * share) * fabs(run->point.value))
             return share;
         share /= 2;
@@ -174,7 +175,8 @@ static double backtrack(nd_run *run, const newton *s)
 static nd_status newton_raphson(nd_run *run)
 {
     newton *s = run->state;
-    nd_problem *problem = run->problem;
+    const nd_evaluator *f = run->f;
+    const nd_problem *problem = run->problem;
     size_t n = problem->n;
     if (run->point.value == 0)
         return ND_FINISHED;
@@ -193,7 +195,7 @@ static nd_status newton_raphson(nd_run *run)
     if (run->settings->undamped && returns_to_earlier_point(run, s))
         return length <= 1 ? ND_FINISHED : ND_CYCLE;
     nd_clip(problem, run->trial.x);
-    linearise(problem, s, &run->trial);
+    linearise(f, s, &run->trial);
     if (!isfinite(run->trial.value))
         return isinf(run->trial.value) ? ND_DIVERGED : ND_NOT_FINITE;
     return nd_accept_trial(run, share);

@@ -26,7 +26,7 @@ static void *start(nd_run *run)
     e->draws = nd_mix(settings->seed);
     for (size_t i = 0; e->rows && i < settings->samples; i++)
         e->rows[i] = i;
-    nd_evaluate(run->problem, &run->point);
+    nd_evaluate(run->f, &run->point);
     return e;
 }
 
@@ -49,7 +49,7 @@ static double stable_rate(nd_run *run, const epochs *e)
     for (int k = 0; k < 8 && nd_norm(n, product) > 0; k++) {
         nd_copy(n, product, direction);
         nd_scale(n, 1 / nd_norm(n, direction), direction);
-        nd_hessian_product(run->problem, run->trial.x, direction, product);
+        nd_hessian_product(run->f, &run->trial, direction, product);
         curvature = nd_norm(n, product);
     }
     return curvature > 0 ? 0.5 / curvature : 0.1 * nd_first_step(run->problem, run->trial.x, run->trial.gradient);
@@ -91,12 +91,12 @@ static nd_status epoch(nd_run *run, double step(nd_run *, epochs *, double))
     double rate = 0;
     shuffle(e, settings->samples);
     nd_copy_point(run->problem->n, &run->point, &run->trial);
-    for (size_t batch = 0; batch < e->batches && !run->problem->stop; batch++) {
+    for (size_t batch = 0; batch < e->batches && !nd_stopped(run->f); batch++) {
         if (settings->samples) {
             size_t first = batch * settings->batch_size, left = settings->samples - first;
             hooks->select_rows(hooks->context, e->rows + first,
                                left < settings->batch_size ? left : settings->batch_size);
-            nd_evaluate(run->problem, &run->trial);
+            nd_evaluate(run->f, &run->trial);
         }
         rate = nd_learning_rate(run, ++e->steps);
         rate = step(run, e, rate > 0 || hooks->rate ? rate : NAN);

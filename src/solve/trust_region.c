@@ -14,38 +14,38 @@ typedef struct {
     double *matrix, *vector;
     double *jacobian, *triangle; /* [J r] and the R of its QR factorisation */
     bool trusted;                /* the last step did as predicted, so the next will probably be taken */
-    bool by_products;
+    bool by_products, exact_hessians;
     int updates; /* since the last exact Hessian */
 } region;
 
-static bool ask_products(nd_problem *problem, region *t, nd_point *at)
+static bool ask_products(const nd_evaluator *f, region *t, nd_point *at)
 {
     nd_request request = {.value = &at->value, .gradient = at->gradient, .hessian = t->triangle, .gauss_newton = true};
-    return t->by_products = t->by_products && nd_ask(problem, at->x, &request);
+    return t->by_products = t->by_products && nd_ask_exactly(f, at->x, request);
 }
 
 /* With many residuals, a replay sums J'J and J'r in one pass, and J is never stored. That squares the condition
  * number, so it serves only until the first Jacobian that is not well conditioned. */
-static bool linearise_by_products(nd_problem *problem, region *t, nd_point *at)
+static bool linearise_by_products(const nd_evaluator *f, region *t, nd_point *at)
 {
-    size_t n = problem->n;
-    if (!ask_products(problem, t, at) || !nd_point_is_finite(n, at))
+    size_t n = f->problem->n;
+    if (!ask_products(f, t, at) || !nd_point_is_finite(n, at))
         return false;
     nd_scale(n * n, 0.5, t->triangle);
     if (!nd_triangle_of_gram(n, t->triangle, 1e-4))
         return t->by_products = false;
-    problem->differenced = false;
+    at->differenced = false;
     nd_copy(n * n, t->triangle, t->matrix);
     for (size_t j = 0; j < n; j++)
         t->vector[j] = (at->gradient[j] / 2 - nd_dot(j, t->matrix + j * n, t->vector)) / t->matrix[j + j * n];
     return true;
 }
 
-static bool linearise(nd_problem *problem, region *t, nd_point *at)
+static bool linearise(const nd_evaluator *f, region *t, nd_point *at)
 {
-    size_t n = problem->n, m = problem->m;
+    size_t n = f->problem->n, m = f->problem->m;
     double *residuals = t->jacobian + m * n;
-    at->value = nd_jacobian(problem, at->x, residuals, t->jacobian);
+    nd_jacobian(f, at, residuals, t->jacobian);
     if (!nd_quick_triangle(m, n + 1, t->jacobian, true, t->triangle) &&
         !nd_qr_triangle(m, n + 1, t->jacobian, t->triangle))
         return false;
@@ -58,16 +58,17 @@ static bool linearise(nd_problem *problem, region *t, nd_point *at)
 }
 
 /* Evaluates `at` and makes the model its own, unless something there is not finite. */
-static bool remodel(nd_problem *problem, region *t, nd_point *at)
+static bool remodel(const nd_evaluator *f, region *t, nd_point *at)
 {
-    size_t n = problem->n;
+    size_t n = f->problem->n;
     if (t->model.gauss_newton)
-        return linearise_by_products(problem, t, at) || linearise(problem, t, at);
-    const double *hessian = nd_hessian(problem, at);
+        return linearise_by_products(f, t, at) || linearise(f, t, at);
+    const nd_hessian *hessian = nd_hessian_at(f, at);
     if (!hessian || !nd_point_is_finite(n, at))
         return false;
     for (size_t k = 0; k < n * n; k++)
-        t->matrix[k] = isfinite(hessian[k]) ? hessian[k] : 0;
+        t->matrix[k] = isfinite(hessian->matrix[k]) ? hessian->matrix[k] : 0;
+    t->exact_hessians = !hessian->differenced;
     nd_copy(n, at->gradient, t->vector);
     return true;
 }
@@ -107,7 +108,7 @@ static void *start(nd_run *run, bool gauss_newton)
     nd_model_init(&t->model, scratch, n, gauss_newton);
     t->model.matrix = t->matrix;
     t->model.vector = t->vector;
-    if (!scratch->failed && !remodel(run->problem, t, &run->point))
+    if (!scratch->failed && !remodel(run->f, t, &run->point))
         t->radius = NAN;
     return t;
 }
@@ -122,8 +123,7 @@ static void choose_units(const nd_run *run, region *t)
         double x = run->point.x[i], size = nd_typical_size(run->problem, i, x);
         double curvature = t->model.gauss_newton ? nd_norm(n, t->matrix + i * n) : sqrt(fabs(t->matrix[i + i * n]));
         if (run->settings->relative)
-            units[i] =
-                1 / (run->problem->logarithmic && run->problem->logarithmic[i] ? 1 : nd_max(fabs(x), 1e-3 * size));
+            units[i] = 1 / (nd_is_logarithmic(run->problem, i) ? 1 : nd_max(fabs(x), 1e-3 * size));
         else
             units[i] = nd_max(curvature, 0.8 * units[i]);
         largest = nd_max(largest, units[i] * size);
@@ -221,29 +221,30 @@ static bool is_close(const nd_run *run, const double *step, double predicted)
 /* A trusted Newton step gets its Hessian at once, which spares a pass over the data for the value alone. */
 static double try_value(nd_run *run, region *t)
 {
-    nd_problem *problem = run->problem;
+    const nd_evaluator *f = run->f;
     if (run->settings->secant_updates) {
-        nd_evaluate(problem, &run->trial);
+        nd_evaluate(f, &run->trial);
         return run->trial.value;
     }
-    if (t->trusted && ask_products(problem, t, &run->trial))
+    if (t->trusted && ask_products(f, t, &run->trial))
         return run->trial.value;
-    if (t->trusted && !t->model.gauss_newton && !problem->hessian_differenced)
-        return nd_hessian(problem, &run->trial) ? run->trial.value : NAN;
-    return nd_value_at(problem, run->trial.x);
+    if (t->trusted && t->exact_hessians)
+        return nd_hessian_at(f, &run->trial) ? run->trial.value : NAN;
+    return nd_value_at(f, run->trial.x);
 }
 
 static nd_status iterate(nd_run *run)
 {
     region *t = run->state;
-    nd_problem *problem = run->problem;
+    const nd_evaluator *f = run->f;
+    const nd_problem *problem = run->problem;
     if (isnan(t->radius))
         return ND_NOT_FINITE;
     choose_units(run, t);
     if (isinf(t->radius))
         t->radius = first_radius(run, t);
     double rounding = 4 * DBL_EPSILON * fabs(run->point.value);
-    for (int trials = 0; trials < MOST_TRIALS && !problem->stop; trials++) {
+    for (int trials = 0; trials < MOST_TRIALS && !nd_stopped(f); trials++) {
         double length = step_within_face(run, t);
         if (!(length > 0))
             return ND_FINISHED;
@@ -263,7 +264,7 @@ static nd_status iterate(nd_run *run)
         bool updated =
             good && run->settings->secant_updates && t->trusted && t->updates < MOST_UPDATES && update_model(run, t);
         t->updates = updated ? t->updates + 1 : 0;
-        good = updated || (good && remodel(problem, t, &run->trial));
+        good = updated || (good && remodel(f, t, &run->trial));
         if (!good || (ratio < 0.25 && predicted > rounding))
             t->radius = (isfinite(fall) && ratio > -100 ? 0.3 : 0.1) * (at_bound ? nd_min(length, t->radius) : length);
         else if (ratio > 0.75)

@@ -16,7 +16,7 @@ typedef struct {
 static void *start(nd_run *run)
 {
     region *t = nd_scratch_take(&run->scratch, 1, sizeof *t);
-    nd_evaluate(run->problem, &run->point);
+    nd_evaluate(run->f, &run->point);
     if (t) {
         nd_cg_init(&t->cg, &run->scratch, run->problem->n);
         t->first_slope = nd_norm(run->problem->n, run->point.gradient);
@@ -52,7 +52,7 @@ static double solve_model(nd_run *run, region *t)
     for (size_t k = 0; k < 2 * n + 10 && nd_norm(n, cg->residual) > enough; k++) {
         nd_copy(n, cg->residual, cg->product);
         nd_cg_turn(cg);
-        nd_hessian_product(run->problem, run->point.x, cg->direction, cg->product);
+        nd_hessian_product(run->f, &run->point, cg->direction, cg->product);
         hold_at_bounds(run, cg->product);
         if (!nd_all_finite(n, cg->product))
             nd_fill(n, 0, cg->product);
@@ -68,10 +68,11 @@ static double solve_model(nd_run *run, region *t)
 static nd_status iterate(nd_run *run)
 {
     region *t = run->state;
-    nd_problem *problem = run->problem;
+    const nd_evaluator *f = run->f;
+    const nd_problem *problem = run->problem;
     size_t n = problem->n;
     double rounding = 4 * DBL_EPSILON * fabs(run->point.value), *step = t->cg.x;
-    for (int trials = 0; trials < MOST_TRIALS && !problem->stop; trials++) {
+    for (int trials = 0; trials < MOST_TRIALS && !nd_stopped(f); trials++) {
         double predicted = solve_model(run, t), length = nd_norm(n, step);
         if (!(predicted > rounding))
             return ND_FINISHED;
@@ -79,10 +80,10 @@ static nd_status iterate(nd_run *run)
         if (nd_longest_step(problem, run->point.x, step) < 1) {
             nd_clip(problem, run->trial.x);
             nd_step(n, run->trial.x, -1, run->point.x, step);
-            nd_hessian_product(problem, run->point.x, step, t->cg.product);
+            nd_hessian_product(f, &run->point, step, t->cg.product);
             predicted = -nd_dot(n, step, run->point.gradient) - nd_dot(n, step, t->cg.product) / 2;
         }
-        nd_evaluate_below(problem, &run->trial, run->point.value);
+        nd_evaluate_below(f, &run->trial, run->point.value, NULL);
         double ratio = predicted > 0 && nd_point_is_finite(n, &run->trial)
                            ? (run->point.value - run->trial.value) / predicted
                            : -1;

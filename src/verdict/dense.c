@@ -36,14 +36,14 @@ static void factor(nd_dense_inquiry *d)
 static bool refresh(nd_dense_inquiry *d)
 {
     nd_inquiry *q = d->inquiry;
-    nd_problem *problem = q->problem;
-    const double *hessian = nd_hessian(problem, q->point);
+    const nd_evaluator *f = q->f;
+    const nd_hessian *hessian = nd_hessian_at(f, q->point);
     if (!hessian || !nd_point_is_finite(q->n, q->point))
         return false;
     for (size_t k = 0; k < q->n * q->n; k++)
-        d->hessian[k] = isfinite(hessian[k]) ? hessian[k] : 0;
-    d->errors = problem->differenced ? problem->hessian_error : NULL;
-    d->precision = problem->hessian_differenced ? 1e-10 : 8 * (double)q->n * DBL_EPSILON;
+        d->hessian[k] = isfinite(hessian->matrix[k]) ? hessian->matrix[k] : 0;
+    d->errors = hessian->at.differenced ? hessian->errors : NULL;
+    d->precision = hessian->differenced ? 1e-10 : 8 * (double)q->n * DBL_EPSILON;
     choose_scales(d);
     nd_find_free(q);
     factor(d);
@@ -71,7 +71,7 @@ static void polish(nd_dense_inquiry *d)
     nd_inquiry *q = d->inquiry;
     double last = INFINITY, drift = 0;
     size_t most = q->n;
-    for (int steps = 0; steps < MOST_POLISHING_STEPS && !q->problem->stop; steps++) {
+    for (int steps = 0; steps < MOST_POLISHING_STEPS && !nd_stopped(q->f); steps++) {
         size_t count = most < d->curvature.rank ? most : d->curvature.rank;
         double gain = nd_newton_step(&d->curvature, count, q->point->gradient, d->step);
         double length = nd_length_of(q, d->step), stride = nd_resolutions(q->problem, q->point->x, d->step);
@@ -92,7 +92,7 @@ static void polish(nd_dense_inquiry *d)
         }
         nd_adopt_trial(q);
         drift += length;
-        if (drift > (q->problem->hessian_differenced && stride < last / 4 ? 100 : 1) * STALE) {
+        if (drift > (q->f->cache->last.differenced && stride < last / 4 ? 100 : 1) * STALE) {
             drift = 0;
             if (!refresh(d))
                 return;
@@ -106,7 +106,7 @@ static void estimate_errors(nd_dense_inquiry *d)
 {
     nd_inquiry *q = d->inquiry;
     const nd_curvature *c = &d->curvature;
-    const double *gradient_error = q->problem->differenced ? q->problem->gradient_error : NULL;
+    const double *gradient_error = q->point->differenced ? q->f->cache->last.gradient_errors : NULL;
     nd_fill(q->n, INFINITY, d->error);
     nd_newton_step(c, c->rank, q->point->gradient, d->step);
     for (size_t k = 0; k < c->rank; k++)
@@ -188,7 +188,7 @@ static bool certify_all(nd_dense_inquiry *d)
     const nd_curvature *c = &d->curvature;
     if (certify(d, c->rank))
         return true;
-    return c->rank == c->included && !d->inquiry->problem->differenced && c->strength[c->rank - 1] > 1e-13 &&
+    return c->rank == c->included && !d->inquiry->point->differenced && c->strength[c->rank - 1] > 1e-13 &&
            (certify_whitened(d, 1) || certify_whitened(d, 1e-2) || certify_whitened(d, 1e-4));
 }
 
@@ -199,7 +199,7 @@ static bool meets_wall(nd_dense_inquiry *d)
     for (size_t i = 0; i < q->n; i++) {
         /* A Hessian differenced across a wall makes the scale far too fine. */
         double x = q->point->x[i], coarse = nd_min(nd_scale_of(q->problem, i, x), fabs(x));
-        double size = nd_max(q->scale[i], q->problem->differenced ? coarse : 0);
+        double size = nd_max(q->scale[i], q->point->differenced ? coarse : 0);
         d->step[i] = q->free[i] ? ND_FIRST_PROBE * q->problem->tolerance * size * nd_probe_entry(3, i) : 0;
     }
     bool met = nd_jumps(q, d->step, 1) || nd_jumps(q, d->step, -1);
@@ -239,8 +239,9 @@ static bool mark_rough(nd_dense_inquiry *d)
             continue;
         }
         for (size_t i = 0; i < n; i++) {
-            double allowed =
-                q->problem->differenced && q->problem->gradient_error ? 8 * q->problem->gradient_error[i] : 0;
+            double allowed = q->point->differenced && q->f->cache->last.gradient_errors
+                                 ? 8 * q->f->cache->last.gradient_errors[i]
+                                 : 0;
             for (size_t j = 0; j < n; j++)
                 allowed += 0.1 * fabs(d->hessian[i + j * n] * d->step[j]);
             if (q->free[i] && fabs(d->work[i]) > allowed) {
@@ -269,9 +270,9 @@ static nd_status judge(nd_dense_inquiry *d)
         return ND_SLOPING;
     for (size_t dropped = 0; strong > 0 && !(dropped == 0 ? certify_all(d) : certify(d, strong)); dropped++)
         strong -= 1 + (dropped > 4 ? strong / 4 : 0);
-    if ((strong < d->curvature.included || q->problem->differenced) && meets_wall(d))
+    if ((strong < d->curvature.included || q->point->differenced) && meets_wall(d))
         return ND_STALLED;
-    bool hidden_kink = q->problem->differenced && hides_kink(d);
+    bool hidden_kink = q->point->differenced && hides_kink(d);
     if (hidden_kink) {
         strong = 0;
         factor(d);
@@ -304,7 +305,7 @@ nd_status nd_judge_dense(nd_inquiry *q)
     d.step = nd_scratch_doubles(&d.scratch, n);
     d.work = nd_scratch_doubles(&d.scratch, n);
     nd_curvature_init(&d.curvature, &d.scratch, n, q->scale);
-    nd_status status = nd_have_memory(q->problem, &d.scratch) ? judge(&d) : ND_NO_MEMORY;
+    nd_status status = nd_have_memory(q->f->budget, &d.scratch) ? judge(&d) : ND_NO_MEMORY;
     nd_scratch_free(&d.scratch);
     return status;
 }

@@ -9,7 +9,8 @@
 enum { ND_FIRST_PROBE = 30, ND_SIGNAL = 16 };
 
 typedef struct {
-    nd_problem *problem;
+    nd_evaluator *f;
+    const nd_problem *problem;
     nd_verdict *verdict;
     nd_point *point;
     size_t n;

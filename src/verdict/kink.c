@@ -1,7 +1,6 @@
 /* At a kink the gradient jumps, and a minimum has zero in the hull of the gradients around it. The hull's shortest
  * vector gives a direction; a step along it either falls or meets a gradient that shortens the vector. */
 #include "linalg/dense.h"
-#include "solve/differences.h"
 #include "verdict/inquiry.h"
 
 enum { JUMP_HALVINGS = 24 };
@@ -69,7 +68,7 @@ bool nd_jumps(nd_inquiry *q, const double *step, double sign)
         double value = nd_try_value(q, t, step);
         /* Differences cannot be trusted where the function ends. Exact gradients can still show a minimum there. */
         if (!isfinite(value))
-            return q->problem->differenced;
+            return q->point->differenced;
         bool replaces_far = halvings == 0 || fabs(value - values[0]) > fabs(values[1] - value);
         ends[replaces_far] = t;
         values[replaces_far] = value;
@@ -78,8 +77,8 @@ bool nd_jumps(nd_inquiry *q, const double *step, double sign)
             return false;
     }
     /* Rounding inside the function makes jumps too, but they are tiny beside the fall since the start. */
-    return whole > 1e4 * nd_noise(q->problem, q->point->x, q->point->value) &&
-           !(whole < 1e-9 * fabs(q->problem->first_value - q->point->value));
+    return whole > 1e4 * nd_noise(q->f, q->point->x, q->point->value) &&
+           !(whole < 1e-9 * fabs(q->f->budget->first_value - q->point->value));
 }
 
 static double add_gradient(const nd_inquiry *q, hull *h, const nd_point *at)
@@ -98,7 +97,7 @@ static double chord(nd_inquiry *q, size_t i, double h, double *sag)
     double *x = q->trial.x, here = x[i], ends[2], values[2];
     for (int side = 0; side < 2; side++) {
         x[i] = ends[side] = nd_clamp(here + (side ? h : -h), nd_lower_of(q->problem, i), nd_upper_of(q->problem, i));
-        values[side] = nd_value_at(q->problem, x);
+        values[side] = nd_value_at(q->f, x);
     }
     x[i] = here;
     double slope = (values[1] - values[0]) / (ends[1] - ends[0]);
@@ -117,7 +116,7 @@ static bool difference_one_piece(nd_inquiry *q, const double *step, uint64_t see
             q->trial.x[i] = q->point->x[i] + step[i] + aside;
         }
         nd_clip(q->problem, q->trial.x);
-        q->trial.value = nd_value_at(q->problem, q->trial.x);
+        q->trial.value = nd_value_at(q->f, q->trial.x);
         double rounding = nd_signal(q) + 1e-14 * fabs(q->trial.value);
         bool smooth = isfinite(q->trial.value);
         for (size_t i = 0; smooth && i < q->n; i++) {
@@ -136,7 +135,7 @@ static bool difference_one_piece(nd_inquiry *q, const double *step, uint64_t see
 static nd_status search_hull(nd_inquiry *q, hull *h, double *step)
 {
     size_t n = q->n;
-    bool differenced = q->problem->differenced;
+    bool differenced = q->point->differenced;
     double resolutions = differenced ? ND_FIRST_PROBE : 1, radius = resolutions * q->problem->tolerance;
     if (differenced && !difference_one_piece(q, step, 0))
         return ND_STALLED;
@@ -183,7 +182,7 @@ nd_status nd_judge_kink(nd_inquiry *q)
               .triangle = nd_scratch_doubles(&scratch, (n + 3) * (n + 3)),
               .affine = nd_scratch_doubles(&scratch, n + 2)};
     double *step = nd_scratch_doubles(&scratch, n);
-    nd_status status = nd_have_memory(q->problem, &scratch) ? search_hull(q, &h, step) : ND_NO_MEMORY;
+    nd_status status = nd_have_memory(q->f->budget, &scratch) ? search_hull(q, &h, step) : ND_NO_MEMORY;
     nd_scratch_free(&scratch);
     return status;
 }

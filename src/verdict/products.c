@@ -16,7 +16,7 @@ typedef struct {
 
 static void multiply(const solver *s, const double *v, double *product)
 {
-    nd_hessian_product(s->inquiry->problem, s->inquiry->point->x, v, product);
+    nd_hessian_product(s->inquiry->f, s->inquiry->point, v, product);
 }
 
 /* Solves H x = residual until that has fallen by `share` or x has stopped growing. False on meeting a direction of
@@ -28,7 +28,7 @@ static bool solve(solver *s, double share, size_t most)
     double first = NAN, length = 0;
     nd_cg_start(cg);
     s->settled = true;
-    for (size_t k = 0; k < most && !q->problem->stop; k++) {
+    for (size_t k = 0; k < most && !nd_stopped(q->f); k++) {
         for (size_t i = 0; i < q->n; i++)
             cg->product[i] = s->weight[i] * cg->residual[i];
         nd_cg_turn(cg);
@@ -194,7 +194,7 @@ static nd_status judge_rough(solver *s)
             return nd_descend(q, step, 1) ? ND_SLOPING : ND_STALLED;
         }
         nd_step(q->n, direction, 1, q->trial.gradient, direction);
-        if ((unexplained || q->problem->differenced) && nd_jumps(q, step, sign)) {
+        if ((unexplained || q->point->differenced) && nd_jumps(q, step, sign)) {
             memset(q->verdict->marks, ND_AT_WALL, q->n);
             return ND_STALLED;
         }
@@ -203,7 +203,7 @@ static nd_status judge_rough(solver *s)
         bool rough = step[i] != 0 && fabs(direction[i]) * s->weight[i] > 0.005 * fabs(step[i]);
         direction[i] = rough ? copysign(q->scale[i], -direction[i]) : 0;
     }
-    if (q->problem->differenced && nd_bends_sharply(q, step)) {
+    if (q->point->differenced && nd_bends_sharply(q, step)) {
         memset(q->verdict->marks, ND_ROUGH, q->n);
         return ND_STALLED;
     }
@@ -226,12 +226,12 @@ static nd_status judge(solver *s)
 {
     nd_inquiry *q = s->inquiry;
     nd_copy(q->n, q->point->x, q->trial.x);
-    nd_evaluate(q->problem, &q->trial);
+    nd_evaluate(q->f, &q->trial);
     if (!nd_point_is_finite(q->n, &q->trial))
         return ND_NOT_FINITE;
     nd_copy_point(q->n, &q->trial, q->point);
     rescale(q);
-    nd_precondition(q->problem, q->point->x, q->free, s->weight, s->cg.direction, s->cg.product);
+    nd_precondition(q->f, q->point, q->free, s->weight, s->cg.direction, s->cg.product);
     double gain;
     nd_status status = polish(s, &gain);
     status = status ? status : judge_remainder(s, gain);
@@ -246,7 +246,7 @@ nd_status nd_judge_by_products(nd_inquiry *q)
     nd_scratch scratch = {0};
     solver s = {.inquiry = q, .weight = nd_scratch_doubles(&scratch, q->n)};
     nd_cg_init(&s.cg, &scratch, q->n);
-    nd_status status = nd_have_memory(q->problem, &scratch) ? judge(&s) : ND_NO_MEMORY;
+    nd_status status = nd_have_memory(q->f->budget, &scratch) ? judge(&s) : ND_NO_MEMORY;
     nd_scratch_free(&scratch);
     return status;
 }

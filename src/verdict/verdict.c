@@ -1,6 +1,5 @@
 #include <float.h>
 
-#include "solve/differences.h"
 #include "verdict/inquiry.h"
 
 enum { MOST_ROUNDS = 12, FINE_ROUNDS = 3, SMALL_MOVE = 100 };
@@ -8,7 +7,7 @@ enum { MOST_ROUNDS = 12, FINE_ROUNDS = 3, SMALL_MOVE = 100 };
 double nd_signal(nd_inquiry *q)
 {
     if (!q->noise_measured)
-        q->verdict->noise = nd_max(q->least_noise, nd_noise(q->problem, q->point->x, q->point->value));
+        q->verdict->noise = nd_max(q->least_noise, nd_noise(q->f, q->point->x, q->point->value));
     q->noise_measured = true;
     return ND_SIGNAL * q->verdict->noise;
 }
@@ -39,13 +38,13 @@ static void place_trial(nd_inquiry *q, double t, const double *step)
 double nd_try_value(nd_inquiry *q, double t, const double *step)
 {
     place_trial(q, t, step);
-    return nd_value_at(q->problem, q->trial.x);
+    return nd_value_at(q->f, q->trial.x);
 }
 
 bool nd_try(nd_inquiry *q, double t, const double *step)
 {
     place_trial(q, t, step);
-    nd_evaluate(q->problem, &q->trial);
+    nd_evaluate(q->f, &q->trial);
     return nd_point_is_finite(q->n, &q->trial);
 }
 
@@ -84,7 +83,7 @@ static bool take_small_move(nd_inquiry *q)
     if (nd_resolutions(q->problem, q->point->x, q->trial.x) > nd_min(verdict->reach, SMALL_MOVE))
         return false;
     nd_copy(q->n, verdict->better.x, q->trial.x);
-    nd_evaluate(q->problem, &q->trial);
+    nd_evaluate(q->f, &q->trial);
     if (!nd_point_is_finite(q->n, &q->trial))
         return false;
     nd_adopt_trial(q);
@@ -106,21 +105,20 @@ static nd_status hear(nd_inquiry *q)
     }
 }
 
-nd_status nd_judge(nd_problem *problem, nd_point *point, nd_verdict *verdict)
+nd_status nd_judge(const nd_evaluator *f, nd_point *point, nd_verdict *verdict)
 {
+    const nd_problem *problem = f->problem;
     size_t n = problem->n;
-    nd_inquiry q = {.problem = problem, .verdict = verdict, .point = point, .n = n};
+    nd_evaluator precise = nd_with_accuracy(f, ND_PRECISE);
+    nd_inquiry q = {.f = &precise, .problem = problem, .verdict = verdict, .point = point, .n = n};
     q.scale = nd_scratch_doubles(&q.scratch, n);
     q.free = nd_scratch_take(&q.scratch, n, sizeof *q.free);
     q.trial = nd_new_point(&q.scratch, n);
-    bool precise = problem->precise;
-    problem->precise = true;
-    nd_status status = nd_have_memory(problem, &q.scratch) ? hear(&q) : ND_NO_MEMORY;
-    problem->precise = precise;
+    nd_status status = nd_have_memory(f->budget, &q.scratch) ? hear(&q) : ND_NO_MEMORY;
     for (size_t i = 0; problem->lower && i < n; i++)
         if (nd_min(point->x[i] - problem->lower[i], problem->upper[i] - point->x[i]) <=
             (q.scale ? 1e-2 * problem->tolerance * q.scale[i] : 0))
             verdict->marks[i] |= ND_ON_BOUND;
     nd_scratch_free(&q.scratch);
-    return problem->stop ? problem->stop : status;
+    return nd_stopped(f) ? f->budget->stop : status;
 }

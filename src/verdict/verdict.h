@@ -3,7 +3,7 @@
 #ifndef ND_VERDICT_H
 #define ND_VERDICT_H
 
-#include "solve/problem.h"
+#include "solve/evaluator.h"
 
 /* What was seen of a variable. */
 enum {
@@ -33,6 +33,6 @@ typedef struct {
 } nd_verdict;
 
 /* Polishes the point and judges it. Returns one of the verdicts of nd_status, or why the problem stopped. */
-nd_status nd_judge(nd_problem *problem, nd_point *point, nd_verdict *verdict);
+nd_status nd_judge(const nd_evaluator *f, nd_point *point, nd_verdict *verdict);
 
 #endif

@@ -3,7 +3,6 @@
 #include <float.h>
 
 #include "linalg/dense.h"
-#include "solve/differences.h"
 #include "solve/line_search.h"
 #include "solve/method.h"
 #include "verdict/inquiry.h"
@@ -13,7 +12,7 @@ enum { MOST_STEPS = 200, MOST_RELAXATIONS = 40, BISECTIONS = 24, FAR_OCTAVES = 4
 static double value_at(const nd_inquiry *q, double *x)
 {
     nd_clip(q->problem, x);
-    double value = nd_value_at(q->problem, x);
+    double value = nd_value_at(q->f, x);
     return isfinite(value) ? value : INFINITY;
 }
 
@@ -31,7 +30,7 @@ bool nd_descend(nd_inquiry *q, const double *step, double shortest_share)
 {
     double *x = q->trial.x, t = 1;
     bool fell = false;
-    for (int tries = 0; tries < MOST_STEPS && t >= shortest_share && !q->problem->stop; tries++) {
+    for (int tries = 0; tries < MOST_STEPS && t >= shortest_share && !nd_stopped(q->f); tries++) {
         nd_step(q->n, q->point->x, t, step, x);
         bool better = keep_if_better(q, x, value_at(q, x));
         if (fell && !better)
@@ -77,8 +76,7 @@ static void relax(walker *w)
         double gain = -nd_dot(k, w->s, w->u) / 2, t = 1;
         settled = gain <= 1e-5 * fabs(w->at.value - q->point->value) ? settled + 1 : 0;
         nd_unwhiten(w->curvature, k, w->s, w->step);
-        if (gain <= q->verdict->noise / 16 || settled == 2 ||
-            !nd_line_search(q->problem, &w->at, w->step, 0.5, &t, &w->next))
+        if (gain <= q->verdict->noise / 16 || settled == 2 || !nd_line_search(q->f, &w->at, w->step, 0.5, &t, &w->next))
             return;
         nd_copy_point(q->n, &w->next, &w->at);
         nd_scale(k, t, w->s);
@@ -99,7 +97,7 @@ static double change_at(walker *w, double t)
     nd_step(q->n, w->at.x, t - w->level_t, w->drift, w->next.x);
     if (value_at(q, w->next.x) < value_at(q, w->at.x))
         nd_copy(q->n, w->next.x, w->at.x);
-    nd_evaluate(q->problem, &w->at);
+    nd_evaluate(q->f, &w->at);
     if (nd_point_is_finite(q->n, &w->at))
         relax(w);
     return isfinite(w->at.value) ? w->at.value - q->point->value : INFINITY;
@@ -122,7 +120,7 @@ static bool is_level(walker *w, double change)
     if (fabs(change) <= signal)
         return true;
     return w->level_t > 0 && fabs(change) <= 1e6 * signal &&
-           fabs(change) <= ND_SIGNAL * nd_noise(w->inquiry->problem, w->at.x, w->at.value);
+           fabs(change) <= ND_SIGNAL * nd_noise(w->inquiry->f, w->at.x, w->at.value);
 }
 
 static nd_walk follow_fall(walker *w, double t)
@@ -178,7 +176,7 @@ static bool ended_in_singularity(const walker *w)
 static nd_walk find_edge(walker *w, double beyond, nd_walk rise)
 {
     bool overflows = isinf(rise.curvature);
-    for (int k = 0; k < BISECTIONS && !w->inquiry->problem->stop; k++) {
+    for (int k = 0; k < BISECTIONS && !nd_stopped(w->inquiry->f); k++) {
         double t = (w->level_t + beyond) / 2, change = change_at(w, t);
         if (is_level(w, change)) {
             advance(w, t);
@@ -198,7 +196,7 @@ static nd_walk walk(walker *w)
 {
     nd_inquiry *q = w->inquiry;
     double at_bound, end = far_end(w, &at_bound), t = ND_FIRST_PROBE * q->problem->tolerance;
-    for (int steps = 0; steps < MOST_STEPS && w->level_t < at_bound && !q->problem->stop; steps++) {
+    for (int steps = 0; steps < MOST_STEPS && w->level_t < at_bound && !nd_stopped(q->f); steps++) {
         if (w->level_t >= end)
             return (nd_walk){ND_LEVEL, .reach = w->level_t};
         t = nd_min(t, nd_min(end, at_bound));
@@ -231,12 +229,12 @@ nd_walk nd_walk_along(nd_inquiry *q, const double *direction, double sign, nd_cu
         w.s = nd_scratch_doubles(&w.scratch, relaxed);
     }
     nd_walk result = {.outcome = ND_RISES};
-    if (nd_have_memory(q->problem, &w.scratch)) {
+    if (nd_have_memory(q->f->budget, &w.scratch)) {
         nd_signal(q);
         nd_copy(n, q->point->x, w.level_x);
-        q->problem->precise = false;
+        q->f->accuracy = ND_FOR_SEARCH;
         result = walk(&w);
-        q->problem->precise = true;
+        q->f->accuracy = ND_PRECISE;
     }
     nd_scratch_free(&w.scratch);
     return result;
@@ -248,7 +246,7 @@ nd_walk nd_scan_far(nd_inquiry *q, size_t i)
     double first = copysign(nd_typical_size(q->problem, i, 0), here);
     bool differs = false, fell = false;
     nd_copy(q->n, q->point->x, x);
-    for (int octave = 1; octave <= FAR_OCTAVES && !fell && !q->problem->stop; octave++) {
+    for (int octave = 1; octave <= FAR_OCTAVES && !fell && !nd_stopped(q->f); octave++) {
         double far = ldexp(size, octave / 2), near = ldexp(here, -octave);
         double places[] = {near, -near, octave % 2 ? here + far : here - far, ldexp(first, octave - FAR_OCTAVES / 2)};
         for (size_t k = 0; k < 4; k++) {

@@ -64,7 +64,7 @@ static void follow_negative_curvature(profiler *p)
     const double *hessian = p->dense->hessian;
     size_t n = q->n;
     double *axes = nd_scratch_doubles(&p->dense->scratch, n * n), *units = p->dense->step, *values = p->dense->work;
-    if (!nd_have_memory(q->problem, &p->dense->scratch))
+    if (!nd_have_memory(q->f->budget, &p->dense->scratch))
         return;
     for (size_t i = 0; i < n; i++) {
         double largest = 0;
@@ -235,7 +235,7 @@ nd_status nd_judge_weak(nd_dense_inquiry *d, size_t strong)
     p.weak = nd_scratch_take(&d->scratch, p.count, sizeof *p.weak);
     p.direction = nd_scratch_doubles(&d->scratch, q->n);
     p.room = nd_scratch_doubles(&d->scratch, q->n);
-    if (!nd_have_memory(q->problem, &d->scratch))
+    if (!nd_have_memory(q->f->budget, &d->scratch))
         return ND_NO_MEMORY;
     memcpy(p.weak, curvature->order + strong, p.count * sizeof *p.weak);
     for (size_t k = 0; k < strong; k++)
@@ -248,7 +248,7 @@ nd_status nd_judge_weak(nd_dense_inquiry *d, size_t strong)
         try_combination(&p, seed);
     for (int ray = 0; p.count > 1 && ray < 2 && !p.fall; ray++)
         follow_ray(&p, ray ? q->problem->start : NULL);
-    for (size_t k = 0; k < p.count && !p.fall && !q->problem->stop; k++) {
+    for (size_t k = 0; k < p.count && !p.fall && !nd_stopped(q->f); k++) {
         /* Among many variables a profile is dear, and more of them could only name more culprits. */
         if (q->n > MANY && k >= COMBINATIONS && conclude(q) != ND_CONVERGED)
             break;

@@ -214,7 +214,7 @@ local function measure(result, task, session, marks, stretch, hessian, differenc
     end
     spread.withheld = array.max(spread.withheld, level)
     if differenced then
-        local again, _, doubt = session[is_jacobian and "jacobian" or "hessian"](session, 0.4)
+        local again, _, doubt = session[is_jacobian and "jacobian" or "hessian"](session, true)
         -- Second differences cannot resolve a peak that is a hundred million times narrower than its position.
         local sharp = array.less(array.diag(spread.inverse), (1e-8 * results.origin(result).theta) ^ 2)
             * (1 - spread.withheld)
@@ -261,7 +261,7 @@ function M.attach(result, session, outcome)
     end
     -- The verdict's Hessian, from within a tenth of a resolution, is good enough where another would take long.
     local stretch, hessian, differenced =
-        session:stretch(), session:hessian(1, (session:cost("hessian") or math.huge) > 1e5)
+        session:stretch(), session:hessian(false, (session:cost("hessian") or math.huge) > 1e5)
     local back = stretch and M.left_inverse(stretch)
     result.hessian = task.sign * (back and core.cross(back, core.dot(hessian, back)) or hessian)
     M.complete(result, measure(result, task, session, outcome.details.marks, stretch, hessian, differenced))
