@@ -7,6 +7,14 @@
 /* The gradient of Σ weights ⊙ output in ND_POINT, with the weights held constant (reverse mode). */
 nd_id nd_gradient_of(nd_graph *graph, nd_id output, nd_id weights);
 
+/* The adjoint of each node up to `output` in that sweep, for the caller to free; NULL when memory runs out.
+ * One may be smaller than its node, and then stands for itself repeated. */
+nd_id *nd_adjoints_of(nd_graph *graph, nd_id output, nd_id weights);
+
+/* Σ |adjoint × value| over every operation that rounds. Times the unit of rounding, it bounds the output's error to
+ * first order (Higham 2002, section 3.3). */
+nd_id nd_rounding_of(nd_graph *graph, nd_id output);
+
 /* The derivative of `output` along ND_DIRECTION (forward mode).
  * With `many_directions`, sums over rows are taken before the direction enters wherever that is possible, so that
  * X'(w ⊙ X v) becomes (X' diag(w) X) v and a whole Hessian costs one pass over the data.

@@ -297,3 +297,14 @@ nd_id nd_sum_to(nd_graph *graph, nd_id a, size_t rows, size_t columns, nd_id lik
                                                         (size_t)graph->nodes[a].rows, 1);
     return a;
 }
+
+nd_id nd_total(nd_graph *graph, nd_id a)
+{
+    return nd_sum_to(graph, a, (size_t)graph->nodes[a].rows, (size_t)graph->nodes[a].columns, ND_ONE);
+}
+
+nd_id nd_copy_node(nd_graph *graph, nd_node node, const nd_id in[3])
+{
+    memcpy(node.in, in, sizeof node.in);
+    return intern(graph, node);
+}

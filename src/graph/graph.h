@@ -62,6 +62,11 @@ nd_id nd_place(nd_graph *graph, nd_id base, nd_id piece, size_t offset, size_t r
 /* The sum of `a` repeated to the shape `rows` by `columns`, along each side on which `like` has length 1. */
 nd_id nd_sum_to(nd_graph *graph, nd_id a, size_t rows, size_t columns, nd_id like);
 
+/* A node like one of another graph, on these operands, and not simplified. */
+nd_id nd_copy_node(nd_graph *graph, nd_node node, const nd_id in[3]);
+/* The sum of all entries of `a`. */
+nd_id nd_total(nd_graph *graph, nd_id a);
+
 /* The derivative of an elementwise node in its operand k. */
 nd_id nd_partial(nd_graph *graph, nd_id id, int k);
 

@@ -77,16 +77,19 @@ static nd_id total(nd_graph *graph, adjoint parts, nd_id id)
     return nd_add(graph, parts.spread, parts.placed);
 }
 
-nd_id nd_gradient_of(nd_graph *graph, nd_id output, nd_id weights)
+nd_id *nd_adjoints_of(nd_graph *graph, nd_id output, nd_id weights)
 {
-    adjoint *adjoints = calloc((size_t)output + ND_DIRECTION, sizeof *adjoints);
-    if (!adjoints) {
+    adjoint *adjoints = calloc((size_t)output + ND_DIRECTION + 1, sizeof *adjoints);
+    nd_id *totals = calloc((size_t)output + ND_DIRECTION + 1, sizeof *totals);
+    if (!adjoints || !totals) {
         graph->failed = true;
-        return ND_ZERO;
+        free(adjoints);
+        free(totals);
+        return NULL;
     }
     adjoints[output].spread = weights;
     for (nd_id id = output; id > ND_DIRECTION; id--) {
-        nd_id bar = total(graph, adjoints[id], id);
+        nd_id bar = totals[id] = total(graph, adjoints[id], id);
         nd_node node = graph->nodes[id];
         for (int k = 0; bar != ND_ZERO && k < nd_operand_count(node.operation.code); k++) {
             nd_id operand = node.in[k];
@@ -100,7 +103,34 @@ nd_id nd_gradient_of(nd_graph *graph, nd_id output, nd_id weights)
                 parts->spread = nd_add(graph, parts->spread, contribution(graph, id, k, bar));
         }
     }
-    nd_id gradient = full(graph, total(graph, adjoints[ND_POINT], ND_POINT), ND_POINT);
+    totals[ND_POINT] = total(graph, adjoints[ND_POINT], ND_POINT);
+    free(adjoints);
+    return totals;
+}
+
+nd_id nd_gradient_of(nd_graph *graph, nd_id output, nd_id weights)
+{
+    nd_id *adjoints = nd_adjoints_of(graph, output, weights);
+    nd_id gradient = adjoints ? full(graph, adjoints[ND_POINT], ND_POINT) : ND_ZERO;
     free(adjoints);
     return gradient;
+}
+
+/* Sums and products of matrices round too, but never by the same amount at neighbouring points, so samples see it. */
+static bool rounds(int code)
+{
+    bool selects = code == ND_COPY || code == ND_NEG || (code >= ND_ABS && code <= ND_WHERE);
+    return nd_is_elementwise(code) && !selects;
+}
+
+nd_id nd_rounding_of(nd_graph *graph, nd_id output)
+{
+    nd_id *adjoints = nd_adjoints_of(graph, output, ND_ONE), sum = ND_ZERO;
+    for (nd_id id = ND_DIRECTION + 1; adjoints && id <= output; id++)
+        if (adjoints[id] != ND_ZERO && rounds(graph->nodes[id].operation.code)) {
+            nd_id effect = nd_map(graph, ND_ABS, nd_times(graph, adjoints[id], id), ND_ZERO, ND_ZERO);
+            sum = nd_add(graph, sum, nd_total(graph, effect));
+        }
+    free(adjoints);
+    return sum;
 }
