@@ -42,6 +42,7 @@ static void discard_recording(nd_objective *o)
 {
     nd_tape_free(&o->recording.tape);
     nd_replay_free(&o->recording.replay);
+    nd_smoothing_free(&o->smoothing);
     o->recorded = false;
 }
 
@@ -188,7 +189,8 @@ static void call_recording(lua_State *L, void *data)
     if (output.array)
         check_residual_count(L, o, output.array);
     nd_id node = nd_node_of(L, &output);
-    nd_replay_start(&recording->replay, node, nd_lower_guards(&recording->tape), o->gives_residuals);
+    nd_replay_start(&recording->replay, node, nd_lower_guards(&recording->tape),
+                    o->gives_residuals ? ND_RESIDUALS : ND_VALUE);
 }
 
 /* An error while recording is the recording's fault, until a plain call shows otherwise. */
@@ -254,7 +256,13 @@ static nd_replay_outcome replay(nd_objective *o, const double *theta, const nd_r
         return ND_GUARD_FAILED;
     nd_replay *recorded = &o->recording.replay;
     bool trusted = recorded->guards == ND_ZERO || nd_same(o->parameters, theta, o->recorded_at);
-    return nd_replay_evaluate(recorded, theta, trusted, request);
+    if (request->kink_width == 0 || recorded->kinks.count == 0)
+        return nd_replay_evaluate(recorded, theta, trusted, request);
+    if (!trusted && recorded->guards != ND_ZERO && isnan(nd_replay_piece(recorded, theta)))
+        return ND_GUARD_FAILED;
+    if (!o->smoothing.widths && !nd_smooth(&o->smoothing, recorded, o->smoothed_at, o->smoothed_scales))
+        return ND_TOO_LARGE;
+    return nd_smoothing_evaluate(&o->smoothing, theta, request);
 }
 
 /* Rules such as inf / inf fail where the function itself is fine. */
@@ -272,7 +280,8 @@ static bool answer_by_replay(nd_objective *o, const double *theta, const nd_requ
     double n = (double)o->parameters;
     o->spared += request->hessian ? 5 * n * n + 10 * n : wants_derivative(request) ? 2 * n + 1 : 0;
     nd_replay_outcome outcome = replay(o, theta, request);
-    if (outcome == ND_GUARD_FAILED && wants_derivative(request) && worth_recording(o, request) && nd_record(o, theta))
+    bool needs_replay = wants_derivative(request) || request->kink_width > 0;
+    if (outcome == ND_GUARD_FAILED && needs_replay && worth_recording(o, request) && nd_record(o, theta))
         outcome = replay(o, theta, request);
     if (outcome != ND_REPLAYED)
         return false;
@@ -287,19 +296,37 @@ static bool can_supply(const nd_objective *o, const nd_request *request)
 {
     const bool *has = o->supplied;
     return (!request->gradient || has[ND_GRADIENT] || has[ND_JACOBIAN]) && (!request->jacobian || has[ND_JACOBIAN]) &&
-           (!(request->hessian || request->product) || has[ND_HESSIAN]) && !request->gauss_newton;
+           (!(request->hessian || request->product) || has[ND_HESSIAN]) && !request->gauss_newton && !request->rounding;
+}
+
+static nd_answer set_kink_units(nd_objective *o, const double *theta, const double *scales)
+{
+    if (!o->recorded || o->recording.replay.kinks.count == 0)
+        return ND_NO_DERIVATIVE;
+    if (!o->smoothed_at) {
+        o->smoothed_at = nd_scratch_doubles(&o->scratch, o->parameters);
+        o->smoothed_scales = nd_scratch_doubles(&o->scratch, o->parameters);
+    }
+    if (o->scratch.failed)
+        return ND_NO_DERIVATIVE;
+    nd_copy(o->parameters, theta, o->smoothed_at);
+    nd_copy(o->parameters, scales, o->smoothed_scales);
+    nd_smoothing_free(&o->smoothing);
+    return ND_ANSWERED;
 }
 
 static nd_answer evaluate(void *context, const double *theta, const nd_request *request)
 {
     nd_objective *o = context;
+    if (request->kink_scales)
+        return set_kink_units(o, theta, request->kink_scales);
     if (o->automatic && !request->plain && answer_by_replay(o, theta, request))
         return ND_ANSWERED;
     if (!can_supply(o, request))
         return ND_NO_DERIVATIVE;
-    /* Residuals that were found in a recording end with it. */
-    if (request->residuals && !o->gives_residuals) {
-        nd_fill(o->residuals, NAN, request->residuals);
+    /* Residuals that were found in a recording end with it, as does its smoothed form. */
+    if ((request->residuals && !o->gives_residuals) || request->kink_width > 0) {
+        nd_fill(request->residuals ? o->residuals : 0, NAN, request->residuals);
         *request->value = NAN;
         return ND_ANSWERED;
     }

@@ -4,6 +4,7 @@
 #define ND_OBJECTIVE_H
 
 #include "bind/value.h"
+#include "graph/smoothing.h"
 #include "linalg/vector.h"
 
 /* The user values of the userdata that holds the objective, which is at stack index 1 while it is evaluated. */
@@ -33,7 +34,9 @@ struct nd_objective {
     bool recorded, stale;
     double *recorded_at;
     size_t recordings, tape_length, regrouped;
-    double spent, spared; /* on recording again, and on the differences that it replaced, in plain calls */
+    double spent, spared;   /* on recording again, and on the differences that it replaced, in plain calls */
+    nd_smoothing smoothing; /* of the recording, made when it is first needed */
+    double *smoothed_at, *smoothed_scales; /* or NULL: where the units of kinks are measured */
     nd_scratch scratch;
 };
 

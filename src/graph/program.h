@@ -8,7 +8,7 @@
 #include "graph/graph.h"
 #include "linalg/scratch.h"
 
-enum { ND_MOST_OUTPUTS = 4 };
+enum { ND_MOST_OUTPUTS = 5 };
 typedef enum { ND_POINT_SECTION, ND_DIRECTION_SECTION } nd_section;
 
 /* The operands and the result are offsets into the program's memory. */

@@ -1,5 +1,8 @@
 #include "graph/replay.h"
 
+#include <float.h>
+#include <stdlib.h>
+
 #include "graph/derive.h"
 #include "graph/squares.h"
 #include "linalg/dense.h"
@@ -8,12 +11,13 @@
 /* Forward mode about triples a graph; beyond this size, differences of the gradient serve instead. */
 enum { MOST_NODES_FOR_TANGENTS = 1 << 22, MOST_BORROWED_ANSWERS = 60 };
 /* What each program gives. */
-enum { VALUE, GUARDS, VECTOR, TANGENT };
+enum { VALUE, GUARDS, TIES, VECTOR, TANGENT };
 
 static const double NANOSECONDS_PER_COST = 0.25;
 
-void nd_replay_start(nd_replay *replay, nd_id output, nd_id guards, bool as_residuals)
+void nd_replay_start(nd_replay *replay, nd_id output, nd_id guards, nd_output_kind kind)
 {
+    bool as_residuals = kind == ND_RESIDUALS;
     nd_graph *graph = &replay->graph;
     replay->guards = guards;
     replay->gradient = -1;
@@ -22,6 +26,9 @@ void nd_replay_start(nd_replay *replay, nd_id output, nd_id guards, bool as_resi
     replay->value = as_residuals
                         ? nd_derived(graph, ND_SUM_DOWN, nd_map(graph, ND_SQUARE, output, ND_ZERO, ND_ZERO), ND_ZERO)
                         : output;
+    replay->kinks = kind == ND_SMOOTH_VALUE ? (nd_kinks){0} : nd_find_kinks(graph, replay->value);
+    replay->ties = nd_count_ties(graph, &replay->kinks);
+    replay->lasting_ties = 0;
 }
 
 void nd_replay_free(nd_replay *replay)
@@ -30,6 +37,8 @@ void nd_replay_free(nd_replay *replay)
         nd_program_free(&replay->programs[purpose]);
         replay->current[purpose] = false;
     }
+    free(replay->kinks.nodes);
+    replay->kinks = (nd_kinks){0};
     nd_graph_free(&replay->graph);
 }
 
@@ -61,7 +70,13 @@ static nd_program *program_for(nd_replay *replay, nd_purpose purpose)
     if (program->memory)
         return program;
     nd_id outputs[ND_MOST_OUTPUTS] = {[VALUE] = replay->value, [GUARDS] = replay->guards};
-    if (purpose == ND_FOR_RESIDUALS || purpose == ND_FOR_JACOBIAN) {
+    if (purpose != ND_FOR_VALUE && purpose < ND_FOR_ROUNDING)
+        outputs[TIES] = replay->ties;
+    if (purpose == ND_FOR_ROUNDING) {
+        outputs[VECTOR] = nd_rounding_of(graph, replay->value);
+    } else if (purpose == ND_FOR_STEPS) {
+        outputs[VALUE] = replay->kinks.has_steps ? nd_step_signature(graph, replay->value) : ND_ZERO;
+    } else if (purpose == ND_FOR_RESIDUALS || purpose == ND_FOR_JACOBIAN) {
         outputs[VECTOR] = replay->residuals;
     } else if (purpose == ND_FOR_GAUSS_NEWTON) {
         if (replay->residuals < 0 || nd_size_of(graph, replay->residuals) < graph->count)
@@ -97,6 +112,8 @@ double nd_replay_cost(nd_replay *replay, nd_purpose purpose)
 
 static nd_purpose purpose_of(const nd_request *request)
 {
+    if (request->rounding)
+        return ND_FOR_ROUNDING;
     if (request->jacobian)
         return ND_FOR_JACOBIAN;
     if (request->residuals)
@@ -123,39 +140,115 @@ static bool fill_columns(nd_program *program, size_t rows, double *matrix)
     return done;
 }
 
+/* Runs the program's point section, unless it holds x already. */
+static bool move_to(nd_replay *replay, nd_purpose purpose, const double *x)
+{
+    nd_program *program = &replay->programs[purpose];
+    const double *held = program->input[ND_POINT_SECTION];
+    if (!replay->current[purpose] || !held || memcmp(held, x, program->inputs * sizeof *x) != 0)
+        replay->current[purpose] = nd_program_run(program, ND_POINT_SECTION, x);
+    return replay->current[purpose];
+}
+
+/* At the point that the program holds. */
+static bool give_derivatives(nd_program *program, size_t m, const nd_request *request)
+{
+    size_t n = program->inputs;
+    if (request->gradient && !request->residuals)
+        nd_copy(n, program->output[VECTOR], request->gradient);
+    if (request->jacobian && !fill_columns(program, m, request->jacobian))
+        return false;
+    if (request->hessian) {
+        if (!fill_columns(program, n, request->hessian))
+            return false;
+        nd_symmetrize(n, request->hessian);
+    }
+    if (request->product) {
+        if (!nd_program_run(program, ND_DIRECTION_SECTION, request->direction))
+            return false;
+        nd_copy(n, program->output[TANGENT], request->product);
+    }
+    return true;
+}
+
+/* The shortest move that breaks the ties: some last bits of x, or next to nothing at 0; and if a sum swallows that, a
+ * longer one. The mean of the two sides cancels the error of either. False where no move breaks a tie. */
+static bool find_tie_break(nd_replay *replay, nd_purpose purpose, const double *x, double *step, double *at)
+{
+    static const double of_x[] = {1e-14, 1e-11}, at_zero[] = {1e-100, 1e-13};
+    const nd_program *program = &replay->programs[purpose];
+    double ties = *program->output[TIES], left = ties;
+    for (size_t k = 0; k < sizeof of_x / sizeof *of_x && left > replay->lasting_ties; k++) {
+        for (size_t i = 0; i < program->inputs; i++)
+            step[i] = (x[i] != 0 ? of_x[k] * x[i] : at_zero[k]) * nd_probe_entry(0, i);
+        nd_step(program->inputs, x, 1, step, at);
+        left = move_to(replay, purpose, at) ? *program->output[TIES] : ties;
+    }
+    replay->lasting_ties = left;
+    return left < ties;
+}
+
+/* A side on which the derivative is not finite lies outside the function's domain. */
+static void take_mean(size_t size, const double *other, double *out)
+{
+    for (size_t k = 0; out && k < size; k++)
+        out[k] = !isfinite(out[k]) ? other[k] : !isfinite(other[k]) ? out[k] : out[k] / 2 + other[k] / 2;
+}
+
+static bool give_mean_of_sides(nd_replay *replay, nd_purpose purpose, const double *x, size_t m,
+                               const nd_request *request)
+{
+    nd_program *program = &replay->programs[purpose];
+    size_t n = program->inputs;
+    nd_scratch scratch = {0};
+    nd_request other = *request;
+    double **outputs[] = {&other.gradient, &other.hessian, &other.jacobian, &other.product};
+    double *const wanted[] = {other.residuals ? NULL : other.gradient, other.hessian, other.jacobian, other.product};
+    size_t sizes[] = {n, n * n, m * n, n}, count = sizeof sizes / sizeof *sizes;
+    for (size_t k = 0; k < count; k++)
+        *outputs[k] = wanted[k] ? nd_scratch_doubles(&scratch, sizes[k]) : NULL;
+    double *step = nd_scratch_doubles(&scratch, n), *at = nd_scratch_doubles(&scratch, n);
+    bool done = !scratch.failed;
+    if (done && find_tie_break(replay, purpose, x, step, at)) {
+        nd_step(n, x, -1, step, at);
+        done = give_derivatives(program, m, request) && move_to(replay, purpose, at) &&
+               give_derivatives(program, m, &other);
+        for (size_t k = 0; done && k < count; k++)
+            take_mean(sizes[k], *outputs[k], wanted[k]);
+    } else {
+        done = done && move_to(replay, purpose, x) && give_derivatives(program, m, request);
+    }
+    nd_scratch_free(&scratch);
+    return done;
+}
+
 nd_replay_outcome nd_replay_evaluate(nd_replay *replay, const double *x, bool trusted, const nd_request *request)
 {
     nd_purpose wanted = purpose_of(request), purpose = provider_of(replay, wanted);
     replay->borrowed_answers += purpose != wanted;
     nd_program *program = program_for(replay, purpose);
-    if (!program)
-        return ND_TOO_LARGE;
-    size_t n = program->inputs, m = replay->residuals < 0 ? 0 : nd_size_of(&replay->graph, replay->residuals);
-    const double *held = program->input[ND_POINT_SECTION];
-    if (!replay->current[purpose] || !held || memcmp(held, x, n * sizeof *x) != 0)
-        replay->current[purpose] = nd_program_run(program, ND_POINT_SECTION, x);
-    if (!replay->current[purpose])
+    if (!program || !move_to(replay, purpose, x))
         return ND_TOO_LARGE;
     if (!trusted && *program->output[GUARDS] != 0)
         return ND_GUARD_FAILED;
 
+    size_t m = replay->residuals < 0 ? 0 : nd_size_of(&replay->graph, replay->residuals);
     if (request->value)
         *request->value = *program->output[VALUE];
     if (request->residuals)
         nd_copy(m, program->output[VECTOR], request->residuals);
-    else if (request->gradient)
-        nd_copy(n, program->output[VECTOR], request->gradient);
-    if (request->jacobian && !fill_columns(program, m, request->jacobian))
-        return ND_TOO_LARGE;
-    if (request->hessian) {
-        if (!fill_columns(program, n, request->hessian))
-            return ND_TOO_LARGE;
-        nd_symmetrize(n, request->hessian);
-    }
-    if (request->product) {
-        if (!nd_program_run(program, ND_DIRECTION_SECTION, request->direction))
-            return ND_TOO_LARGE;
-        nd_copy(n, program->output[TANGENT], request->product);
-    }
-    return ND_REPLAYED;
+    if (request->rounding)
+        *request->rounding = DBL_EPSILON / 2 * *program->output[VECTOR];
+    bool tied = wanted != ND_FOR_RESIDUALS && *program->output[TIES] > replay->lasting_ties;
+    bool done = tied ? give_mean_of_sides(replay, purpose, x, m, request) : give_derivatives(program, m, request);
+    return done ? ND_REPLAYED : ND_TOO_LARGE;
+}
+
+double nd_replay_piece(nd_replay *replay, const double *x)
+{
+    if (replay->guards == ND_ZERO && !replay->kinks.has_steps)
+        return 0;
+    const nd_program *program = program_for(replay, ND_FOR_STEPS);
+    bool holds = program && move_to(replay, ND_FOR_STEPS, x) && *program->output[GUARDS] == 0;
+    return holds ? *program->output[VALUE] : NAN;
 }

@@ -23,7 +23,13 @@ typedef struct {
     const double *direction; /* n, given with `product` */
     double *product;         /* n: the Hessian times `direction` */
     bool gauss_newton;       /* the Hessian without the residuals' own curvature: 2 J'J. Only a replay gives it. */
-    bool plain;              /* by the user's own code, never by a replay */
+    double *rounding;        /* a bound on the value's rounding error. Only a replay gives it. */
+    /* Only a replay with kinks answers these. `kink_scales` (n, alone) sets the unit of each kink: how far its argument
+     * moves when the variables move by about that much. A width then asks for the function with every kink smoothed
+     * over that many of its units. */
+    const double *kink_scales;
+    double kink_width;
+    bool plain; /* by the user's own code, never by a replay */
     nd_accuracy accuracy;
 } nd_request;
 

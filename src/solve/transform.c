@@ -226,6 +226,10 @@ static nd_answer evaluate(void *context, const double *z, const nd_request *requ
         inner.direction = t->direction;
         inner.product = t->product;
     }
+    if (request->kink_scales) {
+        nd_push_forward(t, t->theta, request->kink_scales, t->direction);
+        inner.kink_scales = t->direction;
+    }
     nd_answer answer = scratch.failed ? ND_NO_DERIVATIVE : t->inner.evaluate(t->inner.context, t->theta, &inner);
     if (answer == ND_ANSWERED)
         pull_back_all(t, &inner, request);
