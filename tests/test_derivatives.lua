@@ -261,3 +261,98 @@ function TestDerivatives.test_threads_and_instruction_sets()
         close(nd.from_json((t.script(code, "NADIR_SIMD=" .. kernels))), nd.from_json(one), 1e-7)
     end
 end
+
+-- A recording follows one path through the function, whose slope need not be the function's.
+TestPaths = {}
+
+local function bisect(f, low, high)
+    for _ = 1, 50 do
+        local middle = (low + high) / 2
+        if f(middle) > 0 then
+            high = middle
+        else
+            low = middle
+        end
+    end
+    return low
+end
+
+local function bisect_by_masks(f, low, high)
+    for _ = 1, 50 do
+        local middle = (low + high) / 2
+        local above = nd.less(0, f(middle))
+        low, high = nd.where(above, low, middle), nd.where(above, middle, high)
+    end
+    return low
+end
+
+function TestPaths.test_slopes_pass_through_a_bisection()
+    for _, search in ipairs { bisect, bisect_by_masks } do
+        local function cube_root(a)
+            return search(function(v) return v ^ 3 - a end, 0, 10)
+        end
+        t.close(nd.gradient(cube_root, 8), 1 / 12)
+        t.close(nd.hessian(cube_root, 8), -1 / 144, 1e-4)
+        t.close(nd.gradient(function(p) return 1e6 * p[1] + cube_root(p[2]) end, { 1, 8 })[2], 1 / 12, 1e-4)
+        t.close(nd.jacobian(function(a) return { 1e9 * a, cube_root(a) } end, 8):tolist(), { { 1e9 }, { 1 / 12 } })
+    end
+end
+
+function TestPaths.test_a_special_case_keeps_its_slope()
+    local function box_cox(power)
+        return math.abs(power) < 1e-9 and math.log(3) or nd.expm1(power * math.log(3)) / power
+    end
+    t.close(nd.gradient(box_cox, 0), math.log(3) ^ 2 / 2)
+end
+
+-- Each square root starts from the last, so at the answer it takes no step. The model is a line in √a.
+function TestPaths.test_errors_of_an_iteration_that_starts_at_its_answer()
+    local x, y, root = nd.array { 1, 2, 3, 4 }, nd.array { 2.1, 3.9, 6.2, 7.8 }, 1
+    local function model(at, a)
+        while math.abs(root ^ 2 - a) > 1e-13 do
+            root = (root + a / root) / 2
+        end
+        return (root + a) * at
+    end
+    local slope = nd.dot(x, y) / 30
+    local a = (math.sqrt(slope + 0.25) - 0.5) ^ 2
+    local se = 0.1 / math.sqrt(30) / (1 + 0.5 / math.sqrt(a))
+    for _, fit in ipairs {
+        nd.curve_fit(model, x, y, nd.positive(3), { sigma = 0.1 }),
+        nd.mle(function(p) return nd.logpdf.normal(y, model(x, p), 0.1) end, nd.positive(3)),
+    } do
+        t.close({ fit.x, fit.se }, { a, se }, 1e-4)
+    end
+end
+
+-- With the level at its best, a path has the right slope but too much curvature. The error is that of a line's slope.
+function TestPaths.test_errors_of_a_likelihood_with_an_inner_optimum()
+    local x, y = nd.array { 1, 2, 3, 4 }, nd.array { 2.1, 3.9, 6.2, 7.8 }
+    local fit = nd.mle(function(b)
+        local level = bisect(function(a) return nd.sum(a + b * x - y) end, -50, 50)
+        return nd.logpdf.normal(y, level + b * x, 1)
+    end, 1)
+    t.close({ fit.x, fit.se }, { 1.94, 1 / math.sqrt(5) }, 1e-4)
+end
+
+function TestPaths.test_kinks_that_cancel()
+    for _, positive_part in ipairs {
+        function(z) return nd.max(z, 0) end,
+        function(z) return nd.max(0, z) end,
+        function(z) return -nd.min(-z, 0) end,
+    } do
+        local function softplus(z) return nd.sum(positive_part(z) + nd.log1p(nd.exp(-nd.abs(z)))) end
+        t.close({ nd.gradient(softplus, 0), nd.hessian(softplus, 0) }, { 0.5, 0.25 })
+        t.close(nd.gradient(function(z) return softplus(1 - (1 + z)) end, nd.zeros(40)), -0.5 * nd.ones(40))
+    end
+    t.close(nd.hessian(function(v) return math.abs(v - 2) ^ 2 end, 2), 2)
+    t.close(nd.hessian(function(p) return nd.sqrt(nd.sum(p ^ 2)) ^ 2 end, nd.zeros(2))[1][1], 2)
+    local y = nd.linspace(-5, 5, 11)
+    t.close(nd.mle(function(mean) return -nd.abs(y - mean) ^ 2 / 2 end, 0).se, 1 / math.sqrt(11))
+end
+
+function TestPaths.test_a_true_kink_keeps_the_recording()
+    t.close(nd.gradient(math.abs, 0), 0)
+    local result = nd.minimize(function(v) return v > 1 and 3 * (v - 1) or 1 - v end, 0)
+    t.close({ result.x, result.differentiation }, { 1, "automatic" })
+end

@@ -16,7 +16,7 @@ local core = {}
 ---One solve: the objective, its transform, the present point and the history.
 ---@class nadir.Session
 ---@field value fun(self): number, integer
----@field record fun(self): boolean
+---@field record fun(self, order?: integer): boolean
 ---@field status fun(self): string, boolean
 ---@field blame fun(self): string?
 ---@field cost fun(self, what: "value"|"gradient"|"hessian"): number?

@@ -30,7 +30,7 @@ end
 function M.gradient(f, x, options)
     local task = new_task("nd.gradient", "minimize", f, x, options)
     local session <close> = task:open()
-    solve.begin(task, session)
+    solve.begin(task, session, 1)
     session:gradient()
     raise_if_interrupted(session)
     return task.layout:shape(select(3, session:state()), 0)
@@ -42,7 +42,7 @@ end
 function M.hessian(f, x, options)
     local task = new_task("nd.hessian", "minimize", f, x, options)
     local session <close> = task:open()
-    solve.begin(task, session)
+    solve.begin(task, session, 2)
     local back, hessian = variables_by_parameters(session), session:hessian()
     raise_if_interrupted(session)
     hessian = back and core.cross(back, core.dot(hessian, back)) or hessian
@@ -58,7 +58,7 @@ function M.hessian_product(f, x, direction, options)
     local v = layout:flatten(direction, "nd.hessian_product: the direction")
     layout.blocks, layout.lower, layout.upper = { "free", layout.size }, layout:edges()
     local session <close> = task:open()
-    solve.begin(task, session)
+    solve.begin(task, session, 2)
     local product = session:product(v)
     raise_if_interrupted(session)
     return layout:shape(product, 0)
@@ -73,7 +73,7 @@ end
 function M.jacobian_of(task, f, theta)
     local session <close> = task:open { f = f, residuals = true, at = theta, plain = true }
     session:value()
-    if task.options.differentiation ~= "finite-difference" then session:record() end
+    if task.options.differentiation ~= "finite-difference" then session:record(1) end
     local back, jacobian, _, value = variables_by_parameters(session), session:jacobian()
     raise_if_interrupted(session)
     return back and core.dot(jacobian, back) or jacobian, value

@@ -1,10 +1,16 @@
 /* Lua cannot overload x == 0, type(x) or a table key, so a recording can lose a dependence without a sign.
- * A second point, with every parameter moved, shows the loss. */
+ * A second point, with every parameter moved, shows the loss. One that is lost in branches shows in the slopes. */
 #include <float.h>
 
 #include "bind/session.h"
+#include "linalg/dense.h"
+#include "solve/slope_check.h"
 
+/* Relative to x: far above rounding and the tolerance of an inner solver, and still near. */
 static const double NEARBY = 1e-3;
+/* Along one axis a small slope cannot hide behind a large one, but each costs a few plain calls. */
+enum { MOST_CHECKED_AXES = 20, RANDOM_DIRECTIONS = 3 };
+static const size_t EVERY_AXIS = SIZE_MAX;
 
 static nd_answer call_plainly(void *transform, const double *z, const nd_request *request)
 {
@@ -86,16 +92,96 @@ static bool matches(nd_session *s, double plain, double *z, double *theta)
            s->budget.stop;
 }
 
-bool nd_check_replay(nd_session *s, double plain)
+/* A step of NEARBY times the size of variable `axis`, or of every variable, with room for twice that. */
+static void choose_step(const nd_session *s, size_t axis, uint64_t seed, double *step)
 {
+    const nd_problem *problem = &s->problem;
+    for (size_t i = 0; i < problem->n; i++) {
+        double x = s->point.x[i], above = nd_upper_of(problem, i) - x, below = x - nd_lower_of(problem, i);
+        double length = NEARBY * nd_max(fabs(x), nd_scale_of(problem, i, x)) * nd_probe_entry(seed, i);
+        length = fabs(length) > nd_min(above, below) / 2
+                     ? copysign(nd_min(fabs(length), nd_max(above, below) / 2), above - below)
+                     : length;
+        step[i] = axis == EVERY_AXIS || axis == i ? length : 0;
+    }
+}
+
+/* Within one smooth piece, a recording's derivatives are the function's. */
+static bool keeps_to_one_piece(nd_session *s, double *z, double *theta)
+{
+    nd_replay *replay = &s->objective.recording.replay;
+    double pieces[3];
+    for (int side = -1; side <= 1; side++) {
+        choose_step(s, EVERY_AXIS, s->seed, z);
+        nd_step(s->problem.n, s->point.x, side, z, z);
+        nd_clip(&s->problem, z);
+        nd_to_parameters(&s->transform, z, theta);
+        pieces[side + 1] = nd_replay_piece(replay, theta);
+    }
+    return pieces[0] == pieces[1] && pieces[1] == pieces[2];
+}
+
+/* The Hessian that the verdict used, if there is one. */
+static double curvature_along(nd_session *s, const double *step, double *work)
+{
+    nd_evaluator f = nd_evaluator_of(s, ND_PRECISE);
+    size_t n = s->problem.n;
+    if (nd_has_hessian_near(&f, s->point.x))
+        nd_apply(n, n, s->hessians.last.matrix, step, work);
+    else
+        nd_hessian_product(&f, &s->point, step, work);
+    return nd_dot(n, step, work);
+}
+
+static bool derivatives_hold(nd_session *s, int order, double *step, nd_scratch *scratch)
+{
+    nd_evaluator f = nd_evaluator_of(s, ND_PRECISE), plain = plain_evaluator(s);
+    bool of_residuals = s->objective.gives_residuals;
+    size_t n = s->problem.n, size = of_residuals ? s->problem.m : 1;
+    double *base = nd_scratch_doubles(scratch, size), *slopes = nd_scratch_doubles(scratch, size);
+    double *jacobian = nd_scratch_doubles(scratch, size * n), *work = nd_scratch_doubles(scratch, n);
+    if (!nd_have_memory(&s->budget, scratch))
+        return true;
+    nd_point at = {.x = s->point.x, .gradient = jacobian, .value = s->point.value};
+    if (of_residuals)
+        nd_jacobian(&f, &at, base, jacobian);
+    else if (nd_all_finite(n, s->point.gradient))
+        nd_copy(n, s->point.gradient, jacobian);
+    else
+        nd_evaluate(&f, &at);
+    *base = of_residuals ? *base : s->point.value;
+
+    nd_sampler sampler;
+    nd_metered metered = nd_metered_of(&plain);
+    bool hold = true, one_by_one = n <= MOST_CHECKED_AXES;
+    nd_open_sampler(&sampler, &metered, of_residuals ? ND_OF_RESIDUALS : ND_OF_VALUE, s->point.x, base);
+    for (size_t k = 0; hold && k < (one_by_one ? n : RANDOM_DIRECTIONS) && !s->budget.stop; k++) {
+        choose_step(s, one_by_one ? k : EVERY_AXIS, s->seed + k, step);
+        nd_apply(size, n, jacobian, step, slopes);
+        double curvature = order > 1 && !of_residuals ? curvature_along(s, step, work) : NAN;
+        hold = !nd_differences_refute(&sampler, step, (nd_claim){slopes, isnan(curvature) ? NULL : &curvature});
+    }
+    nd_scratch_free(&sampler.scratch);
+    return hold;
+}
+
+bool nd_check_replay(nd_session *s, double plain, int order)
+{
+    nd_objective *o = &s->objective;
     nd_scratch scratch = {0};
     double *z = nd_scratch_doubles(&scratch, s->problem.n),
            *theta = nd_scratch_doubles(&scratch, s->transform.parameters);
-    bool trusted = !nd_have_memory(&s->budget, &scratch) || matches(s, plain, z, theta);
+    const char *fault = NULL;
+    if (nd_have_memory(&s->budget, &scratch) && !matches(s, plain, z, theta))
+        fault = "a recording of it differs from a plain call, as when a parameter meets ==, ~=, type or tonumber, or "
+                "is a table key";
+    else if (order > 0 && o->recorded && !s->budget.stop && !keeps_to_one_piece(s, z, theta) &&
+             !derivatives_hold(s, order, z, &scratch))
+        fault = "a recording of it has other slopes than plain calls, as when it bisects, rounds, or iterates from its "
+                "last answer";
     nd_scratch_free(&scratch);
-    if (!trusted && s->objective.automatic)
-        nd_give_up_recording(&s->objective, "a recording of it differs from a plain call, as when a parameter meets "
-                                            "==, ~=, type or tonumber, or is a table key");
-    s->hessians.known &= trusted;
-    return trusted;
+    if (fault && o->automatic)
+        nd_give_up_recording(o, fault);
+    s->hessians.known &= !fault;
+    return !fault;
 }

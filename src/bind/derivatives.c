@@ -36,13 +36,10 @@ static int l_hessian(lua_State *L)
     nd_evaluator f = evaluator_at(L, s, 2);
     const nd_hessian *last = &s->hessians.last;
     size_t n = s->problem.n;
-    bool reuse = lua_toboolean(L, 3) && s->hessians.known;
+    bool reuse = lua_toboolean(L, 3) && nd_has_hessian_near(&f, s->point.x);
     double *work = nd_values(nd_new_array(L, 3 * n + s->transform.parameters, 1, false));
     double *matrix = nd_values(nd_new_array(L, n, n, true)), *axis = work + 2 * n, *theta = work + 3 * n;
     nd_point at = {.x = work, .gradient = work + n};
-    if (reuse)
-        nd_step(n, s->point.x, -1, last->at.x, axis);
-    reuse = reuse && nd_resolutions(&s->problem, s->point.x, axis) <= (last->differenced ? 10 : 0.1);
     nd_copy(n, reuse ? last->at.x : s->point.x, at.x);
     const nd_hessian *hessian = nd_hessian_at(&f, &at);
     if (hessian)

@@ -29,7 +29,8 @@ static int l_value(lua_State *L)
     return 2;
 }
 
-/* session:record() -> whether a replay is now in use. It follows session:value, and checks one that exists. */
+/* session:record(order) -> whether a replay is now in use. It follows session:value, and checks one that exists,
+ * with its derivatives up to that order. */
 static int l_record(lua_State *L)
 {
     nd_session *s = nd_enter(L);
@@ -37,7 +38,7 @@ static int l_record(lua_State *L)
     if (!s->objective.automatic)
         s->objective.recordings = 0;
     s->objective.automatic = true;
-    bool trusted = nd_check_replay(s, s->point.value);
+    bool trusted = nd_check_replay(s, s->point.value, (int)luaL_optinteger(L, 2, 0));
     nd_leave(L, s);
     lua_pushboolean(L, trusted);
     return 1;

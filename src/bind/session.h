@@ -38,8 +38,8 @@ void nd_locate(nd_session *session, const nd_point *point);
 nd_hooks nd_session_hooks(lua_State *L, nd_session *session);
 
 /* Whether the replay matches plain calls at the point and near it, recording first if need be. If not, recording is
- * given up. `plain` is the value of a plain call at the point. */
-bool nd_check_replay(nd_session *session, double plain);
+ * given up. `plain` is the value of a plain call at the point. Derivatives up to `order` are checked too. */
+bool nd_check_replay(nd_session *session, double plain, int order);
 double nd_plain_value(nd_session *session, const double *z);
 
 extern const luaL_Reg nd_session_search_methods[], nd_session_derivative_methods[];

@@ -5,6 +5,9 @@
 /* Steps for differences of a gradient, relative to x: about the cube root of its error, when exact and when not. */
 static const double STEP_OF_EXACT = 1e-5, STEP_OF_DIFFERENCED = 2e-4;
 
+/* A move of this share of each variable's scale changes a Hessian by less than its own error, or than figures show. */
+static const double NEAR_EXACT = 1e-7, NEAR_DIFFERENCED = 1e-5;
+
 static nd_differences differences_of(const nd_evaluator *f)
 {
     return (nd_differences){nd_metered_of(f), f->steps, f->accuracy};
@@ -114,6 +117,21 @@ const nd_hessian *nd_hessian_at(const nd_evaluator *f, nd_point *point)
         return NULL;
     nd_copy_point(n, &h->at, point);
     return h;
+}
+
+bool nd_has_hessian_near(const nd_evaluator *f, const double *x)
+{
+    const nd_hessian *h = &f->cache->last;
+    size_t n = f->problem->n;
+    if (!f->cache->known || (f->accuracy == ND_SECOND_OPINION) != (f->cache->accuracy == ND_SECOND_OPINION))
+        return false;
+    double share = h->differenced ? NEAR_DIFFERENCED : NEAR_EXACT;
+    for (size_t i = 0; i < n; i++) {
+        double natural = sqrt(fabs(h->at.value / h->matrix[i + i * n]));
+        if (fabs(x[i] - h->at.x[i]) > share * nd_min(nd_scale_of(f->problem, i, x[i]), natural))
+            return false;
+    }
+    return true;
 }
 
 /* Central, except that a variable near a bound takes its whole step on the open side. */

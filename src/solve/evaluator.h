@@ -64,6 +64,8 @@ void nd_jacobian(const nd_evaluator *f, nd_point *point, double *residuals, doub
 
 /* Always precise. Owned by the cache, and valid until the next call; NULL once stopped. Also evaluates the point. */
 const nd_hessian *nd_hessian_at(const nd_evaluator *f, nd_point *point);
+/* Whether the cache holds a Hessian from so near x that another would be no better. */
+bool nd_has_hessian_near(const nd_evaluator *f, const double *x);
 void nd_hessian_product(const nd_evaluator *f, const nd_point *point, const double *direction, double *product);
 
 #endif

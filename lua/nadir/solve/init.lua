@@ -12,12 +12,13 @@ local M = {}
 ---Evaluates the start, and sets up its derivatives.
 ---@param task nadir.Task
 ---@param session nadir.Session
+---@param order? integer of the derivatives that the user will see, which are then checked too
 ---@return boolean finite
 ---@return boolean replaying
-function M.begin(task, session)
+function M.begin(task, session, order)
     local value = session:value()
     if value - value ~= 0 then return false, false end
-    if task:may_record() and session:record() then return true, true end
+    if task:may_record() and session:record(order) then return true, true end
     local again = session:value()
     if math.abs(again - value) > 1e-12 * math.abs(value) or again ~= again then
         errors.fail(
@@ -74,10 +75,10 @@ function M.search(task, session, replaying)
     if UNCHECKED[outcome.status] or not task:may_record() or outcome.method == "none" then return outcome end
     session:value()
     local was_replaying = session:cost("value") ~= nil
-    if session:record() ~= was_replaying and session:status() == "running" then
+    if session:record(2) ~= was_replaying and session:status() == "running" then
         search.exact = not was_replaying
         outcome = search:solve()
-        if search.exact and not UNCHECKED[outcome.status] and not (session:value() and session:record()) then
+        if search.exact and not UNCHECKED[outcome.status] and not (session:value() and session:record(2)) then
             search.exact = false
             outcome = search:solve()
         end
