@@ -2,7 +2,7 @@
 #ifndef ND_INQUIRY_H
 #define ND_INQUIRY_H
 
-#include "verdict/curvature.h"
+#include "verdict/frame.h"
 #include "verdict/verdict.h"
 
 /* Probes begin this many resolutions away, and a change of value counts once it is this many times the noise. */

@@ -1,4 +1,4 @@
-#include "verdict/curvature.h"
+#include "verdict/frame.h"
 
 #include "linalg/dense.h"
 #include "linalg/vector.h"

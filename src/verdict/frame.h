@@ -1,4 +1,4 @@
-/* curvature.h: a pivoted Cholesky factorisation that orders variables from the best determined to the least.
+/* frame.h: a pivoted Cholesky factorisation that orders variables from the best determined to the least.
  * Any leading `count` of them form a factorisation of their own. */
 #ifndef ND_CURVATURE_H
 #define ND_CURVATURE_H
