@@ -121,14 +121,14 @@ $(BUILD)/lib/nadir/core.so: $(CORE)
 $(BUILD)/obj/%.o: src/%.c Makefile
 	@mkdir -p $(@D)
 	@echo cc $<
-	@$(CC) $(COMPILE) $(CFLAGS) -MMD -c $< -o $@
+	@$(CC) $(COMPILE) $(CFLAGS) -MMD -MP -c $< -o $@
 
 AVX2 := -mavx2 -mfma
 AVX512 := -mavx512dq -mfma -mprefer-vector-width=512
 $(WIDE_KERNELS): $(BUILD)/obj/linalg/kernels_%.o: src/linalg/kernels.c Makefile
 	@mkdir -p $(@D)
 	@echo cc $< for $*
-	@$(CC) $(COMPILE) $(CFLAGS) -DND_$* $($*) -MMD -c $< -o $@
+	@$(CC) $(COMPILE) $(CFLAGS) -DND_$* $($*) -MMD -MP -c $< -o $@
 
 $(BUILD)/obj/modules.o: $(MODULES) scripts/embed.lua src/host/modules.h
 	@mkdir -p $(@D)
