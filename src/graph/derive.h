@@ -12,8 +12,9 @@ nd_id nd_gradient_of(nd_graph *graph, nd_id output, nd_id weights);
 nd_id *nd_adjoints_of(nd_graph *graph, nd_id output, nd_id weights);
 
 /* Σ |adjoint × value| over every operation that rounds. Times the unit of rounding, it bounds the output's error to
- * first order (Higham 2002, section 3.3). */
-nd_id nd_rounding_of(nd_graph *graph, nd_id output);
+ * first order (Higham 2002, section 3.3). `complete` is cleared where an operation, such as a solve, rounds by more
+ * than its result shows. */
+nd_id nd_rounding_of(nd_graph *graph, nd_id output, bool *complete);
 
 /* The derivative of `output` along ND_DIRECTION (forward mode).
  * With `many_directions`, sums over rows are taken before the direction enters wherever that is possible, so that

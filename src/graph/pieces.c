@@ -10,7 +10,7 @@ enum { DEEPEST_SUM = 8 };
 
 static bool is_step(int code)
 {
-    return code == ND_SIGN || (code >= ND_FLOOR && code <= ND_NOT_EQUAL);
+    return code == ND_SIGN || (code >= ND_FLOOR && code <= ND_NOT_EQUAL_OR_NAN);
 }
 
 static bool has_slope(int code, int k)

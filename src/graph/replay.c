@@ -73,7 +73,7 @@ static nd_program *program_for(nd_replay *replay, nd_purpose purpose)
     if (purpose != ND_FOR_VALUE && purpose < ND_FOR_ROUNDING)
         outputs[TIES] = replay->ties;
     if (purpose == ND_FOR_ROUNDING) {
-        outputs[VECTOR] = nd_rounding_of(graph, replay->value);
+        outputs[VECTOR] = nd_rounding_of(graph, replay->value, &replay->rounding_is_complete);
     } else if (purpose == ND_FOR_STEPS) {
         outputs[VALUE] = replay->kinks.has_steps ? nd_step_signature(graph, replay->value) : ND_ZERO;
     } else if (purpose == ND_FOR_RESIDUALS || purpose == ND_FOR_JACOBIAN) {
@@ -238,7 +238,7 @@ nd_replay_outcome nd_replay_evaluate(nd_replay *replay, const double *x, bool tr
     if (request->residuals)
         nd_copy(m, program->output[VECTOR], request->residuals);
     if (request->rounding)
-        *request->rounding = DBL_EPSILON / 2 * *program->output[VECTOR];
+        *request->rounding = (nd_rounding){DBL_EPSILON / 2 * *program->output[VECTOR], replay->rounding_is_complete};
     bool tied = wanted != ND_FOR_RESIDUALS && *program->output[TIES] > replay->lasting_ties;
     bool done = tied ? give_mean_of_sides(replay, purpose, x, m, request) : give_derivatives(program, m, request);
     return done ? ND_REPLAYED : ND_TOO_LARGE;

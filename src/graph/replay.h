@@ -25,6 +25,7 @@ typedef struct {
     nd_id value, guards;
     nd_id residuals, gradient; /* -1 where there are none, or none yet */
     nd_kinks kinks;
+    bool rounding_is_complete;
     nd_id ties;
     double lasting_ties; /* those that no move of the point breaks, as in max(a × 0, 0) */
     nd_program programs[ND_PURPOSES];

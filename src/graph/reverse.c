@@ -116,21 +116,39 @@ nd_id nd_gradient_of(nd_graph *graph, nd_id output, nd_id weights)
     return gradient;
 }
 
-/* Sums and products of matrices round too, but never by the same amount at neighbouring points, so samples see it. */
-static bool rounds(int code)
+static nd_id size_of(nd_graph *graph, nd_id id)
 {
-    bool selects = code == ND_COPY || code == ND_NEG || (code >= ND_ABS && code <= ND_WHERE);
-    return nd_is_elementwise(code) && !selects;
+    return nd_map(graph, ND_ABS, id, ND_ZERO, ND_ZERO);
 }
 
-nd_id nd_rounding_of(nd_graph *graph, nd_id output)
+/* What a node's own rounding error is relative to; ND_ZERO where it only selects or moves entries. */
+static nd_id rounded_size(nd_graph *graph, nd_id id)
+{
+    nd_node node = graph->nodes[id];
+    int code = node.operation.code;
+    if (code == ND_PRODUCT || code == ND_CROSS_PRODUCT)
+        return nd_derived(graph, code, size_of(graph, node.in[0]), size_of(graph, node.in[1]));
+    bool selects = code == ND_COPY || code == ND_NEG || (code >= ND_ABS && code <= ND_WHERE) || code == ND_MAX_ACROSS ||
+                   code == ND_MAX_DOWN;
+    bool moves = code == ND_GATHER || code == ND_TRANSPOSE || code == ND_SLICE || code == ND_PLACE;
+    return selects || moves ? ND_ZERO : id;
+}
+
+nd_id nd_rounding_of(nd_graph *graph, nd_id output, bool *complete)
 {
     nd_id *adjoints = nd_adjoints_of(graph, output, ND_ONE), sum = ND_ZERO;
-    for (nd_id id = ND_DIRECTION + 1; adjoints && id <= output; id++)
-        if (adjoints[id] != ND_ZERO && rounds(graph->nodes[id].operation.code)) {
-            nd_id effect = nd_map(graph, ND_ABS, nd_times(graph, adjoints[id], id), ND_ZERO, ND_ZERO);
-            sum = nd_add(graph, sum, nd_total(graph, effect));
-        }
+    *complete = true;
+    for (nd_id id = ND_DIRECTION + 1; adjoints && id <= output; id++) {
+        if (adjoints[id] == ND_ZERO)
+            continue;
+        int code = graph->nodes[id].operation.code;
+        /* The tails of distributions come from series, whose errors are many last bits. */
+        bool is_tail = nd_is_elementwise(code) && code >= ND_NORMAL_TAIL;
+        *complete &= !is_tail && code != ND_SOLVE && code != ND_LOG_DETERMINANT &&
+                     code != ND_SPARSE_PRODUCT && code != ND_SPARSE_CROSS_PRODUCT;
+        nd_id effect = nd_times(graph, adjoints[id], rounded_size(graph, id));
+        sum = nd_add(graph, sum, nd_total(graph, size_of(graph, effect)));
+    }
     free(adjoints);
     return sum;
 }

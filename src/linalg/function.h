@@ -13,6 +13,12 @@ typedef enum {
     ND_SECOND_OPINION /* as precise, but with differences on other steps */
 } nd_accuracy;
 
+/* A bound on the rounding error of a value. */
+typedef struct {
+    double bound;
+    bool complete; /* it covers every operation */
+} nd_rounding;
+
 /* What is wanted at one point: each pointer that is not NULL. Matrices are stored by columns. */
 typedef struct {
     double *value;
@@ -23,7 +29,7 @@ typedef struct {
     const double *direction; /* n, given with `product` */
     double *product;         /* n: the Hessian times `direction` */
     bool gauss_newton;       /* the Hessian without the residuals' own curvature: 2 J'J. Only a replay gives it. */
-    double *rounding;        /* a bound on the value's rounding error. Only a replay gives it. */
+    nd_rounding *rounding; /* only a replay gives it */
     /* Only a replay with kinks answers these. `kink_scales` (n, alone) sets the unit of each kink: how far its argument
      * moves when the variables move by about that much. A width then asks for the function with every kink smoothed
      * over that many of its units. */
