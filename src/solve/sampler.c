@@ -7,8 +7,9 @@ enum { RAY_POINTS = 6 };
 static const double USUAL_STEP = 1e-9, LONGEST_STEP = 1e-6, LENGTHENING = 100, SHORTENING = 1e-3;
 /* A variable at zero has no size, so this share of its scale stands in. */
 static const double SIZE_AT_ZERO = 1e-6;
-/* Noise of this share of the value, or of this many last bits, is more likely the function's own shape. */
-static const double SUSPECT_SHARE = 1e-2, SUSPECT_BITS = 1e9;
+/* Noise of this many last bits is more likely the function's own shape. A ray is cut short no further
+ * once its steps are below the second. */
+static const double SUSPECT_BITS = 1e9, SHORTEST_STEP = 1e-12;
 /* Rounding is the same on any ray, but the function's shape falls by at least this on a shorter one. */
 static const double FALL_OF_A_FEATURE = 1e-4;
 /* Up to this many last bits, it is not worth asking whether a kink made the noise. */
@@ -39,7 +40,7 @@ bool nd_sample(const nd_sampler *s, double *out)
 
 /* Two fourth differences along a ray, each of 70 times the noise's variance (Moré and Wild 2011).
  * Infinite where a sample is not finite, and 0 where the output never moved. */
-static double noise_along(const nd_sampler *s, double length, double *sums)
+static double noise_along(const nd_sampler *s, const double *sizes, double length, double *sums)
 {
     static const double weights[RAY_POINTS + 1] = {0, 1, -4, 6, -4, 1, 0};
     const nd_problem *problem = s->f.problem;
@@ -48,7 +49,7 @@ static double noise_along(const nd_sampler *s, double length, double *sums)
     for (int t = 1; t <= RAY_POINTS && finite; t++) {
         for (size_t i = 0; i < problem->n; i++) {
             double size = s->x[i] != 0 ? fabs(s->x[i]) : SIZE_AT_ZERO * nd_scale_of(problem, i, 0);
-            double step = length * size * nd_probe_entry(1, i);
+            double step = length * (sizes ? sizes[i] : size) * nd_probe_entry(1, i);
             s->at[i] = s->x[i] + t * (nd_blocked(problem, i, s->x[i], step, RAY_POINTS * fabs(step)) ? -step : step);
         }
         nd_clip(problem, s->at);
@@ -62,28 +63,48 @@ static double noise_along(const nd_sampler *s, double length, double *sums)
     return !finite ? INFINITY : moved ? nd_max(nd_norm(2 * s->size, sums) / sqrt(2 * 70.), DBL_TRUE_MIN) : 0;
 }
 
+/* Whether the last ray ended at more than twice the value. */
+static bool climbed(const nd_sampler *s)
+{
+    return s->kind == ND_OF_VALUE && fabs(*s->near) > fabs(*s->base);
+}
+
 double nd_measure_noise(nd_sampler *s)
 {
     double *sums = nd_scratch_doubles(&s->scratch, 2 * s->size);
     if (!nd_have_memory(s->f.budget, &s->scratch))
         return NAN;
     double floor = nd_max(DBL_EPSILON * nd_norm(s->size, s->base), DBL_TRUE_MIN), length = USUAL_STEP;
-    double noise = noise_along(s, length, sums);
+    double noise = noise_along(s, NULL, length, sums);
     /* An output in coarse steps shows them only on a longer ray. */
     while (noise == 0 && length < LONGEST_STEP)
-        noise = noise_along(s, length *= LENGTHENING, sums);
-    /* Where the value is all but zero, even this ray climbs to values whose rounding is not the point's.
-     * And a variable far from zero, such as a timestamp, can cross a whole feature on it. */
-    bool vanishes = s->kind == ND_OF_VALUE && noise > SUSPECT_SHARE * fabs(*s->base);
-    if (isfinite(noise) && (vanishes || (noise > SUSPECT_BITS * floor && length == USUAL_STEP))) {
-        double shorter = length * (vanishes ? SHORTENING / 10 : SHORTENING), closer = noise_along(s, shorter, sums);
-        if (closer > 0 && (vanishes || closer < FALL_OF_A_FEATURE * noise)) {
-            length = shorter;
+        noise = noise_along(s, NULL, length *= LENGTHENING, sums);
+    /* A variable far from zero, such as a timestamp, can cross a whole feature on this ray. */
+    if (isfinite(noise) && noise > SUSPECT_BITS * floor && length == USUAL_STEP && !climbed(s)) {
+        double closer = noise_along(s, NULL, length * SHORTENING, sums);
+        if (closer > 0 && closer < FALL_OF_A_FEATURE * noise) {
+            length *= SHORTENING;
             noise = closer;
         }
     }
+    /* Where the value is small, the ray can climb to values whose rounding is not the point's. */
+    while (isfinite(noise) && climbed(s) && length > SHORTEST_STEP) {
+        double closer = noise_along(s, NULL, length /= LENGTHENING, sums);
+        noise = closer > 0 ? closer : noise;
+    }
     /* A kink on the ray looks like noise, but is not on the opposite ray too. */
     if (noise > HARMLESS_BITS * floor)
-        noise = nd_min(noise, noise_along(s, -length, sums));
+        noise = nd_min(noise, noise_along(s, NULL, -length, sums));
     return isfinite(noise) ? nd_max(noise, floor) : floor;
+}
+
+double nd_measure_noise_over(nd_sampler *s, const double *steps)
+{
+    double *sums = nd_scratch_doubles(&s->scratch, 2 * s->size);
+    if (!nd_have_memory(s->f.budget, &s->scratch))
+        return NAN;
+    double floor = DBL_EPSILON * nd_norm(s->size, s->base), noise = noise_along(s, steps, 1, sums);
+    if (noise > HARMLESS_BITS * floor)
+        noise = nd_min(noise, noise_along(s, steps, -1, sums));
+    return noise > 0 && isfinite(noise) && !climbed(s) ? nd_max(noise, floor) : nd_measure_noise(s);
 }

@@ -23,5 +23,7 @@ bool nd_sample(const nd_sampler *sampler, double *out);
 
 /* The norm of the output's rounding noise near x: at least its last bit. */
 double nd_measure_noise(nd_sampler *sampler);
+/* The same, for a caller who knows steps that change the output and yet stay clear of its features. */
+double nd_measure_noise_over(nd_sampler *sampler, const double *steps);
 
 #endif

@@ -22,7 +22,10 @@ static finding compare(double claimed, double seen, double last, double doubt, d
     double gap = fabs(claimed - seen);
     if (!(gap > tolerance))
         return CONFIRMED;
-    return gap > CERTAINTY * (fabs(seen - last) + doubt) ? REFUTED : OPEN;
+    /* Steps that span a whole feature agree on no number, however far they are from the claim. */
+    doubt += fabs(seen - last);
+    return CERTAINTY * doubt < nd_min(gap, fabs(seen)) || (seen == 0 && last == 0 && CERTAINTY * doubt < gap) ? REFUTED
+                                                                                                              : OPEN;
 }
 
 typedef struct {
@@ -36,7 +39,7 @@ static bool refutes_entry(entry *e, const nd_sampler *s, size_t k, double t, nd_
     double rounding = ROUNDING_BITS * DBL_EPSILON * fabs(s->base[k]) / t;
     /* The slopes on the two sides differ by this, which at a kink does not shrink. */
     double spread = fabs(curvature) * t;
-    finding of_slope = compare(claim.slopes[k], slope, e->slope, spread / CERTAINTY + rounding,
+    finding of_slope = compare(claim.slopes[k], slope, e->slope, spread + rounding,
                                SLOPE_TOLERANCE * (fabs(slope) + fabs(curvature)) + rounding);
     finding of_curvature = claim.curvatures ? compare(claim.curvatures[k], curvature, e->curvature, rounding / t,
                                                       CURVATURE_TOLERANCE * fabs(curvature) + rounding / t)
