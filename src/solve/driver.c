@@ -1,7 +1,11 @@
 #include "solve/method.h"
 
+/* The rate of convergence is taken over a window of steps, since single ones zigzag. */
 enum { WINDOW = 4, RISES_THAT_DIVERGE = 8 };
-static const double RUNAWAY_X = 1e100, RUNAWAY_VALUE = -1e290;
+/* x has flown away at this many times where the run began, and a rising value at this many times its first. */
+static const double RUNAWAY_X = 1e100, RUNAWAY_CLIMB = 1e6;
+/* The slowest rate of convergence that is believed. */
+static const double SLOWEST_RATE = 0.999;
 
 static const nd_method *const methods[] = {
     &nd_gradient_descent,
@@ -15,6 +19,7 @@ static const nd_method *const methods[] = {
     &nd_newton,
     &nd_trust_region,
     &nd_levenberg_marquardt,
+    &nd_variable_projection,
     &nd_trust_region_cg,
     &nd_nelder_mead,
     &nd_bisection,
@@ -51,7 +56,7 @@ typedef struct {
 static bool looks_close(progress *p, const nd_run *run, double step)
 {
     double *oldest = &p->steps[run->iteration % WINDOW];
-    double rate = *oldest > 0 ? nd_min(sqrt(sqrt(step / *oldest)), 0.999) : 0.999;
+    double rate = *oldest > 0 ? nd_min(sqrt(sqrt(step / *oldest)), SLOWEST_RATE) : SLOWEST_RATE;
     *oldest = step;
     p->close = step <= run->settings->closeness * (1 - rate) ? p->close + 1 : 0;
     return p->close >= 2;
@@ -61,8 +66,8 @@ static bool runs_away(progress *p, const nd_run *run)
 {
     p->rises = run->point.value > run->trial.value && run->point.value > p->first_value ? p->rises + 1 : 0;
     double climb = run->point.value - p->first_value;
-    return run->point.value < RUNAWAY_VALUE || nd_max_abs(run->problem->n, run->point.x) > p->reach ||
-           (p->rises >= RISES_THAT_DIVERGE && climb > 1e6 * fabs(p->first_value));
+    return run->point.value < ND_RUNAWAY_VALUE || nd_max_abs(run->problem->n, run->point.x) > p->reach ||
+           (p->rises >= RISES_THAT_DIVERGE && climb > RUNAWAY_CLIMB * fabs(p->first_value));
 }
 
 static void keep_best(progress *p, nd_run *run)
@@ -76,6 +81,13 @@ static void keep_best(progress *p, nd_run *run)
         nd_copy_point(n, &run->trial, &p->best);
 }
 
+static void observe(const nd_run *run)
+{
+    const nd_hooks *hooks = &run->settings->hooks;
+    if (hooks->observe)
+        hooks->observe(hooks->context, run);
+}
+
 /* After an iteration, run->trial is the point before it, and is free to be overwritten by the step. */
 static nd_status review(progress *p, const nd_method *method, nd_run *run)
 {
@@ -86,7 +98,7 @@ static nd_status review(progress *p, const nd_method *method, nd_run *run)
     nd_step(problem->n, run->point.x, -1, step, step);
     run->step_norm = nd_norm(problem->n, step);
     run->iteration++;
-    run->settings->hooks.observe(run->settings->hooks.context, run);
+    observe(run);
     if (method->finds_roots)
         return nd_max_abs(problem->n, run->point.x) > p->reach ? ND_DIVERGED : ND_RUNNING;
     if (runs_away(p, run))
@@ -100,11 +112,11 @@ static nd_status iterate(const nd_method *method, nd_run *run)
     const nd_evaluator *f = run->f;
     const nd_problem *problem = run->problem;
     progress p = {.first_value = run->point.value,
-                  .reach = RUNAWAY_X * nd_max(1, nd_max_abs(problem->n, problem->start)),
+                  .reach = RUNAWAY_X * nd_max(1, nd_max_abs(problem->n, run->point.x)),
                   .best.value = NAN};
     if (!isfinite(run->point.value))
         return ND_NOT_FINITE;
-    run->settings->hooks.observe(run->settings->hooks.context, run);
+    observe(run);
     nd_status status = ND_RUNNING;
     while (status == ND_RUNNING && !nd_stopped(f)) {
         if (run->iteration >= run->settings->max_iterations)

@@ -9,7 +9,7 @@ typedef struct nd_run nd_run;
 /* What the driver calls back. A hook that fails stops the budget. */
 typedef struct {
     void *context;
-    /* After the start and after each iteration. */
+    /* After the start and after each iteration; or NULL. */
     void (*observe)(void *context, const nd_run *run);
     /* The learning rate for step number `step`, from 1. NULL where the user has no schedule. */
     double (*rate)(void *context, size_t step);
@@ -22,6 +22,7 @@ typedef struct {
     double closeness;     /* stop once the rest of the way looks this short, in resolutions */
     double learning_rate; /* 0 where none is given */
     bool undamped;
+    bool natural; /* roots: judge a step by the next Newton step, which no units of the equations can change */
     size_t memory;
     size_t samples, batch_size;
     uint64_t seed;
@@ -84,7 +85,7 @@ static inline double nd_learning_rate(const nd_run *run, size_t step)
 void nd_bfgs_update(size_t n, double *inverse, const double *s, const double *y, double *work);
 
 extern const nd_method nd_gradient_descent, nd_sgd, nd_adam, nd_cg_fletcher_reeves, nd_cg_polak_ribiere, nd_bfgs,
-    nd_lbfgs, nd_lbfgsb, nd_newton, nd_trust_region, nd_levenberg_marquardt, nd_trust_region_cg, nd_nelder_mead,
-    nd_bisection, nd_brent, nd_newton_raphson;
+    nd_lbfgs, nd_lbfgsb, nd_newton, nd_trust_region, nd_levenberg_marquardt, nd_variable_projection, nd_trust_region_cg,
+    nd_nelder_mead, nd_bisection, nd_brent, nd_newton_raphson;
 
 #endif

@@ -75,6 +75,15 @@ static inline double nd_scale_of(const nd_problem *problem, size_t i, double x)
     return nd_max(nd_max(nd_min(fabs(x), fabs(x - start)), floor), ND_FINEST_RELATIVE_SCALE * fabs(x));
 }
 
+/* The least move of variable i that the function can feel. */
+static inline double nd_last_bit(const nd_problem *problem, size_t i, double x)
+{
+    return 0x1p-52 * (nd_is_logarithmic(problem, i) ? nd_max(fabs(x), 1) : fabs(x));
+}
+
+/* A value below this is as good as -inf: a few more steps would overflow. */
+#define ND_RUNAWAY_VALUE (-1e290)
+
 /* The largest entry of a step from x, in resolutions. */
 double nd_resolutions(const nd_problem *problem, const double *x, const double *step);
 

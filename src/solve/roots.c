@@ -3,9 +3,18 @@
 #include <float.h>
 
 #include "linalg/dense.h"
+#include "solve/line_search.h"
 #include "solve/method.h"
 
 enum { CYCLE_MEMORY = 8, MOST_HALVINGS = 60 };
+/* A bracket around 0 has no last bits to reach, so it ends at this share of its first width. */
+static const double NARROWEST_AT_ZERO = 1e-30;
+/* A step that comes back to within this share of its own length has closed a cycle. */
+static const double SAME_POINT = 1e-10;
+/* In resolutions: towards a multiple root at 0, steps shrink for ever. */
+static const double SHORTEST_STEP = 1e-24;
+/* In natural mode, one step may cut a positive variable to this share, or multiply it by the inverse. */
+static const double GREATEST_CUT = 1e-2;
 
 typedef struct {
     double x, f;
@@ -43,7 +52,7 @@ static void *start_bracket(nd_run *run)
     b->best = left_is_best ? left : right;
     b->other = b->last = left_is_best ? right : left;
     b->step = b->step_before = right.x - left.x;
-    b->floor = left.x * right.x > 0 ? DBL_MIN : 1e-30 * nd_min(fabs(b->step), 1);
+    b->floor = left.x * right.x > 0 ? DBL_MIN : NARROWEST_AT_ZERO * nd_min(fabs(b->step), 1);
     *run->point.x = b->best.x;
     *run->point.gradient = NAN;
     run->point.value = isinf(b->best.f) ? copysign(DBL_MAX, b->best.f) : b->best.f;
@@ -147,7 +156,7 @@ static bool returns_to_earlier_point(const nd_run *run, const newton *s)
     nd_copy(n, run->point.x, s->visited + run->iteration % CYCLE_MEMORY * n);
     for (size_t k = 0; k < CYCLE_MEMORY && k <= run->iteration; k++) {
         nd_step(n, run->trial.x, -1, s->visited + k * n, s->trial_f);
-        if (nd_norm(n, s->trial_f) <= 1e-10 * nd_norm(n, s->step))
+        if (nd_norm(n, s->trial_f) <= SAME_POINT * nd_norm(n, s->step))
             return true;
     }
     return false;
@@ -165,7 +174,41 @@ static double backtrack(nd_run *run, const newton *s)
         if (nd_same(problem->n, run->trial.x, run->point.x))
             break;
         nd_residuals(f, run->trial.x, s->trial_f);
-        if (nd_norm(problem->n, s->trial_f) < (1 - 1e-4 * share) * fabs(run->point.value))
+        if (nd_norm(problem->n, s->trial_f) < (1 - ND_DECREASE * share) * fabs(run->point.value))
+            return share;
+        share /= 2;
+    }
+    return 0;
+}
+
+/* The length of a step, with each variable measured by its own size. */
+static double relative_length(const nd_run *run, const double *step)
+{
+    double squares = 0;
+    for (size_t i = 0; i < run->problem->n; i++) {
+        double x = run->point.x[i];
+        squares += pow(step[i] / (nd_is_logarithmic(run->problem, i) ? 1 : nd_typical_size(run->problem, i, x)), 2);
+    }
+    return sqrt(squares);
+}
+
+/* Halves the step until the next one, by the same Jacobian, is shorter (Deuflhard 2004, section 3.3). Variables on a
+ * log scale move as Newton's method would move the parameters themselves, which keeps a balance such as a + b = 1. */
+static double backtrack_naturally(nd_run *run, const newton *s)
+{
+    const nd_problem *problem = run->problem;
+    double share = 1, length = relative_length(run, s->step);
+    for (int halvings = 0; halvings < MOST_HALVINGS && !nd_stopped(run->f); halvings++) {
+        for (size_t i = 0; i < problem->n; i++) {
+            double step = share * s->step[i], factor = nd_clamp(1 + step, GREATEST_CUT, 1 / GREATEST_CUT);
+            run->trial.x[i] = run->point.x[i] + (nd_is_logarithmic(problem, i) ? log(factor) : step);
+        }
+        nd_clip(problem, run->trial.x);
+        if (nd_same(problem->n, run->trial.x, run->point.x))
+            break;
+        nd_residuals(run->f, run->trial.x, s->trial_f);
+        if (nd_all_finite(problem->n, s->trial_f) && nd_linear_solve(problem->n, s->jacobian, 1, s->trial_f) &&
+            relative_length(run, s->trial_f) < length)
             return share;
         share /= 2;
     }
@@ -187,10 +230,10 @@ static nd_status newton_raphson(nd_run *run)
     /* Within the tolerance, go on only while the steps still shrink. */
     double length = nd_resolutions(problem, run->point.x, s->step), share = 1;
     nd_step(n, run->point.x, 1, s->step, run->trial.x);
-    if (nd_same(n, run->trial.x, run->point.x) || length < 1e-24 || (length <= 1 && length >= s->last_length))
+    if (nd_same(n, run->trial.x, run->point.x) || length < SHORTEST_STEP || (length <= 1 && length >= s->last_length))
         return ND_FINISHED;
     s->last_length = length;
-    if (!run->settings->undamped && (share = backtrack(run, s)) == 0)
+    if (!run->settings->undamped && (share = (run->settings->natural ? backtrack_naturally : backtrack)(run, s)) == 0)
         return ND_FINISHED;
     if (run->settings->undamped && returns_to_earlier_point(run, s))
         return length <= 1 ? ND_FINISHED : ND_CYCLE;
