@@ -13,26 +13,40 @@
 ---@field [string] function
 local core = {}
 
+---A status with its evidence; src/verdict/verdict.h lists the causes and the marks.
+---@class nadir.Verdict
+---@field status string
+---@field cause? string
+---@field marks table<string, integer[]> the parameters that have each mark
+---@field variables? string the marks of the search variables, for session:axes
+---@field rank integer the variables that are neither redundant nor without effect
+---@field noise number
+---@field accuracy number
+---@field better? nadir.Array a lower point, for session:restore
+
 ---One solve: the objective, its transform, the present point and the history.
 ---@class nadir.Session
 ---@field value fun(self): number, integer
 ---@field record fun(self, order?: integer): boolean
----@field status fun(self): string, boolean
+---@field status fun(self): string
+---@field spend fun(self): boolean
 ---@field blame fun(self): string?
 ---@field cost fun(self, what: "value"|"gradient"|"hessian"): number?
 ---@field squares fun(self): integer
 ---@field run fun(self, method: string, settings: table): string, integer
----@field judge fun(self, dense: boolean, reach: number, finished: boolean): string, table
+---@field judge fun(self, ending: table): nadir.Verdict
+---@field axes fun(self, variables?: string, second_opinion?: boolean): nadir.Array?, integer, number, boolean
 ---@field state fun(self): nadir.Array, number, nadir.Array, integer, integer, boolean, string?
 ---@field save fun(self): nadir.Array
 ---@field restore fun(self, saved: nadir.Array)
 ---@field move fun(self, parameters: nadir.Array)
 ---@field history fun(self): nadir.Array
----@field lift_limits fun(self)
+---@field lift_deadline fun(self)
 ---@field gradient fun(self): nadir.Array?
----@field hessian fun(self, second_opinion?: boolean, reuse?: boolean): nadir.Array, boolean, number
+---@field hessian fun(self): nadir.Array
 ---@field product fun(self, direction: nadir.Array): nadir.Array
 ---@field jacobian fun(self, second_opinion?: boolean): nadir.Array, boolean, nadir.Array
+---@field residuals fun(self, variables: nadir.Array): nadir.Array
 ---@field noise fun(self): number
 ---@field stretch fun(self): nadir.Array?
 ---@field variables fun(self): nadir.Array

@@ -49,6 +49,10 @@ local watch = require "nadir.solve.watch"
 
 local M = {}
 
+-- A function has not changed if its value is within this share, or this many times its noise; or if its equations,
+-- which at a root are all rounding, are within the last.
+local SAME_VALUE, SAME_IN_NOISE, SAME_EQUATIONS = 1e-9, 1e3, 1e-3
+
 ---Set while many fits run whose failures are counted rather than announced.
 M.silent = false
 
@@ -138,7 +142,7 @@ function M.task_of(result, who)
     else
         now = task.has_residuals and core.sum(now ^ 2) or task.sign * now
     end
-    if math.abs(now - stored) > 1e-9 * math.abs(stored) + 1e3 * (origin.noise or 0) then
+    if math.abs(now - stored) > SAME_VALUE * math.abs(stored) + SAME_IN_NOISE * (origin.noise or 0) then
         errors.fail(
             "%s: the function or its data have changed since the fit, whose value was %s; fit again",
             who,
@@ -195,13 +199,19 @@ function M.from_session(task, session, outcome)
         theta = theta,
         task = task,
         numbers = session:history(),
-        noise = outcome.details.noise,
+        noise = outcome.noise,
     })
+    if task.kind == "root" then
+        local equations = task.f(theta)
+        result.value = layout.root.kind == "number" and #equations == 1 and equations[1] or equations:tolist()
+        result.differentiation = task.bracket and "none" or result.differentiation
+        origins[result].noise = SAME_EQUATIONS * core.largest(core.elementwise.abs(equations))
+    end
     if origins[result].numbers.columns == 0 then
         result.history = {
             {
                 iteration = 0,
-                value = result.value,
+                value = task.sign * value,
                 gradient_norm = 0 / 0,
                 step_size = 0,
                 step_norm = 0,
@@ -212,7 +222,7 @@ function M.from_session(task, session, outcome)
     end
     if
         outcome.status == "converged"
-        and not next(outcome.details.marks or {})
+        and not next(outcome.marks)
         and not reason
         and not outcome.lower
         and not task.curve
@@ -228,6 +238,7 @@ function M.from_session(task, session, outcome)
     if task.kind == "mle" or task.kind == "least_squares" then
         require("nadir.inference.covariance").attach(result, session, outcome)
     end
+    result.evaluations, task.session = select(5, session:state()), nil
     return result
 end
 

@@ -2,9 +2,15 @@
  * Matrices are in the search variables, but without the bending of their transform; session:stretch converts. */
 #include "bind/session.h"
 
-static nd_evaluator evaluator_at(lua_State *L, nd_session *s, int second_opinion)
+/* A Hessian that takes longer is not found again for a move of a tenth of a resolution. */
+static const double DEAR_NANOSECONDS = 1e5;
+
+const double *nd_place_of_hessian(nd_session *s, const nd_evaluator *f)
 {
-    return nd_evaluator_of(s, lua_toboolean(L, second_opinion) ? ND_SECOND_OPINION : ND_PRECISE);
+    nd_objective *o = &s->objective;
+    bool reuse = nd_has_hessian_near(f, s->point.x) &&
+                 (!o->recorded || nd_replay_cost(&o->recording.replay, ND_FOR_HESSIAN) > DEAR_NANOSECONDS);
+    return reuse ? s->hessians.last.at.x : s->point.x;
 }
 
 static int leave(lua_State *L, nd_session *s, int results)
@@ -28,19 +34,16 @@ static int l_gradient(lua_State *L)
     return leave(L, s, at.differenced);
 }
 
-/* session:hessian(second_opinion, reuse) -> matrix, whether it was differenced, and the worst relative error of a
- * curvature that stands out from its error. `reuse` takes the verdict's. */
+/* session:hessian() -> matrix */
 static int l_hessian(lua_State *L)
 {
     nd_session *s = nd_enter(L);
-    nd_evaluator f = evaluator_at(L, s, 2);
-    const nd_hessian *last = &s->hessians.last;
+    nd_evaluator f = nd_evaluator_of(s, ND_PRECISE);
     size_t n = s->problem.n;
-    bool reuse = lua_toboolean(L, 3) && nd_has_hessian_near(&f, s->point.x);
     double *work = nd_values(nd_new_array(L, 3 * n + s->transform.parameters, 1, false));
     double *matrix = nd_values(nd_new_array(L, n, n, true)), *axis = work + 2 * n, *theta = work + 3 * n;
     nd_point at = {.x = work, .gradient = work + n};
-    nd_copy(n, reuse ? last->at.x : s->point.x, at.x);
+    nd_copy(n, nd_place_of_hessian(s, &f), at.x);
     const nd_hessian *hessian = nd_hessian_at(&f, &at);
     if (hessian)
         nd_copy(n * n, hessian->matrix, matrix);
@@ -53,12 +56,7 @@ static int l_hessian(lua_State *L)
         nd_add_bending(&s->transform, theta, at.gradient, -1, axis, matrix + j * n);
         axis[j] = 0;
     }
-    lua_pushboolean(L, last->differenced);
-    double doubt = 0;
-    for (size_t j = 0; hessian && at.differenced && j < n * n; j += n + 1)
-        doubt = nd_max(doubt, last->matrix[j] > 4 * last->errors[j] ? last->errors[j] / last->matrix[j] : 0);
-    lua_pushnumber(L, doubt);
-    return leave(L, s, 3);
+    return leave(L, s, 1);
 }
 
 /* session:product(v) -> the Hessian times v */
@@ -77,13 +75,24 @@ static int l_product(lua_State *L)
 static int l_jacobian(lua_State *L)
 {
     nd_session *s = nd_enter(L);
-    nd_evaluator f = evaluator_at(L, s, 2);
+    nd_evaluator f = nd_evaluator_of(s, lua_toboolean(L, 2) ? ND_SECOND_OPINION : ND_PRECISE);
     nd_point at = {.x = s->point.x};
     double *jacobian = nd_values(nd_new_array(L, s->problem.m, s->problem.n, true));
     nd_jacobian(&f, &at, nd_values(nd_new_array(L, s->problem.m, 1, false)), jacobian);
     lua_pushboolean(L, at.differenced);
     lua_insert(L, -2);
     return leave(L, s, 3);
+}
+
+/* session:residuals(variables) -> the residuals there */
+static int l_residuals(lua_State *L)
+{
+    nd_session *s = nd_enter(L);
+    nd_evaluator f = nd_evaluator_of(s, ND_PRECISE);
+    const nd_array *z = nd_check_data(L, 2, "a solve inside the function");
+    luaL_argcheck(L, nd_entries(z) == s->problem.n && s->objective.gives_residuals, 2, "wrong length");
+    nd_residuals(&f, nd_values(z), nd_values(nd_new_array(L, s->problem.m, 1, false)));
+    return leave(L, s, 1);
 }
 
 /* session:noise() -> the rounding noise of the value */
@@ -133,7 +142,8 @@ static int l_parameters(lua_State *L)
     return 1;
 }
 
-const luaL_Reg nd_session_derivative_methods[] = {
-    {"gradient", l_gradient},   {"hessian", l_hessian},       {"product", l_product},
-    {"jacobian", l_jacobian},   {"noise", l_noise},           {"stretch", l_stretch},
-    {"variables", l_variables}, {"parameters", l_parameters}, {NULL, NULL}};
+const luaL_Reg nd_session_derivative_methods[] = {{"gradient", l_gradient},     {"hessian", l_hessian},
+                                                  {"product", l_product},       {"jacobian", l_jacobian},
+                                                  {"residuals", l_residuals},   {"noise", l_noise},
+                                                  {"stretch", l_stretch},       {"variables", l_variables},
+                                                  {"parameters", l_parameters}, {NULL, NULL}};

@@ -1,7 +1,6 @@
-/* The methods of a session that look for the optimum and judge it. */
+/* The methods of a session that look for the optimum. */
 #include "bind/session.h"
 #include "gsl/gsl_methods.h"
-#include "verdict/verdict.h"
 
 static void set_residual_count(nd_session *s, size_t count)
 {
@@ -44,13 +43,10 @@ static int l_record(lua_State *L)
     return 1;
 }
 
-/* session:status() -> "running", or the limit that was reached; and whether the value has been -inf */
+/* session:status() -> "running", or the limit that was reached */
 static int l_status(lua_State *L)
 {
-    nd_session *s = nd_enter(L);
-    push_status(L, s, ND_RUNNING);
-    lua_pushboolean(L, s->budget.bottomless);
-    return 2;
+    return push_status(L, nd_enter(L), ND_RUNNING);
 }
 
 /* session:blame() -> where a recording at the point first meets a value that is not finite; or nil */
@@ -108,6 +104,7 @@ static int l_run(lua_State *L)
         .closeness = nd_number_field(L, 3, "closeness", 0.1),
         .learning_rate = nd_number_field(L, 3, "learning_rate", 0),
         .undamped = nd_flag_field(L, 3, "undamped"),
+        .natural = nd_flag_field(L, 3, "natural"),
         .memory = count_field(L, "memory", 10),
         .samples = count_field(L, "samples", 0),
         .batch_size = count_field(L, "batch_size", 1),
@@ -125,71 +122,13 @@ static int l_run(lua_State *L)
     return 2;
 }
 
-/* Sets the field `marks`: for each kind of mark that was seen, the list of its parameters. */
-static void set_marks(lua_State *L, const nd_session *s, const uint8_t *marks)
+/* session:spend() -> whether the budget had one more evaluation, for a call that Lua makes itself */
+static int l_spend(lua_State *L)
 {
-    static const char *const kinds[] = {"bound",     "ridge", "no_effect", "plateau",
-                                        "unbounded", "rough", "vague",     "wall"};
-    uint8_t seen = 0;
-    for (size_t i = 0; i < s->problem.n; i++)
-        seen |= marks[i];
-    lua_newtable(L);
-    for (size_t kind = 0; kind < sizeof kinds / sizeof *kinds; kind++) {
-        if (!(seen >> kind & 1))
-            continue;
-        lua_newtable(L);
-        lua_Integer count = 0, parameter = 0;
-        const uint8_t *mark = marks;
-        for (const nd_block *block = s->transform.blocks; block < s->transform.blocks + s->transform.block_count;
-             block++) {
-            /* The entries of a simplex move together. */
-            bool simplex = block->domain == ND_SIMPLEX;
-            uint8_t shared = 0;
-            for (size_t i = 0; simplex && i + 1 < block->size; i++)
-                shared |= *mark++;
-            for (size_t i = 0; i < block->size; i++) {
-                parameter++;
-                if ((simplex ? shared : *mark++) >> kind & 1) {
-                    lua_pushinteger(L, parameter);
-                    lua_rawseti(L, -2, ++count);
-                }
-            }
-        }
-        lua_setfield(L, -2, kinds[kind]);
-    }
-    lua_setfield(L, -2, "marks");
-}
-
-/* session:judge(dense, reach, finished) -> verdict, details. details.better is a lower point for session:restore. */
-static int l_judge(lua_State *L)
-{
-    nd_session *s = nd_enter(L);
-    size_t n = s->problem.n;
-    nd_verdict verdict = {.dense = lua_toboolean(L, 2),
-                          .reach = luaL_checknumber(L, 3),
-                          .finished = lua_toboolean(L, 4),
-                          .effort = s->budget.evaluations};
-    lua_settop(L, 1);
-    verdict.marks = nd_push_buffer(L, n)->data;
-    double *better = nd_values(nd_new_array(L, 2 * n + 1, 1, false));
-    verdict.better = (nd_point){.x = better, .value = NAN};
-    nd_evaluator f = nd_evaluator_of(s, ND_PRECISE);
-    memset(verdict.marks, 0, n);
-    push_status(L, s, nd_judge(&f, &s->point, &verdict));
-    lua_createtable(L, 0, 5);
-    set_marks(L, s, verdict.marks);
-    nd_set_number_field(L, "noise", verdict.noise);
-    nd_set_number_field(L, "accuracy", verdict.accuracy);
-    nd_set_number_field(L, "uncertified", (double)verdict.uncertified);
-    if (!isnan(verdict.better.value)) {
-        nd_fill(n, NAN, better + n);
-        better[2 * n] = verdict.better.value;
-        lua_pushvalue(L, 3);
-        lua_setfield(L, -2, "better");
-    }
-    return 2;
+    lua_pushboolean(L, nd_spend(&nd_enter(L)->budget));
+    return 1;
 }
 
 const luaL_Reg nd_session_search_methods[] = {{"value", l_value}, {"record", l_record}, {"status", l_status},
                                               {"blame", l_blame}, {"cost", l_cost},     {"squares", l_squares},
-                                              {"run", l_run},     {"judge", l_judge},   {NULL, NULL}};
+                                              {"run", l_run},     {"spend", l_spend},   {NULL, NULL}};

@@ -226,13 +226,10 @@ static int l_history(lua_State *L)
     return 1;
 }
 
-/* session:lift_limits(): standard errors are due even after the budget has run out. */
-static int l_lift_limits(lua_State *L)
+/* session:lift_deadline(): a search that has converged in time gets its standard errors. */
+static int l_lift_deadline(lua_State *L)
 {
-    nd_budget *budget = &nd_enter(L)->budget;
-    budget->max_evaluations = SIZE_MAX;
-    budget->deadline = INFINITY;
-    budget->stop = ND_RUNNING;
+    nd_enter(L)->budget.deadline = INFINITY;
     return 0;
 }
 
@@ -246,13 +243,20 @@ static int l_in_solve(lua_State *L)
 
 void nd_open_session(lua_State *L)
 {
-    static const luaL_Reg methods[] = {{"__gc", l_close},      {"__close", l_close},           {"state", l_state},
-                                       {"save", l_save},       {"restore", l_restore},         {"move", l_move},
-                                       {"history", l_history}, {"lift_limits", l_lift_limits}, {NULL, NULL}};
+    static const luaL_Reg methods[] = {{"__gc", l_close},
+                                       {"__close", l_close},
+                                       {"state", l_state},
+                                       {"save", l_save},
+                                       {"restore", l_restore},
+                                       {"move", l_move},
+                                       {"history", l_history},
+                                       {"lift_deadline", l_lift_deadline},
+                                       {NULL, NULL}};
     static const luaL_Reg functions[] = {{"session", l_session}, {"in_solve", l_in_solve}, {NULL, NULL}};
     nd_new_class(L, CLASS, methods);
     luaL_getmetatable(L, CLASS);
     nd_add_functions(L, nd_session_search_methods);
+    nd_add_functions(L, nd_session_verdict_methods);
     nd_add_functions(L, nd_session_derivative_methods);
     lua_pop(L, 1);
     nd_add_functions(L, functions);

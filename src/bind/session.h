@@ -33,6 +33,9 @@ void nd_leave(lua_State *L, nd_session *session);
 
 nd_evaluator nd_evaluator_of(nd_session *session, nd_accuracy accuracy);
 
+/* The point; or where the last Hessian was found, if that is all but the same and another would take long. */
+const double *nd_place_of_hessian(nd_session *session, const nd_evaluator *f);
+
 /* Sets `theta` and `slope` from a point. */
 void nd_locate(nd_session *session, const nd_point *point);
 nd_hooks nd_session_hooks(lua_State *L, nd_session *session);
@@ -42,6 +45,6 @@ nd_hooks nd_session_hooks(lua_State *L, nd_session *session);
 bool nd_check_replay(nd_session *session, double plain, int order);
 double nd_plain_value(nd_session *session, const double *z);
 
-extern const luaL_Reg nd_session_search_methods[], nd_session_derivative_methods[];
+extern const luaL_Reg nd_session_search_methods[], nd_session_verdict_methods[], nd_session_derivative_methods[];
 
 #endif

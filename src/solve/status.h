@@ -19,12 +19,15 @@
     X(NO_MEMORY, "no_memory") \
     /* The verdicts. */ \
     X(CONVERGED, "converged") \
-    X(SLOPING, "sloping") \
+    X(SLOPING, "sloping") /* only within the verdict, which reports it as stalled */ \
     X(SADDLE, "saddle") \
     X(FLAT, "flat") \
     X(NO_FINITE_OPTIMUM, "no_finite_optimum") \
     X(IMPRECISE, "imprecise") \
-    X(STALLED, "stalled")
+    X(STALLED, "stalled") \
+    X(NO_ROOT, "no_root") \
+    X(POLE, "pole") \
+    X(ZERO_DERIVATIVE, "zero_derivative")
 // clang-format on
 
 typedef enum {

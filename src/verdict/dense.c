@@ -1,311 +1,295 @@
-#include "verdict/dense.h"
-
-#include <float.h>
-
+/* The verdict from a whole Hessian. A regular minimum is polished and certified, two gradients later; anything else
+ * goes to the test that suits it. */
 #include "linalg/dense.h"
+#include "verdict/tests.h"
+#include "verdict/walk.h"
 
+/* Newton's steps to a minimum of fourth order shrink by a third each, and so take about a hundred to reach rounding. */
 enum { MOST_POLISHING_STEPS = 200 };
-/* In resolutions: a step not worth taking, and one after which the Hessian is no longer that of the point. */
-static const double NEGLIGIBLE = 1e-3, STALE = 0.1;
+/* In resolutions: a step not worth taking, and the way after which the Hessian is no longer that of the point.
+ * While steps shrink fast, a Hessian from differences is too dear to renew before the third. */
+static const double NEGLIGIBLE = 1e-3, STALE = 0.1, STALE_DIFFERENCED = 10;
+/* Each step must be this much shorter than the last: on the way to an optimum at infinity they never shrink. */
+static const double SHRINKING = 0.97;
+/* Where the value cannot tell, a step is good if it leaves this share of the predicted gain, or less. */
+static const double GAIN_LEFT = 0.9;
+/* A gradient that strays from the Hessian's prediction by this share marks its variable as rough. */
+static const double MISFIT = 0.1;
+/* Variables are dropped from a certificate one by one at first, and then by quarters. */
+enum { SINGLE_DROPS = 4, MOST_SECOND_CHANCES = 8 };
 
-/* The start's scale is too coarse for a variable that is tiny and yet matters, such as a slope on data in huge
- * units. Its scale is then the distance over which it doubles f. */
-static void choose_scales(const nd_dense_inquiry *d)
+typedef struct {
+    nd_inquiry *inquiry;
+    nd_frame frame;
+    double *errors; /* of each variable, relative, by Newton's model; infinite outside the frame */
+    double *step, *work;
+} dense;
+
+static bool refresh(dense *d)
 {
     nd_inquiry *q = d->inquiry;
-    const double *x = q->point->x;
-    double stiffness = 0, slope = 0;
-    for (size_t i = 0; i < q->n; i++) {
-        stiffness += fabs(d->hessian[i + i * q->n]) * x[i] * x[i];
-        slope += fabs(q->point->gradient[i] * x[i]);
-    }
-    q->least_noise = DBL_EPSILON * (fabs(q->point->value) + slope + DBL_EPSILON * stiffness);
-    q->verdict->noise = q->noise_measured ? q->verdict->noise : q->least_noise;
-    for (size_t i = 0; i < q->n; i++) {
-        double scale = nd_scale_of(q->problem, i, x[i]);
-        double natural = sqrt(2 * (fabs(q->point->value) + 1e-6 * stiffness) / fabs(d->hessian[i + i * q->n]));
-        q->scale[i] = q->coarse || isnan(natural) ? scale : nd_clamp(nd_max(fabs(x[i]), natural), 1e-8 * scale, scale);
-    }
-}
-
-static void factor(nd_dense_inquiry *d)
-{
-    nd_curvature_factor(&d->curvature, d->hessian, d->errors, d->precision, d->inquiry->free);
-}
-
-static bool refresh(nd_dense_inquiry *d)
-{
-    nd_inquiry *q = d->inquiry;
-    const nd_evaluator *f = q->f;
-    const nd_hessian *hessian = nd_hessian_at(f, q->point);
-    if (!hessian || !nd_point_is_finite(q->n, q->point))
+    if (!nd_frame_measure(&d->frame, q->point))
         return false;
-    for (size_t k = 0; k < q->n * q->n; k++)
-        d->hessian[k] = isfinite(hessian->matrix[k]) ? hessian->matrix[k] : 0;
-    d->errors = hessian->at.differenced ? hessian->errors : NULL;
-    d->precision = hessian->differenced ? 1e-10 : 8 * (double)q->n * DBL_EPSILON;
-    choose_scales(d);
-    nd_find_free(q);
-    factor(d);
+    nd_survey(q, d->frame.roots);
+    if (d->frame.differenced) {
+        d->frame.noise = nd_signal(q) / ND_SIGNAL;
+        nd_survey(q, d->frame.roots);
+    }
+    nd_frame_factor(&d->frame, q->free, q->scale);
+    nd_frame_correct_gradient(&d->frame, q->point);
     return true;
 }
 
-/* A variable that a bound holds belongs exactly on it. */
-static void snap_to_bounds(nd_dense_inquiry *d)
+static bool try_step(dense *d)
+{
+    if (!nd_try(d->inquiry, 1, d->step))
+        return false;
+    nd_frame_correct_gradient(&d->frame, &d->inquiry->trial);
+    return nd_trial_holds(d->inquiry);
+}
+
+/* A variable that presses on a bound within a resolution belongs exactly on it. */
+static void snap_to_bounds(dense *d)
 {
     nd_inquiry *q = d->inquiry;
-    for (size_t i = 0; i < q->n; i++)
-        d->step[i] = q->free[i] ? 0 : copysign(2 * q->problem->tolerance * q->scale[i], -q->point->gradient[i]);
+    for (size_t i = 0; i < q->n; i++) {
+        double down = -q->point->gradient[i], resolution = q->problem->tolerance * q->scale[i];
+        d->step[i] = nd_blocked(q->problem, i, q->point->x[i], down, resolution) ? copysign(2 * resolution, down) : 0;
+    }
     nd_step(q->n, q->point->x, 1, d->step, d->work);
     nd_clip(q->problem, d->work);
-    if (!nd_same(q->n, d->work, q->point->x) && nd_try(q, 1, d->step) && nd_trial_holds(q)) {
+    if (!nd_same(q->n, d->work, q->point->x) && try_step(d)) {
         nd_adopt_trial(q);
         refresh(d);
     }
 }
 
-/* Newton steps, judged by the gradient where the value can no longer tell. They must keep shrinking, since on the
- * way to an optimum at infinity they never end. */
-static void polish(nd_dense_inquiry *d)
+/* Newton steps, judged by the gradient where the value can no longer tell. */
+static void polish(dense *d)
 {
     nd_inquiry *q = d->inquiry;
+    nd_frame *frame = &d->frame;
     double last = INFINITY, drift = 0;
-    size_t most = q->n;
+    size_t most = q->n, rank = frame->rank;
     for (int steps = 0; steps < MOST_POLISHING_STEPS && !nd_stopped(q->f); steps++) {
-        size_t count = most < d->curvature.rank ? most : d->curvature.rank;
-        double gain = nd_newton_step(&d->curvature, count, q->point->gradient, d->step);
+        frame->rank = most < rank ? most : rank;
+        double gain = nd_newton_step(frame, q->point->gradient, d->step);
         double length = nd_length_of(q, d->step), stride = nd_resolutions(q->problem, q->point->x, d->step);
-        /* With very precise data, even such a step can be a fair part of a standard error. */
-        bool negligible = length <= NEGLIGIBLE && (steps >= 2 || !(gain > 1e-10 * fabs(q->point->value)));
-        if (negligible || length == 0 || !nd_may_polish(q, d->step, gain))
-            return;
-        bool better = stride < 0.97 * last && nd_try(q, 1, d->step) && nd_trial_holds(q) &&
-                      (nd_newton_step(&d->curvature, count, q->trial.gradient, d->work) < 0.9 * gain ||
-                       q->trial.value < q->point->value - nd_signal(q));
-        if (!better) {
+        if (length <= NEGLIGIBLE || !nd_may_polish(q, d->step, gain))
+            break;
+        bool shrinks = stride < SHRINKING * last;
+        if (!(shrinks && try_step(d) &&
+              (nd_newton_step(frame, q->trial.gradient, d->work) < GAIN_LEFT * gain || nd_trial_falls(q)))) {
             /* The last variable's step may be all rounding, as on a ridge; the others still deserve theirs. */
-            if (count == 0 || (d->curvature.strength[count - 1] > 1e-6 && stride < 0.97 * last) || length <= STALE)
-                return;
-            most = count - 1;
+            if (frame->rank == 0 || length <= STALE || (shrinks && frame->rank <= frame->formed))
+                break;
+            most = frame->rank - 1;
             last = INFINITY;
             continue;
         }
         nd_adopt_trial(q);
         drift += length;
-        if (drift > (q->f->cache->last.differenced && stride < last / 4 ? 100 : 1) * STALE) {
+        if (drift > (frame->differenced && stride < last / 4 ? STALE_DIFFERENCED : STALE)) {
             drift = 0;
             if (!refresh(d))
                 return;
+            rank = frame->rank;
         }
         last = stride;
     }
+    frame->rank = rank;
 }
 
 /* The Newton step that remains, and what the errors of a differenced gradient could add to it. */
-static void estimate_errors(nd_dense_inquiry *d)
+static void estimate_errors(dense *d)
 {
     nd_inquiry *q = d->inquiry;
-    const nd_curvature *c = &d->curvature;
-    const double *gradient_error = q->point->differenced ? q->f->cache->last.gradient_errors : NULL;
-    nd_fill(q->n, INFINITY, d->error);
-    nd_newton_step(c, c->rank, q->point->gradient, d->step);
-    for (size_t k = 0; k < c->rank; k++)
-        d->error[c->order[k]] = fabs(d->step[c->order[k]]);
-    for (uint64_t seed = 1; gradient_error && seed <= 2; seed++) {
+    nd_frame *frame = &d->frame;
+    nd_fill(q->n, INFINITY, d->errors);
+    nd_newton_step(frame, q->point->gradient, d->step);
+    for (size_t k = 0; k < frame->rank; k++)
+        d->errors[frame->order[k]] = fabs(d->step[frame->order[k]]);
+    for (uint64_t seed = 1; q->point->differenced && seed <= 2; seed++) {
         for (size_t i = 0; i < q->n; i++)
-            d->work[i] = nd_probe_entry(seed, i) * gradient_error[i] / 2;
-        nd_newton_step(c, c->rank, d->work, d->work);
+            d->step[i] = nd_probe_entry(seed, i) * q->f->cache->last.gradient_errors[i] / 2;
+        nd_whiten(frame, d->step, d->work);
+        /* Along refined axes the slope is measured directly, to a few digits beyond the noise. */
+        for (size_t k = frame->formed; k < frame->rank; k++)
+            d->work[k] = nd_probe_entry(seed, k) * nd_frame_slope_error(frame);
+        nd_unwhiten(frame, d->work, d->step);
         for (size_t i = 0; i < q->n; i++)
-            d->error[i] += fabs(d->work[i]);
+            d->errors[i] += fabs(d->step[i]);
     }
     for (size_t i = 0; i < q->n; i++)
-        d->error[i] /= nd_size_for_errors(q, i);
+        d->errors[i] /= nd_size_for_errors(q, i);
 }
 
-/* Moves the first `count` variables by a first probe's length, and leaves in `work` how the gradient's change
- * differs from what the Hessian predicts, and in `step` the move. */
-static bool test_model(nd_dense_inquiry *d, size_t count, double sign)
+/* Where Newton's model promises a visible gain: whether there is one. A step that had to be cut short has met a bend
+ * in the valley, which the profile of the weakest variable follows. */
+static bool slopes(dense *d, bool *promising)
 {
     nd_inquiry *q = d->inquiry;
-    nd_fill(q->n, 0, d->step);
-    for (size_t k = 0; k < count; k++) {
-        size_t i = d->curvature.order[k];
-        d->step[i] = ND_FIRST_PROBE * q->problem->tolerance * q->scale[i] * nd_probe_entry(3, i);
+    nd_frame *frame = &d->frame;
+    double gain = nd_newton_step(frame, q->point->gradient, d->step), length = nd_length_of(q, d->step);
+    *promising = length > 1 && gain > ND_SIGNAL * q->least_noise && gain > nd_signal(q);
+    double share = *promising ? nd_descend(q, d->step, nd_max(1 / length, nd_signal(q) / gain / 4)) : 0;
+    if (share > 0 && share < 1 && frame->rank > 1 && isinf(q->reach)) {
+        size_t weakest = frame->order[frame->rank - 1];
+        double downhill = copysign(1, d->step[weakest]);
+        nd_frame_truncate(frame, frame->rank - 1);
+        nd_frame_profile(frame, weakest, q->scale[weakest], d->step);
+        nd_walk_along(q, (nd_route){.direction = d->step, .driver = weakest, .frame = frame}, downhill);
     }
-    if (!nd_try(q, sign, d->step))
-        return false;
-    nd_step(q->n, q->trial.x, -1, q->point->x, d->step);
-    nd_apply(q->n, q->n, d->hessian, d->step, d->work);
-    for (size_t i = 0; i < q->n; i++)
-        d->work[i] = q->trial.gradient[i] - q->point->gradient[i] - d->work[i];
-    return true;
+    return share > 0;
 }
 
-/* The model's minimum is within a resolution, and the model holds on both sides for thirty: so f has one there. */
-static bool certify(nd_dense_inquiry *d, size_t count)
+/* Leaves in the frame as many variables as can be certified together. */
+static void certify_most(dense *d)
 {
     nd_inquiry *q = d->inquiry;
-    nd_newton_step(&d->curvature, count, q->point->gradient, d->step);
-    if (nd_length_of(q, d->step) > 1)
-        return false;
-    for (int sign = -1; count > 0 && sign <= 1; sign += 2) {
-        if (!test_model(d, count, sign) || nd_trial_falls(q))
-            return false;
-        nd_newton_step(&d->curvature, count, d->work, d->work);
-        if (nd_length_of(q, d->work) > 0.1 * ND_FIRST_PROBE)
-            return false;
-    }
-    return true;
+    nd_frame *frame = &d->frame;
+    size_t rank = frame->rank;
+    for (size_t drops = 0; !nd_certify(q, frame); drops++)
+        nd_frame_truncate(frame, frame->rank - 1 - (drops > SINGLE_DROPS ? frame->rank / 4 : 0));
+    /* One bad variable spoils those after it, which may be sound without it. */
+    for (size_t at = frame->rank + 1, tries = 0; at < rank && tries < MOST_SECOND_CHANCES; at++, tries++)
+        if (nd_frame_extend(frame, frame->order[at]) && !nd_certify(q, frame))
+            nd_frame_truncate(frame, frame->rank - 1);
 }
 
-/* The same certificate in coordinates where the Hessian is the identity. There a probe is short in every direction in
- * which f is steep, which suits estimates that are far better determined together than alone. */
-static bool certify_whitened(nd_dense_inquiry *d, double share)
+/* A probe of every free variable at once. A Hessian differenced across a wall or a kink makes the scale far too fine,
+ * so differences get the problem's. */
+static void choose_probe(dense *d)
 {
     nd_inquiry *q = d->inquiry;
-    const nd_curvature *c = &d->curvature;
-    for (size_t k = 0; k < c->rank; k++)
-        d->work[k] = nd_probe_entry(3, k);
-    nd_unwhiten(c, c->rank, d->work, d->step);
-    double size = share * ND_FIRST_PROBE / nd_length_of(q, d->step);
-    nd_scale(q->n, size, d->step);
-    nd_whiten(c, c->rank, q->point->gradient, d->work);
-    if (!(nd_max_abs(c->rank, d->work) <= size / ND_FIRST_PROBE))
-        return false;
-    for (int sign = -1; sign <= 1; sign += 2) {
-        if (!nd_try(q, sign, d->step) || nd_trial_falls(q))
-            return false;
-        nd_whiten(c, c->rank, q->trial.gradient, d->work);
-        for (size_t k = 0; k < c->rank; k++)
-            if (!(fabs(d->work[k] - sign * size * nd_probe_entry(3, k)) <= 0.1 * size))
-                return false;
+    for (size_t i = 0; i < q->n; i++) {
+        double x = q->point->x[i], coarse = nd_min(nd_scale_of(q->problem, i, x), fabs(x));
+        double share = q->point->differenced ? nd_max(coarse / q->scale[i], 1) : 1;
+        d->step[i] = q->free[i] ? share * nd_probe_of(q, i) * nd_probe_entry(3, i) : 0;
     }
-    return true;
-}
-
-static bool certify_all(nd_dense_inquiry *d)
-{
-    const nd_curvature *c = &d->curvature;
-    if (certify(d, c->rank))
-        return true;
-    return c->rank == c->included && !d->inquiry->point->differenced && c->strength[c->rank - 1] > 1e-13 &&
-           (certify_whitened(d, 1) || certify_whitened(d, 1e-2) || certify_whitened(d, 1e-4));
 }
 
 /* A wall has no gradient to show which way it leans, so a point against it cannot be verified. */
-static bool meets_wall(nd_dense_inquiry *d)
+static bool meets_wall(dense *d)
 {
-    nd_inquiry *q = d->inquiry;
-    for (size_t i = 0; i < q->n; i++) {
-        /* A Hessian differenced across a wall makes the scale far too fine. */
-        double x = q->point->x[i], coarse = nd_min(nd_scale_of(q->problem, i, x), fabs(x));
-        double size = nd_max(q->scale[i], q->point->differenced ? coarse : 0);
-        d->step[i] = q->free[i] ? ND_FIRST_PROBE * q->problem->tolerance * size * nd_probe_entry(3, i) : 0;
-    }
-    bool met = nd_jumps(q, d->step, 1) || nd_jumps(q, d->step, -1);
-    if (met)
-        memset(q->verdict->marks, ND_AT_WALL, q->n);
-    return met;
+    choose_probe(d);
+    return nd_jumps(d->inquiry, d->step, 1) || nd_jumps(d->inquiry, d->step, -1);
 }
 
-/* Differences round a kink off into a parabola, which would pass. It follows meets_wall, and uses that step. */
-static bool hides_kink(nd_dense_inquiry *d)
+/* Differences round a kink off into a parabola, which would pass. */
+static bool hides_kink(dense *d)
 {
     nd_inquiry *q = d->inquiry;
     for (size_t i = 0; i < q->n; i++) {
-        double x = q->point->x[i], length = fabs(d->step[i]);
-        if (nd_blocked(q->problem, i, x, 1, length) || nd_blocked(q->problem, i, x, -1, length))
-            d->step[i] = 0;
+        double x = q->point->x[i], length = nd_probe_of(q, i);
+        bool hemmed = nd_blocked(q->problem, i, x, 1, length) || nd_blocked(q->problem, i, x, -1, length);
+        d->step[i] = hemmed || !q->free[i] ? 0 : length * nd_probe_entry(3, i);
     }
-    if (!nd_bends_sharply(q, d->step))
-        return false;
-    for (size_t i = 0; i < q->n; i++) {
-        q->verdict->marks[i] |= q->free[i] ? ND_ROUGH : 0;
-        q->scale[i] = nd_scale_of(q->problem, i, q->point->x[i]);
-    }
-    return true;
+    return nd_bends_sharply(q, d->step);
 }
 
-/* Marks the variables in which f is no parabola. True where the gradient jumps by enough to show in the value,
- * or the function ends. */
-static bool mark_rough(nd_dense_inquiry *d)
+/* Whether, within a probe, the gradient jumps by enough to show in the value, or the function ends. */
+static bool meets_kink(dense *d)
 {
     nd_inquiry *q = d->inquiry;
+    const nd_frame *frame = &d->frame;
     size_t n = q->n;
-    bool kinked = false;
     for (int sign = -1; sign <= 1; sign += 2) {
-        if (!test_model(d, d->curvature.included, sign)) {
-            kinked = true;
-            continue;
-        }
+        for (size_t i = 0; i < n; i++)
+            d->step[i] = q->free[i] ? nd_probe_of(q, i) * nd_probe_entry(3, i) : 0;
+        if (!nd_try(q, sign, d->step))
+            return true;
+        for (size_t i = 0; i < n; i++)
+            d->step[i] = (q->trial.x[i] - q->point->x[i]) * frame->units[i];
+        nd_apply(n, n, frame->hessian, d->step, d->work);
         for (size_t i = 0; i < n; i++) {
-            double allowed = q->point->differenced && q->f->cache->last.gradient_errors
-                                 ? 8 * q->f->cache->last.gradient_errors[i]
-                                 : 0;
+            double allowed = q->point->differenced ? 8 * q->f->cache->last.gradient_errors[i] / frame->units[i] : 0;
             for (size_t j = 0; j < n; j++)
-                allowed += 0.1 * fabs(d->hessian[i + j * n] * d->step[j]);
-            if (q->free[i] && fabs(d->work[i]) > allowed) {
-                q->verdict->marks[i] |= ND_ROUGH;
-                kinked |= fabs(d->work[i] * d->step[i]) > nd_signal(q);
-            }
+                allowed += MISFIT * fabs(frame->hessian[j + i * n] * d->step[j]);
+            double misfit = fabs((q->trial.gradient[i] - q->point->gradient[i]) / frame->units[i] - d->work[i]);
+            if (q->free[i] && misfit > allowed && misfit * fabs(d->step[i]) > nd_signal(q))
+                return true;
         }
     }
-    return kinked;
+    return false;
 }
 
-static nd_status judge(nd_dense_inquiry *d)
+static nd_status judge_certified(dense *d)
 {
     nd_inquiry *q = d->inquiry;
+    for (size_t i = 0; i < q->n; i++)
+        if (q->free[i]) {
+            q->verdict->marks[i] |= d->errors[i] > q->problem->tolerance ? ND_VAGUE : 0;
+            q->verdict->accuracy = nd_max(q->verdict->accuracy, d->errors[i]);
+        }
+    return ND_CONVERGED;
+}
+
+static nd_status judge_uncertified(dense *d, bool is_indefinite, bool suspects_kink)
+{
+    nd_inquiry *q = d->inquiry;
+    d->frame.noise = nd_signal(q) / ND_SIGNAL;
+    /* The profile of a single variable leaves no direction unexplored, unless the function ends there. */
+    choose_probe(d);
+    bool is_one_profile =
+        d->frame.included - d->frame.rank == 1 && isfinite(nd_try_value(q, 1, d->step) + nd_try_value(q, -1, d->step));
+    bool kinked = suspects_kink || meets_kink(d);
+    q->at_kink = kinked || q->smoothed;
+    nd_status at_kink = kinked ? nd_judge_by_hull(q) : ND_CONVERGED;
+    if (at_kink == ND_SLOPING)
+        return at_kink;
+    nd_status status = is_indefinite ? nd_follow_negative_curvature(q, &d->frame) : ND_CONVERGED;
+    if (status == ND_CONVERGED)
+        status = nd_judge_weak(q, &d->frame, d->errors);
+    return status == ND_CONVERGED && at_kink != ND_CONVERGED && !is_one_profile ? nd_because(q, at_kink, ND_AT_KINKS)
+                                                                                : status;
+}
+
+static nd_status judge(dense *d)
+{
+    nd_inquiry *q = d->inquiry;
+    nd_frame *frame = &d->frame;
     if (!refresh(d))
         return ND_NOT_FINITE;
     if (q->problem->lower)
         snap_to_bounds(d);
     polish(d);
     estimate_errors(d);
-
-    size_t strong = d->curvature.rank;
-    double gain = nd_newton_step(&d->curvature, strong, q->point->gradient, d->step), length = nd_length_of(q, d->step);
-    bool sloping = length > 1 && gain > ND_SIGNAL * q->least_noise && gain > nd_signal(q);
-    if (sloping && nd_descend(q, d->step, nd_max(1 / length, nd_signal(q) / gain / 4)))
-        return ND_SLOPING;
-    for (size_t dropped = 0; strong > 0 && !(dropped == 0 ? certify_all(d) : certify(d, strong)); dropped++)
-        strong -= 1 + (dropped > 4 ? strong / 4 : 0);
-    if ((strong < d->curvature.included || q->point->differenced) && meets_wall(d))
-        return ND_STALLED;
-    bool hidden_kink = q->point->differenced && hides_kink(d);
-    if (hidden_kink) {
-        strong = 0;
-        factor(d);
-    }
-    q->verdict->uncertified = d->curvature.included - strong;
-
     q->verdict->accuracy = 0;
-    for (size_t k = 0; k < strong; k++) {
-        size_t i = d->curvature.order[k];
-        if (strong == d->curvature.included && d->error[i] > q->problem->tolerance)
-            q->verdict->marks[i] |= ND_VAGUE;
-        q->verdict->accuracy = nd_max(q->verdict->accuracy, strong == d->curvature.included ? d->error[i] : 0);
-    }
-    nd_status status = ND_CONVERGED;
-    if (strong < d->curvature.included) {
-        nd_status at_kink = hidden_kink || mark_rough(d) || sloping ? nd_judge_kink(q) : ND_CONVERGED;
-        status = at_kink == ND_SLOPING ? at_kink : nd_judge_weak(d, strong);
-        if (status == ND_CONVERGED && at_kink != ND_CONVERGED)
-            return at_kink;
-    }
-    return status == ND_CONVERGED && q->verdict->accuracy > 10 * q->problem->tolerance ? ND_IMPRECISE : status;
+
+    bool is_indefinite = frame->rank < frame->included, promising;
+    bool sloping = slopes(d, &promising);
+    size_t rank = frame->rank;
+    if (!sloping)
+        certify_most(d);
+    /* A variable at a kink spoils the step of all, though the others may still have their way to go. */
+    if (!sloping && promising && frame->rank < rank)
+        sloping = slopes(d, &(bool){false});
+    bool certified = !sloping && frame->rank == frame->included;
+    nd_status smoothed = certified ? ND_RUNNING : nd_judge_smoothed(q);
+    if (smoothed || sloping)
+        return smoothed ? smoothed : ND_SLOPING;
+    if (!certified && meets_wall(d))
+        return nd_because(q, ND_STALLED, ND_AT_WALL);
+    bool hidden_kink = q->point->differenced && hides_kink(d);
+    if (certified && !hidden_kink)
+        return judge_certified(d);
+    if (hidden_kink)
+        nd_frame_truncate(frame, 0);
+    nd_survey(q, frame->roots);
+    nd_coarsen_if_vanished(q);
+    return judge_uncertified(d, is_indefinite, hidden_kink || promising);
 }
 
 nd_status nd_judge_dense(nd_inquiry *q)
 {
-    size_t n = q->n;
-    nd_dense_inquiry d = {.inquiry = q};
-    d.hessian = nd_scratch_doubles(&d.scratch, n * n);
-    d.error = nd_scratch_doubles(&d.scratch, n);
-    d.step = nd_scratch_doubles(&d.scratch, n);
-    d.work = nd_scratch_doubles(&d.scratch, n);
-    nd_curvature_init(&d.curvature, &d.scratch, n, q->scale);
-    nd_status status = nd_have_memory(q->f->budget, &d.scratch) ? judge(&d) : ND_NO_MEMORY;
-    nd_scratch_free(&d.scratch);
+    nd_scratch scratch = {0};
+    dense d = {.inquiry = q,
+               .errors = nd_scratch_doubles(&scratch, q->n),
+               .step = nd_scratch_doubles(&scratch, q->n),
+               .work = nd_scratch_doubles(&scratch, q->n)};
+    nd_frame_init(&d.frame, q->f, &scratch);
+    nd_status status = nd_have_memory(q->f->budget, &scratch) ? judge(&d) : ND_NO_MEMORY;
+    nd_scratch_free(&scratch);
     return status;
 }

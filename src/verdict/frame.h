@@ -1,29 +1,65 @@
-/* frame.h: a pivoted Cholesky factorisation that orders variables from the best determined to the least.
- * Any leading `count` of them form a factorisation of their own. */
-#ifndef ND_CURVATURE_H
-#define ND_CURVATURE_H
+/* frame.h: coordinates in which the Hessian is the identity, for as many variables as have curvature of their own.
+ *
+ * A pivoted Cholesky factor orders the variables from the best determined to the least, and any leading part of it is
+ * a frame too. A formed Hessian loses twice the digits that collinear variables share, so the rows of such variables
+ * are found again from curvature along the very directions that the factor suggests. */
+#ifndef ND_FRAME_H
+#define ND_FRAME_H
 
-#include "linalg/scratch.h"
+#include "solve/evaluator.h"
 
 typedef struct {
-    size_t n, rank;
-    size_t *order; /* the `rank` pivots, then the other included variables */
-    size_t included;
-    double *factor;   /* L, of the Hessian in units of `scale` */
-    double *strength; /* of each pivot: the share of its variable's curvature that those before it leave */
-    double *work, *remaining;
-    const double *scale;
-} nd_curvature;
+    const nd_evaluator *f;
+    size_t n;
+    nd_point at;
+    bool differenced; /* the Hessian was */
+    double *roots;    /* √|H_ii| */
+    double *units;    /* the same, but 1 for 0 */
+    double *hessian;  /* in those units, with 0 for entries that are not finite */
+    double precision; /* of its entries */
+    double noise;     /* of the value; only differences need it */
 
-void nd_curvature_init(nd_curvature *curvature, nd_scratch *scratch, size_t n, const double *scale);
-/* A pivot must exceed `precision` times its diagonal entry, and that entry's error if `errors` are given. */
-void nd_curvature_factor(nd_curvature *curvature, const double *hessian, const double *errors, double precision,
-                         const bool *include);
+    size_t *order; /* the `rank` variables of the frame, and then the other included ones */
+    size_t rank, included;
+    size_t formed;          /* the leading variables whose rows come from the formed Hessian */
+    double *factor;         /* L, by `order` */
+    double *amplifications; /* by `order`: how much longer a unit step is than the variables' own curvatures suggest */
+    double *work, *direction, *product, *scratch_x;
+} nd_frame;
 
-/* With the leading `count` variables: u = L⁻¹ S g, of length `count`; and step = S L'⁻¹ u, zero elsewhere. */
-void nd_whiten(const nd_curvature *curvature, size_t count, const double *gradient, double *u);
-void nd_unwhiten(const nd_curvature *curvature, size_t count, const double *u, double *step);
-/* step = -H⁻¹ g. Returns the fall that Newton's model predicts. `step` may be `gradient`. */
-double nd_newton_step(const nd_curvature *curvature, size_t count, const double *gradient, double *step);
+void nd_frame_init(nd_frame *frame, const nd_evaluator *f, nd_scratch *scratch);
+/* Evaluates the point and takes its Hessian. False unless the value and the gradient are finite. */
+bool nd_frame_measure(nd_frame *frame, nd_point *point);
+/* Makes the frame of the included variables. Those that change f most over their `scales` come first. */
+void nd_frame_factor(nd_frame *frame, const bool *include, const double *scales);
+
+/* Keeps the leading variables. */
+void nd_frame_truncate(nd_frame *frame, size_t rank);
+/* Adds a variable, if it has curvature of its own beyond rounding. */
+bool nd_frame_extend(nd_frame *frame, size_t variable);
+/* Adds it in any case, taking `curvature` as that of its profile. */
+void nd_frame_impose(nd_frame *frame, size_t variable, double curvature);
+/* Adds every included variable that f curves in at all, with the size of that curvature. */
+void nd_frame_complete(nd_frame *frame);
+/* The move of another variable by `length`, with those of the frame following so as to stay at their best. */
+void nd_frame_profile(nd_frame *frame, size_t variable, double length, double *step);
+/* The step of that length along axis k of the frame. */
+void nd_frame_axis(const nd_frame *frame, size_t k, double length, double *step);
+/* The greatest amplification within the frame. */
+double nd_frame_amplification(const nd_frame *frame);
+
+/* Differences along the axes cannot give the slope along a collinear direction, so this measures those anew. */
+void nd_frame_correct_gradient(const nd_frame *frame, nd_point *point);
+/* About the error of such a slope, in the frame's coordinates. */
+double nd_frame_slope_error(const nd_frame *frame);
+
+/* A gradient into the frame's coordinates; a step out of them; and a step into them. */
+void nd_whiten(const nd_frame *frame, const double *gradient, double *u);
+void nd_unwhiten(const nd_frame *frame, const double *u, double *step);
+void nd_whiten_step(const nd_frame *frame, const double *step, double *u);
+/* step = -H⁻¹ g within the frame. Returns the fall that Newton's model predicts. `step` may be `gradient`. */
+double nd_newton_step(const nd_frame *frame, const double *gradient, double *step);
+/* About how far each variable moves in a unit step of the frame. */
+void nd_frame_spread(const nd_frame *frame, double *spread);
 
 #endif

@@ -1,9 +1,18 @@
 /* At a kink the gradient jumps, and a minimum has zero in the hull of the gradients around it. The hull's shortest
  * vector gives a direction; a step along it either falls or meets a gradient that shortens the vector. */
-#include "linalg/dense.h"
-#include "verdict/inquiry.h"
+#include <float.h>
 
-enum { JUMP_HALVINGS = 24 };
+#include "linalg/dense.h"
+#include "verdict/tests.h"
+
+/* Each gradient costs a QR factorisation of all so far, and a minimum can need one for each variable. */
+enum { MOST_VARIABLES = 300, TRIES_PER_VARIABLE = 6, SPARE_TRIES = 30, MOST_SIDESTEPS = 8, NEARER_RADII = 2 };
+/* The hull holds zero once its shortest vector is this share of the longest; noisy differences allow the second. */
+static const double CONTAINED = 1e-10, CONTAINED_IN_NOISE = 1e-7;
+/* A step of an eighth leaves an eighth of a kink's second difference, and a 64th of a parabola's. */
+static const double SHORTER = 1. / 8, BETWEEN_KINK_AND_PARABOLA = 24;
+/* Halving a step quarters a parabola's sag, to within this share. */
+static const double PARABOLIC = 0.02;
 /* As shares of the radius at which gradients are sampled. */
 static const double ASIDE = 1e-2, SHORT_STEP = 1e-3;
 
@@ -59,28 +68,6 @@ static bool shorten(hull *h)
     return true;
 }
 
-/* Halving the interval, towards the greater change, soon shrinks the change of a continuous function. */
-bool nd_jumps(nd_inquiry *q, const double *step, double sign)
-{
-    double ends[2] = {0, sign}, values[2] = {q->point->value, NAN}, whole = NAN;
-    for (int halvings = 0; halvings < JUMP_HALVINGS; halvings++) {
-        double t = halvings == 0 ? sign : (ends[0] + ends[1]) / 2;
-        double value = nd_try_value(q, t, step);
-        /* Differences cannot be trusted where the function ends. Exact gradients can still show a minimum there. */
-        if (!isfinite(value))
-            return q->point->differenced;
-        bool replaces_far = halvings == 0 || fabs(value - values[0]) > fabs(values[1] - value);
-        ends[replaces_far] = t;
-        values[replaces_far] = value;
-        whole = halvings == 0 ? value - values[0] : whole;
-        if (!(values[1] - values[0] > whole / 4 && whole > 1e-12 * fabs(q->point->value)))
-            return false;
-    }
-    /* Rounding inside the function makes jumps too, but they are tiny beside the fall since the start. */
-    return whole > 1e4 * nd_noise(q->f, q->point->x, q->point->value) &&
-           !(whole < 1e-9 * fabs(q->f->budget->first_value - q->point->value));
-}
-
 static double add_gradient(const nd_inquiry *q, hull *h, const nd_point *at)
 {
     double *column = h->gradients + h->count * h->n;
@@ -107,24 +94,24 @@ static double chord(nd_inquiry *q, size_t i, double h, double *sag)
 
 /* The usual differences would straddle the kink, and give a gradient that no side has. These are far shorter than the
  * distance from it, and move aside until every axis shows a line or a parabola. */
-static bool difference_one_piece(nd_inquiry *q, const double *step, uint64_t seed)
+static bool difference_one_piece(nd_inquiry *q, double radius, const double *step, uint64_t seed)
 {
-    double radius = ND_FIRST_PROBE * q->problem->tolerance;
-    for (uint64_t tries = 0; tries < 8; tries++) {
+    for (uint64_t tries = 0; tries < MOST_SIDESTEPS; tries++) {
         for (size_t i = 0; i < q->n; i++) {
-            double aside = q->free[i] ? ASIDE * radius * q->scale[i] * nd_probe_entry(8 * seed + tries, i) : 0;
+            double aside =
+                q->free[i] ? ASIDE * radius * q->scale[i] * nd_probe_entry(MOST_SIDESTEPS * seed + tries, i) : 0;
             q->trial.x[i] = q->point->x[i] + step[i] + aside;
         }
         nd_clip(q->problem, q->trial.x);
         q->trial.value = nd_value_at(q->f, q->trial.x);
-        double rounding = nd_signal(q) + 1e-14 * fabs(q->trial.value);
+        double rounding = nd_signal(q) + 4 * ND_SIGNAL * DBL_EPSILON * fabs(q->trial.value);
         bool smooth = isfinite(q->trial.value);
         for (size_t i = 0; smooth && i < q->n; i++) {
             double h = SHORT_STEP * radius * q->scale[i], sag = 0, half_sag = 0;
             q->trial.gradient[i] = q->free[i] ? chord(q, i, h, &sag) : 0;
             if (!(fabs(sag) <= rounding))
                 chord(q, i, h / 2, &half_sag);
-            smooth = fabs(sag - 4 * half_sag) <= 4 * rounding + 0.02 * fabs(sag);
+            smooth = fabs(sag - 4 * half_sag) <= 4 * rounding + PARABOLIC * fabs(sag);
         }
         if (smooth)
             return true;
@@ -132,29 +119,30 @@ static bool difference_one_piece(nd_inquiry *q, const double *step, uint64_t see
     return false;
 }
 
-static nd_status search_hull(nd_inquiry *q, hull *h, double *step)
+static nd_status search_hull(nd_inquiry *q, hull *h, double radius, double *step)
 {
     size_t n = q->n;
     bool differenced = q->point->differenced;
-    double resolutions = differenced ? ND_FIRST_PROBE : 1, radius = resolutions * q->problem->tolerance;
-    if (differenced && !difference_one_piece(q, step, 0))
+    h->count = 0;
+    nd_fill(n, 0, step);
+    if (differenced && !difference_one_piece(q, radius, step, 0))
         return ND_STALLED;
     double unit = add_gradient(q, h, differenced ? &q->trial : q->point), largest = 1;
     if (unit == 0)
         return ND_CONVERGED;
     nd_scale(n, 1 / unit, h->gradients);
     double error = differenced ? nd_signal(q) / (SHORT_STEP * radius) / unit : 0;
-    for (size_t tries = 1; tries < 6 * n + 30 && shorten(h); tries++) {
+    for (size_t tries = 1; tries < TRIES_PER_VARIABLE * n + SPARE_TRIES && shorten(h); tries++) {
         double length = nd_norm(n, h->shortest);
-        if (length <= nd_clamp(error, 1e-10 * largest, 1e-7 * largest) ||
-            length * unit <= 1e-13 * fabs(q->point->value))
+        if (length <= nd_clamp(error, CONTAINED * largest, CONTAINED_IN_NOISE * largest) ||
+            length * unit <= ND_FIRST_PROBE * ND_SIGNAL * DBL_EPSILON * fabs(q->point->value))
             return ND_CONVERGED;
         for (size_t i = 0; i < n; i++)
             step[i] = -h->shortest[i] / nd_max_abs(n, h->shortest) * radius * q->scale[i];
-        if (nd_descend(q, step, 1 / resolutions))
+        if (nd_descend(q, step, differenced ? 1. / ND_FIRST_PROBE : 1) > 0)
             return ND_SLOPING;
         if (h->count > n || nd_jumps(q, step, 1) ||
-            !(differenced ? difference_one_piece(q, step, tries) : nd_try(q, 1, step)))
+            !(differenced ? difference_one_piece(q, radius, step, tries) : nd_try(q, 1, step)))
             break;
         largest = nd_max(largest, add_gradient(q, h, &q->trial) / unit);
         nd_scale(n, 1 / unit, h->gradients + (h->count - 1) * n);
@@ -162,17 +150,30 @@ static nd_status search_hull(nd_inquiry *q, hull *h, double *step)
     return ND_STALLED;
 }
 
+/* The value grows in proportion to the distance from a kink, so it is worth coming nearer than the tolerance asks.
+ * Differences may fail to tell on the shorter radii, which takes nothing from what the first has shown. */
+static nd_status search_nearer(nd_inquiry *q, hull *h, double *step)
+{
+    double radius = (q->point->differenced ? ND_FIRST_PROBE : 1) * q->problem->tolerance;
+    nd_status status = search_hull(q, h, radius, step);
+    for (int k = 0; k < NEARER_RADII && status == ND_CONVERGED && isinf(q->reach); k++)
+        status = search_hull(q, h, radius /= ND_FIRST_PROBE, step) == ND_SLOPING ? ND_SLOPING : status;
+    return status;
+}
+
 bool nd_bends_sharply(nd_inquiry *q, const double *step)
 {
     double bends[2] = {0, 0};
     for (int k = 0; k < 4; k++)
-        bends[k / 2] += nd_try_value(q, (k % 2 ? -1 : 1) * (k < 2 ? 1 : 0.125), step) - q->point->value;
-    return bends[1] > 4 * nd_signal(q) && bends[0] < 24 * bends[1];
+        bends[k / 2] += nd_try_value(q, (k % 2 ? -1 : 1) * (k < 2 ? 1 : SHORTER), step) - q->point->value;
+    return bends[1] > 4 * nd_signal(q) && bends[0] < BETWEEN_KINK_AND_PARABOLA * bends[1];
 }
 
-nd_status nd_judge_kink(nd_inquiry *q)
+nd_status nd_judge_by_hull(nd_inquiry *q)
 {
     size_t n = q->n;
+    if (n > MOST_VARIABLES)
+        return ND_STALLED;
     nd_scratch scratch = {0};
     hull h = {.n = n,
               .gradients = nd_scratch_doubles(&scratch, n * (n + 2)),
@@ -182,7 +183,7 @@ nd_status nd_judge_kink(nd_inquiry *q)
               .triangle = nd_scratch_doubles(&scratch, (n + 3) * (n + 3)),
               .affine = nd_scratch_doubles(&scratch, n + 2)};
     double *step = nd_scratch_doubles(&scratch, n);
-    nd_status status = nd_have_memory(q->f->budget, &scratch) ? search_hull(q, &h, step) : ND_NO_MEMORY;
+    nd_status status = nd_have_memory(q->f->budget, &scratch) ? search_nearer(q, &h, step) : ND_NO_MEMORY;
     nd_scratch_free(&scratch);
     return status;
 }

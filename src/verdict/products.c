@@ -1,17 +1,30 @@
 /* The verdict for many variables, from Hessian-vector products: conjugate gradients give the Newton step and meet
  * negative curvature, and walks go along whatever the step leaves unsettled. */
-#include <float.h>
-
 #include "solve/linear_cg.h"
-#include "verdict/inquiry.h"
+#include "verdict/scan.h"
+#include "verdict/tests.h"
+#include "verdict/walk.h"
 
-enum { MOST_POLISHING_STEPS = 12, LEAST_ITERATIONS = 25, CHECK_EVERY = 10, MOST_SCANS = 3 };
+enum { MOST_POLISHING_STEPS = 12, LEAST_ITERATIONS = 25, CHECK_EVERY = 10 };
+/* Newton's step is found once its residual has fallen by this, or the step grows by less than the second. */
+static const double RESIDUAL_SHARE = 1e-3, STILL_GROWING = 1.1;
+/* A random vector's share along one direction is 1 / √n, and its residual must fall this far below that. */
+static const double BELOW_ONE_DIRECTION = 1e-2;
+/* In resolutions, a step not worth taking; and each must be this much shorter than the last. */
+static const double NEGLIGIBLE = 0.1, SHRINKING = 0.7;
+/* Entries of this share of a direction's largest are the ones that it is about. */
+static const double MAIN_SHARE = 1e-2;
+/* A stretch of this share of the scale is more than rounding. */
+static const double WIDE = 0.03;
+/* A gradient's second difference of this share of its first marks a variable as no parabola. */
+static const double ROUGH_SHARE = 5e-3;
 
 typedef struct {
     nd_inquiry *inquiry;
     nd_cg cg;
     double *weight; /* the inverse of a diagonal preconditioner; 0 for variables that may not move */
-    bool settled;   /* the last solve ended with its step found */
+    size_t effort;
+    bool settled; /* the last solve ended with its step found */
 } solver;
 
 static void multiply(const solver *s, const double *v, double *product)
@@ -38,7 +51,7 @@ static bool solve(solver *s, double share, size_t most)
         if (k > 0 && k % CHECK_EVERY == 0) {
             double before = length;
             length = nd_length_of(q, cg->x);
-            if (length < 1.1 * before && cg->rho < share * first)
+            if (length < STILL_GROWING * before && cg->rho < share * first)
                 return true;
         }
         multiply(s, cg->direction, cg->product);
@@ -56,17 +69,15 @@ static nd_status walk_both_ways(nd_inquiry *q, double *direction)
 {
     if (!nd_normalise(q, direction))
         return ND_RUNNING;
-    nd_walk ahead = nd_walk_along(q, direction, 1, NULL, 0);
-    nd_walk back = ahead.outcome == ND_FALLS ? ahead : nd_walk_along(q, direction, -1, NULL, 0);
-    if (back.outcome == ND_FALLS)
-        return back.fall;
-    if (ahead.outcome == ND_RISES && back.outcome == ND_RISES && nd_max(ahead.reach, back.reach) < 0.03)
-        return ND_RUNNING;
-    bool unbounded = ahead.outcome != back.outcome;
+    nd_walks walks = nd_walk_both_ways(q, (nd_route){.direction = direction, .driver = ND_NO_DRIVER});
+    bool endless[2] = {nd_never_rose(walks.ahead), nd_never_rose(walks.back)};
+    if (walks.fall || (!endless[0] && !endless[1] && nd_max(walks.ahead.reach, walks.back.reach) < WIDE))
+        return walks.fall;
+    bool creeps = walks.ahead.end == ND_CREEPS || walks.back.end == ND_CREEPS;
+    uint8_t mark = endless[0] != endless[1] ? ND_UNBOUNDED : creeps ? ND_ON_PLATEAU : ND_ON_RIDGE;
     for (size_t i = 0; i < q->n; i++)
-        if (fabs(direction[i]) > 0.01 * q->scale[i])
-            q->verdict->marks[i] |= unbounded ? ND_UNBOUNDED : ND_ON_RIDGE;
-    return unbounded ? ND_NO_FINITE_OPTIMUM : ND_RUNNING;
+        q->verdict->marks[i] |= fabs(direction[i]) > MAIN_SHARE * q->scale[i] ? mark : 0;
+    return mark == ND_UNBOUNDED ? ND_NO_FINITE_OPTIMUM : creeps ? ND_FLAT : ND_RUNNING;
 }
 
 /* Without curvature, only a level direction is at rest. One that slopes and yet does not fall meets a kink or a wall.
@@ -75,14 +86,7 @@ static nd_status walk_straight(nd_inquiry *q, double *direction)
 {
     nd_status status = walk_both_ways(q, direction);
     double slope = fabs(nd_dot(q->n, direction, q->point->gradient));
-    return !status && slope * q->problem->tolerance > nd_signal(q) ? ND_STALLED : status;
-}
-
-static void rescale(nd_inquiry *q)
-{
-    for (size_t i = 0; i < q->n; i++)
-        q->scale[i] = nd_scale_of(q->problem, i, q->point->x[i]);
-    nd_find_free(q);
+    return !status && slope * q->problem->tolerance > nd_signal(q) ? nd_because(q, ND_STALLED, ND_AT_KINKS) : status;
 }
 
 /* Newton steps until one is within a resolution. The last is left in cg.x. */
@@ -93,15 +97,15 @@ static nd_status polish(solver *s, double *gain)
     for (int steps = 0; steps < MOST_POLISHING_STEPS; steps++) {
         for (size_t i = 0; i < q->n; i++)
             s->cg.residual[i] = -q->point->gradient[i];
-        bool convex = solve(s, 1e-3, 4 * q->verdict->effort + 10 * (size_t)LEAST_ITERATIONS);
+        bool convex = solve(s, RESIDUAL_SHARE, 4 * s->effort + 10 * (size_t)LEAST_ITERATIONS);
         nd_status status = convex ? ND_RUNNING : walk_straight(q, s->cg.direction);
         double length = nd_length_of(q, step);
         *gain = -nd_dot(q->n, step, q->point->gradient) / 2;
-        if (status || length <= 0.1 || length > 0.7 * last || !nd_may_polish(q, step, *gain) || !nd_try(q, 1, step) ||
-            !nd_trial_holds(q))
+        if (status || length <= NEGLIGIBLE || length > SHRINKING * last || !nd_may_polish(q, step, *gain) ||
+            !nd_try(q, 1, step) || !nd_trial_holds(q))
             return status;
         nd_adopt_trial(q);
-        rescale(q);
+        nd_survey(q, NULL);
         if (length <= 1 && s->settled)
             break;
         last = length;
@@ -109,19 +113,20 @@ static nd_status polish(solver *s, double *gain)
     return ND_RUNNING;
 }
 
-/* A variable that is level on both sides may still matter far away. */
-static nd_status scan_level(solver *s, size_t i)
+/* Variables that are level on both sides may still matter far away. */
+static nd_status scan_level(solver *s, size_t count)
 {
     nd_inquiry *q = s->inquiry;
-    double *axis = s->cg.direction;
-    nd_fill(q->n, 0, axis);
-    axis[i] = q->scale[i];
-    for (int sign = -1; sign <= 1; sign += 2)
-        if (nd_walk_along(q, axis, sign, NULL, 0).outcome != ND_LEVEL)
-            return ND_RUNNING;
-    if (nd_scan_far(q, i).outcome == ND_LEVEL)
-        return ND_RUNNING;
-    q->verdict->marks[i] |= ND_ON_PLATEAU;
+    size_t *level = nd_scratch_take(&q->scratch, count, sizeof *level), found = 0;
+    if (!nd_have_memory(q->f->budget, &q->scratch))
+        return ND_NO_MEMORY;
+    for (size_t i = 0; i < q->n; i++)
+        if (q->free[i] && s->weight[i] == 0 && q->verdict->marks[i] & ND_ON_RIDGE)
+            level[found++] = i;
+    if (found == 0 || nd_scan_far(q, level, found) == ND_NEVER_MATTERS)
+        return found == q->n ? ND_FLAT : ND_RUNNING;
+    for (size_t k = 0; k < found; k++)
+        q->verdict->marks[level[k]] |= ND_ON_PLATEAU;
     return ND_FLAT;
 }
 
@@ -142,12 +147,7 @@ static nd_status judge_straight(solver *s)
         }
         status = walk_straight(q, direction);
     }
-    for (size_t i = 0, scans = 0; count > 0 && i < q->n && scans < MOST_SCANS && !status; i++)
-        if (q->free[i] && s->weight[i] == 0) {
-            status = scan_level(s, i);
-            scans++;
-        }
-    return !status && count == q->n && q->verdict->marks[0] & ND_ON_RIDGE ? ND_FLAT : status;
+    return count > 0 && !status ? scan_level(s, count) : status;
 }
 
 /* What remains of the Newton step: a slope, the way to infinity, or rounding. */
@@ -161,14 +161,14 @@ static nd_status judge_remainder(solver *s, double gain)
     if (length <= 1 && s->settled)
         return ND_RUNNING;
     bool visible = gain > nd_signal(q);
-    if (visible && nd_descend(q, step, 1 / length))
+    if (visible && nd_descend(q, step, 1 / length) > 0)
         return ND_SLOPING;
     for (size_t i = 0; i < q->n; i++)
-        s->cg.direction[i] = fabs(step[i]) > 1e-3 * length * tolerance * q->scale[i] ? step[i] : 0;
+        s->cg.direction[i] = fabs(step[i]) > MAIN_SHARE / 10 * length * tolerance * q->scale[i] ? step[i] : 0;
     nd_status status = walk_both_ways(q, s->cg.direction);
     if (status)
         return status;
-    return visible || !s->settled ? ND_STALLED : q->verdict->accuracy > 10 * tolerance ? ND_IMPRECISE : ND_RUNNING;
+    return visible || !s->settled ? ND_STALLED : ND_RUNNING;
 }
 
 /* A cubic has short Newton steps too. Variables whose gradient leaves the model within a probe's length are walked
@@ -178,7 +178,7 @@ static nd_status judge_rough(solver *s)
     nd_inquiry *q = s->inquiry;
     double *step = s->cg.x, *direction = s->cg.direction;
     for (size_t i = 0; i < q->n; i++) {
-        double length = ND_FIRST_PROBE * q->problem->tolerance * q->scale[i];
+        double length = nd_probe_of(q, i);
         bool hemmed = nd_blocked(q->problem, i, q->point->x[i], 1, length) ||
                       nd_blocked(q->problem, i, q->point->x[i], -1, length);
         step[i] = hemmed ? 0 : length * nd_probe_entry(3, i);
@@ -188,25 +188,22 @@ static nd_status judge_rough(solver *s)
         if (!nd_try(q, sign, step))
             return ND_RUNNING;
         double rise = q->trial.value - q->point->value;
-        bool unexplained = rise > 2 * fabs(nd_dot(q->n, step, q->trial.gradient)) + 1e4 * q->least_noise;
+        bool unexplained =
+            rise > 2 * fabs(nd_dot(q->n, step, q->trial.gradient)) + ND_SIGNAL * ND_SIGNAL * q->least_noise;
         if (nd_trial_falls(q)) {
             nd_scale(q->n, sign, step);
-            return nd_descend(q, step, 1) ? ND_SLOPING : ND_STALLED;
+            return nd_descend(q, step, 1) > 0 ? ND_SLOPING : ND_STALLED;
         }
         nd_step(q->n, direction, 1, q->trial.gradient, direction);
-        if ((unexplained || q->point->differenced) && nd_jumps(q, step, sign)) {
-            memset(q->verdict->marks, ND_AT_WALL, q->n);
-            return ND_STALLED;
-        }
+        if ((unexplained || q->point->differenced) && nd_jumps(q, step, sign))
+            return nd_because(q, ND_STALLED, ND_AT_WALL);
     }
     for (size_t i = 0; i < q->n; i++) {
-        bool rough = step[i] != 0 && fabs(direction[i]) * s->weight[i] > 0.005 * fabs(step[i]);
+        bool rough = step[i] != 0 && fabs(direction[i]) * s->weight[i] > ROUGH_SHARE * fabs(step[i]);
         direction[i] = rough ? copysign(q->scale[i], -direction[i]) : 0;
     }
-    if (q->point->differenced && nd_bends_sharply(q, step)) {
-        memset(q->verdict->marks, ND_ROUGH, q->n);
-        return ND_STALLED;
-    }
+    if (q->point->differenced && nd_bends_sharply(q, step))
+        return nd_because(q, ND_STALLED, ND_AT_KINKS);
     return walk_both_ways(q, direction);
 }
 
@@ -216,7 +213,7 @@ static nd_status look_for_saddle(solver *s)
     nd_inquiry *q = s->inquiry;
     for (size_t i = 0; i < q->n; i++)
         s->cg.residual[i] = s->weight[i] > 0 ? nd_probe_entry(7, i) / sqrt(s->weight[i]) : 0;
-    if (solve(s, 1e-2 / sqrt((double)q->n), LEAST_ITERATIONS + q->verdict->effort / 8))
+    if (solve(s, BELOW_ONE_DIRECTION / sqrt((double)q->n), LEAST_ITERATIONS + s->effort / 8))
         return ND_RUNNING;
     nd_status status = walk_both_ways(q, s->cg.direction);
     return status == ND_NO_FINITE_OPTIMUM ? ND_RUNNING : status;
@@ -230,7 +227,7 @@ static nd_status judge(solver *s)
     if (!nd_point_is_finite(q->n, &q->trial))
         return ND_NOT_FINITE;
     nd_copy_point(q->n, &q->trial, q->point);
-    rescale(q);
+    nd_survey(q, NULL);
     nd_precondition(q->f, q->point, q->free, s->weight, s->cg.direction, s->cg.product);
     double gain;
     nd_status status = polish(s, &gain);
@@ -241,10 +238,10 @@ static nd_status judge(solver *s)
     return status ? status : ND_CONVERGED;
 }
 
-nd_status nd_judge_by_products(nd_inquiry *q)
+nd_status nd_judge_by_products(nd_inquiry *q, size_t effort)
 {
     nd_scratch scratch = {0};
-    solver s = {.inquiry = q, .weight = nd_scratch_doubles(&scratch, q->n)};
+    solver s = {.inquiry = q, .effort = effort, .weight = nd_scratch_doubles(&scratch, q->n)};
     nd_cg_init(&s.cg, &scratch, q->n);
     nd_status status = nd_have_memory(q->f->budget, &scratch) ? judge(&s) : ND_NO_MEMORY;
     nd_scratch_free(&scratch);

@@ -1,88 +1,50 @@
-#include <float.h>
+#include "verdict/tests.h"
 
-#include "verdict/inquiry.h"
+/* The most variables for which the Hessian is formed at once: by differences, and exactly. Up to the last, it is
+ * formed where standard errors need it anyway, or where its products leave a doubt. */
+enum { DENSE_BY_DIFFERENCES = 40, DENSE_EXACT = 200, DENSE_AT_MOST = 2000 };
+/* In resolutions: how far the answer of a named method may be polished, and a move that needs no new search. */
+static const double POLISH = 100, SMALL_MOVE = 100;
+enum { MOST_SMALL_MOVES = 12, MOST_LOOKS_BEYOND = 3 };
 
-enum { MOST_ROUNDS = 12, FINE_ROUNDS = 3, SMALL_MOVE = 100 };
-
-double nd_signal(nd_inquiry *q)
+static bool has_marks(const nd_inquiry *q)
 {
-    if (!q->noise_measured)
-        q->verdict->noise = nd_max(q->least_noise, nd_noise(q->f, q->point->x, q->point->value));
-    q->noise_measured = true;
-    return ND_SIGNAL * q->verdict->noise;
-}
-
-void nd_find_free(nd_inquiry *q)
-{
-    for (size_t i = 0; i < q->n; i++) {
-        double resolution = q->problem->tolerance * q->scale[i];
-        q->free[i] = !nd_blocked(q->problem, i, q->point->x[i], -q->point->gradient[i], resolution);
-    }
-}
-
-double nd_length_of(const nd_inquiry *q, const double *step)
-{
-    double largest = 0;
     for (size_t i = 0; i < q->n; i++)
-        if (!(fabs(step[i]) <= largest * q->scale[i]))
-            largest = isnan(step[i]) ? INFINITY : fabs(step[i]) / q->scale[i];
-    return largest / q->problem->tolerance;
+        if (q->verdict->marks[i])
+            return true;
+    return false;
 }
 
-static void place_trial(nd_inquiry *q, double t, const double *step)
+static nd_status examine(nd_inquiry *q, nd_ending ending)
 {
-    nd_step(q->n, q->point->x, t, step, q->trial.x);
-    nd_clip(q->problem, q->trial.x);
-}
-
-double nd_try_value(nd_inquiry *q, double t, const double *step)
-{
-    place_trial(q, t, step);
-    return nd_value_at(q->f, q->trial.x);
-}
-
-bool nd_try(nd_inquiry *q, double t, const double *step)
-{
-    place_trial(q, t, step);
-    nd_evaluate(q->f, &q->trial);
-    return nd_point_is_finite(q->n, &q->trial);
-}
-
-bool nd_trial_holds(nd_inquiry *q)
-{
-    double rise = q->trial.value - q->point->value;
-    return rise <= ND_SIGNAL * q->least_noise || rise <= nd_signal(q);
-}
-
-bool nd_trial_falls(nd_inquiry *q)
-{
-    double fall = q->point->value - q->trial.value;
-    return fall > ND_SIGNAL * q->least_noise && fall > nd_signal(q);
-}
-
-bool nd_may_polish(nd_inquiry *q, const double *step, double gain)
-{
-    return nd_resolutions(q->problem, q->point->x, step) <= q->verdict->reach ||
-           (q->verdict->finished && gain <= 4 * nd_signal(q));
-}
-
-void nd_adopt_trial(nd_inquiry *q)
-{
-    if (fabs(q->trial.value) < 0.5 * fabs(q->point->value))
-        q->noise_measured = false;
-    nd_copy_point(q->n, &q->trial, q->point);
+    size_t n = q->n;
+    nd_reopen_inquiry(q);
+    if (n <= (!ending.exact ? DENSE_BY_DIFFERENCES : ending.is_fit ? DENSE_AT_MOST : DENSE_EXACT))
+        return nd_judge_dense(q);
+    nd_status status = nd_judge_by_products(q, q->f->budget->evaluations);
+    if (status != ND_CONVERGED || has_marks(q)) {
+        nd_status smoothed = nd_judge_smoothed(q);
+        if (smoothed)
+            return smoothed;
+    }
+    bool in_doubt = status == ND_STALLED || (status == ND_CONVERGED && has_marks(q));
+    if (n > DENSE_AT_MOST || !(ending.exact ? in_doubt : ending.is_fit && status == ND_CONVERGED))
+        return status;
+    nd_reopen_inquiry(q);
+    return nd_judge_dense(q);
 }
 
 /* A lower point within a few resolutions is only more polish. */
 static bool take_small_move(nd_inquiry *q)
 {
-    nd_verdict *verdict = q->verdict;
-    if (isnan(verdict->better.value))
+    const nd_point *better = &q->verdict->better;
+    if (isnan(better->value))
         return false;
-    nd_step(q->n, verdict->better.x, -1, q->point->x, q->trial.x);
-    if (nd_resolutions(q->problem, q->point->x, q->trial.x) > nd_min(verdict->reach, SMALL_MOVE))
+    double *step = q->trial.gradient;
+    nd_step(q->n, better->x, -1, q->point->x, step);
+    if (nd_resolutions(q->problem, q->point->x, step) > nd_min(q->reach, SMALL_MOVE))
         return false;
-    nd_copy(q->n, verdict->better.x, q->trial.x);
+    nd_copy(q->n, better->x, q->trial.x);
     nd_evaluate(q->f, &q->trial);
     if (!nd_point_is_finite(q->n, &q->trial))
         return false;
@@ -90,35 +52,81 @@ static bool take_small_move(nd_inquiry *q)
     return true;
 }
 
-static nd_status hear(nd_inquiry *q)
+static nd_status hear(nd_inquiry *q, nd_ending ending)
 {
-    for (int round = 1;; round++) {
-        q->verdict->better.value = NAN;
-        q->verdict->accuracy = NAN;
-        memset(q->verdict->marks, 0, q->n);
-        q->coarse = round > FINE_ROUNDS;
-        q->noise_measured = false;
-        q->verdict->noise = q->least_noise = DBL_EPSILON * fabs(q->point->value);
-        nd_status status = q->verdict->dense ? nd_judge_dense(q) : nd_judge_by_products(q);
-        if (round == MOST_ROUNDS || !take_small_move(q))
-            return status;
+    nd_status status = examine(q, ending);
+    for (int moves = 0; moves < MOST_SMALL_MOVES && take_small_move(q); moves++)
+        status = examine(q, ending);
+    return status == ND_CONVERGED && q->verdict->accuracy > ND_LENIENCE * q->problem->tolerance ? ND_IMPRECISE : status;
+}
+
+/* A named method stays where it stopped, but the lower points beyond it may show why it had to. */
+static nd_status look_beyond(nd_inquiry *q, nd_ending ending, nd_status status)
+{
+    nd_inquiry further;
+    nd_scratch *scratch = &q->scratch;
+    nd_point at = nd_new_point(scratch, q->n);
+    nd_verdict seen = {.marks = nd_scratch_take(scratch, q->n, 1), .better.x = nd_scratch_doubles(scratch, q->n)};
+    if (!nd_have_memory(q->f->budget, scratch))
+        return status;
+    nd_status there = status;
+    const nd_point *better = &q->verdict->better;
+    bool ready = nd_open_inquiry(&further, q->f, &at, &seen);
+    for (int looks = 0; ready && looks < MOST_LOOKS_BEYOND && !isnan(better->value); looks++) {
+        nd_copy(q->n, better->x, at.x);
+        at.value = better->value;
+        there = examine(&further, ending);
+        better = &seen.better;
+    }
+    nd_scratch_free(&further.scratch);
+    if (there != ND_NO_FINITE_OPTIMUM)
+        return status;
+    memcpy(q->verdict->marks, seen.marks, q->n);
+    return there;
+}
+
+static void mark_bounds(nd_inquiry *q)
+{
+    for (size_t i = 0; q->problem->lower && i < q->n; i++) {
+        double x = q->point->x[i];
+        if (x == q->problem->lower[i] || x == q->problem->upper[i] || (q->scale[i] > 0 && !q->free[i]))
+            q->verdict->marks[i] |= ND_ON_BOUND;
     }
 }
 
-nd_status nd_judge(const nd_evaluator *f, nd_point *point, nd_verdict *verdict)
+static nd_status decide(nd_inquiry *q, nd_ending ending)
 {
-    const nd_problem *problem = f->problem;
-    size_t n = problem->n;
+    bool spent = ending.stop == ND_MAX_ITERATIONS;
+    if (nd_stopped(q->f) || !isfinite(q->point->value))
+        return ND_NOT_FINITE;
+    if (q->n == 0)
+        return ND_CONVERGED;
+    /* Steps that have flown far may still have come down on a minimum. */
+    if (ending.stop == ND_DIVERGED && (ending.named || nd_value_ran_away(q, ending)))
+        return nd_recognise_runaway(q, ending, ND_DIVERGED);
+    q->reach = spent ? 1 : ending.named ? POLISH : INFINITY;
+    q->finished = !spent;
+    nd_status status = hear(q, ending);
+    mark_bounds(q);
+    if (status == ND_CONVERGED && q->point->value > ND_RUNAWAY_VALUE)
+        return status;
+    if (spent)
+        return ND_MAX_ITERATIONS;
+    if (ending.named && !isnan(q->verdict->better.value))
+        status = look_beyond(q, ending, status);
+    if (status == ND_SLOPING || status == ND_STALLED) {
+        nd_cause cause = status == ND_SLOPING ? ND_STILL_SLOPING : q->verdict->cause;
+        cause = ending.stop == ND_SINGULAR ? ND_SINGULAR_STEP : ending.stop == ND_NOT_FINITE ? ND_ENDLESS_STEP : cause;
+        status = nd_because(q, ND_STALLED, cause);
+    }
+    return nd_recognise_runaway(q, ending, status);
+}
+
+void nd_judge_minimum(const nd_evaluator *f, nd_ending ending, nd_point *point, nd_verdict *verdict)
+{
     nd_evaluator precise = nd_with_accuracy(f, ND_PRECISE);
-    nd_inquiry q = {.f = &precise, .problem = problem, .verdict = verdict, .point = point, .n = n};
-    q.scale = nd_scratch_doubles(&q.scratch, n);
-    q.free = nd_scratch_take(&q.scratch, n, sizeof *q.free);
-    q.trial = nd_new_point(&q.scratch, n);
-    nd_status status = nd_have_memory(f->budget, &q.scratch) ? hear(&q) : ND_NO_MEMORY;
-    for (size_t i = 0; problem->lower && i < n; i++)
-        if (nd_min(point->x[i] - problem->lower[i], problem->upper[i] - point->x[i]) <=
-            (q.scale ? 1e-2 * problem->tolerance * q.scale[i] : 0))
-            verdict->marks[i] |= ND_ON_BOUND;
+    nd_inquiry q;
+    nd_status status = nd_open_inquiry(&q, &precise, point, verdict) ? decide(&q, ending) : ND_NO_MEMORY;
+    verdict->status = nd_stopped(f) ? f->budget->stop : status;
     nd_scratch_free(&q.scratch);
-    return nd_stopped(f) ? f->budget->stop : status;
 }

@@ -1,207 +1,208 @@
-/* The variables that Newton's model does not settle. Each gets a profile: it is moved both ways while the settled
+/* The variables that the certificate does not cover. Each gets a profile: it is moved both ways while the settled
  * ones are minimised over, and joins them if f rises on both sides. */
-#include "linalg/dense.h"
-#include "verdict/dense.h"
+#include <float.h>
 
-enum { MOST_PROMOTIONS = 24, COMBINATIONS = 4, MOST_CONE_SEARCHES = 32, CONE_STEPS = 200, MANY = 200 };
-/* Level over this share of a variable's size is a flat stretch, and no longer mere rounding. */
+#include "verdict/scan.h"
+#include "verdict/tests.h"
+#include "verdict/walk.h"
+
+/* Each variable that joins the settled ones makes every later walk dearer. */
+enum { MOST_PROMOTIONS = 24 };
+/* Random mixes of weak variables to try, and sets of all but one; and, once the point has failed, further profiles that
+ * only name culprits. */
+enum { COMBINATIONS = 4, MOST_EXCEPTIONS = 4, MOST_CULPRITS = 24 };
+/* A stretch of this share of a variable's size is no mere blur of its value. */
 static const double WIDE = 0.03;
+/* A follower belongs to a ridge if it moved this many times as far as noise lets it stray. */
+static const double BEYOND_STRAYING = 30;
+/* It goes to infinity with the driver if it moved this share as far, for its size. */
+static const double KEEPS_PACE = 0.01;
+/* Powers of an uncentred variable lose their curvature by equal factors. Past this amplification, the next of them
+ * would look like a ridge. */
+static const double AMBIGUOUS_AMPLIFICATION = 3e6;
+/* Beyond this size, overflow rather than the function decides what a walk meets. */
+static const double NEAR_OVERFLOW = 1e280;
 
 typedef struct {
-    nd_dense_inquiry *dense;
     nd_inquiry *inquiry;
-    bool *settled;
+    nd_frame *frame;
+    const double *errors;
     size_t *weak, count;
-    double *direction, *room;
-    nd_status fall; /* RUNNING until a lower point is found */
-    nd_walk up, down;
+    size_t *flat, flat_count; /* those that are not pinned down, or only by a higher power */
+    double *direction, *moved, *spread;
+    bool *along;
+    nd_point clearest;
+    nd_status failure; /* ND_RUNNING until a lower point is found, or a walk fails */
 } profiler;
 
-/* False on finding a fall. */
-static bool walk_both_ways(profiler *p, bool relaxed)
+static nd_walks walk_both_ways(profiler *p, size_t driver, const bool *along)
 {
-    nd_curvature *curvature = &p->dense->curvature;
-    size_t count = relaxed ? curvature->rank : 0;
-    double sign = nd_dot(p->inquiry->n, p->direction, p->inquiry->point->gradient) > 0 ? -1 : 1;
-    p->down = nd_walk_along(p->inquiry, p->direction, sign, curvature, count);
-    p->up = p->down.outcome == ND_FALLS ? p->down : nd_walk_along(p->inquiry, p->direction, -sign, curvature, count);
-    p->fall = p->up.outcome == ND_FALLS ? p->up.fall : ND_RUNNING;
-    return !p->fall;
+    nd_fill(p->inquiry->n, 0, p->moved);
+    nd_walks walks =
+        nd_walk_both_ways(p->inquiry, (nd_route){p->direction, driver, p->frame, false, along, p->moved, &p->clearest});
+    p->failure = walks.fall;
+    return walks;
 }
 
-/* In a corner, the way down may be none of the scaled Hessian's axes. This is power iteration towards the lowest
- * curvature among the moves that the bounds allow, from axis k. True if it ends on a negative one. */
-static bool search_cone(profiler *p, const double *axes, const double *values, const double *units, size_t k,
-                        double sign)
+static double relative_move(const profiler *p, size_t i)
 {
     const nd_inquiry *q = p->inquiry;
-    size_t n = q->n;
-    double *v = p->direction, *along = p->room, curvature = 0;
-    nd_step(n, axes + k * n, sign - 1, axes + k * n, v);
-    for (int steps = 0; steps <= CONE_STEPS; steps++) {
-        for (size_t i = 0; i < n; i++)
-            if (nd_blocked(q->problem, i, q->point->x[i], v[i], q->problem->tolerance * q->scale[i]))
-                v[i] = 0;
-        nd_scale(n, 1 / nd_norm(n, v), v);
-        nd_apply_transposed(n, n, axes, v, along);
-        curvature = 0;
-        for (size_t j = 0; j < n; j++) {
-            curvature += values[j] * along[j] * along[j];
-            along[j] *= nd_max(values[n - 1], 1) - values[j];
-        }
-        if (!(curvature > -1e-8) || steps == CONE_STEPS)
-            break;
-        nd_apply(n, n, axes, along, v);
-    }
-    for (size_t i = 0; i < n; i++)
-        v[i] *= units[i];
-    return curvature < 0;
+    return fabs(p->moved[i]) / (nd_is_logarithmic(q->problem, i) ? 1 : nd_max(fabs(q->point->x[i]), q->scale[i]));
 }
 
-static void follow_negative_curvature(profiler *p)
+/* Marks the variables that moved along the last walk, by at least `share` of the most. Returns their number. */
+static size_t mark_moved(profiler *p, uint8_t mark, double share)
 {
     nd_inquiry *q = p->inquiry;
-    const double *hessian = p->dense->hessian;
-    size_t n = q->n;
-    double *axes = nd_scratch_doubles(&p->dense->scratch, n * n), *units = p->dense->step, *values = p->dense->work;
-    if (!nd_have_memory(q->f->budget, &p->dense->scratch))
-        return;
-    for (size_t i = 0; i < n; i++) {
-        double largest = 0;
-        for (size_t j = 0; j < n; j++)
-            largest = nd_max(largest, fabs(hessian[i + j * n]) * q->scale[j] / q->scale[i]);
-        units[i] = q->free[i] && largest > 0 ? 1 / sqrt(nd_max(fabs(hessian[i + i * n]), 1e-8 * largest)) : 0;
-    }
-    for (size_t j = 0; j < n; j++)
-        for (size_t i = 0; i < n; i++)
-            axes[i + j * n] = hessian[i + j * n] * units[i] * units[j];
-    if (!nd_eigen(n, axes, values) || values[0] >= -p->dense->precision)
-        return;
-    for (size_t i = 0; i < n; i++)
-        p->direction[i] = axes[i] * units[i];
-    if (nd_normalise(q, p->direction))
-        walk_both_ways(p, false);
-    for (size_t k = 0; q->problem->lower && k < 2 * n && k < MOST_CONE_SEARCHES && !p->fall; k++)
-        if (search_cone(p, axes, values, units, k / 2, k % 2 ? -1 : 1) && nd_normalise(q, p->direction))
-            walk_both_ways(p, false);
-}
-
-/* Marks the variables of the direction, and the settled ones that would follow it. */
-static void mark_along(const profiler *p, uint8_t mark)
-{
-    const nd_inquiry *q = p->inquiry;
-    const nd_dense_inquiry *d = p->dense;
-    size_t n = q->n;
-    nd_apply(n, n, d->hessian, p->direction, d->work);
-    nd_newton_step(&d->curvature, d->curvature.rank, d->work, d->work);
-    nd_step(n, d->work, 1, p->direction, d->work);
-    double largest_effect = 0, largest_share = 0;
-    for (size_t i = 0; i < n; i++) {
-        largest_effect = nd_max(largest_effect, fabs(p->direction[i]) * sqrt(fabs(d->hessian[i + i * n])));
-        largest_share = nd_max(largest_share, fabs(p->direction[i]) / nd_typical_size(q->problem, i, q->point->x[i]));
-    }
-    for (size_t i = 0; i < n; i++) {
-        double move = fabs(d->work[i]), share = move / nd_typical_size(q->problem, i, q->point->x[i]);
-        bool follows = mark == ND_ON_RIDGE ? move * sqrt(fabs(d->hessian[i + i * n])) > 1e-5 * largest_effect &&
-                                                 share > 1e-7 * largest_share
-                                           : share > 0.01 * largest_share;
-        if (follows || (mark == ND_ON_RIDGE && p->direction[i] != 0))
+    double most = 0, straying = BEYOND_STRAYING * sqrt(2 * nd_signal(q));
+    size_t count = 0;
+    nd_frame_spread(p->frame, p->spread);
+    for (size_t i = 0; i < q->n; i++)
+        most = nd_max(most, relative_move(p, i));
+    for (size_t i = 0; i < q->n; i++)
+        if (fabs(p->moved[i]) > straying * p->spread[i] && relative_move(p, i) > share * most) {
             q->verdict->marks[i] |= mark;
+            count++;
+        }
+    return count;
+}
+
+static void judge_idle(profiler *p, const size_t *variables, size_t count)
+{
+    nd_scan scan = nd_scan_far(p->inquiry, variables, count);
+    p->failure = scan == ND_BETTER_ELSEWHERE ? ND_FLAT : ND_RUNNING;
+    for (size_t k = 0; k < count && (count == 1 || scan == ND_NEVER_MATTERS); k++)
+        p->inquiry->verdict->marks[variables[k]] |= scan == ND_NEVER_MATTERS ? ND_NO_EFFECT : ND_ON_PLATEAU;
+}
+
+static void judge_ridge(profiler *p, size_t i, nd_walks walks)
+{
+    nd_inquiry *q = p->inquiry;
+    uint8_t *marks = q->verdict->marks, before = marks[i];
+    bool alone = mark_moved(p, ND_ON_RIDGE, q->problem->tolerance / 10) <= 1;
+    marks[i] |= ND_ON_RIDGE | ND_REDUNDANT;
+    if (alone && nd_never_rose(walks.ahead) && nd_never_rose(walks.back)) {
+        marks[i] = before;
+        judge_idle(p, &i, 1);
+    } else if (!alone && nd_frame_amplification(p->frame) > AMBIGUOUS_AMPLIFICATION && !q->smoothed) {
+        mark_moved(p, ND_VAGUE, 0);
+        q->verdict->accuracy = INFINITY;
+        q->verdict->cause = ND_COLLINEAR;
     }
 }
 
-static bool is_logarithmic(const nd_inquiry *q, size_t i)
+static bool is_beyond_a_parabola(nd_walk walk)
 {
-    return q->problem->logarithmic && q->problem->logarithmic[i];
+    return walk.higher_order || walk.end == ND_AT_BOUND;
 }
 
-static bool has_run_off(const nd_inquiry *q, size_t i)
+/* f rose gently on both sides, so its minimum is within the stretch that noise hides. An exact gradient can place it
+ * better, unless that stretch comes of x itself being rounded. */
+static void judge_enclosed(profiler *p, size_t i, nd_walks walks)
 {
-    double x = q->point->x[i], start = q->problem->start[i];
-    return is_logarithmic(q, i) ? fabs(x - start) > 16 : fabs(x) > 1e6 * nd_max(fabs(start), 1);
+    nd_inquiry *q = p->inquiry;
+    double stretch = nd_max(walks.ahead.reach, walks.back.reach) * q->scale[i], tolerance = q->problem->tolerance;
+    double own_size = nd_is_logarithmic(q->problem, i) ? 1 : nd_max(fabs(q->point->x[i]), q->scale[i]);
+    bool grainy = q->grain > q->verdict->noise / 100 && stretch > WIDE * own_size && q->point->value != 0;
+    double error =
+        grainy ? stretch / own_size : nd_min(p->errors[i], nd_max(stretch / nd_size_for_errors(q, i), tolerance));
+    /* A parabola that the certificate refused shows that the derivatives, or the followers, are not to be trusted. */
+    if (!(q->at_kink || q->vanished || (is_beyond_a_parabola(walks.ahead) && is_beyond_a_parabola(walks.back)))) {
+        error = stretch / nd_size_for_errors(q, i);
+        if (error <= ND_LENIENCE * tolerance)
+            p->failure = nd_because(q, ND_STALLED, ND_UNCERTIFIED);
+    }
+    q->verdict->marks[i] |= ND_ROUGH | (error > tolerance ? ND_VAGUE : 0);
+    q->verdict->accuracy = nd_max(q->verdict->accuracy, error);
+    double curvature = nd_max(walks.ahead.curvature, walks.back.curvature) / q->scale[i] / q->scale[i];
+    if (p->count <= MOST_PROMOTIONS && curvature > 0 && isfinite(curvature))
+        nd_frame_impose(p->frame, i, curvature);
 }
 
-/* Far out along a ray, as in separation, f is level along no single variable but along the way that the search came,
- * or the way from the origin. */
-static void follow_ray(profiler *p, const double *from)
+static bool either_ends(nd_walks walks, nd_walk_end end)
+{
+    return walks.ahead.end == end || walks.back.end == end;
+}
+
+static double abrupt_reach(nd_walk walk)
+{
+    return walk.end == ND_SHARP || walk.end == ND_AT_BOUND ? walk.reach : 0;
+}
+
+static void profile(profiler *p, size_t i)
+{
+    nd_inquiry *q = p->inquiry;
+    nd_frame_profile(p->frame, i, q->scale[i], p->direction);
+    nd_walks walks = walk_both_ways(p, i, NULL);
+    if (p->failure)
+        return;
+    bool one_sided = nd_never_rose(walks.ahead) != nd_never_rose(walks.back);
+    nd_walk closed = nd_never_rose(walks.ahead) ? walks.back : walks.ahead;
+    /* Beyond a kink a term may simply have died. Only a value of 0 shows that none is left to matter. */
+    bool is_half_ridge = closed.end == ND_AT_BOUND || (closed.end == ND_SHARP && q->point->value == 0);
+    double sharp_reach = nd_max(abrupt_reach(walks.ahead), abrupt_reach(walks.back));
+    double gentle_reach = nd_max(walks.ahead.end == ND_GENTLE ? walks.ahead.reach : 0,
+                                 walks.back.end == ND_GENTLE ? walks.back.reach : 0);
+    if (either_ends(walks, ND_SPIKE)) {
+        p->failure = nd_because(q, ND_DIVERGED, ND_RUNAWAY);
+    } else if (either_ends(walks, ND_LOST)) {
+        p->failure = nd_because(q, ND_STALLED, ND_STILL_SLOPING);
+    } else if (one_sided ? !is_half_ridge : either_ends(walks, ND_CREEPS)) {
+        uint8_t mark = either_ends(walks, ND_ENDLESS) ? ND_UNBOUNDED : ND_ON_PLATEAU;
+        mark_moved(p, mark, KEEPS_PACE);
+        q->verdict->marks[i] |= mark;
+    } else if (nd_never_rose(walks.ahead) || nd_never_rose(walks.back) ||
+               (sharp_reach > ND_FIRST_PROBE * q->problem->tolerance && gentle_reach == 0)) {
+        judge_ridge(p, i, walks);
+    } else {
+        judge_enclosed(p, i, walks);
+    }
+    if (!(q->verdict->marks[i] & ND_NO_EFFECT))
+        p->flat[p->flat_count++] = i;
+}
+
+static void judge_ray(profiler *p, nd_walk outward, nd_walk inward)
+{
+    bool was_plateau = inward.end == ND_CREEPS || (inward.end == ND_GENTLE && inward.reach > WIDE);
+    if (!p->failure && outward.end == ND_ENDLESS && was_plateau)
+        mark_moved(p, ND_UNBOUNDED, KEEPS_PACE);
+}
+
+/* Far out, as in separation or for a peak far wider than the data, no single variable need show the way back.
+ * Shrinking them together does; though not if one, `except`, is the amplitude of what the others would show. */
+static void scale_together(profiler *p, size_t except)
+{
+    nd_inquiry *q = p->inquiry;
+    const double *x = q->point->x;
+    size_t driver = ND_NO_DRIVER;
+    for (size_t k = 0; k < p->count; k++) {
+        size_t i = p->weak[k];
+        p->along[i] = k != except;
+        if (p->along[i] && !nd_is_logarithmic(q->problem, i) && fabs(x[i]) > q->scale[i] / 2)
+            driver = i;
+    }
+    if (driver == ND_NO_DRIVER)
+        return;
+    nd_fill(q->n, 0, p->direction);
+    p->direction[driver] = q->scale[driver];
+    nd_walks walks = walk_both_ways(p, driver, p->along);
+    judge_ray(p, x[driver] > 0 ? walks.ahead : walks.back, x[driver] > 0 ? walks.back : walks.ahead);
+}
+
+/* So may the way that the search came. */
+static void retrace_search(profiler *p)
 {
     nd_inquiry *q = p->inquiry;
     bool logarithmic = true;
     nd_fill(q->n, 0, p->direction);
     for (size_t k = 0; k < p->count; k++) {
         size_t i = p->weak[k];
-        p->direction[i] = q->point->x[i] - (from ? from[i] : 0);
-        logarithmic &= is_logarithmic(q, i);
+        p->direction[i] = q->point->x[i] - q->problem->start[i];
+        logarithmic &= nd_is_logarithmic(q->problem, i);
     }
-    if (!logarithmic && nd_normalise(q, p->direction) && walk_both_ways(p, true) && p->up.outcome != p->down.outcome &&
-        nd_walk_along(q, p->direction, 1, &p->dense->curvature, p->dense->curvature.rank).outcome == ND_LEVEL)
-        mark_along(p, ND_UNBOUNDED);
-}
-
-static void judge_level(profiler *p, size_t i)
-{
-    nd_inquiry *q = p->inquiry;
-    if (!walk_both_ways(p, false))
-        return;
-    if (p->up.outcome != ND_LEVEL || p->down.outcome != ND_LEVEL) {
-        mark_along(p, has_run_off(q, i) ? ND_UNBOUNDED : ND_ON_RIDGE);
-        return;
-    }
-    nd_walk far = nd_scan_far(q, i);
-    p->fall = far.outcome == ND_FALLS ? far.fall : ND_RUNNING;
-    bool travelled = fabs(q->point->x[i]) > 10 * nd_typical_size(q->problem, i, 0);
-    q->verdict->marks[i] |= far.outcome == ND_LEVEL ? ND_NO_EFFECT : travelled ? ND_UNBOUNDED : ND_ON_PLATEAU;
-}
-
-/* f rose on both sides. True if that pins the variable down. */
-static bool judge_enclosed(profiler *p, size_t i)
-{
-    nd_inquiry *q = p->inquiry;
-    nd_dense_inquiry *d = p->dense;
-    double tolerance = q->problem->tolerance, error = d->error[i];
-    double level = nd_max(p->up.reach, p->down.reach) * q->scale[i] / nd_size_for_errors(q, i);
-    const nd_walk *wider = p->up.reach > p->down.reach ? &p->up : &p->down;
-    double alone = d->hessian[i + i * q->n] * pow(wider->reach * q->scale[i], 2);
-    bool real = wider->abrupt || (level > WIDE && alone > 1e6 * q->verdict->noise); /* the stretch is not just noise */
-    if (level > ND_FIRST_PROBE * tolerance && real && !(level < WIDE && error <= tolerance)) {
-        mark_along(p, has_run_off(q, i) && level > WIDE ? ND_UNBOUNDED : ND_ON_RIDGE);
-        return false;
-    }
-    error = level == 0 ? nd_min(error, tolerance) : nd_min(error, level);
-    q->verdict->marks[i] |= error > tolerance ? ND_VAGUE : 0;
-    q->verdict->accuracy = nd_max(q->verdict->accuracy, error);
-    return true;
-}
-
-static void settle(profiler *p, size_t i)
-{
-    nd_dense_inquiry *d = p->dense;
-    size_t n = p->inquiry->n;
-    double seen = nd_min(p->up.curvature, p->down.curvature) / (p->direction[i] * p->direction[i]);
-    if (!isfinite(d->error[i]) && isfinite(seen))
-        d->hessian[i + i * n] = fabs(d->hessian[i + i * n]) + seen;
-    p->settled[i] = true;
-    nd_curvature_factor(&d->curvature, d->hessian, NULL, d->precision, p->settled);
-}
-
-static void profile(profiler *p, size_t i)
-{
-    nd_inquiry *q = p->inquiry;
-    nd_fill(q->n, 0, p->direction);
-    p->direction[i] = q->scale[i];
-    if (!walk_both_ways(p, true))
-        return;
-    if (p->up.outcome == ND_RISES && p->down.outcome == ND_RISES) {
-        if (judge_enclosed(p, i) && p->count <= MOST_PROMOTIONS)
-            settle(p, i);
-    } else if (p->up.outcome == p->down.outcome) {
-        judge_level(p, i);
-    } else {
-        /* On a log scale, the ridge a + b = 1 is level for ever on one side, though far from the domain's edge. */
-        double inward = p->up.outcome == ND_RISES ? p->up.reach : p->down.reach;
-        bool compensated = p->dense->hessian[i + i * q->n] > 1e8 * q->verdict->noise;
-        mark_along(p, is_logarithmic(q, i) && !has_run_off(q, i) && inward > 1e-3 && compensated ? ND_ON_RIDGE
-                                                                                                 : ND_UNBOUNDED);
+    if (!logarithmic && nd_normalise(q, p->direction)) {
+        nd_walks walks = walk_both_ways(p, ND_NO_DRIVER, NULL);
+        judge_ray(p, walks.ahead, walks.back);
     }
 }
 
@@ -213,7 +214,26 @@ static void try_combination(profiler *p, uint64_t seed)
     for (size_t k = 0; k < p->count; k++)
         p->direction[p->weak[k]] = q->scale[p->weak[k]] * nd_probe_entry(seed / 2, k) * (seed % 2 && k == 0 ? -1 : 1);
     if (nd_normalise(q, p->direction))
-        walk_both_ways(p, true);
+        p->failure =
+            nd_walk_both_ways(q, (nd_route){p->direction, ND_NO_DRIVER, p->frame, .only_for_falls = true}).fall;
+}
+
+/* Variables without slope or curvature, such as the effects of empty groups, are first tried all together. */
+static void set_aside_unused(profiler *p)
+{
+    const nd_inquiry *q = p->inquiry;
+    size_t idle = 0, kept = 0;
+    for (size_t k = 0; k < p->count; k++) {
+        size_t i = p->weak[k];
+        if (q->point->gradient[i] == 0 && nd_max_abs(q->n, p->frame->hessian + i * q->n) == 0)
+            p->flat[idle++] = i;
+    }
+    if (idle > 1)
+        judge_idle(p, p->flat, idle);
+    for (size_t k = 0; k < p->count; k++)
+        if (!(q->verdict->marks[p->weak[k]] & ND_NO_EFFECT))
+            p->weak[kept++] = p->weak[k];
+    p->count = kept;
 }
 
 static nd_status conclude(const nd_inquiry *q)
@@ -226,33 +246,84 @@ static nd_status conclude(const nd_inquiry *q)
     return any & ND_UNBOUNDED ? ND_NO_FINITE_OPTIMUM : all || any & ND_ON_PLATEAU ? ND_FLAT : ND_CONVERGED;
 }
 
-nd_status nd_judge_weak(nd_dense_inquiry *d, size_t strong)
+/* Far out, the value may be all rounding. The least noisy point of the level stretch speaks for it better. */
+static void retreat_from_noise(profiler *p)
 {
-    nd_inquiry *q = d->inquiry;
-    nd_curvature *curvature = &d->curvature;
-    profiler p = {.dense = d, .inquiry = q, .count = curvature->included - strong};
-    p.settled = nd_scratch_take(&d->scratch, q->n, sizeof *p.settled);
-    p.weak = nd_scratch_take(&d->scratch, p.count, sizeof *p.weak);
-    p.direction = nd_scratch_doubles(&d->scratch, q->n);
-    p.room = nd_scratch_doubles(&d->scratch, q->n);
-    if (!nd_have_memory(q->f->budget, &d->scratch))
-        return ND_NO_MEMORY;
-    memcpy(p.weak, curvature->order + strong, p.count * sizeof *p.weak);
-    for (size_t k = 0; k < strong; k++)
-        p.settled[curvature->order[k]] = true;
-    if (curvature->rank < curvature->included)
-        follow_negative_curvature(&p);
-    curvature->rank = strong;
-
-    for (uint64_t seed = 0; p.count > 1 && seed < COMBINATIONS && !p.fall; seed++)
-        try_combination(&p, seed);
-    for (int ray = 0; p.count > 1 && ray < 2 && !p.fall; ray++)
-        follow_ray(&p, ray ? q->problem->start : NULL);
-    for (size_t k = 0; k < p.count && !p.fall && !nd_stopped(q->f); k++) {
-        /* Among many variables a profile is dear, and more of them could only name more culprits. */
-        if (q->n > MANY && k >= COMBINATIONS && conclude(q) != ND_CONVERGED)
-            break;
-        profile(&p, p.weak[k]);
+    nd_inquiry *q = p->inquiry;
+    if (isnan(p->clearest.value) || isfinite(q->reach))
+        return;
+    nd_evaluate(q->f, &p->clearest);
+    if (nd_point_is_finite(q->n, &p->clearest)) {
+        nd_copy_point(q->n, &p->clearest, q->point);
+        q->noise_measured = false;
+        q->least_noise = DBL_EPSILON * fabs(q->point->value);
+        nd_signal(q);
     }
-    return p.fall ? p.fall : conclude(q);
+}
+
+static bool only_weak_are_unbounded(const profiler *p, size_t certified)
+{
+    const uint8_t *marks = p->inquiry->verdict->marks;
+    for (size_t k = 0; k < p->frame->included; k++)
+        if (k < certified ? marks[p->frame->order[k]] != 0 : marks[p->frame->order[k]] != ND_UNBOUNDED)
+            return false;
+    return true;
+}
+
+static nd_status judge(profiler *p)
+{
+    nd_inquiry *q = p->inquiry;
+    size_t certified = p->frame->rank;
+    for (size_t i = 0; i < q->n; i++)
+        q->verdict->marks[i] |= fabs(q->point->x[i]) > NEAR_OVERFLOW ? ND_UNBOUNDED : 0;
+    if (conclude(q) != ND_CONVERGED)
+        return conclude(q);
+    for (uint64_t seed = 0; p->count > 1 && seed < COMBINATIONS && !p->failure; seed++)
+        try_combination(p, seed);
+    if (!p->failure)
+        set_aside_unused(p);
+    if (p->count > 1 && !p->failure)
+        scale_together(p, p->count);
+    if (p->count > 1 && !p->failure)
+        retrace_search(p);
+    for (size_t k = 0, culprits = 0; k < p->count && culprits < MOST_CULPRITS && !p->failure && !nd_stopped(q->f);
+         k++) {
+        profile(p, p->weak[k]);
+        culprits += conclude(q) != ND_CONVERGED;
+    }
+    for (size_t k = 0;
+         p->count > 2 && k < p->count && k < MOST_EXCEPTIONS && !p->failure && conclude(q) == ND_CONVERGED; k++)
+        scale_together(p, k);
+    nd_status status = p->failure ? p->failure : conclude(q);
+    if (status == ND_CONVERGED && p->flat_count > 1)
+        return nd_search_saddle(q, p->flat, p->flat_count);
+    if (status == ND_NO_FINITE_OPTIMUM) {
+        retreat_from_noise(p);
+        q->verdict->cause = only_weak_are_unbounded(p, certified) ? ND_REST_HOLDS : ND_NO_CAUSE;
+    }
+    return status;
+}
+
+nd_status nd_judge_weak(nd_inquiry *q, nd_frame *frame, const double *errors)
+{
+    nd_scratch scratch = {0};
+    size_t count = frame->included - frame->rank;
+    profiler p = {.inquiry = q,
+                  .frame = frame,
+                  .errors = errors,
+                  .count = count,
+                  .weak = nd_scratch_take(&scratch, count, sizeof(size_t)),
+                  .flat = nd_scratch_take(&scratch, count, sizeof(size_t)),
+                  .direction = nd_scratch_doubles(&scratch, q->n),
+                  .moved = nd_scratch_doubles(&scratch, q->n),
+                  .spread = nd_scratch_doubles(&scratch, q->n),
+                  .along = nd_scratch_take(&scratch, q->n, sizeof(bool)),
+                  .clearest = nd_new_point(&scratch, q->n)};
+    nd_status status = ND_NO_MEMORY;
+    if (nd_have_memory(q->f->budget, &scratch)) {
+        memcpy(p.weak, frame->order + frame->rank, count * sizeof *p.weak);
+        status = judge(&p);
+    }
+    nd_scratch_free(&scratch);
+    return status;
 }

@@ -1,4 +1,4 @@
----Turns the verdict's status and marks into findings, and the first of them into the result's message.
+---Words the verdict's evidence as findings, and the first of them as the result's message. It decides nothing.
 local array = require "nadir.array"
 local core = require "nadir.core"
 local findings = require "nadir.findings"
@@ -35,25 +35,27 @@ local function describe_terms(terms, weights)
         .. (#rows < #terms and "; look for missing values (nd.drop_missing) or impossible ones in those rows" or "")
 end
 
+local function no_next_step(result)
+    add(
+        result,
+        "not_finite",
+        nil,
+        "the next step, or a derivative here, is not finite; keep to the function's domain with nd.positive or \z
+            nd.bounded"
+    )
+end
+
 ---@param result nadir.Result
 ---@param task nadir.Task
 local function explain_not_finite(result, task, session)
     local value = task.has_residuals and result.history[1].value or result.value
     local theta = results.origin(result).theta
-    if result.iterations > 0 or type(value) == "number" and value - value == 0 then
-        return add(
-            result,
-            "not_finite",
-            nil,
-            "the next step, or a derivative here, is not finite; keep to the function's domain with nd.positive or \z
-                nd.bounded"
-        )
-    end
-    local terms = task.terms and task.terms(theta)
+    if result.iterations > 0 or type(value) == "number" and value - value == 0 then return no_next_step(result) end
+    local terms = task.terms and session:spend() and task.terms(theta)
     local seen = core.kind(terms) == "vector" and task.kind ~= "root" and describe_terms(terms, task.weights)
     local advice = seen and seen:find(";") and ""
         or "; check the data for missing values, and start inside the function's domain"
-    local origin = task:may_record() and session:blame()
+    local origin = task:may_record() and session:spend() and session:blame()
     return add(
         result,
         "not_finite",
@@ -65,190 +67,150 @@ local function explain_not_finite(result, task, session)
     )
 end
 
----Parameters of an open domain that have gone to its edge.
-local function at_edges(task, theta)
-    local positions = {}
-    for _, leaf in ipairs(task.layout.leaves) do
-        for i = leaf.offset + 1, leaf.domain ~= "free" and leaf.domain ~= "bounded" and leaf.offset + leaf.count or 0 do
-            local low = theta[i] < 1e-7 * task.layout.start[i]
-            if low or leaf.domain == "probability" and 1 - theta[i] < 1e-7 * (1 - task.layout.start[i]) then
-                positions[#positions + 1] = i
-            end
+-- An entry of a simplex has gone to the edge, while the others only followed, below this share of its start.
+local VANISHED = 1e-6
+
+---Sorts the unbounded parameters into those at the edge of an open domain, and those on their way to infinity.
+---@param task nadir.Task
+local function edges_and_infinities(task, theta, unbounded)
+    local edges, far = {}, {}
+    for _, i in ipairs(unbounded) do
+        local domain, share = task.layout:locate(i).domain, theta[i] / task.layout.start[i]
+        if
+            domain == "probability"
+            or domain == "positive" and share < 1
+            or domain == "simplex" and share < VANISHED
+        then
+            edges[#edges + 1] = i
+        elseif domain ~= "simplex" then
+            far[#far + 1] = i
         end
     end
-    return positions
+    return edges, #edges + #far > 0 and far or unbounded
 end
 
----Whether the value is still falling steadily where a log-scale parameter can go no further.
-local function falls_at_the_extreme(task, session, theta)
-    local back, extreme = theta:copy(), false
-    for _, leaf in ipairs(task.layout.leaves) do
-        for i = leaf.offset + 1, leaf.domain == "positive" and leaf.offset + leaf.count or 0 do
-            if math.abs(math.log(theta[i] / task.layout.start[i])) > 25 then
-                back[i], extreme = theta[i] * (task.layout.start[i] / theta[i]) ^ 0.1, true
-            end
-        end
+---How to word each status. Each gets the result, the task, the outcome and the session.
+local FAILURES = {}
+
+function FAILURES.stopped(result) add(result, "stopped", nil, "the callback stopped the search") end
+function FAILURES.interrupted(result) add(result, "stopped", nil, "Ctrl-C stopped the search") end
+function FAILURES.not_finite(result, task, _, session) explain_not_finite(result, task, session) end
+function FAILURES.saddle(result) add(result, "saddle") end
+function FAILURES.cycle(result) add(result, "cycle") end
+FAILURES.max_iterations, FAILURES.max_evaluations, FAILURES.max_time =
+    progress.budget, progress.budget, progress.budget
+
+function FAILURES.flat(result, task, outcome)
+    add(result, "plateau", outcome.marks.plateau or outcome.marks.no_effect or all_parameters(task))
+end
+
+function FAILURES.diverged(result, task, outcome)
+    if task.kind == "root" then
+        return add(
+            result,
+            "no_root",
+            nil,
+            "the steps fly away; start nearer the root, or bracket it with nd.root_between"
+        )
+    elseif outcome.cause == "flew_away" then
+        return task.options.damping == false
+            and add(result, "stalled", nil, "the undamped steps fly away; leave `damping` on")
     end
-    if not extreme or task.has_residuals then return false end
-    local value = select(2, session:state())
-    return task.f(back) - value > 1e-3 * (task.f(task.layout.start) - value)
-end
-
----Whether the estimates have grown far, still gaining, until the function overflowed.
-local function stopped_by_overflow(task, theta)
-    local start = task.layout.start
-    local lower, upper = task.layout:edges()
-    local free = 1 - array.max(array.isfinite(lower), array.isfinite(upper))
-    if task.kind ~= "mle" or array.max(free * array.abs(theta) / array.max(array.abs(start), 1)) < 10 then
-        return false
-    end
-    local value, back, beyond = task.f(theta), task.f(theta * (1 - 0.1 * free)), task.f(theta * (1 + 0.1 * free))
-    return back > value and beyond - beyond ~= 0
-end
-
-local function runaway(result, task, edges)
-    local rising = task.sign < 0
+    local rising, edges =
+        task.sign < 0, edges_and_infinities(task, results.origin(result).theta, outcome.marks.unbounded or {})
     local advice = task.kind == "mle" and "; is the sign wrong? nd.mle wants the log-likelihood, not its negative"
         or ("; is the sign wrong (nd.%s goes the other way), or is a bound missing?"):format(
             rising and "minimize" or "maximize"
         )
-    if #edges > 0 and task.kind == "mle" then
+    if task.kind == "mle" then
         advice = advice
-            .. ". If not, a scale has collapsed onto a data point: start elsewhere, or bound it away from 0"
+            .. ". If not, a scale or a threshold has collapsed onto a data point: start elsewhere, or bound it away"
     end
     add(result, "runaway", edges, rising and "rising" or "falling", advice)
 end
 
-local function at_infinity(result, task, marks, edges)
-    local is_edge, far = {}, {}
-    for _, i in ipairs(edges) do
-        is_edge[i] = true
-    end
-    for _, i in ipairs(marks.unbounded or #edges > 0 and edges or all_parameters(task)) do
-        if not is_edge[i] and not (#edges > 0 and task.layout:locate(i).domain == "simplex") then
-            far[#far + 1] = i
-        end
-    end
+function FAILURES.no_finite_optimum(result, task, outcome)
+    local edges, far =
+        edges_and_infinities(task, results.origin(result).theta, outcome.marks.unbounded or all_parameters(task))
     if #edges > 0 then add(result, "edge_of_domain", edges) end
-    if #far > 0 then
-        add(
-            result,
-            "optimum_at_infinity",
-            far,
-            task.kind == "mle"
-                    and ", as when a predictor separates the outcomes; drop it, add a penalty, or bound it"
-                or "; start elsewhere, or bound the search with nd.bounded"
-        )
-    end
+    if #far == 0 then return end
+    local advice = task.kind ~= "mle" and "; start elsewhere, or bound the search with nd.bounded"
+        or outcome.cause == "rest_holds" and task.layout:locate(far[1]).domain == "positive" and #far == 1 and ", so the simpler model at that limit fits as well"
+        or ", as when a predictor separates the outcomes; drop it, add a penalty, or bound it"
+    add(result, "optimum_at_infinity", far, advice)
 end
 
-local function noise(result, task, details)
-    local advice = result.differentiation == "finite-difference"
-            and "loosen `tolerance`, remove large constants from the value, or supply a gradient"
-        or "loosen `tolerance`, or centre and rescale the data"
+function FAILURES.imprecise(result, task, outcome)
+    local vague = outcome.marks.vague or all_parameters(task)
+    if outcome.cause == "collinear" then return add(result, "collinear", vague) end
     add(
         result,
         "noise",
-        details.marks.vague or all_parameters(task),
-        text.number(details.noise, 2),
-        text.number(details.accuracy, 2),
+        vague,
+        text.number(outcome.noise, 2),
+        text.number(outcome.accuracy, 2),
         text.number(task.options.tolerance or 1e-6),
-        advice
+        result.differentiation == "finite-difference"
+                and "loosen `tolerance`, remove large constants from the value, or supply a gradient"
+            or "loosen `tolerance`, or centre and rescale the data"
     )
 end
 
-local function stalled(result, task, outcome)
-    if outcome.stop == "singular" then return add(result, "zero_derivative", nil, "leave `damping` on") end
-    if outcome.stop == "not_finite" then return explain_not_finite(result, task) end
-    local marks = outcome.details.marks or {}
-    if marks.wall then
+local WHY_STALLED = {
+    wall = "the search ended against a wall, such as a penalty or NaN, and better points may lie along it; express \z
+        the constraint with nd.bounded or nd.simplex, or by other parameters",
+    kinks = "the search is held up by kinks; write them with nd.abs, nd.min and nd.max rather than with `if`, and \z
+        let the function be recorded",
+    uncertified = "no better point was found, but the function does not follow its derivatives here, as in a very \z
+        narrow valley; centre and rescale the data, or reparametrise",
+    slope = "the search crawls along a long valley; start nearer the answer, or reparametrise",
+    slope_by_name = 'the method stopped where the function still slopes; use method = "auto"',
+    other = "the slope points to better values that no step reaches, as at a jump or where the function stops being \z
+        finite; declare its domain with nd.bounded",
+}
+
+function FAILURES.stalled(result, task, outcome)
+    local cause = outcome.cause
+    if cause == "singular_step" then return add(result, "zero_derivative", nil, "leave `damping` on") end
+    if cause == "endless_step" then return no_next_step(result) end
+    local by_name = cause == "slope" and (task.options.method or "auto") ~= "auto"
+    add(result, "stalled", nil, WHY_STALLED[by_name and "slope_by_name" or cause] or WHY_STALLED.other)
+end
+
+function FAILURES.zero_derivative(result)
+    add(result, "zero_derivative", nil, "start elsewhere, or bracket the root with nd.root_between")
+end
+
+function FAILURES.pole(result, _, outcome)
+    local kind = outcome.cause == "jump" and "jump, or rounding noise" or "pole"
+    add(result, "pole", nil, text.number(results.origin(result).theta[1], 10), kind)
+end
+
+function FAILURES.no_root(result, _, outcome)
+    if outcome.cause == "vanishing" then
         return add(
             result,
-            "stalled",
+            "no_root",
             nil,
-            "the search ended against a wall, such as a penalty or NaN, and better points may lie \z
-            along it; express the constraint with nd.bounded or nd.simplex, or by other parameters"
-        )
-    elseif marks.rough then
-        return add(
-            result,
-            "stalled",
-            nil,
-            "the search is held up by kinks; for a term |b|, write b = u - v with both in nd.bounded \z
-            from 0, and use u + v"
+            "|f| has all but vanished, yet x is not pinned down: this is an asymptote, a near miss, or a multiple \z
+                root that needs a looser `tolerance`"
         )
     end
-    if outcome.verdict == "sloping" and (task.options.method or "auto") ~= "auto" then
-        return add(
-            result,
-            "stalled",
-            nil,
-            'the method stopped where the function still slopes; use method = "auto"'
-        )
-    end
-    return add(
+    add(
         result,
-        "stalled",
+        "no_root",
         nil,
-        outcome.verdict == "sloping"
-                and "the search crawls along a long valley; start nearer the answer, or reparametrise"
-            or "the slope points to better values that no step reaches, as at a jump or where the function stops \z
-                being finite; declare its domain with nd.bounded"
+        "|f| gets no lower than %s here, and there is no root at this point; there may be none, or it needs another \z
+            start",
+        text.number(array.max(array.abs(result.value)), 3)
     )
 end
 
----Settles the final status of a search that failed, with the finding that says why.
----@param outcome nadir.Outcome
-local function explain_failure(result, task, session, outcome)
-    local theta, status, marks = results.origin(result).theta, outcome.status, outcome.details.marks or {}
-    local edges, ended = at_edges(task, theta), status ~= "not_finite" and not status:find("^max_")
-    if status == "stopped" or status == "interrupted" then
-        add(
-            result,
-            "stopped",
-            nil,
-            status == "stopped" and "the callback stopped the search" or "Ctrl-C stopped the search"
-        )
-    elseif progress.overshoots(result) and status ~= "not_finite" then
-        if not ended then progress.budget(result) end
-        return ended and "diverged" or status
-    elseif status == "diverged" and task.options.damping == false then
-        add(result, "stalled", nil, "the undamped steps fly away; leave `damping` on")
-    elseif
-        ended and (select(2, session:status()) or falls_at_the_extreme(task, session, theta))
-        or status == "diverged" and math.abs(result.value) > 10 * math.abs(result.history[1].value)
-        or (ended or status == "not_finite" and result.iterations > 0)
-            and task.sign * result.value < -1e50 * (1 + math.abs(result.history[1].value))
-    then
-        runaway(result, task, edges)
-        return "diverged"
-    elseif
-        status == "no_finite_optimum"
-        or status == "diverged"
-        or ended and #edges > 0
-        or (status == "stalled" or status == "sloping") and stopped_by_overflow(task, theta)
-    then
-        at_infinity(result, task, marks, edges)
-        return "no_finite_optimum"
-    elseif status == "not_finite" then
-        explain_not_finite(result, task, session)
-    elseif not ended then
-        progress.budget(result)
-    elseif status == "flat" then
-        add(result, "plateau", marks.plateau or marks.no_effect or all_parameters(task))
-    elseif status == "saddle" then
-        add(result, "saddle")
-    elseif status == "imprecise" then
-        noise(result, task, outcome.details)
-    else
-        stalled(result, task, outcome)
-        return "stalled"
-    end
-    return status
-end
+-- A sum of squares is worse than another by this share; and is all rounding at this share of that of the data.
+local CLEARLY_WORSE, EXACT_FIT = 1e-6, 1e-20
 
 local function explain_success(result, task, outcome)
-    local marks = outcome.details.marks or {}
+    local marks = outcome.marks
     if marks.ridge then
         add(
             result,
@@ -268,7 +230,7 @@ local function explain_success(result, task, outcome)
             "the value does not depend on @; remove or fix what is not used"
         )
     end
-    if marks.vague then noise(result, task, outcome.details) end
+    if marks.vague then FAILURES.imprecise(result, task, outcome) end
     if outcome.lower then
         add(
             result,
@@ -281,7 +243,7 @@ local function explain_success(result, task, outcome)
         local y, weights = task.curve.y, (task.weights or array.ones(#task.curve.y)) / (task.sigma or 1) ^ 2
         y = array.where(weights, y, 0)
         local constant = array.sum(weights * (y - array.sum(weights * y) / array.sum(weights)) ^ 2)
-        if result.value > constant * (1 + 1e-6) + 1e-20 * array.sum(weights * y ^ 2) then
+        if result.value > constant * (1 + CLEARLY_WORSE) + EXACT_FIT * array.sum(weights * y ^ 2) then
             add(result, "worse_than_constant", nil, text.number(result.value), text.number(constant))
         end
     end
@@ -293,17 +255,10 @@ end
 ---@param reason? string why derivatives were not all automatic
 return function(result, session, outcome, reason)
     local task = results.origin(result).task --[[@as nadir.Task]]
-    if task.kind == "root" then
-        require("nadir.solve.roots").explain(
-            result,
-            task,
-            outcome,
-            function() explain_not_finite(result, task, session) end
-        )
-    elseif result.converged then
+    if result.converged then
         explain_success(result, task, outcome)
     else
-        result.status = explain_failure(result, task, session, outcome)
+        FAILURES[result.status](result, task, outcome, session)
         if result.status ~= "not_finite" or result.iterations > 0 then progress.review(result) end
     end
     local first = result.findings[1]
@@ -311,9 +266,7 @@ return function(result, session, outcome, reason)
         first = finding.code == "learning_rate_too_large" and finding or first
     end
     result.message = result.converged and "converged" or first and first.message or result.status
-    if outcome.details.marks and outcome.details.marks.bound then
-        add(result, "on_bound", outcome.details.marks.bound)
-    end
+    if outcome.marks.bound then add(result, "on_bound", outcome.marks.bound) end
     if
         reason
         and reason ~= ""

@@ -38,6 +38,10 @@ M.catalogue = {
         "warning",
         "rounding noise of about %s in the value fixes @ only to about %s, short of the tolerance %s; %s",
     },
+    collinear = {
+        "error",
+        "@ are so nearly collinear that rounding cannot tell whether the data determine them; centre the data",
+    },
     not_identified = { "warning", "%s" },
     on_bound = {
         "note",

@@ -7,7 +7,10 @@ local text = require "nadir.text"
 
 local M = {}
 
+-- Advice is not worth a larger Hessian; and this ratio of curvatures costs a first-order method thousands of steps.
 local MOST_PARAMETERS, POOR_SCALING = 200, 1e3
+-- Steps oscillate if this share of the last few raised the value; and crawl below this share of the stable rate.
+local LAST_STEPS, OSCILLATING, CRAWLING = 20, 0.3, 0.1
 
 ---The Hessian in the search variables, where it is small and finite.
 ---@param task nadir.Task
@@ -15,7 +18,7 @@ local MOST_PARAMETERS, POOR_SCALING = 200, 1e3
 ---@return nadir.Array|nil
 function M.hessian_at(task, theta)
     if task.layout.size > MOST_PARAMETERS or task.layout:dimension() ~= task.layout.size then return nil end
-    local session <close> = task:open { at = theta }
+    local session <close> = task:metered():open { at = theta }
     task:prime(session)
     local hessian = session:hessian()
     return core.sum(hessian * 0) == 0 and hessian or nil
@@ -28,7 +31,7 @@ end
 
 ---The share of the last steps that raised the minimised value.
 local function share_of_rises(history, sign)
-    local rises, steps = 0, math.min(#history - 1, 20)
+    local rises, steps = 0, math.min(#history - 1, LAST_STEPS)
     for i = #history - steps + 1, #history do
         rises = rises + (sign * history[i].value >= sign * history[i - 1].value and 1 or 0)
     end
@@ -38,26 +41,21 @@ end
 ---Whether a method that takes its step whatever happens has been going uphill.
 ---@param result nadir.Result
 ---@return boolean
-function M.overshoots(result)
+local function overshoots(result)
     local task = results.origin(result).task --[[@as nadir.Task]]
     local history = result.history
     local takes_any_step = task.options.learning_rate or result.method == "sgd" or result.method == "adam"
     if not takes_any_step or result.converged then return false end
     local worse = task.sign * history[#history].value >= task.sign * history[1].value
-    return worse
-            and (#history > 1 or result.status ~= "max_iterations")
-            and result.status ~= "saddle"
-            and result.status ~= "flat"
-        or result.method == "gradient-descent" and result.status == "max_iterations" and share_of_rises(
-            history,
-            task.sign
-        ) > 0.3
-        or result.status == "diverged" and share_of_rises(history, task.sign) > 0.3
+    local status = result.status
+    if worse and status ~= "saddle" and status ~= "flat" then return #history > 1 or status ~= "max_iterations" end
+    local may_oscillate = status == "diverged" or status == "max_iterations" and result.method == "gradient-descent"
+    return may_oscillate and share_of_rises(history, task.sign) > OSCILLATING
 end
 
 local function judge_rate(result, task, hessian)
     local is_plain = result.method ~= "adam" and not task.options.samples
-    if M.overshoots(result) then
+    if overshoots(result) then
         local curvature = is_plain and greatest_curvature(M.hessian_at(task, task.layout.start))
         findings.add(
             result,
@@ -70,7 +68,7 @@ local function judge_rate(result, task, hessian)
     end
     local rate = result.history[#result.history].step_size
     local curvature = is_plain and task.options.learning_rate and greatest_curvature(hessian)
-    if curvature and rate * curvature < 0.1 and result.status == "max_iterations" then
+    if curvature and rate * curvature < CRAWLING and result.status == "max_iterations" then
         findings.add(result, "learning_rate_too_small", nil, text.number(1 / curvature, 2))
     end
 end

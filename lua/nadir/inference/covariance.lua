@@ -7,8 +7,16 @@ local results = require "nadir.result"
 local M = {}
 
 local NAN, MOST_PARAMETERS = 0 / 0, 2000
-
-local UNRESOLVED = "finite differences cannot tell the parameters apart; centre the data, or supply derivatives"
+-- Rounding times this amplification by collinearity is in a standard error's fourth digit.
+local GREATEST_AMPLIFICATION = 1e12
+-- Two variances by differences must agree to this share, and so their standard errors to half of it.
+local CONFIRMED = 4e-4
+-- Where the Hessian is 1, J'J below this is no more than rounding; and a parameter with less of such an axis is spared.
+local FOLDED, SPARED = 1e-10, 1e-5
+-- Variances outside this range have lost digits to underflow, or soon overflow.
+local LEAST_VARIANCE, GREATEST_VARIANCE = 1e-290, 1e290
+-- Residuals are all rounding where their sum of squares is within this many times its noise.
+local EXACT_FIT = 1e3
 
 ---@class nadir.Spread
 ---@field inverse nadir.Array a generalised inverse of the information, or of J'J, on the user's scale
@@ -39,45 +47,32 @@ function M.left_inverse(stretch)
     return core.solve(core.cross(unit, unit), array.transpose(unit)) / array.transpose(units)
 end
 
----The eigenvalues and vectors of the information with each variable's units removed, so that units cannot fool the
----rank test. From a Jacobian they come by its QR and SVD, which resolve eigenvalues down to 1e-32.
-local function spectrum(matrix, is_jacobian, kept)
-    if is_jacobian then
-        local triangle = core.triangle(matrix)
-        if not triangle then return nil end
-        local norms = array.sqrt(array.sum(triangle ^ 2, "columns"))
-        local units = array.where(norms * kept, 1 / norms, 0)
-        local right, singular = core.svd(triangle * array.transpose(units))
-        return right and singular ^ 2, right and array.transpose(right), units
-    end
-    local diagonal = array.diag(matrix)
-    local units = array.where(array.less(0, diagonal) * kept, 1 / array.sqrt(diagonal), 0)
-    local vectors, values = core.eigen(core.elementwise.times(matrix * as_column(units), array.transpose(units)))
-    return values, vectors, units
+local function columns_of(matrix, first, last)
+    return core.slice(matrix, (first - 1) * matrix.rows, matrix.rows, last - first + 1)
 end
 
----@param least number the smallest eigenvalue that counts
----@return nadir.Spread|nil
-local function invert(matrix, is_jacobian, stretch, excluded, least)
-    local kept = stretch and array.equal(core.cross(array.abs(array.sign(stretch)), excluded), 0) or 1 - excluded
-    local values, vectors, units = spectrum(matrix, is_jacobian, kept)
-    if not values then return nil end
-    local counts = array.less(least, values)
-    local root = vectors * as_column(units) * array.transpose(array.where(counts, 1 / array.sqrt(values), 0))
-    local spread = { withheld = excluded, excluded = excluded, rank = math.tointeger(array.sum(counts + 1 - kept)) }
-    if array.sum(counts) < array.sum(kept) then
-        local null = array.transpose(array.transpose(vectors)[core.which(1 - counts)]) * as_column(kept)
-        -- A null vector is wrong by about its eigenvalue over the smallest that counts.
-        local blur = 100 * array.max(array.abs(values) * (1 - counts)) / array.min(array.where(counts, values, 1))
-        local loose =
-            array.less(math.max(1e-16, math.min(blur ^ 2, math.max(1e-12, least))), array.sum(null ^ 2, "rows"))
-        null = null * as_column(loose * array.where(units, units, 1))
-        spread.null = stretch and core.dot(stretch, null) or null
-        spread.withheld = array.max(excluded, stretch and array.sign(core.dot(array.abs(stretch), loose)) or loose)
-    end
-    root = array.transpose(stretch and core.dot(stretch, root) or root)
-    spread.inverse = core.cross(root, root)
-    return spread
+---From axes of the Hessian to those of J'J, by the SVD of J in the Hessian's axes, where units and collinearity are
+---gone. Also gives the axes along which J is zero, as at a fold of the model; nil where J is not finite.
+---@return nadir.Array|nil
+---@return nadir.Array|nil
+local function axes_of_jacobian(jacobian, axes)
+    local triangle = core.triangle(jacobian)
+    local right, singular =
+        core.svd(triangle and core.triangle(core.dot(triangle, axes)) or core.fill(NAN, 0, 1, 1))
+    if not right then return nil end
+    local turned, rank = core.dot(axes, array.transpose(right)), #core.which(array.less(FOLDED, singular ^ 2))
+    local lengths = array.transpose(core.slice(singular, 0, rank))
+    return columns_of(turned, 1, rank) / lengths,
+        rank < #singular and columns_of(turned, rank + 1, #singular) or nil
+end
+
+local function outer_square(axes)
+    local rows = array.transpose(axes)
+    return core.cross(rows, rows)
+end
+
+local function greatest_by_row(matrix)
+    return matrix.columns > 0 and array.max(array.abs(matrix), "rows") or array.zeros(matrix.rows)
 end
 
 local function blank(size, rank)
@@ -153,83 +148,121 @@ function M.complete(result, spread)
     end
 end
 
----Differences are repeated with other steps, and a standard error that moves in its fourth digit is withheld.
-local function confirm(result, spread, other)
-    local first, second = array.diag(spread.inverse), other and array.diag(other.inverse)
-    local unsure = other and (1 - array.less_equal(array.abs(second - first), 4e-4 * first) * (1 - other.withheld))
-        or 1
-    unsure = unsure * (1 - spread.withheld)
-    if array.sum(unsure) > 0 then
-        findings.add(
+local function withhold(result, spread, mask, code, why)
+    mask = mask * (1 - spread.withheld)
+    if array.sum(mask) == 0 then return end
+    findings.add(result, code, findings.positions(mask), why)
+    spread.withheld, spread.excluded = spread.withheld + mask, array.max(spread.excluded, mask)
+end
+
+---@class nadir.Axes
+---@field root nadir.Array A, on the user's scale, with A A' the inverse of the information or of J'J
+---@field ridges nadir.Array a column along each
+---@field folds? nadir.Array
+---@field amplification number
+
+---@param task nadir.Task
+---@param session nadir.Session
+---@param outcome nadir.Outcome
+---@return nadir.Axes|nil
+---@return boolean|nil differenced
+local function find_axes(task, session, outcome, second_opinion)
+    local all, rank, amplification, differenced =
+        session:axes(outcome.variables, second_opinion and not task.has_residuals)
+    if not all then return nil end
+    local root, folds = columns_of(all, 1, rank), nil
+    if task.has_residuals and rank > 0 then
+        local jacobian
+        jacobian, differenced = session:jacobian(second_opinion)
+        root, folds = axes_of_jacobian(jacobian, root)
+        if not root then return nil end
+    end
+    local stretch = session:stretch()
+    local function stretched(axes) return stretch and axes and axes.columns > 0 and core.dot(stretch, axes) or axes end
+    return {
+        root = rank > 0 and root.columns > 0 and stretched(root) or array.zeros(task.layout.size, 1),
+        ridges = stretched(columns_of(all, rank + 1, all.columns)),
+        folds = stretched(folds),
+        amplification = amplification,
+    },
+        differenced
+end
+
+---@param outcome nadir.Outcome
+---@return nadir.Spread
+local function measure(result, task, session, outcome)
+    local size, marks = task.layout.size, outcome.marks
+    local level, held = mask_of(size, marks.ridge), mask_of(size, marks.bound, marks.no_effect, marks.unbounded)
+    local rough = mask_of(size, marks.rough) * (1 - held)
+    if array.sum(rough) > 0 and not (task.has_residuals and result.value <= EXACT_FIT * outcome.noise) then
+        findings.add(result, "not_smooth", findings.positions(rough))
+        return blank(size, outcome.rank)
+    end
+    local axes, differenced = find_axes(task, session, outcome)
+    if not axes or axes.amplification > GREATEST_AMPLIFICATION then
+        local why = session:status() == "max_evaluations"
+                and "the limit on evaluations left none for standard errors"
+            or axes and "the parameters are too nearly collinear for standard errors; centre the data"
+            or "the curvature at the optimum could not be found, so there are no standard errors; use nd.bootstrap"
+        findings.add(result, "no_standard_errors", nil, why)
+        return blank(size, outcome.rank)
+    end
+    local spread = {
+        inverse = outer_square(axes.root),
+        withheld = array.max(held, level),
+        excluded = held,
+        rank = outcome.rank,
+    }
+    spread.null = axes.ridges.columns > 0 and axes.ridges * as_column(level) or nil
+    local length, variances = greatest_by_row(axes.root), array.diag(spread.inverse)
+    if axes.folds then
+        local folded = array.less(SPARED * length, greatest_by_row(axes.folds))
+        withhold(result, spread, folded, "not_identified", "the data do not determine @ to first order at this fit")
+    end
+    local in_range = array.less(LEAST_VARIANCE, variances) * array.less(variances, GREATEST_VARIANCE)
+    withhold(
+        result,
+        spread,
+        1 - in_range,
+        "no_standard_errors",
+        "the variance of @ is beyond the range of numbers; centre or rescale the data"
+    )
+    if differenced then
+        local other = find_axes(task, session, outcome, true)
+        local gap = other and array.abs(array.diag(outer_square(other.root)) - variances) or math.huge
+        withhold(
             result,
+            spread,
+            1 - array.less_equal(gap, CONFIRMED * variances),
             "no_standard_errors",
-            findings.positions(unsure),
             "finite differences do not give the standard error of @ to three digits; supply derivatives, or let \z
                 the function be recorded"
         )
-        spread.withheld, spread.excluded = spread.withheld + unsure, array.max(spread.excluded, unsure)
     end
+    spread.inverse = array.where(array.isfinite(spread.inverse), spread.inverse, 0)
+    return spread
 end
 
----@return nadir.Spread
-local function measure(result, task, session, marks, stretch, hessian, differenced)
-    local size, is_jacobian = task.layout.size, task.has_residuals
-    local level = mask_of(size, marks.ridge, marks.no_effect)
-    local rough = mask_of(size, marks.rough) * (1 - level) * (1 - mask_of(size, marks.bound))
-    if array.sum(rough) > 0 and not (is_jacobian and result.value <= 1e3 * results.origin(result).noise) then
-        findings.add(result, "not_smooth", findings.positions(rough))
-        return blank(size, task.layout:dimension())
+---Whether the other parameters are at a regular optimum while some of an open domain go to its edge, or to infinity.
+---Their errors are then those of the model at that limit.
+---@param task nadir.Task
+---@param outcome nadir.Outcome
+local function holds_at_an_edge(task, outcome)
+    if outcome.status ~= "no_finite_optimum" or outcome.cause ~= "rest_holds" then return false end
+    for _, i in ipairs(outcome.marks.unbounded) do
+        local domain = task.layout:locate(i).domain
+        if domain == "free" or domain == "bounded" then return false end
     end
-    local matrix, excluded = hessian, mask_of(size, marks.bound, marks.no_effect)
-    if is_jacobian then
-        matrix, differenced = session:jacobian()
-    end
-    local least = is_jacobian and (differenced and 1e-16 or 1e-22)
-        or (marks.ridge and 1e-7 or differenced and 1e-10 or 1e-12)
-    local spread = invert(matrix, is_jacobian, stretch, excluded, least)
-    if not spread then
-        findings.add(
-            result,
-            "no_standard_errors",
-            nil,
-            "the derivatives at the optimum are not finite, so there are no standard errors; use nd.bootstrap"
-        )
-        return blank(size, task.layout:dimension())
-    end
-    spread.rank = spread.rank - #(marks.no_effect or {})
-    local unreported = spread.withheld * (1 - excluded) * (1 - level)
-    if array.sum(unreported) > 0 and differenced then
-        findings.add(result, "no_standard_errors", nil, UNRESOLVED)
-        return blank(size, task.layout:dimension())
-    elseif array.sum(unreported) > 0 then
-        findings.add(
-            result,
-            "not_identified",
-            findings.positions(unreported),
-            "the data do not determine @ separately, to working precision; fix one with nd.fixed, or centre the data"
-        )
-    end
-    if not is_jacobian or not spread.null then
-        spread.excluded = array.max(excluded, level * (1 - spread.withheld))
-    end
-    spread.withheld = array.max(spread.withheld, level)
-    if differenced then
-        local again, _, doubt = session[is_jacobian and "jacobian" or "hessian"](session, true)
-        -- Second differences cannot resolve a peak that is a hundred million times narrower than its position.
-        local sharp = array.less(array.diag(spread.inverse), (1e-8 * results.origin(result).theta) ^ 2)
-            * (1 - spread.withheld)
-        local too_noisy = not (is_jacobian or task:is_supplied()) and (doubt > 1e-2 or array.sum(sharp) > 0)
-        confirm(result, spread, not too_noisy and invert(again, is_jacobian, stretch, excluded, least) or nil)
-    end
-    return spread
+    return true
 end
 
 ---@param result nadir.Result
 ---@param session nadir.Session
 ---@param outcome nadir.Outcome
 function M.attach(result, session, outcome)
-    local task = results.origin(result).task --[[@as nadir.Task]]
-    local size, dimension = task.layout.size, task.layout:dimension()
+    local origin = results.origin(result)
+    local task = origin.task --[[@as nadir.Task]]
+    local size = task.layout.size
     if size > MOST_PARAMETERS then
         findings.add(
             result,
@@ -238,16 +271,12 @@ function M.attach(result, session, outcome)
             "standard errors are computed for at most %d parameters",
             MOST_PARAMETERS
         )
-        return M.complete(result, { rank = dimension })
+        return M.complete(result, { rank = outcome.rank })
     end
-    if not result.converged or size == 0 then
-        result.hessian = core.fill(NAN, 0, size, size)
-        return M.complete(result, blank(size, dimension))
-    end
-    session:lift_limits()
-    local fault = task:is_supplied()
-        and task.options.check_gradient == false
-        and require("nadir.check").find_fault(task, results.origin(result).theta, false)
+    session:lift_deadline()
+    local has_errors = size > 0 and (result.converged or holds_at_an_edge(task, outcome))
+    local unchecked = has_errors and task:is_supplied() and task.options.check_gradient == false
+    local fault = unchecked and require("nadir.check").find_fault(task:metered(), origin.theta, false)
     if fault then
         findings.add(
             result,
@@ -256,15 +285,15 @@ function M.attach(result, session, outcome)
             "standard errors would rest on a wrong derivative: %s",
             fault
         )
-        result.hessian = core.fill(NAN, 0, size, size)
-        return M.complete(result, blank(size, dimension))
     end
-    -- The verdict's Hessian, from within a tenth of a resolution, is good enough where another would take long.
-    local stretch, hessian, differenced =
-        session:stretch(), session:hessian(false, (session:cost("hessian") or math.huge) > 1e5)
+    if fault or not has_errors then
+        result.hessian = core.fill(NAN, 0, size, size)
+        return M.complete(result, blank(size, outcome.rank))
+    end
+    local stretch, hessian = session:stretch(), session:hessian()
     local back = stretch and M.left_inverse(stretch)
     result.hessian = task.sign * (back and core.cross(back, core.dot(hessian, back)) or hessian)
-    M.complete(result, measure(result, task, session, outcome.details.marks, stretch, hessian, differenced))
+    M.complete(result, measure(result, task, session, outcome))
 end
 
 return M

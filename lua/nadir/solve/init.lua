@@ -9,6 +9,9 @@ local watch = require "nadir.solve.watch"
 
 local M = {}
 
+-- Two calls at one point may differ by this share, as when `pairs` adds terms in another order.
+local REPEATABLE = 1e-12
+
 ---Evaluates the start, and sets up its derivatives.
 ---@param task nadir.Task
 ---@param session nadir.Session
@@ -20,7 +23,7 @@ function M.begin(task, session, order)
     if value - value ~= 0 then return false, false end
     if task:may_record() and session:record(order) then return true, true end
     local again = session:value()
-    if math.abs(again - value) > 1e-12 * math.abs(value) or again ~= again then
+    if math.abs(again - value) > REPEATABLE * math.abs(value) or again ~= again then
         errors.fail(
             '%s: two calls at one point gave %.15g and %.15g; is a variable, such as a sum, missing its `local`? \z
                 If the function draws random numbers, give it a fixed seed (nd.rng(1) inside it), or use \z
@@ -38,7 +41,7 @@ end
 ---@param thorough boolean
 function M.check_supplied(task, theta, thorough)
     if not task:is_supplied() or task.options.check_gradient == false then return end
-    local fault = require("nadir.check").find_fault(task, theta, thorough)
+    local fault = require("nadir.check").find_fault(task:metered(), theta, thorough)
     if fault then errors.fail("%s: %s. Set check_gradient = false to go on regardless", task.who, fault) end
 end
 
@@ -62,7 +65,9 @@ local function add_hooks(task, settings)
     return settings
 end
 
-local UNCHECKED = { interrupted = true, max_evaluations = true, max_time = true, stopped = true, diverged = true }
+---Whether a search ended somewhere worth checking.
+---@param outcome nadir.Outcome
+local function came_to_rest(outcome) return not strategy.LIMITS[outcome.status] and outcome.status ~= "diverged" end
 
 ---The answer must hold for plain calls too. Where the start could not be recorded, the answer may be.
 ---@param task nadir.Task
@@ -72,20 +77,18 @@ local UNCHECKED = { interrupted = true, max_evaluations = true, max_time = true,
 function M.search(task, session, replaying)
     local search = strategy.new(task, session, replaying or task:is_supplied())
     local outcome = search:solve()
-    if UNCHECKED[outcome.status] or not task:may_record() or outcome.method == "none" then return outcome end
+    if not came_to_rest(outcome) or not task:may_record() or outcome.method == "none" then return outcome end
     session:value()
     local was_replaying = session:cost("value") ~= nil
     if session:record(2) ~= was_replaying and session:status() == "running" then
         search.exact = not was_replaying
         outcome = search:solve()
-        if search.exact and not UNCHECKED[outcome.status] and not (session:value() and session:record(2)) then
+        if search.exact and came_to_rest(outcome) and not (session:value() and session:record(2)) then
             search.exact = false
             outcome = search:solve()
         end
     end
-    local stop = session:status()
-    if stop ~= "running" then outcome.status = stop end
-    return outcome
+    return session:status() == "running" and outcome or search:judge(outcome.method, "finished")
 end
 
 ---@param task nadir.Task
@@ -94,18 +97,22 @@ function M.run(task)
     solver_options.check_method(task.who, task.options, task.layout, task.has_residuals)
     local progress <close> = watch.progress()
     local session <close> = task:open(add_hooks(task, watch.settings(task, progress)))
+    task.session = session
     local all_rows, finite, replaying = task.rows, M.begin(task, session)
-    local outcome = { status = session:status(), method = task.options.method or "auto", details = {} }
-    if outcome.status == "running" and finite then
+    local method, outcome = task.options.method or "auto", nil
+    -- The fitted values take one more call, which is paid for while the budget can.
+    if task.curve then session:spend() end
+    if finite and session:status() == "running" then
         M.check_supplied(task, task.layout.start, true)
-        if outcome.method == "gsl.lm" and session:squares() < task.layout:dimension() then
+        if method == "gsl.lm" and session:squares() < task.layout:dimension() then
             errors.fail('%s: method "gsl.lm" needs at least as many residuals as parameters', task.who)
         end
         outcome = M.search(task, session, replaying)
         task.rows = all_rows
-        if not UNCHECKED[outcome.status] then M.check_supplied(task, (session:state()), false) end
-    elseif outcome.status == "running" then
-        outcome.status = "not_finite"
+        if came_to_rest(outcome) then M.check_supplied(task, (session:state()), false) end
+    end
+    if not outcome or session:status() ~= "running" then
+        outcome = strategy.new(task, session, false):judge(outcome and outcome.method or method, "not_finite")
     end
     local result = results.from_session(task, session, outcome)
     progress:__close()

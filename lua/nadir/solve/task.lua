@@ -25,6 +25,7 @@ local kind, where = core.kind, core.elementwise.where
 ---@field rows? integer[] the minibatch
 ---@field curve? { model: function, x: any, y: nadir.Array }
 ---@field linear? { X: nadir.Array, y: nadir.Array, design?: nadir.Array }
+---@field session? nadir.Session of the solve in progress, whose budget pays for every call
 ---@field bracket? number[]
 local Task = {}
 Task.__index = Task
@@ -186,7 +187,7 @@ local function supply_derivatives(self)
         end
     if hessian and not gradient then
         self.gradient = function(theta)
-            local session <close> = self:open { at = theta, plain = true }
+            local session <close> = self:metered():open { at = theta, plain = true }
             session:gradient()
             return (select(3, session:state()))
         end
@@ -208,6 +209,18 @@ function Task:open(settings)
         settings.gradient, settings.hessian, settings.jacobian = self.gradient, self.hessian, self.jacobian
     end
     return core.session(settings)
+end
+
+---The task as a solve's own checks must use it: each call counts as an evaluation, and is NaN beyond the budget.
+---@return nadir.Task
+function Task:metered()
+    local session = self.session
+    if not session then return self end
+    local function f(theta)
+        if session:spend() then return self.f(theta) end
+        return self.has_residuals and core.fill(0 / 0, 0, self.count) or 0 / 0
+    end
+    return setmetatable({ f = f, session = false }, { __index = self })
 end
 
 ---@return boolean
