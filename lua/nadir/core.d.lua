@@ -47,6 +47,7 @@ local core = {}
 ---@field product fun(self, direction: nadir.Array): nadir.Array
 ---@field jacobian fun(self, second_opinion?: boolean): nadir.Array, boolean, nadir.Array
 ---@field residuals fun(self, variables: nadir.Array): nadir.Array
+---@field pools fun(self, side: nadir.Array): nadir.Array?, nadir.Array, nadir.Array, number
 ---@field noise fun(self): number
 ---@field stretch fun(self): nadir.Array?
 ---@field variables fun(self): nadir.Array

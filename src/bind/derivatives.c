@@ -1,6 +1,7 @@
 /* The methods of a session that give derivatives at its point, as precisely as they can be had.
  * Matrices are in the search variables, but without the bending of their transform; session:stretch converts. */
 #include "bind/session.h"
+#include "graph/pools.h"
 
 /* A Hessian that takes longer is not found again for a move of a tenth of a resolution. */
 static const double DEAR_NANOSECONDS = 1e5;
@@ -95,6 +96,33 @@ static int l_residuals(lua_State *L)
     return leave(L, s, 1);
 }
 
+/* session:pools(side) -> values, both sides' uses and the number of pools (see nd_pooling); nothing without pools */
+static int l_pools(lua_State *L)
+{
+    nd_session *s = nd_enter(L);
+    nd_objective *o = &s->objective;
+    const nd_array *side = nd_check_data(L, 2, "a solve inside the function");
+    luaL_argcheck(L, nd_entries(side) == s->problem.m && o->gives_residuals, 2, "wrong length");
+    nd_graph *graph = &o->recording.replay.graph;
+    nd_pooling found =
+        o->recorded ? nd_find_pools(graph, o->recording.replay.residuals, side->buffer) : (nd_pooling){0};
+    if (found.count == 0)
+        return 0;
+    const nd_id outputs[] = {found.values, found.uses[0], found.uses[1], found.pools};
+    double *results[3];
+    for (int k = 0; k < 3; k++)
+        results[k] = nd_values(nd_new_array(L, found.count, 1, false));
+    nd_program program = {0};
+    bool done =
+        nd_program_compile(&program, graph, outputs, 4) && nd_program_run(&program, ND_POINT_SECTION, o->recorded_at);
+    for (int k = 0; done && k < 3; k++)
+        nd_copy(found.count, program.output[k], results[k]);
+    lua_pushnumber(L, done ? *program.output[3] : 0);
+    nd_program_free(&program);
+    s->budget.stop = done ? s->budget.stop : ND_NO_MEMORY;
+    return leave(L, s, 4);
+}
+
 /* session:noise() -> the rounding noise of the value */
 static int l_noise(lua_State *L)
 {
@@ -142,8 +170,14 @@ static int l_parameters(lua_State *L)
     return 1;
 }
 
-const luaL_Reg nd_session_derivative_methods[] = {{"gradient", l_gradient},     {"hessian", l_hessian},
-                                                  {"product", l_product},       {"jacobian", l_jacobian},
-                                                  {"residuals", l_residuals},   {"noise", l_noise},
-                                                  {"stretch", l_stretch},       {"variables", l_variables},
-                                                  {"parameters", l_parameters}, {NULL, NULL}};
+const luaL_Reg nd_session_derivative_methods[] = {{"gradient", l_gradient},
+                                                  {"hessian", l_hessian},
+                                                  {"product", l_product},
+                                                  {"jacobian", l_jacobian},
+                                                  {"residuals", l_residuals},
+                                                  {"noise", l_noise},
+                                                  {"stretch", l_stretch},
+                                                  {"variables", l_variables},
+                                                  {"parameters", l_parameters},
+                                                  {"pools", l_pools},
+                                                  {NULL, NULL}};

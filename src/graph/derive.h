@@ -11,6 +11,10 @@ nd_id nd_gradient_of(nd_graph *graph, nd_id output, nd_id weights);
  * One may be smaller than its node, and then stands for itself repeated. */
 nd_id *nd_adjoints_of(nd_graph *graph, nd_id output, nd_id weights);
 
+/* The same sweep from several nodes: `adjoints` holds their weights, and gets the result. Unless `passes` is NULL, the
+ * sweep stops at the nodes that it leaves out. */
+void nd_sweep_back(nd_graph *graph, nd_id last, const bool *passes, nd_id *adjoints);
+
 /* Σ |adjoint × value| over every operation that rounds. Times the unit of rounding, it bounds the output's error to
  * first order (Higham 2002, section 3.3). `complete` is cleared where an operation, such as a solve, rounds by more
  * than its result shows. */

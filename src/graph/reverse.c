@@ -77,21 +77,14 @@ static nd_id total(nd_graph *graph, adjoint parts, nd_id id)
     return nd_add(graph, parts.spread, parts.placed);
 }
 
-nd_id *nd_adjoints_of(nd_graph *graph, nd_id output, nd_id weights)
+void nd_sweep_back(nd_graph *graph, nd_id last, const bool *passes, nd_id *totals)
 {
-    adjoint *adjoints = calloc((size_t)output + ND_DIRECTION + 1, sizeof *adjoints);
-    nd_id *totals = calloc((size_t)output + ND_DIRECTION + 1, sizeof *totals);
-    if (!adjoints || !totals) {
-        graph->failed = true;
-        free(adjoints);
-        free(totals);
-        return NULL;
-    }
-    adjoints[output].spread = weights;
-    for (nd_id id = output; id > ND_DIRECTION; id--) {
-        nd_id bar = totals[id] = total(graph, adjoints[id], id);
+    adjoint *adjoints = calloc((size_t)last + ND_DIRECTION + 1, sizeof *adjoints);
+    graph->failed |= !adjoints;
+    for (nd_id id = last; adjoints && id > ND_DIRECTION; id--) {
+        nd_id bar = totals[id] = nd_add(graph, totals[id], total(graph, adjoints[id], id));
         nd_node node = graph->nodes[id];
-        for (int k = 0; bar != ND_ZERO && k < nd_operand_count(node.operation.code); k++) {
+        for (int k = 0; bar != ND_ZERO && (!passes || passes[id]) && k < nd_operand_count(node.operation.code); k++) {
             nd_id operand = node.in[k];
             adjoint *parts = &adjoints[operand];
             if (!graph->nodes[operand].depends)
@@ -103,8 +96,19 @@ nd_id *nd_adjoints_of(nd_graph *graph, nd_id output, nd_id weights)
                 parts->spread = nd_add(graph, parts->spread, contribution(graph, id, k, bar));
         }
     }
-    totals[ND_POINT] = total(graph, adjoints[ND_POINT], ND_POINT);
+    if (adjoints)
+        totals[ND_POINT] = nd_add(graph, totals[ND_POINT], total(graph, adjoints[ND_POINT], ND_POINT));
     free(adjoints);
+}
+
+nd_id *nd_adjoints_of(nd_graph *graph, nd_id output, nd_id weights)
+{
+    nd_id *totals = calloc((size_t)output + ND_DIRECTION + 1, sizeof *totals);
+    graph->failed |= !totals;
+    if (totals) {
+        totals[output] = weights;
+        nd_sweep_back(graph, output, NULL, totals);
+    }
     return totals;
 }
 
@@ -144,8 +148,8 @@ nd_id nd_rounding_of(nd_graph *graph, nd_id output, bool *complete)
         int code = graph->nodes[id].operation.code;
         /* The tails of distributions come from series, whose errors are many last bits. */
         bool is_tail = nd_is_elementwise(code) && code >= ND_NORMAL_TAIL;
-        *complete &= !is_tail && code != ND_SOLVE && code != ND_LOG_DETERMINANT &&
-                     code != ND_SPARSE_PRODUCT && code != ND_SPARSE_CROSS_PRODUCT;
+        *complete &= !is_tail && code != ND_SOLVE && code != ND_LOG_DETERMINANT && code != ND_SPARSE_PRODUCT &&
+                     code != ND_SPARSE_CROSS_PRODUCT;
         nd_id effect = nd_times(graph, adjoints[id], rounded_size(graph, id));
         sum = nd_add(graph, sum, nd_total(graph, size_of(graph, effect)));
     }
