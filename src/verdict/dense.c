@@ -15,6 +15,8 @@ static const double SHRINKING = 0.97;
 static const double GAIN_LEFT = 0.9;
 /* A gradient that strays from the Hessian's prediction by this share marks its variable as rough. */
 static const double MISFIT = 0.1;
+/* Among kinks, a search by values can miss a fall of this many signals, since few directions lead to it. */
+static const double HIDDEN_SIGNALS = 30;
 /* Variables are dropped from a certificate one by one at first, and then by quarters. */
 enum { SINGLE_DROPS = 4, MOST_SECOND_CHANCES = 8 };
 
@@ -241,6 +243,8 @@ static nd_status judge_uncertified(dense *d, bool is_indefinite, bool suspects_k
     nd_status status = is_indefinite ? nd_follow_negative_curvature(q, &d->frame) : ND_CONVERGED;
     if (status == ND_CONVERGED)
         status = nd_judge_weak(q, &d->frame, d->errors);
+    if (kinked && q->point->differenced && !q->vanished)
+        q->verdict->accuracy = nd_max(q->verdict->accuracy, HIDDEN_SIGNALS * nd_signal(q) / q->height);
     return status == ND_CONVERGED && at_kink != ND_CONVERGED && !is_one_profile ? nd_because(q, at_kink, ND_AT_KINKS)
                                                                                 : status;
 }

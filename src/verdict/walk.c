@@ -4,7 +4,7 @@
 
 #include "verdict/relax.h"
 
-enum { MOST_STEPS = 400, MOST_FALLING_STEPS = 200, MOST_FAILURES_IN_A_FALL = 6, MOST_NEARER_PROBES = 4 };
+enum { MOST_STEPS = 400, MOST_FALLING_STEPS = 200, MOST_FAILURES_IN_A_FALL = 6, MOST_NEARER_PROBES = 12 };
 /* A closed ridge turns back in its driver twice, and so is gone round by then. */
 enum { MOST_CHANGES_OF_DRIVER = 3 };
 /* A stride grows by this while f stays level, up to a step that multiplies or divides the driver by the second. */
