@@ -1,4 +1,5 @@
 ---A result as text.
+local array = require "nadir.array"
 local core = require "nadir.core"
 local findings = require "nadir.findings"
 local results = require "nadir.result"
@@ -61,7 +62,8 @@ end
 function M.rows(result)
     local origin = results.origin(result)
     local rows = { { "", result.se ~= nil and "estimate" or "x" } }
-    local shown = result.vcov and result.converged and result:table()
+    local has_errors = result.vcov and (result.converged or array.sum(array.isfinite(result.vcov)) > 0)
+    local shown = has_errors and result:table()
     if shown then
         rows[1] = { "", "estimate", "std. error", result.df and "t" or "z", "p", "95% lower", "95% upper" }
     end

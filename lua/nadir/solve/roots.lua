@@ -197,9 +197,9 @@ function M.root_between(f, a, b, options)
         errors.fail(
             "%s: there is no sign change in the bracket: f(%s) = %s and f(%s) = %s",
             who,
-            text.number(a),
+            text.number(a, 15),
             text.number(at_a[1]),
-            text.number(b),
+            text.number(b, 15),
             text.number(at_b[1])
         )
     end
