@@ -44,9 +44,11 @@ static bool holds_on_side(prober *p, double radius, double sign)
     return fabs(q->trial.value - q->point->value - expected) <= MISFIT * bowl + ND_SIGNAL * q->verdict->noise;
 }
 
+/* Where one side rises too fast, the other may fall. */
 static bool holds_at(prober *p, double radius)
 {
-    return holds_on_side(p, radius, 1) && holds_on_side(p, radius, -1);
+    bool ahead = holds_on_side(p, radius, 1);
+    return holds_on_side(p, radius, -1) && ahead;
 }
 
 static double least_radius(prober *p)

@@ -216,6 +216,13 @@ static bool meets_kink(dense *d)
     return false;
 }
 
+static bool has_long_step(dense *d)
+{
+    nd_inquiry *q = d->inquiry;
+    nd_newton_step(&d->frame, q->point->gradient, d->step);
+    return nd_length_of(q, d->step) > ND_LENIENCE;
+}
+
 static nd_status judge_certified(dense *d)
 {
     nd_inquiry *q = d->inquiry;
@@ -267,8 +274,13 @@ static nd_status judge(dense *d)
     if (!sloping)
         certify_most(d);
     /* A variable at a kink spoils the step of all, though the others may still have their way to go. */
-    if (!sloping && promising && frame->rank < rank)
-        sloping = slopes(d, &(bool){false});
+    bool unfulfilled = !sloping && promising;
+    if (unfulfilled && frame->rank < rank)
+        sloping = slopes(d, &unfulfilled);
+    /* A long step that gains nothing voids the certificate, whose probes were so far out that kinks, or a wrong
+     * gradient, were lost in the curvature. */
+    if (!sloping && unfulfilled && !(q->point->differenced && frame->rank == frame->included) && has_long_step(d))
+        nd_frame_truncate(frame, 0);
     bool certified = !sloping && frame->rank == frame->included;
     nd_status smoothed = certified ? ND_RUNNING : nd_judge_smoothed(q);
     if (smoothed || sloping)
