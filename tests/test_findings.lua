@@ -51,6 +51,14 @@ local CASES = {
         end,
         { "chance" },
     },
+    collinear = {
+        function(raises)
+            local since = nd.linspace(-3, 3, 40)
+            local at, counts = since + (raises and 1977 or 0), nd.rng(1):poisson(40, 50 * nd.exp(nd.sin(since)))
+            local X = nd.columns(1, at, at ^ 2, at ^ 3, at ^ 4, at ^ 5)
+            return mle(function(b) return nd.logpdf.poisson_log(counts, nd.dot(X, b)) end, nd.zeros(6))
+        end,
+    },
     plateau = {
         function(raises)
             return minimize(
@@ -347,16 +355,25 @@ function TestChecks.test_a_fault_that_the_start_hides_is_found()
         { 0, 0 },
         { gradient = function(p) return { t.rosenbrock_gradient(p)[1], 100 * (p[2] - p[1] ^ 2) } end }
     )
+    local wrong = { gradient = function(v) return 2 * (nd.array(v) - 2) end, check_gradient = false }
     lu.assertFalse(
-        minimize(
-            function(v) return (v - 1) ^ 2 end,
-            0,
-            { gradient = function(v) return 2 * (v - 2) end, check_gradient = false }
-        ).converged
+        minimize(function(v) return (v[1] - 1) ^ 2 + (v[2] - v[1]) ^ 2 + 1 end, { 0, 0 }, wrong).converged
     )
-    for _, start in ipairs { nd.zeros(1), nd.zeros(500) } do
-        local options = { gradient = function(v) return 2 * v end, check_gradient = false }
-        lu.assertFalse(minimize(function(v) return nd.sum((v - 1) ^ 2) end, start, options).converged)
+    local options = { gradient = function(v) return 2 * v end, check_gradient = false }
+    lu.assertFalse(minimize(function(v) return nd.sum((v - 1) ^ 2) end, nd.zeros(500), options).converged)
+end
+
+function TestChecks.test_an_unchecked_wrong_gradient_gives_no_false_success()
+    for seed = 1, 24 do
+        local rng, n = nd.rng(seed), seed % 3 + 1
+        local A, least = nd.reshape(rng:normal((n + 2) * n), n + 2, n), rng:normal(n)
+        local claimed = least + rng:normal(n) * 10 ^ rng:uniform(nil, -3, 0)
+        local result = minimize(function(v) return 1 + nd.sum(nd.dot(A, v - least) ^ 2) end, nd.zeros(n), {
+            gradient = function(v) return 2 * nd.dot(nd.dot(A, v - claimed), A) end,
+            check_gradient = false,
+            max_evaluations = 3000,
+        })
+        if result.converged then t.close(result.x, least, { absolute = 1e-4 }) end
     end
 end
 

@@ -81,13 +81,15 @@ static void judge_ridge(profiler *p, size_t i, nd_walks walks)
     uint8_t *marks = q->verdict->marks, before = marks[i];
     bool alone = mark_moved(p, ND_ON_RIDGE, q->problem->tolerance / 10) <= 1;
     marks[i] |= ND_ON_RIDGE | ND_REDUNDANT;
-    if (alone && nd_never_rose(walks.ahead) && nd_never_rose(walks.back)) {
-        marks[i] = before;
-        judge_idle(p, &i, 1);
-    } else if (!alone && nd_frame_amplification(p->frame) > AMBIGUOUS_AMPLIFICATION && !q->smoothed) {
-        mark_moved(p, ND_VAGUE, 0);
+    bool is_coupled = !alone || nd_max_abs(q->n, p->frame->hessian + i * q->n) > 0;
+    if (is_coupled && nd_frame_amplification(p->frame) > AMBIGUOUS_AMPLIFICATION && !q->smoothed) {
+        for (size_t k = 0; k < q->n; k++)
+            marks[k] |= p->moved[k] != 0 ? ND_VAGUE : 0;
         q->verdict->accuracy = INFINITY;
         q->verdict->cause = ND_COLLINEAR;
+    } else if (alone && nd_never_rose(walks.ahead) && nd_never_rose(walks.back)) {
+        marks[i] = before;
+        judge_idle(p, &i, 1);
     }
 }
 
