@@ -5,6 +5,9 @@
 #include "verdict/relax.h"
 
 enum { MOST_STEPS = 400, MOST_FALLING_STEPS = 200, MOST_FAILURES_IN_A_FALL = 6, MOST_NEARER_PROBES = 12 };
+/* By differences, a step that relaxes can take thousands of calls. A walk may make this many for each variable, and a
+ * fall, which only gives the search a lead, the second. */
+enum { CALLS_IN_A_WALK = 10000, CALLS_IN_A_FALL = 1000 };
 /* A closed ridge turns back in its driver twice, and so is gone round by then. */
 enum { MOST_CHANGES_OF_DRIVER = 3 };
 /* A stride grows by this while f stays level, up to a step that multiplies or divides the driver by the second. */
@@ -67,6 +70,11 @@ bool nd_normalise(const nd_inquiry *q, double *direction)
     for (size_t i = 0; i < q->n; i++)
         direction[i] /= length;
     return length > 0 && isfinite(length);
+}
+
+static size_t calls_per_variable(const nd_inquiry *q)
+{
+    return q->f->budget->evaluations / q->n;
 }
 
 static double value_at(const nd_inquiry *q, double *x)
@@ -325,7 +333,10 @@ static nd_walk follow_fall(walker *w, double to)
     w->geometric &= w->driver != ND_NO_DRIVER && w->reach > WIDE;
     if (!w->geometric && !(w->driver != ND_NO_DRIVER && nd_is_logarithmic(q->problem, w->driver)))
         w->stride = 1;
-    for (int steps = 0, failures = 0; steps < MOST_FALLING_STEPS && failures < MOST_FAILURES_IN_A_FALL; steps++) {
+    size_t last_call = calls_per_variable(q) + CALLS_IN_A_FALL;
+    for (int steps = 0, failures = 0;
+         steps < MOST_FALLING_STEPS && failures < MOST_FAILURES_IN_A_FALL && calls_per_variable(q) < last_call;
+         steps++) {
         double signal = w->at.value < w->low ? signal_at(w) : 0;
         if (steps == 0 || w->at.value + signal < w->low) {
             advance(w, to);
@@ -514,7 +525,9 @@ static nd_walk find_edge(walker *w, double beyond, double rise)
 static nd_walk walk(walker *w)
 {
     bool has_risen = false;
-    for (int steps = 0; steps < MOST_STEPS && !nd_stopped(w->inquiry->f); steps++) {
+    size_t last_call = calls_per_variable(w->inquiry) + CALLS_IN_A_WALK;
+    for (int steps = 0; steps < MOST_STEPS && calls_per_variable(w->inquiry) < last_call && !nd_stopped(w->inquiry->f);
+         steps++) {
         double to = clamp_coordinate(w, next_coordinate(w)), rise = 0;
         if (is_at_end(w))
             return ends(w, ND_ENDLESS);

@@ -16,6 +16,8 @@ local LARGEST_JACOBIAN, DEAREST_FOUND_JACOBIAN = 2e8, 1e8
 local TURN, TURN_OF_DIFFERENCED_HESSIANS = 500, 40
 -- The most turns on one route, and the most that may use all their iterations: beyond that, the search is crawling.
 local MOST_TURNS, MOST_CRAWLS = 25, 6
+-- After this many evaluations for each variable no new route begins, and after this share of them on a route, no turn.
+local MOST_CALLS, SHARE_OF_A_ROUTE = 40000, 0.25
 -- A gradient dearer than this many nanoseconds is not spent on starting afresh.
 local CHEAP_GRADIENT = 2e6
 -- Finding the linear parameters takes a Jacobian for each parameter.
@@ -117,6 +119,9 @@ function Search:named()
     return outcome
 end
 
+---The evaluations so far, as a share of those that are worth spending.
+function Search:effort() return select(5, self.session:state()) / (MOST_CALLS * self.n) end
+
 function Search:value() return (select(2, self.session:state())) end
 
 ---@return integer
@@ -139,6 +144,7 @@ end
 ---@return nadir.Outcome
 function Search:pursue(route, relative, stops_on_plateaus)
     local outcome, idle, crawls, last = nil, 0, 0, math.huge
+    local last_effort = self:effort() + SHARE_OF_A_ROUTE
     for turn = 1, MOST_TURNS do
         local method = route[(turn - 1) % #route + 1]
         local stop = self:run(method, {
@@ -151,6 +157,7 @@ function Search:pursue(route, relative, stops_on_plateaus)
         outcome, crawls = self:judge(method, stop), crawls + (stop == "max_iterations" and 1 or 0)
         local value = self:value()
         if M.LIMITS[outcome.status] or outcome.status == "max_iterations" then break end
+        if turn > #route and self:effort() > last_effort then break end
         if stops_on_plateaus and outcome.status == "flat" and self:may_start_afresh(outcome) then break end
         if outcome.better and turn < MOST_TURNS and crawls < MOST_CRAWLS then
             self.session:restore(outcome.better)
@@ -202,6 +209,7 @@ end
 function Search:may_start_afresh(outcome)
     local is_over = outcome.status == "converged" or M.LIMITS[outcome.status] or self.iterations <= 0
     return not is_over
+        and self:effort() < 1
         and self.n <= (self.exact and MOST_FOR_NEWTON or MOST_FOR_DIFFERENCED_HESSIANS)
         and (self.session:cost("gradient") or 0) < CHEAP_GRADIENT
 end
