@@ -235,3 +235,48 @@ function TestNearRoots.test_an_asymptote_is_no_root()
         { math.log(1e-6), 1 }
     )
 end
+
+-- A hyperbola never meets its asymptote, in any units.
+function TestNearRoots.test_a_system_that_only_nears_zero()
+    for _, unit in ipairs { { 1, 1 }, { 1e-6, 1 }, { 1e6, 1e-6 } } do
+        for _, equations in ipairs {
+            function(x, y) return y - math.sqrt(1 + x ^ 2), y - x end,
+            function(x, y) return x * y - 1, y end,
+            function(x, y) return y - math.exp(-x), y + math.exp(-2 * x) end,
+        } do
+            local result = nd.root(
+                function(p) return nd.array { equations(p[1], p[2]) } * unit end,
+                { 2, 0.5 },
+                t.quiet()
+            )
+            lu.assertFalse(result.converged, tostring(result))
+        end
+    end
+end
+
+function TestNearRoots.test_roots_beyond_level_tails_and_beside_poles()
+    local function normal(z) return nd.erfc(-z / math.sqrt(2)) / 2 end
+    for _, strike in ipairs { 60, 100, 150, 200 } do
+        local function call(sigma)
+            local d = math.log(100 / strike) / sigma + sigma / 2
+            return 100 * normal(d) - strike * normal(d - sigma)
+        end
+        for _, sigma in ipairs { 0.25, 0.4, 0.8 } do
+            local price = call(sigma)
+            t.close(nd.root(function(s) return call(s) - price end, 0.02).x, sigma)
+        end
+    end
+    t.close(nd.root(function(rate) return 0.5 / (1 + rate) ^ 3 - 4000 end, 0.1).x, -0.95)
+end
+
+-- A weak acid. Water adds too few ions to matter, so h² = K (total - h).
+function TestNearRoots.test_concentrations_of_unlike_sizes()
+    local start, K, total = nd.positive(0.1), 1.8e-5, 1e-2
+    local result = nd.root(
+        function(c)
+            return { c.h * c.base - K * c.acid, c.h * c.oh - 1e-14, c.base + c.acid - total, c.h - c.base - c.oh }
+        end,
+        { h = start, oh = start, base = start, acid = start }
+    )
+    t.close(result.x.h, (math.sqrt(K ^ 2 + 4 * K * total) - K) / 2)
+end
