@@ -9,6 +9,13 @@ local text = require "nadir.text"
 
 local M = {}
 
+-- An entry counts as at least this share of the largest, which sets the rounding of all.
+local LEAST_SHARE = 1e-3
+-- Two numbers fit a pattern, such as a swap, within this share.
+local SAME_IN_PATTERN = 1e-4
+-- A solver also checks this share of the parameters' sizes away, since zeros hide faults; 0 has the second size.
+local NEARBY, SIZE_OF_ZERO = 0.01, 0.1
+-- An entry is wrong beyond this share of its size, plus this many times the error of the difference.
 local TOLERANCE, SAFETY = 1e-5, 30
 -- Parameters that are checked one by one, by nd.check_gradient and by a solver; beyond that, in random directions.
 local ONE_BY_ONE, ONE_BY_ONE_IN_SOLVER, PROBES = 200, 20, 3
@@ -97,7 +104,7 @@ function Checker:compare(direction, origin)
     local terms = core.elementwise.times(self.slope, direction)
     local supplied, numeric, uncertainty = array.sum(terms), difference(f, origin, low, high)
     local margin = TOLERANCE
-        * math.min(math.sqrt(array.sum(terms ^ 2)), math.abs(numeric) + 1e-3 * array.max(array.abs(terms)))
+        * math.min(math.sqrt(array.sum(terms ^ 2)), math.abs(numeric) + LEAST_SHARE * array.max(array.abs(terms)))
     local function within(slope, its_error, side)
         return not (side * (supplied - slope) > margin + SAFETY * its_error)
     end
@@ -198,7 +205,7 @@ function Checker:sweep(comparison)
     return rows
 end
 
-local function close(a, b) return math.abs(a - b) <= 1e-4 * math.abs(b) end
+local function close(a, b) return math.abs(a - b) <= SAME_IN_PATTERN * math.abs(b) end
 
 ---What the wrong entries have in common.
 ---@param wrong nadir.Comparison[]
@@ -297,7 +304,7 @@ end
 local function check_matrix(what, layout, f, matrix, theta, one_by_one, row_name)
     local mixed = new_checker(layout, f, theta, theta)
     local scale = core.dot(array.where(array.isfinite(matrix), array.abs(matrix), 0), mixed.size)
-        + 1e-3 * array.abs(f(theta))
+        + LEAST_SHARE * array.abs(f(theta))
     local weights = random.rng(1):uniform(#scale, 0.5, 1) / array.where(scale, scale, 1)
     mixed.f, mixed.slope = function(at) return core.dot(weights, f(at)) end, core.dot(weights, matrix)
     local entries, parameters = {}, {}
@@ -351,8 +358,8 @@ end
 function M.find_fault(task, theta, thorough)
     local session <close> = task:open { at = theta }
     local z = session:variables()
-    local size = array.where(z, array.abs(z), 0.1)
-    local nearby = session:parameters(z + 0.01 * size * random.rng(task.options.seed):uniform(#z, -1, 1))
+    local size = array.where(z, array.abs(z), SIZE_OF_ZERO)
+    local nearby = session:parameters(z + NEARBY * size * random.rng(task.options.seed):uniform(#z, -1, 1))
     for _, at in ipairs { nearby, thorough and theta or nil } do
         local finite = array.sum(task.f(at) * 0) == 0
         local check = finite and check_task(task, at, thorough and at == nearby and ONE_BY_ONE_IN_SOLVER or 0, 1)

@@ -8,6 +8,15 @@ local text = require "nadir.text"
 
 local M = {}
 
+-- A start is moved this far inside a bound, where the fold has no slope.
+local INSIDE = 1e-4
+-- GSL gets more iterations, and a stricter test, than it would by default; and agrees within the last.
+local ITERATIONS, CLOSENESS, TOLERANCE = 5000, 0.01, 1e-4
+-- As shares of a parameter's size: the scale near zero, and the move to a nearby start.
+local NEAR_ZERO, NEARBY = 0.01, 0.01
+-- Values are the same within this many times the noise, or this share of the whole fall; equations, of their start.
+local SAME_IN_NOISE, SAME_OF_FALL, SAME_EQUATIONS = 1e3, 1e-20, 1e-10
+
 local WHO = "result:crosscheck"
 local OPTIONS = { tolerance = errors.rules.share, methods = errors.rules.table, max_iterations = errors.rules.size }
 local AGREES = "agrees"
@@ -40,9 +49,9 @@ local function folding(layout)
     end, function(theta)
         local share = where(array.less(lower, upper), (theta - lower) / (upper - lower), 0)
         return choose(
-            array.asin(array.sqrt(1e-4 + 0.9998 * share)),
-            array.sqrt(theta - lower + 1e-4),
-            array.sqrt(upper - theta + 1e-4),
+            array.asin(array.sqrt(INSIDE + (1 - 2 * INSIDE) * share)),
+            array.sqrt(theta - lower + INSIDE),
+            array.sqrt(upper - theta + INSIDE),
             theta
         )
     end
@@ -50,7 +59,8 @@ end
 
 ---@param task nadir.Task
 local function solve_with(task, method, start, options)
-    local layout, settings = task.layout, { max_iterations = options.max_iterations or 5000, closeness = 0.01 }
+    local layout, settings =
+        task.layout, { max_iterations = options.max_iterations or ITERATIONS, closeness = CLOSENESS }
     local fold, session_settings =
         function(u) return u end, { f = task.f, gradient = task.gradient, jacobian = task.jacobian, start = start }
     if task.bracket then
@@ -87,7 +97,7 @@ local function judge(run, result, ours, tolerance, level)
     local start = task.layout.start
     run.distance = array.max(
         array.abs(run.theta - theta)
-            / array.max(array.abs(theta), 0.01 * array.min(array.where(start, array.abs(start), 1), 1))
+            / array.max(array.abs(theta), NEAR_ZERO * array.min(array.where(start, array.abs(start), 1), 1))
     )
     run.theta = nil
     local gain = task.sign * (ours - run.value)
@@ -136,8 +146,8 @@ function M.crosscheck(result, options)
     local session <close> = task:open { at = theta }
     local z, first = session:variables(), result.history[1].value
     local ours = task.kind == "root" and array.max(array.abs(task.f(theta))) or result.value
-    local level = task.kind == "root" and 1e-10 * math.abs(first)
-        or 1e3 * session:noise() + 1e-20 * math.abs(first - ours)
+    local level = task.kind == "root" and SAME_EQUATIONS * math.abs(first)
+        or SAME_IN_NOISE * session:noise() + SAME_OF_FALL * math.abs(first - ours)
     local check = {
         runs = {},
         ours = {
@@ -152,13 +162,13 @@ function M.crosscheck(result, options)
     local starts = {
         start = task.layout.start,
         nearby = session:parameters(
-            z + 0.01 * array.where(z, array.abs(z), 0.01) * random.rng(0):uniform(#z, -1, 1)
+            z + NEARBY * array.where(z, array.abs(z), NEAR_ZERO) * random.rng(0):uniform(#z, -1, 1)
         ),
     }
     for _, from in ipairs { "start", not task.bracket and "nearby" or nil } do
         for _, method in ipairs(not (seen[AGREES] or seen[BETTER]) and methods or {}) do
             local run = solve_with(task, method, starts[from], options)
-            run.from, run.verdict = from, judge(run, result, ours, options.tolerance or 1e-4, level)
+            run.from, run.verdict = from, judge(run, result, ours, options.tolerance or TOLERANCE, level)
             check.runs[#check.runs + 1], seen[run.verdict] = run, true
         end
     end

@@ -10,19 +10,27 @@ local text = require "nadir.text"
 
 local M = {}
 
+-- A step below this share of x is rounding. Convergence is linear where the last step, and those before it on
+-- average, are above these shares of their predecessors.
+local LEAST_STEP, LAST_RATIO, MEAN_RATIO = 1e-13, 0.1, 0.2
+-- Starts move by this share of their size. Answers are the same within the second, or near zero, the third of that.
+local NEARBY, SAME_PLACE, NEAR_ZERO = 0.2, 1e-3, 0.01
+-- Or where their values are within this many times the noise, or this share.
+local SAME_IN_NOISE, SAME_VALUE = 1e3, 1e-9
+
 local NAN = 0 / 0
 
 ---The order q and the rate in |step k+1| = rate × |step k|^q, from the last steps that stand clear of rounding.
 local function observed_order(history, size)
     local steps = {}
     for i = 2, #history do
-        if history[i].step_norm > 1e-13 * size then steps[#steps + 1] = history[i].step_norm end
+        if history[i].step_norm > LEAST_STEP * size then steps[#steps + 1] = history[i].step_norm end
     end
     local count = #steps
     if count < 3 then return NAN, NAN end
     local span = math.min((count - 1) // 2, 10)
     local rate = (steps[count] / steps[count - span]) ^ (1 / span)
-    if steps[count] > 0.1 * steps[count - 1] and rate > 0.2 then
+    if steps[count] > LAST_RATIO * steps[count - 1] and rate > MEAN_RATIO then
         return math.log(steps[count] / steps[count - span]) / math.log(
             steps[count - span] / steps[count - 2 * span]
         ) > 0 and 1 or NAN,
@@ -43,18 +51,18 @@ local function sensitivity(result, task, count)
     local session <close> = task:open()
     local z, rng, theta = session:variables(), random.rng(task.options.seed), results.origin(result).theta
     local same, other, better = 0, 0, nil
-    local level = 1e3 * (results.origin(result).noise or 0) + 1e-9 * math.abs(result.value)
+    local level = SAME_IN_NOISE * (results.origin(result).noise or 0) + SAME_VALUE * math.abs(result.value)
     for _ = 1, count do
         local again = require("nadir.solve").again(
             task,
-            session:parameters(z + 0.2 * array.where(z, array.abs(z), 1) * rng:uniform(#z, -1, 1))
+            session:parameters(z + NEARBY * array.where(z, array.abs(z), 1) * rng:uniform(#z, -1, 1))
         )
         local distance = array.max(
             array.abs(results.origin(again).theta - theta)
-                / array.max(array.abs(theta), 0.01 * array.abs(task.layout.start), 1e-300)
+                / array.max(array.abs(theta), NEAR_ZERO * array.abs(task.layout.start), 1e-300)
         )
         local gain = task.sign * (result.value - again.value)
-        if again.converged and (math.abs(gain) <= level or distance < 1e-3) then
+        if again.converged and (math.abs(gain) <= level or distance < SAME_PLACE) then
             same = same + 1
         elseif again.converged then
             other, better =

@@ -11,6 +11,10 @@ static const double NEARBY = 1e-3;
 /* Along one axis a small slope cannot hide behind a large one, but each costs a few plain calls. */
 enum { MOST_CHECKED_AXES = 20, RANDOM_DIRECTIONS = 3 };
 static const size_t EVERY_AXIS = SIZE_MAX;
+/* A replay may differ by this many last bits, and by this share of the change between the two points. */
+static const double REORDERED_BITS = 64, SHARE_OF_CHANGE = 1e-9;
+/* A shorter move is likelier to stay in the function's domain and on the recorded branches. */
+enum { MOVES = 3, SHORTENING = 100 };
 
 static nd_answer call_plainly(void *transform, const double *z, const nd_request *request)
 {
@@ -52,8 +56,8 @@ static double replayed_value(nd_session *s, const double *z, double *theta, bool
 static bool agree(nd_session *s, const double *z, double plain, double replayed, double change)
 {
     /* A loop that adds equal terms rounds them all one way, which no measurement of noise would show. */
-    double gap = fabs(plain - replayed), roundings = 64 + (double)s->objective.regrouped / 2;
-    if (plain == replayed || gap <= roundings * DBL_EPSILON * fabs(plain) + 1e-9 * change)
+    double gap = fabs(plain - replayed), roundings = REORDERED_BITS + (double)s->objective.regrouped / 2;
+    if (plain == replayed || gap <= roundings * DBL_EPSILON * fabs(plain) + SHARE_OF_CHANGE * change)
         return true;
     if (!isfinite(plain) || !isfinite(replayed))
         return !isfinite(plain) && !isfinite(replayed);
@@ -80,12 +84,11 @@ static bool matches(nd_session *s, double plain, double *z, double *theta)
     double replayed = replayed_value(s, s->point.x, theta, true);
     if (!s->objective.recorded)
         return s->objective.automatic; /* the budget ran out first */
-    /* A shorter move is likelier to stay in the function's domain and on the recorded branches. */
     double share = NEARBY, replayed_near = NAN;
-    for (int tries = 0; tries < 3 && !isfinite(replayed_near); tries++) {
+    for (int tries = 0; tries < MOVES && !isfinite(replayed_near); tries++) {
         move_nearby(s, share, z);
-        replayed_near = replayed_value(s, z, theta, tries == 2);
-        share /= 100;
+        replayed_near = replayed_value(s, z, theta, tries == MOVES - 1);
+        share /= SHORTENING;
     }
     double plain_near = nd_plain_value(s, z), change = isfinite(plain_near) ? fabs(plain_near - plain) : 0;
     return (agree(s, s->point.x, plain, replayed, change) && agree(s, z, plain_near, replayed_near, change)) ||

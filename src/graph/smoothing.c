@@ -9,6 +9,8 @@
 enum { DIRECTIONS = 3 };
 /* The share of the scales by which x moves for that: short enough to keep to the function's domain. */
 static const double SHORT_MOVE = 1e-3;
+/* An argument that does not move needs no smoothing, only a width whose square is not 0. */
+static const double LEAST_UNIT = 1e-100;
 
 static nd_id arguments_of(nd_graph *graph, const nd_kinks *kinks, size_t entries)
 {
@@ -41,9 +43,8 @@ static bool measure_units(nd_replay *original, const double *x, const double *sc
             units[k] = nd_max(units[k], isfinite(move) ? move : 0);
         }
     }
-    /* An argument that does not move needs no smoothing, only a width whose square is not 0. */
     for (size_t k = 0; k < entries; k++)
-        units[k] = nd_max(units[k], 1e-100);
+        units[k] = nd_max(units[k], LEAST_UNIT);
     nd_program_free(&program);
     return done;
 }

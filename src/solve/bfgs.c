@@ -58,7 +58,7 @@ static bool search(nd_run *run, bfgs *b, double *step)
     nd_apply(n, n, b->inverse, run->point.gradient, b->direction);
     nd_scale(n, -1, b->direction);
     *step = b->informed ? 1 : nd_first_step(run->problem, run->point.x, b->direction);
-    return nd_line_search(run->f, &run->point, b->direction, 0.9, step, &run->trial);
+    return nd_line_search(run->f, &run->point, b->direction, ND_LOOSE_SEARCH, step, &run->trial);
 }
 
 static nd_status iterate(nd_run *run)

@@ -2,6 +2,11 @@
 #include "solve/line_search.h"
 #include "solve/method.h"
 
+/* Conjugacy needs nearly exact line searches; steepest descent gains less from them. */
+static const double CONJUGATE_SEARCH = 0.1, STEEPEST_SEARCH = 0.4;
+/* Gradients that overlap by this share have lost their conjugacy (Powell 1977). */
+static const double LOST_CONJUGACY = 0.2;
+
 typedef struct {
     double *direction, *last_gradient;
     double last_decrease; /* step × slope of the last search, which the next first trial repeats */
@@ -44,7 +49,7 @@ static nd_status descend(nd_run *run)
     point_downhill(run, d->direction);
     double rate = nd_learning_rate(run, run->iteration + 1);
     if (rate == 0 && !run->settings->hooks.rate)
-        return search(run, d, 0.4);
+        return search(run, d, STEEPEST_SEARCH);
     if (nd_max_abs(run->problem->n, d->direction) == 0)
         return ND_FINISHED;
     nd_step(run->problem->n, run->point.x, rate, d->direction, run->trial.x);
@@ -59,18 +64,19 @@ static nd_status conjugate(nd_run *run, bool polak_ribiere)
     const double *g = run->point.gradient;
     double squared = nd_dot(n, g, g), overlap = nd_dot(n, g, d->last_gradient);
     double beta = (squared - (polak_ribiere ? overlap : 0)) / nd_dot(n, d->last_gradient, d->last_gradient);
-    bool restart = !(beta > 0 && isfinite(beta)) || (d->since_restart >= n && fabs(overlap) >= 0.2 * squared);
+    bool restart =
+        !(beta > 0 && isfinite(beta)) || (d->since_restart >= n && fabs(overlap) >= LOST_CONJUGACY * squared);
     nd_copy(n, g, d->last_gradient);
     if (!restart) {
         nd_scale(n, beta, d->direction);
         nd_step(n, d->direction, -1, g, d->direction);
         d->since_restart++;
-        if (search(run, d, 0.1) == ND_RUNNING)
+        if (search(run, d, CONJUGATE_SEARCH) == ND_RUNNING)
             return ND_RUNNING;
     }
     d->since_restart = 1;
     point_downhill(run, d->direction);
-    return search(run, d, 0.1);
+    return search(run, d, CONJUGATE_SEARCH);
 }
 
 static nd_status fletcher_reeves(nd_run *run)

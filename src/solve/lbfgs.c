@@ -55,7 +55,7 @@ static nd_status iterate(nd_run *run)
     for (;;) {
         find_direction(l, run->point.gradient);
         double step = l->pairs.count > 0 ? 1 : nd_first_step(run->problem, run->point.x, l->direction);
-        if (nd_line_search(run->f, &run->point, l->direction, 0.9, &step, &run->trial)) {
+        if (nd_line_search(run->f, &run->point, l->direction, ND_LOOSE_SEARCH, &step, &run->trial)) {
             nd_pairs_add(&l->pairs, run);
             return nd_accept_trial(run, step);
         }

@@ -214,7 +214,8 @@ static nd_status iterate(nd_run *run)
     lbfgsb *l = run->state;
     for (;;) {
         double step = 1;
-        if (find_direction(l, run) && nd_line_search(run->f, &run->point, l->direction, 0.9, &step, &run->trial)) {
+        if (find_direction(l, run) &&
+            nd_line_search(run->f, &run->point, l->direction, ND_LOOSE_SEARCH, &step, &run->trial)) {
             nd_pairs_add(&l->pairs, run);
             return nd_accept_trial(run, step);
         }

@@ -3,6 +3,16 @@
 #include <float.h>
 
 enum { MOST_TRIALS = 60, TRIALS_BEFORE_KINK = 5 };
+/* Values that differ by fewer roundings than this say nothing of the curvature. */
+static const double CLEAR_OF_ROUNDING = 16;
+/* Shares of the interval within which the next trial keeps, so that it shrinks: at first, and after retreats. */
+static const double LEAST_SHARE = 0.05, MOST_SHARE = 0.95, LEAST_IN_RETREAT = 1e-3, MOST_IN_RETREAT = 0.2;
+/* Each retreat from a value that is not finite cuts the step by this again, since overflow may be far behind. */
+static const double RETREAT = 0.25;
+/* An extension goes on by at least this share of the last, and at most by the second times the trials squared. */
+static const double LEAST_EXTENSION = 0.1, MOST_EXTENSION = 4;
+/* An interval of this share of the step holds only a few numbers. */
+static const double NARROWEST = 1e-12;
 
 typedef struct {
     double t, value, slope; /* the slope is NaN where it is unknown */
@@ -14,7 +24,7 @@ static double interpolate(trial a, trial b, double rounding)
     double h = b.t - a.t, rise = b.value - a.value;
     if (isnan(b.slope))
         return a.t - a.slope * h * h / (2 * (rise - a.slope * h));
-    if (fabs(rise) <= 16 * rounding)
+    if (fabs(rise) <= CLEAR_OF_ROUNDING * rounding)
         return a.t - a.slope * h / (b.slope - a.slope);
     double d = a.slope + b.slope - 3 * rise / h, size = nd_max(fabs(d), nd_max(fabs(a.slope), fabs(b.slope)));
     double root = copysign(size * sqrt((d / size) * (d / size) - (a.slope / size) * (b.slope / size)), h);
@@ -26,19 +36,20 @@ static double zoom(trial low, trial high, double rounding, int retreats)
 {
     double h = high.t - low.t, share = (interpolate(low, high, rounding) - low.t) / h;
     if (!isfinite(high.value))
-        return low.t + h * (low.t > 0 ? 0.5 : pow(0.25, retreats));
+        return low.t + h * (low.t > 0 ? 0.5 : pow(RETREAT, retreats));
     /* A cubic is misled by a steep wall, so it is drawn towards the parabola (Moré and Thuente 1994, case 1). */
-    if (high.value > low.value + 16 * rounding) {
+    if (high.value > low.value + CLEAR_OF_ROUNDING * rounding) {
         double parabola = (interpolate(low, (trial){high.t, high.value, NAN}, rounding) - low.t) / h;
         share = share < parabola ? share : isnan(share) ? parabola : (share + parabola) / 2;
     }
-    return low.t + h * (isnan(share) ? 0.5 : nd_clamp(share, retreats == 0 ? 0.05 : 1e-3, retreats > 2 ? 0.2 : 0.95));
+    double least = retreats == 0 ? LEAST_SHARE : LEAST_IN_RETREAT, most = retreats > 2 ? MOST_IN_RETREAT : MOST_SHARE;
+    return low.t + h * (isnan(share) ? 0.5 : nd_clamp(share, least, most));
 }
 
 static double extend(trial before, trial last, double rounding, int trials)
 {
-    double h = last.t - before.t, guess = interpolate(before, last, rounding), reach = 4.0 * trials * trials;
-    return guess > last.t ? nd_clamp(guess, last.t + 0.1 * h, last.t + reach * h) : last.t + reach * h;
+    double h = last.t - before.t, guess = interpolate(before, last, rounding), reach = MOST_EXTENSION * trials * trials;
+    return guess > last.t ? nd_clamp(guess, last.t + LEAST_EXTENSION * h, last.t + reach * h) : last.t + reach * h;
 }
 
 static trial try_step(const nd_evaluator *f, const nd_point *from, const double *direction, double t, double ceiling,
@@ -88,7 +99,7 @@ bool nd_line_search(const nd_evaluator *f, const nd_point *from, const double *d
             continue;
         }
         double width = fabs(high.t - low.t);
-        if (width <= 1e-12 * low.t || (zooms++ >= 3 && -start.slope * width <= rounding / 4) ||
+        if (width <= NARROWEST * low.t || (zooms++ >= 3 && -start.slope * width <= rounding / 4) ||
             (low.t == 0 && nd_same(problem->n, from->x, to->x)))
             break;
         t = zoom(low, high, rounding, retreats);

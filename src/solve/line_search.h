@@ -6,6 +6,8 @@
 
 /* f(t) <= f(0) + ND_DECREASE × t × f'(0) */
 #define ND_DECREASE 1e-4
+/* The usual `curvature` where a step of 1 is likely to do, as in Newton's method and its kin. */
+#define ND_LOOSE_SEARCH 0.9
 
 /* Searches from `from` along `direction`, trying *step first, for |f'(t)| <= curvature × |f'(0)|.
  * A trial that is not finite shortens the step, and no trial leaves the bounds. Where values differ by rounding

@@ -2,6 +2,10 @@
 
 #include "linalg/vector.h"
 
+/* A curvature below this has no inverse; and one counts as at most this many times its estimate, which may be unlucky.
+ */
+static const double LEAST_CURVATURE = 1e-290, UNDERESTIMATE = 100;
+
 void nd_cg_init(nd_cg *cg, nd_scratch *scratch, size_t n)
 {
     *cg = (nd_cg){.n = n,
@@ -54,6 +58,8 @@ double nd_precondition(const nd_evaluator *f, const nd_point *point, const bool 
     for (size_t i = 0; i < n; i++)
         mean += size[i] / (double)n;
     for (size_t i = 0; i < n; i++)
-        weight[i] = (free && !free[i]) || size[i] < 1e-290 ? 0 : 1 / nd_clamp(mean, size[i] / 2, 100 * size[i]);
+        weight[i] = (free && !free[i]) || size[i] < LEAST_CURVATURE
+                        ? 0
+                        : 1 / nd_clamp(mean, size[i] / 2, UNDERESTIMATE * size[i]);
     return 1 / mean;
 }

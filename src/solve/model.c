@@ -4,6 +4,14 @@
 
 #include "linalg/dense.h"
 
+/* A pivot below this share of its column has lost too many digits: in a Cholesky factor, and in a QR one. */
+static const double LEAST_CHOLESKY_PIVOT = 1e-6, LEAST_QR_PIVOT = 1e-7;
+/* A slope along a ridge is rounding up to this many times that of the eigenvectors. */
+static const double RIDGE_ROUNDING = 1e3;
+/* A step this much over the radius is near enough; Newton's method gets there in a few of these tries. */
+static const double OVER_RADIUS = 1.001;
+enum { MOST_SHIFTS = 50 };
+
 void nd_model_init(nd_model *model, nd_scratch *scratch, size_t n, bool gauss_newton)
 {
     *model = (nd_model){.n = n,
@@ -43,7 +51,8 @@ static bool solve_directly(const nd_model *model, double *step)
         if (!nd_cholesky(n, model->axes))
             return false;
         for (size_t j = 0; j < n; j++)
-            if (!model->fixed[j] && model->axes[j + j * n] * model->units[j] < 1e-6 * sqrt(model->matrix[j + j * n]))
+            if (!model->fixed[j] &&
+                model->axes[j + j * n] * model->units[j] < LEAST_CHOLESKY_PIVOT * sqrt(model->matrix[j + j * n]))
                 return false;
         nd_cholesky_solve(n, model->axes, n, step);
         nd_scale(n, -1, step);
@@ -52,7 +61,7 @@ static bool solve_directly(const nd_model *model, double *step)
     nd_copy(n, model->vector, step);
     for (size_t j = n; j-- > 0;) {
         const double *column = model->matrix + j * n;
-        if (model->fixed[j] || fabs(column[j]) <= 1e-7 * nd_norm(j + 1, column))
+        if (model->fixed[j] || fabs(column[j]) <= LEAST_QR_PIVOT * nd_norm(j + 1, column))
             return false;
         step[j] /= -column[j];
         nd_step(j, step, step[j], column, step);
@@ -74,7 +83,7 @@ static bool diagonalise_newton(nd_model *model)
     for (size_t k = 0; k < n; k++)
         if (fabs(model->curvatures[k]) <= rounding * largest) {
             model->curvatures[k] = 0;
-            model->slopes[k] = fabs(model->slopes[k]) <= 1e3 * rounding * steepest ? 0 : model->slopes[k];
+            model->slopes[k] = fabs(model->slopes[k]) <= RIDGE_ROUNDING * rounding * steepest ? 0 : model->slopes[k];
         }
     return true;
 }
@@ -116,7 +125,7 @@ static void solve_on_axes(const nd_model *model, double radius, double *step)
     double length = shifted_step(model, least, shift, step);
     if (shift == 0 && length <= radius && least < 0) /* the hard case: fill up along the lowest axis */
         step[0] = radius * sqrt(1 - (length / radius) * (length / radius));
-    for (int tries = 0; tries < 50 && length > 1.001 * radius; tries++) {
+    for (int tries = 0; tries < MOST_SHIFTS && length > OVER_RADIUS * radius; tries++) {
         double rate = 0;
         for (size_t k = 0; k < n; k++)
             rate += step[k] == 0 ? 0 : (step[k] / length) * (step[k] / length) / (model->curvatures[k] - least + shift);

@@ -4,6 +4,9 @@
 
 #include "solve/method.h"
 
+/* The edges of the first simplex, and of one that only checks an answer, as shares of the variables' sizes. */
+static const double FIRST_EDGE = 0.1, CHECKING_EDGE = 0.01;
+
 typedef struct {
     size_t n;
     double **vertex, *value; /* n + 1 of each, best first */
@@ -127,7 +130,7 @@ static nd_status iterate(nd_run *run)
     double size = run->iteration > 0 ? diameter(run, s) : 0, best = run->point.value;
     double rounding = 4 * DBL_EPSILON * fabs(best);
     if (run->iteration == 0) {
-        build(run, s, 0.1);
+        build(run, s, FIRST_EDGE);
     } else if (size <= run->settings->closeness || s->value[s->n] - best <= rounding) {
         nd_step(s->n, run->point.x, -1, s->settled_x, s->further);
         if (s->settled - best <= rounding ||
@@ -135,7 +138,7 @@ static nd_status iterate(nd_run *run)
             return ND_FINISHED;
         s->settled = best;
         nd_copy(s->n, run->point.x, s->settled_x);
-        build(run, s, 0.01);
+        build(run, s, CHECKING_EDGE);
     }
     move(run, s);
     nd_copy(s->n, s->vertex[0], run->trial.x);

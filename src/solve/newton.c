@@ -3,6 +3,10 @@
 #include "solve/line_search.h"
 #include "solve/method.h"
 
+/* The first λ, as a share of the diagonal; doubling it this often makes any matrix definite. */
+static const double FIRST_DAMPING = 1e-3;
+enum { MOST_DOUBLINGS = 100 };
+
 typedef struct {
     double *factor, *direction;
 } newton;
@@ -21,17 +25,17 @@ static void *start(nd_run *run)
 static bool factor_damped(size_t n, const double *hessian, double gradient_scale, double *factor)
 {
     double least = INFINITY, largest = nd_max_abs(n * n, hessian),
-           margin = largest > 0 ? 1e-3 * largest : gradient_scale;
+           margin = largest > 0 ? FIRST_DAMPING * largest : gradient_scale;
     for (size_t i = 0; i < n; i++)
         least = nd_min(least, hessian[i + i * n]);
     double lambda = least > 0 ? 0 : nd_max(-2 * least, least < 0 ? 0 : margin);
-    for (int tries = 0; tries < 100; tries++) {
+    for (int tries = 0; tries < MOST_DOUBLINGS; tries++) {
         nd_copy(n * n, hessian, factor);
         for (size_t i = 0; i < n; i++)
             factor[i + i * n] += lambda;
         if (nd_cholesky(n, factor))
             return true;
-        lambda = nd_max(2 * lambda, nd_min(margin, least > 0 ? 1e-3 * least : margin));
+        lambda = nd_max(2 * lambda, nd_min(margin, least > 0 ? FIRST_DAMPING * least : margin));
     }
     return false;
 }
@@ -64,7 +68,8 @@ static nd_status iterate(nd_run *run)
         nd_step(n, run->point.x, 1, p, run->trial.x);
         return nd_take_trial(run, step);
     }
-    return nd_line_search(f, &run->point, p, 0.9, &step, &run->trial) ? nd_accept_trial(run, step) : ND_FINISHED;
+    return nd_line_search(f, &run->point, p, ND_LOOSE_SEARCH, &step, &run->trial) ? nd_accept_trial(run, step)
+                                                                                  : ND_FINISHED;
 }
 
 const nd_method nd_newton = {.name = "newton", .start = start, .iterate = iterate, .stops_itself = true};

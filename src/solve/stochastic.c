@@ -4,6 +4,12 @@
 #include "solve/method.h"
 
 static const double MOMENTUM = 0.9, SQUARE_MOMENTUM = 0.999, ADAM_RATE = 0.05;
+/* Keeps Adam's step finite where the gradient has been 0. */
+static const double ADAM_EPSILON = 1e-8;
+/* SGD's rate starts at this share of the limit 1 / curvature, or without one, of a line search's first step. */
+static const double OF_STABLE_RATE = 0.5, OF_FIRST_STEP = 0.1;
+/* Power iterations give the greatest curvature roughly; and the rate halves no sooner than after these steps. */
+enum { POWER_ITERATIONS = 8, LEAST_HALF_LIFE = 200 };
 
 typedef struct {
     size_t *rows;
@@ -46,19 +52,20 @@ static double stable_rate(nd_run *run, const epochs *e)
     double *direction = e->mean, *product = e->square, curvature = 0;
     for (size_t i = 0; i < n; i++)
         product[i] = nd_probe_entry(2, i);
-    for (int k = 0; k < 8 && nd_norm(n, product) > 0; k++) {
+    for (int k = 0; k < POWER_ITERATIONS && nd_norm(n, product) > 0; k++) {
         nd_copy(n, product, direction);
         nd_scale(n, 1 / nd_norm(n, direction), direction);
         nd_hessian_product(run->f, &run->trial, direction, product);
         curvature = nd_norm(n, product);
     }
-    return curvature > 0 ? 0.5 / curvature : 0.1 * nd_first_step(run->problem, run->trial.x, run->trial.gradient);
+    return curvature > 0 ? OF_STABLE_RATE / curvature
+                         : OF_FIRST_STEP * nd_first_step(run->problem, run->trial.x, run->trial.gradient);
 }
 
 /* Robbins and Monro's conditions hold: the rates sum to infinity and their squares do not. */
 static double decay(const epochs *e)
 {
-    return e->batches > 1 ? 1 / (1 + (double)(e->steps - 1) / nd_max(200, (double)e->batches)) : 1;
+    return e->batches > 1 ? 1 / (1 + (double)(e->steps - 1) / nd_max(LEAST_HALF_LIFE, (double)e->batches)) : 1;
 }
 
 static double sgd_step(nd_run *run, epochs *e, double rate)
@@ -78,7 +85,7 @@ static double adam_step(nd_run *run, epochs *e, double rate)
         double g = run->trial.gradient[i];
         e->mean[i] += (1 - MOMENTUM) * (g - e->mean[i]);
         e->square[i] += (1 - SQUARE_MOMENTUM) * (g * g - e->square[i]);
-        run->trial.x[i] -= rate * e->mean[i] / mean_bias / (sqrt(e->square[i] / square_bias) + 1e-8);
+        run->trial.x[i] -= rate * e->mean[i] / mean_bias / (sqrt(e->square[i] / square_bias) + ADAM_EPSILON);
     }
     return rate;
 }

@@ -6,6 +6,24 @@
 #include "solve/model.h"
 
 enum { MOST_TRIALS = 200, LONGEST_LEAP = 1000, MOST_UPDATES = 10 };
+/* Ratios of the fall to the predicted one: a step is taken, shrinks the radius, is trusted, doubles the radius, or
+ * triples it (after Nocedal and Wright 2006, algorithm 4.1). Below the last, the model was far off. */
+static const double TAKEN = 1e-4, POOR = 0.25, TRUSTED = 0.5, GOOD = 0.75, EXACT = 0.95, FAR_OFF = -100;
+/* What is left of a step's length after a poor ratio, and after one that is far off. */
+static const double SHRINK = 0.3, SHRINK_HARD = 0.1;
+/* A step of this share of the radius was held by it. A first radius that allows no gain grows by the second, until
+ * its square would overflow. */
+static const double AT_RADIUS = 0.99, FIRST_GROWTH = 1e4, GREATEST_RADIUS = 1e200;
+/* Relative steps start at this share of the variables' sizes, which are at least the second share of the typical. */
+static const double RELATIVE_RADIUS = 0.25, LEAST_RELATIVE_SIZE = 1e-3;
+/* A variable keeps this share of its units from one step to the next, and has at least the second. */
+static const double UNITS_KEPT = 0.8, LEAST_UNITS = 1e-100;
+/* With a pivot of this share, J'J keeps half its digits. */
+static const double LEAST_GRAM_PIVOT = 1e-4;
+/* Newton's steps converge so fast that stopping this many times closer is almost free. */
+static const double CLOSER = 10;
+/* A gain of this share of the value is worth following, in a variable down to the second share of its scale. */
+static const double WORTHWHILE_GAIN = 1e-10, TINY_VARIABLE = 1e-8;
 
 typedef struct {
     nd_model model;
@@ -32,7 +50,7 @@ static bool linearise_by_products(const nd_evaluator *f, region *t, nd_point *at
     if (!ask_products(f, t, at) || !nd_point_is_finite(n, at))
         return false;
     nd_scale(n * n, 0.5, t->triangle);
-    if (!nd_triangle_of_gram(n, t->triangle, 1e-4))
+    if (!nd_triangle_of_gram(n, t->triangle, LEAST_GRAM_PIVOT))
         return t->by_products = false;
     at->differenced = false;
     nd_copy(n * n, t->triangle, t->matrix);
@@ -123,15 +141,15 @@ static void choose_units(const nd_run *run, region *t)
         double x = run->point.x[i], size = nd_typical_size(run->problem, i, x);
         double curvature = t->model.gauss_newton ? nd_norm(n, t->matrix + i * n) : sqrt(fabs(t->matrix[i + i * n]));
         if (run->settings->relative)
-            units[i] = 1 / (nd_is_logarithmic(run->problem, i) ? 1 : nd_max(fabs(x), 1e-3 * size));
+            units[i] = 1 / (nd_is_logarithmic(run->problem, i) ? 1 : nd_max(fabs(x), LEAST_RELATIVE_SIZE * size));
         else
-            units[i] = nd_max(curvature, 0.8 * units[i]);
+            units[i] = nd_max(curvature, UNITS_KEPT * units[i]);
         largest = nd_max(largest, units[i] * size);
     }
     for (size_t i = 0; i < n; i++) {
         double size = nd_typical_size(run->problem, i, run->point.x[i]);
         if (units[i] == 0)
-            units[i] = (largest > 0 ? largest : nd_max(sqrt(fabs(run->point.gradient[i]) * size), 1e-100)) / size;
+            units[i] = (largest > 0 ? largest : nd_max(sqrt(fabs(run->point.gradient[i]) * size), LEAST_UNITS)) / size;
         t->model.fixed[i] = nd_blocked(run->problem, i, run->point.x[i], -run->point.gradient[i], 0);
     }
     nd_model_changed(&t->model);
@@ -148,7 +166,7 @@ static double first_radius(const nd_run *run, region *t)
 {
     double size = scaled_length(&t->model, run->point.x);
     if (run->settings->relative)
-        return 0.25;
+        return RELATIVE_RADIUS;
     if (t->model.gauss_newton && size > 0)
         return size;
     double length = nd_model_step(&t->model, INFINITY, t->step);
@@ -207,12 +225,13 @@ static bool place_trial(nd_run *run, region *t)
 static bool is_close(const nd_run *run, const double *step, double predicted)
 {
     const nd_problem *problem = run->problem;
-    double closeness = run->settings->closeness / 10;
+    double closeness = run->settings->closeness / CLOSER;
     if (nd_resolutions(problem, run->point.x, step) > closeness)
         return false;
-    for (size_t i = 0; predicted > 1e-10 * fabs(run->point.value) && i < problem->n; i++) {
+    for (size_t i = 0; predicted > WORTHWHILE_GAIN * fabs(run->point.value) && i < problem->n; i++) {
         double x = run->point.x[i];
-        if (fabs(step[i]) > closeness * problem->tolerance * nd_max(fabs(x), 1e-8 * nd_scale_of(problem, i, x)))
+        if (fabs(step[i]) >
+            closeness * problem->tolerance * nd_max(fabs(x), TINY_VARIABLE * nd_scale_of(problem, i, x)))
             return false;
     }
     return true;
@@ -248,27 +267,28 @@ static nd_status iterate(nd_run *run)
         double length = step_within_face(run, t);
         if (!(length > 0))
             return ND_FINISHED;
-        bool at_bound = place_trial(run, t), interior = length < 0.99 * t->radius;
+        bool at_bound = place_trial(run, t), interior = length < AT_RADIUS * t->radius;
         double predicted = nd_model_fall(&t->model, t->step);
         if (!at_bound && (!(predicted > rounding) || (interior && is_close(run, t->step, predicted)))) {
-            if (interior || trials > 0 || run->iteration > 0 || t->radius > 1e200)
+            if (interior || trials > 0 || run->iteration > 0 || t->radius > GREATEST_RADIUS)
                 return ND_FINISHED;
-            t->radius *= 1e4; /* the start is too small for its own size to make a difference */
+            t->radius *= FIRST_GROWTH; /* the start is too small for its own size to make a difference */
             trials--;
             continue;
         }
         double fall = run->point.value - try_value(run, t), ratio = fall / predicted;
-        bool good = isfinite(fall) && (ratio > 1e-4 || (at_bound && predicted <= rounding && fall >= -rounding));
-        t->trusted = ratio > 0.5;
+        bool good = isfinite(fall) && (ratio > TAKEN || (at_bound && predicted <= rounding && fall >= -rounding));
+        t->trusted = ratio > TRUSTED;
         good = good && !nd_same(problem->n, run->trial.x, run->point.x);
         bool updated =
             good && run->settings->secant_updates && t->trusted && t->updates < MOST_UPDATES && update_model(run, t);
         t->updates = updated ? t->updates + 1 : 0;
         good = updated || (good && remodel(f, t, &run->trial));
-        if (!good || (ratio < 0.25 && predicted > rounding))
-            t->radius = (isfinite(fall) && ratio > -100 ? 0.3 : 0.1) * (at_bound ? nd_min(length, t->radius) : length);
-        else if (ratio > 0.75)
-            t->radius = nd_max(t->radius, (ratio > 0.95 ? 3 : 2) * length);
+        if (!good || (ratio < POOR && predicted > rounding))
+            t->radius = (isfinite(fall) && ratio > FAR_OFF ? SHRINK : SHRINK_HARD) *
+                        (at_bound ? nd_min(length, t->radius) : length);
+        else if (ratio > GOOD)
+            t->radius = nd_max(t->radius, (ratio > EXACT ? 3 : 2) * length);
         if (good)
             return nd_accept_trial(run, t->radius);
     }

@@ -7,6 +7,10 @@
 #include "solve/method.h"
 
 enum { MOST_TRIALS = 100 };
+/* The residual must fall by the square root of the slope's fall so far, within these (Eisenstat and Walker 1996). */
+static const double LEAST_FORCING = 1e-6, MOST_FORCING = 0.1;
+/* Ratios of the fall to the predicted one that shrink the radius, and that double it. */
+static const double POOR = 0.25, GOOD = 0.75;
 
 typedef struct {
     nd_cg cg;
@@ -47,7 +51,8 @@ static double solve_model(nd_run *run, region *t)
     for (size_t i = 0; i < n; i++)
         cg->residual[i] = -run->point.gradient[i];
     hold_at_bounds(run, cg->residual);
-    double slope = nd_norm(n, cg->residual), enough = slope * nd_clamp(sqrt(slope / t->first_slope), 1e-6, 0.1);
+    double slope = nd_norm(n, cg->residual),
+           enough = slope * nd_clamp(sqrt(slope / t->first_slope), LEAST_FORCING, MOST_FORCING);
     nd_cg_start(cg);
     for (size_t k = 0; k < 2 * n + 10 && nd_norm(n, cg->residual) > enough; k++) {
         nd_copy(n, cg->residual, cg->product);
@@ -87,7 +92,7 @@ static nd_status iterate(nd_run *run)
         double ratio = predicted > 0 && nd_point_is_finite(n, &run->trial)
                            ? (run->point.value - run->trial.value) / predicted
                            : -1;
-        t->radius = ratio < 0.25 ? length / 4 : ratio > 0.75 ? nd_max(t->radius, 2 * length) : t->radius;
+        t->radius = ratio < POOR ? length / 4 : ratio > GOOD ? nd_max(t->radius, 2 * length) : t->radius;
         if (ratio > ND_DECREASE)
             return nd_accept_trial(run, t->radius);
     }

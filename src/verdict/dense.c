@@ -19,6 +19,8 @@ static const double MISFIT = 0.1;
 static const double HIDDEN_SIGNALS = 30;
 /* Variables are dropped from a certificate one by one at first, and then by quarters. */
 enum { SINGLE_DROPS = 4, MOST_SECOND_CHANCES = 8 };
+/* A gradient by differences may stray by this many times its estimated error, as two of them meet. */
+static const double STRAYING = 8;
 
 typedef struct {
     nd_inquiry *inquiry;
@@ -205,7 +207,8 @@ static bool meets_kink(dense *d)
             d->step[i] = (q->trial.x[i] - q->point->x[i]) * frame->units[i];
         nd_apply(n, n, frame->hessian, d->step, d->work);
         for (size_t i = 0; i < n; i++) {
-            double allowed = q->point->differenced ? 8 * q->f->cache->last.gradient_errors[i] / frame->units[i] : 0;
+            double allowed =
+                q->point->differenced ? STRAYING * q->f->cache->last.gradient_errors[i] / frame->units[i] : 0;
             for (size_t j = 0; j < n; j++)
                 allowed += MISFIT * fabs(frame->hessian[j + i * n] * d->step[j]);
             double misfit = fabs((q->trial.gradient[i] - q->point->gradient[i]) / frame->units[i] - d->work[i]);

@@ -19,6 +19,13 @@ enum { MOST_REFINEMENTS = 5, RANDOM_DIRECTIONS = 2, MOST_STEP_TRIALS = 24 };
 static const double GOOD_BEND = 1e9, LEAST_BEND = 1e3;
 /* Beyond these, the square of a variable or of its inverse overflows or underflows in a Hessian. */
 static const double HUGE_SIZE = 1e100, TINY_SIZE = 1e-100;
+/* A bend within this factor of the good one will do. A step grows by at most the second at once, and spans at most
+ * the third times the variables' sizes. */
+static const double BEND_RANGE = 100, FASTEST_GROWTH = 1e3, LONGEST_STEP = 10;
+/* A curvature must be this many times its error. */
+static const double CLEAR_OF_ERROR = 4;
+/* Shares of that step: for a second opinion, with no sample in common; and for gradients, which lose fewer digits. */
+static const double OTHER_STEP = 0.4, STEP_FOR_GRADIENTS = 0.1;
 
 void nd_frame_init(nd_frame *frame, const nd_evaluator *f, nd_scratch *scratch)
 {
@@ -69,7 +76,7 @@ bool nd_frame_measure(nd_frame *c, nd_point *point)
         }
         /* A curvature that does not stand out from its error is none. */
         double error = point->differenced ? h->errors[j + j * n] / curvature : 0;
-        c->roots[j] = isfinite(root) && error < 0.25 ? root : 0;
+        c->roots[j] = isfinite(root) && error < 1 / CLEAR_OF_ERROR ? root : 0;
         c->units[j] = c->roots[j] > 0 ? root : 1;
         c->precision = nd_max(c->precision, c->roots[j] > 0 ? error : 0);
     }
@@ -194,17 +201,17 @@ static double suitable_multiple(const nd_frame *c, nd_sampler *values, double *s
 {
     double longest = room_along(c, c->at.x, step) / 2, t = sqrt(GOOD_BEND * c->noise);
     for (size_t i = 0; i < c->n; i++)
-        longest = nd_min(longest, 10 * nd_typical_size(c->f->problem, i, c->at.x[i]) / fabs(step[i]));
+        longest = nd_min(longest, LONGEST_STEP * nd_typical_size(c->f->problem, i, c->at.x[i]) / fabs(step[i]));
     for (int trials = 0; trials < MOST_STEP_TRIALS && longest > 0; trials++) {
         t = nd_min(t, longest);
         bool finite = nd_difference(values, (nd_line){.direction = step, .central = true}, t);
         double bend = finite ? fabs(*values->far) / c->noise : INFINITY;
-        if (bend > 100 * GOOD_BEND)
+        if (bend > BEND_RANGE * GOOD_BEND)
             longest = t / 4;
-        else if (bend >= GOOD_BEND / 100 || t == longest)
+        else if (bend >= GOOD_BEND / BEND_RANGE || t == longest)
             return bend > LEAST_BEND ? t : 0;
         else
-            t *= nd_min(sqrt(GOOD_BEND / bend), 1e3);
+            t *= nd_min(sqrt(GOOD_BEND / bend), FASTEST_GROWTH);
     }
     return 0;
 }
@@ -229,7 +236,7 @@ static double couple_by_values(const nd_frame *c, const nd_sampler *values, doub
     double error, length = sqrt(GOOD_BEND * c->noise);
     nd_scale(c->n, t, step);
     double curvature = curvature_along(c, values, step, &error);
-    if (!(curvature > 4 * error))
+    if (!(curvature > CLEAR_OF_ERROR * error))
         return 0;
     for (size_t k = 0; k < c->rank; k++) {
         coupling[k] = 0;
@@ -271,10 +278,10 @@ static double couple(const nd_frame *c, double *step, double *coupling)
     nd_sampler values;
     nd_metered metered = nd_metered_of(c->f);
     bool ready = nd_open_sampler(&values, &metered, ND_OF_VALUE, c->at.x, &c->at.value);
-    double t = ready ? suitable_multiple(c, &values, step) * (c->f->accuracy == ND_SECOND_OPINION ? 0.4 : 1) : 0;
+    double t = ready ? suitable_multiple(c, &values, step) * (c->f->accuracy == ND_SECOND_OPINION ? OTHER_STEP : 1) : 0;
     double curvature = t == 0              ? 0
                        : c->at.differenced ? couple_by_values(c, &values, step, t, coupling)
-                                           : couple_by_gradients(c, step, t / 10, coupling);
+                                           : couple_by_gradients(c, step, t * STEP_FOR_GRADIENTS, coupling);
     nd_scratch_free(&values.scratch);
     return curvature;
 }

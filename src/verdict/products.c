@@ -14,8 +14,6 @@ static const double BELOW_ONE_DIRECTION = 1e-2;
 static const double NEGLIGIBLE = 0.1, SHRINKING = 0.7;
 /* Entries of this share of a direction's largest are the ones that it is about. */
 static const double MAIN_SHARE = 1e-2;
-/* A stretch of this share of the scale is more than rounding. */
-static const double WIDE = 0.03;
 /* A gradient's second difference of this share of its first marks a variable as no parabola. */
 static const double ROUGH_SHARE = 5e-3;
 
@@ -71,7 +69,7 @@ static nd_status walk_both_ways(nd_inquiry *q, double *direction)
         return ND_RUNNING;
     nd_walks walks = nd_walk_both_ways(q, (nd_route){.direction = direction, .driver = ND_NO_DRIVER});
     bool endless[2] = {nd_never_rose(walks.ahead), nd_never_rose(walks.back)};
-    if (walks.fall || (!endless[0] && !endless[1] && nd_max(walks.ahead.reach, walks.back.reach) < WIDE))
+    if (walks.fall || (!endless[0] && !endless[1] && nd_max(walks.ahead.reach, walks.back.reach) < ND_WIDE))
         return walks.fall;
     bool creeps = walks.ahead.end == ND_CREEPS || walks.back.end == ND_CREEPS;
     uint8_t mark = endless[0] != endless[1] ? ND_UNBOUNDED : creeps ? ND_ON_PLATEAU : ND_ON_RIDGE;

@@ -17,6 +17,11 @@ static const double FINEST_SHARE = 1e-20;
 /* At a pole, f is this many times what it is a resolution away; at a jump it is about the same. */
 static const double POLE_GROWTH = 100;
 enum { LINEAR_PROBES = 3, ROUNDING_PROBES = 4 };
+/* The first linear probe, as a share of the scale, is that of a minimum at the default tolerance; each next is shorter.
+ */
+static const double FIRST_LINEAR_PROBE = ND_FIRST_PROBE * 1e-6, SHORTER = 1e-3;
+/* Equations are weighed by their change over this share of the scale: far above rounding, and still local. */
+static const double WEIGHING_STEP = 1e-2;
 
 typedef struct {
     const nd_evaluator *f;
@@ -99,7 +104,7 @@ static bool is_regular_root(equations *s)
         for (size_t i = 0; i < s->n; i++) {
             double size =
                 k % 2 && !nd_is_logarithmic(s->problem, i) ? nd_min(fabs(s->x[i]), scale_of(s, i)) : scale_of(s, i);
-            double length = MARGIN * 1e-6 * size * pow(1e-3, k / 2);
+            double length = FIRST_LINEAR_PROBE * size * pow(SHORTER, k / 2);
             s->step[i] = nd_probe_entry(3, i) * nd_max(length, 2 * MARGIN * nd_max(fabs(newton[i]), finest_step(s, i)));
         }
         if (is_linear_over(s, s->step))
@@ -147,7 +152,7 @@ static nd_answer weighted_squares(void *context, const double *x, const nd_reque
 /* Whether every equation is within its noise of zero, or within what the last bits of x do to it. Sets the weights. */
 static bool is_lost_in_rounding(equations *s)
 {
-    measure_changes(s, scale_of, 1e-2);
+    measure_changes(s, scale_of, WEIGHING_STEP);
     for (size_t i = 0; i < s->n; i++)
         s->weights[i] = 1 / nd_max(nd_max(s->sizes[i], fabs(s->here[i])), sqrt(DBL_MIN));
     measure_changes(s, finest_step, ND_SIGNAL);

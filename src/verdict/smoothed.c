@@ -18,6 +18,10 @@ static const double LAST_GAP = 1e-9;
 static const double OF_GAP = 1e-4;
 /* The gap at a kink shrinks as the width does, and elsewhere as its square. */
 static const double SHRINKS_AT_A_KINK = 3 * NARROWING * NARROWING;
+/* A step must gain this share of its promise, or it only leaps across a kink; bounds can cut it to less. */
+static const double SUFFICIENT_GAIN = 0.1;
+/* The way left to the limit is only an estimate, so it must be within this share of the tolerance. */
+static const double OF_TOLERANCE = 0.1;
 
 typedef struct {
     nd_inquiry *inquiry;
@@ -97,7 +101,8 @@ static bool take_step(follower *s, double slope)
     for (int halvings = 0; halvings < MOST_HALVINGS; halvings++) {
         nd_step(problem->n, s->at.x, t, s->cg.x, s->next.x);
         nd_clip(problem, s->next.x);
-        if (nd_value_at(&s->f, s->next.x) < s->at.value + (problem->lower ? ND_DECREASE : 0.1) * t * slope) {
+        if (nd_value_at(&s->f, s->next.x) <
+            s->at.value + (problem->lower ? ND_DECREASE : SUFFICIENT_GAIN) * t * slope) {
             nd_evaluate(&s->f, &s->next);
             nd_copy_point(problem->n, &s->next, &s->at);
             return true;
@@ -169,7 +174,7 @@ static bool follow(follower *s, double first_width)
             nd_copy(q->n, s->at.x, s->previous);
         double height = nd_min(q->height, nd_max(fabs(s->at.value), LAST_GAP * q->height));
         s->way_left = way_left(s);
-        bool is_fine = s->gap <= LAST_GAP * height && s->way_left <= q->problem->tolerance / 10;
+        bool is_fine = s->gap <= LAST_GAP * height && s->way_left <= OF_TOLERANCE * q->problem->tolerance;
         if (stage == MOST_STAGES || (stage > 0 && (is_fine || s->gap <= 2 * q->verdict->noise)))
             break;
         last_gap = s->gap;

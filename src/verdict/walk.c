@@ -36,8 +36,10 @@ static const double LEAST_DOUBLING = 1.5, BEYOND_A_PARABOLA = 6, GENTLE_DOUBLING
 static const double STEEP_SHARE = 1e-4, SPIKE_DISTANCE = 100;
 /* A follower takes over as driver where it moves this many times as fast, for its size. */
 static const double OVERTAKING = 4;
-/* A stretch of this share of the scale is more than rounding; `moved` is taken after the second. */
-static const double WIDE = 0.03, SOME_WAY = 0.3;
+/* `moved` is taken after this share of the scale. */
+static const double SOME_WAY = 0.3;
+/* A fall comes of the slope if that explains this share of it. */
+static const double BY_SLOPE = 0.1;
 
 typedef struct {
     nd_inquiry *inquiry;
@@ -181,7 +183,7 @@ static double signal_at(walker *w)
     for (size_t i = 0; w->relaxes && i < q->n; i++)
         grain += pow(w->route.frame->roots[i] * nd_last_bit(q->problem, i, w->at.x[i]), 2);
     bool may_explain = excess > 0 && excess <= BLINDING * nd_max(w->last_signal, grain);
-    bool may_shrink = w->signal > CLEARER * ND_SIGNAL * DBL_EPSILON * q->height && w->reach > WIDE;
+    bool may_shrink = w->signal > CLEARER * ND_SIGNAL * DBL_EPSILON * q->height && w->reach > ND_WIDE;
     if (isfinite(value) && (may_explain || may_shrink))
         return measure_signal(w);
     return excess > 0 ? 0 : w->last_signal;
@@ -294,13 +296,13 @@ static double size_of(const walker *w, size_t i)
 static bool change_driver(walker *w)
 {
     nd_inquiry *q = w->inquiry;
-    if (!w->relaxes || w->driver == ND_NO_DRIVER || w->route.along || isnan(w->there) || w->reach < WIDE)
+    if (!w->relaxes || w->driver == ND_NO_DRIVER || w->route.along || isnan(w->there) || w->reach < ND_WIDE)
         return false;
     size_t fastest = w->driver;
     double speed = OVERTAKING * fabs(w->here - w->there) / size_of(w, w->driver);
     for (size_t i = 0; i < q->n; i++) {
         double its_speed = fabs(w->level[i] - w->before[i]) / size_of(w, i);
-        bool has_come_far = fabs(w->level[i] - q->point->x[i]) > WIDE * size_of(w, i);
+        bool has_come_far = fabs(w->level[i] - q->point->x[i]) > ND_WIDE * size_of(w, i);
         if (w->relaxer.relaxed[i] && has_come_far && its_speed > speed) {
             fastest = i;
             speed = its_speed;
@@ -320,8 +322,8 @@ static nd_status kind_of_fall(const walker *w)
     double first_order = 0;
     for (size_t i = 0; i < q->n; i++)
         first_order += fabs((w->at.x[i] - q->point->x[i]) * q->point->gradient[i]);
-    bool by_slope = first_order > (q->point->value - w->at.value) / 10;
-    return by_slope ? ND_SLOPING : w->reach > WIDE ? ND_FLAT : ND_SADDLE;
+    bool by_slope = first_order > BY_SLOPE * (q->point->value - w->at.value);
+    return by_slope ? ND_SLOPING : w->reach > ND_WIDE ? ND_FLAT : ND_SADDLE;
 }
 
 /* Goes on down for as long as some stride gains. Along a profile, that follows a valley however it bends. */
@@ -330,7 +332,7 @@ static nd_walk follow_fall(walker *w, double to)
     nd_inquiry *q = w->inquiry;
     nd_walk walk = {ND_FALLS, .fall = kind_of_fall(w)};
     w->greatest = INFINITY;
-    w->geometric &= w->driver != ND_NO_DRIVER && w->reach > WIDE;
+    w->geometric &= w->driver != ND_NO_DRIVER && w->reach > ND_WIDE;
     if (!w->geometric && !(w->driver != ND_NO_DRIVER && nd_is_logarithmic(q->problem, w->driver)))
         w->stride = 1;
     size_t last_call = calls_per_variable(q) + CALLS_IN_A_FALL;
@@ -449,7 +451,7 @@ static bool rises_from_a_kink(walker *w, double distance, double rise)
 static nd_walk judge_edge(walker *w, double to, double rise)
 {
     if (isinf(rise))
-        return ends(w, w->reach > WIDE ? ND_ENDLESS : ND_SHARP);
+        return ends(w, w->reach > ND_WIDE ? ND_ENDLESS : ND_SHARP);
     /* Smoothing has rounded every kink off, so there only the view from afar counts. */
     if (w->inquiry->smoothed && rise_beyond(w, 10 * EDGE_PRECISION * span(w)) > WELL_RISEN * w->last_signal)
         return ends(w, ND_SHARP);
@@ -544,7 +546,7 @@ static nd_walk walk(walker *w)
             return judge_first_rise(w, to, rise);
         if (w->geometric && to == -w->here)
             return ends(w, ND_AT_ZERO);
-        bool barely = !has_risen && found == IS_HIGHER && w->reach < WIDE && rise < GENTLE_DOUBLING * w->last_signal;
+        bool barely = !has_risen && found == IS_HIGHER && w->reach < ND_WIDE && rise < GENTLE_DOUBLING * w->last_signal;
         nd_walk gentle = barely ? judge_growth(w, to, rise) : ends(w, ND_CREEPS);
         if (gentle.end == ND_GENTLE || (w->route.only_for_falls && fabs(to - w->here) <= NEAR_EDGE * span(w)))
             return gentle;

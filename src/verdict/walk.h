@@ -8,6 +8,9 @@
 #include "verdict/frame.h"
 #include "verdict/inquiry.h"
 
+/* A level stretch of this share of the scale is more than a blur of rounding. */
+#define ND_WIDE 0.03
+
 typedef enum {
     ND_FALLS,    /* and the lowest point is kept as `better` */
     ND_GENTLE,   /* f rises as a power of the distance, so the stretch is only what noise hides of a minimum */

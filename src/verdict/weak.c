@@ -11,8 +11,6 @@ enum { MOST_PROMOTIONS = 24 };
 /* Random mixes of weak variables to try, and sets of all but one; and, once the point has failed, further profiles that
  * only name culprits. */
 enum { COMBINATIONS = 4, MOST_EXCEPTIONS = 4, MOST_CULPRITS = 24 };
-/* A stretch of this share of a variable's size is no mere blur of its value. */
-static const double WIDE = 0.03;
 /* A follower belongs to a ridge if it moved this many times as far as noise lets it stray. */
 static const double BEYOND_STRAYING = 30;
 /* It goes to infinity with the driver if it moved this share as far, for its size. */
@@ -22,6 +20,9 @@ static const double KEEPS_PACE = 0.01;
 static const double AMBIGUOUS_AMPLIFICATION = 3e6;
 /* Beyond this size, overflow rather than the function decides what a walk meets. */
 static const double NEAR_OVERFLOW = 1e280;
+/* The rounding of x matters once it makes this share of the noise; and a follower, once it moves by the second share
+ * of the tolerance. */
+static const double GRAINY = 0.01, OF_TOLERANCE = 0.1;
 
 typedef struct {
     nd_inquiry *inquiry;
@@ -79,7 +80,7 @@ static void judge_ridge(profiler *p, size_t i, nd_walks walks)
 {
     nd_inquiry *q = p->inquiry;
     uint8_t *marks = q->verdict->marks, before = marks[i];
-    bool alone = mark_moved(p, ND_ON_RIDGE, q->problem->tolerance / 10) <= 1;
+    bool alone = mark_moved(p, ND_ON_RIDGE, OF_TOLERANCE * q->problem->tolerance) <= 1;
     marks[i] |= ND_ON_RIDGE | ND_REDUNDANT;
     bool is_coupled = !alone || nd_max_abs(q->n, p->frame->hessian + i * q->n) > 0;
     if (is_coupled && nd_frame_amplification(p->frame) > AMBIGUOUS_AMPLIFICATION && !q->smoothed) {
@@ -105,7 +106,7 @@ static void judge_enclosed(profiler *p, size_t i, nd_walks walks)
     nd_inquiry *q = p->inquiry;
     double stretch = nd_max(walks.ahead.reach, walks.back.reach) * q->scale[i], tolerance = q->problem->tolerance;
     double own_size = nd_is_logarithmic(q->problem, i) ? 1 : nd_max(fabs(q->point->x[i]), q->scale[i]);
-    bool grainy = q->grain > q->verdict->noise / 100 && stretch > WIDE * own_size && q->point->value != 0;
+    bool grainy = q->grain > GRAINY * q->verdict->noise && stretch > ND_WIDE * own_size && q->point->value != 0;
     double error =
         grainy ? stretch / own_size : nd_min(p->errors[i], nd_max(stretch / nd_size_for_errors(q, i), tolerance));
     /* A parabola that the certificate refused shows that the derivatives, or the followers, are not to be trusted. */
@@ -165,7 +166,7 @@ static void profile(profiler *p, size_t i)
 
 static void judge_ray(profiler *p, nd_walk outward, nd_walk inward)
 {
-    bool was_plateau = inward.end == ND_CREEPS || (inward.end == ND_GENTLE && inward.reach > WIDE);
+    bool was_plateau = inward.end == ND_CREEPS || (inward.end == ND_GENTLE && inward.reach > ND_WIDE);
     if (!p->failure && outward.end == ND_ENDLESS && was_plateau)
         mark_moved(p, ND_UNBOUNDED, KEEPS_PACE);
 }

@@ -12,6 +12,9 @@ local watch = require "nadir.solve.watch"
 
 local M = {}
 
+-- The error in x may be the residual's times the condition number, so that goes to this share of the tolerance.
+local RESIDUAL_SHARE = 1e-6
+
 local function require_finite(who, what, values)
     local bad = 1 - array.isfinite(values)
     local rows = core.which(core.kind(bad) == "matrix" and array.max(bad, "rows") or bad)
@@ -153,8 +156,7 @@ function M.linear_cg(A, b, options)
     local start = task.layout.start
     local deadline = core.clock() + (options.max_time or math.huge)
     local residual, columns, status = -task.f(start), {}, nil
-    -- The error in x may be the residual's times the condition number, so the residual goes far below the tolerance.
-    local goal = math.max(1e-6 * (options.tolerance or 1e-6), 2 ^ -52) * math.sqrt(array.sum(b ^ 2))
+    local goal = math.max(RESIDUAL_SHARE * (options.tolerance or 1e-6), 2 ^ -52) * math.sqrt(array.sum(b ^ 2))
     local function observe(step, norm, step_size, step_norm)
         local iteration = #columns
         columns[iteration + 1] = core.join(
