@@ -6,6 +6,8 @@ local NAN = 0 / 0
 local RISE = 0.35
 -- A step is at most this many times the one before.
 local GROWTH = 2
+-- A stretch below this share of a step has too blurred a slope to vouch for the next.
+local SHORTEST_STEP = 1e-3
 -- Two slopes agree within this factor; or if carrying one on in place of the other misses by this share of the height.
 local SLOPE_FACTOR, HARMLESS_MISS = 1.5, 0.02
 -- A profile is level where its height has changed by less than this share since half the length.
@@ -176,7 +178,9 @@ function March:step_outwards()
     local aimed = slope > 0 and RISE * self.critical / slope or math.huge
     self.stride = k == 1 and RISE * axis.step or math.min(GROWTH * self.stride, aimed, axis.longest_step)
     local length = math.min(here + math.max(self.stride, 2 * axis.grain(here)), axis.last)
-    if axis.landmark and here < axis.landmark then length = math.min(length, axis.landmark) end
+    if axis.landmark and here + SHORTEST_STEP * self.stride < axis.landmark and axis.landmark < length then
+        length, self.stride = axis.landmark, axis.landmark - here
+    end
     self:insert_after(k, length)
     -- No later stretch will vouch for the last one.
     if length == axis.last and not self:is_narrowest(k) then self:halve(k) end
