@@ -170,6 +170,15 @@ static int l_as_array(lua_State *L)
     return 1;
 }
 
+/* core.check_list(list, who) -> list, once it is known to have no gap or stray entry */
+static int l_check_list(lua_State *L)
+{
+    luaL_checktype(L, 1, LUA_TTABLE);
+    nd_check_list(L, 1, false, luaL_checkstring(L, 2));
+    lua_settop(L, 1);
+    return 1;
+}
+
 /* core.plain(value, who): the same values, outside any recording. */
 static int l_plain(lua_State *L)
 {
@@ -243,9 +252,16 @@ void nd_open_arrays(lua_State *L)
 {
     static const luaL_Reg metamethods[] = {
         {"__newindex", l_newindex}, {"__len", l_length}, {"__gc", l_collect}, {NULL, NULL}};
-    static const luaL_Reg functions[] = {{"slice", l_slice}, {"unpack", l_unpack}, {"as_array", l_as_array},
-                                         {"plain", l_plain}, {"kind", l_kind},     {"is_recorded", l_is_recorded},
-                                         {"fill", l_fill},   {"which", l_which},   {"bytes", l_bytes},
+    static const luaL_Reg functions[] = {{"slice", l_slice},
+                                         {"unpack", l_unpack},
+                                         {"as_array", l_as_array},
+                                         {"plain", l_plain},
+                                         {"kind", l_kind},
+                                         {"is_recorded", l_is_recorded},
+                                         {"fill", l_fill},
+                                         {"which", l_which},
+                                         {"bytes", l_bytes},
+                                         {"check_list", l_check_list},
                                          {NULL, NULL}};
     nd_add_functions(L, functions);
     lua_pushvalue(L, ND_ARRAY_METATABLE);

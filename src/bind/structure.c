@@ -182,7 +182,7 @@ static int l_join(lua_State *L)
 {
     luaL_checktype(L, 1, LUA_TTABLE);
     const char *who = luaL_checkstring(L, 2);
-    lua_Integer count = (lua_Integer)lua_rawlen(L, 1);
+    lua_Integer count = (lua_Integer)nd_check_list(L, 1, false, who);
     size_t total = 0, offset = 0;
     bool live = false;
     lua_settop(L, 2);

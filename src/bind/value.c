@@ -190,17 +190,71 @@ static void copy_row(lua_State *L, int index, const nd_array *view)
     lua_pop(L, 1);
 }
 
+static bool holds_numbers(lua_State *L, int index)
+{
+    if (!lua_istable(L, index))
+        return lua_type(L, index) == LUA_TNUMBER || nd_test_recorded(L, index) || nd_test_array(L, index);
+    int first = lua_rawgeti(L, index, 1);
+    lua_pop(L, 1);
+    return first == LUA_TNUMBER || first == LUA_TUSERDATA || first == LUA_TTABLE;
+}
+
+static _Noreturn void fail_for_gap(lua_State *L, int list, const char *who)
+{
+    lua_Integer gap = 1;
+    for (; lua_rawgeti(L, list, gap) != LUA_TNIL; gap++)
+        lua_pop(L, 1);
+    nd_fail(L,
+            "%s: entry %I of the list is nil, but the list goes on; fill it from 1 without gaps, as with "
+            "list[#list + 1] = value",
+            who, gap);
+}
+
+/* The field and its value are on top of the stack. The count that table.pack adds is no entry. */
+static void check_field(lua_State *L, int list, lua_Integer length, const char *who)
+{
+    const char *name = lua_tostring(L, -2);
+    if (length == 0)
+        nd_fail(L, "%s: expected a list of numbers, but the table has named fields, such as `%s`", who, name);
+    if (strcmp(name, "n") == 0 && lua_isinteger(L, -1) && lua_tointeger(L, -1) >= length) {
+        if (lua_tointeger(L, -1) > length)
+            fail_for_gap(L, list, who);
+    } else if (holds_numbers(L, -1)) {
+        nd_fail(L, "%s: the list also has the field `%s`, which would be left out", who, name);
+    }
+}
+
+size_t nd_check_list(lua_State *L, int list, bool allow_fields, const char *who)
+{
+    lua_Integer length = (lua_Integer)lua_rawlen(L, list), count = 0;
+    for (lua_pushnil(L); lua_next(L, list); lua_pop(L, 1)) {
+        int type = lua_type(L, -2);
+        lua_Integer position = type == LUA_TNUMBER ? lua_tointeger(L, -2) : 0;
+        if (position > length)
+            fail_for_gap(L, list, who);
+        else if (position >= 1)
+            count++;
+        else if (type != LUA_TSTRING)
+            nd_fail(L, "%s: the list has an entry at index %s, but lists count 1, 2, 3 and so on", who,
+                    luaL_tolstring(L, -2, NULL));
+        else if (!allow_fields)
+            check_field(L, list, length, who);
+    }
+    if (count < length)
+        fail_for_gap(L, list, who);
+    return (size_t)length;
+}
+
 static void fill_from_list(lua_State *L, int list, nd_array *array, const char *who)
 {
     const nd_context *context = nd_context_of(L);
     for (size_t i = 0; i < array->rows; i++) {
         nd_value entry;
-        int type = lua_geti(L, list, (lua_Integer)i + 1);
+        int type = lua_rawgeti(L, list, (lua_Integer)i + 1);
         if (!nd_to_number(L, context, -1, &entry))
             nd_fail(L, "%s: entry %d of the list is %s, not a number", who, (int)i + 1,
-                    type == LUA_TSTRING ? lua_pushfstring(L, "the text \"%s\"", lua_tostring(L, -1))
-                    : type == LUA_TNIL
-                        ? "nil"
+                    type == LUA_TSTRING
+                        ? lua_pushfstring(L, "the text \"%s\"", lua_tostring(L, -1))
                         : lua_pushfstring(L, "a %s", nd_test_array(L, -1) ? "whole array" : lua_typename(L, type)));
         nd_set_entry(L, array, i, entry);
         lua_pop(L, 1);
@@ -210,11 +264,7 @@ static void fill_from_list(lua_State *L, int list, nd_array *array, const char *
 static nd_array *vector_at(lua_State *L, int index, const char *who)
 {
     if (lua_istable(L, index)) {
-        size_t length = lua_rawlen(L, index);
-        lua_pushnil(L);
-        if (length == 0 && lua_next(L, index))
-            nd_fail(L, "%s: expected a list of numbers, but the table has only named fields", who);
-        lua_pop(L, length != 0);
+        size_t length = nd_check_list(L, index, false, who);
         fill_from_list(L, index, nd_new_array(L, length, 1, false), who);
         lua_replace(L, index);
     }
@@ -226,7 +276,7 @@ static nd_array *vector_at(lua_State *L, int index, const char *who)
 
 static void convert_rows(lua_State *L, int index, const char *who)
 {
-    size_t rows = lua_rawlen(L, index);
+    size_t rows = nd_check_list(L, index, true, who);
     nd_array *matrix = NULL;
     for (size_t i = 0; i < rows; i++) {
         lua_rawgeti(L, index, (lua_Integer)i + 1);

@@ -123,6 +123,9 @@ nd_array *nd_new_empty_array(lua_State *L);
 nd_buffer **nd_new_owner(lua_State *L);
 nd_buffer *nd_push_buffer(lua_State *L, size_t bytes);
 
+/* The length of the table at the absolute index `list`. Raises if reading it from 1 to there would leave something
+ * out: it has a gap, another index, or, unless allowed, a named field that holds numbers. */
+size_t nd_check_list(lua_State *L, int list, bool allow_fields, const char *who);
 /* These replace a list or a view of a row, on the stack, by an array. `who` names the caller in messages. */
 nd_value nd_check_value(lua_State *L, int index, const char *who);
 nd_array *nd_check_array(lua_State *L, int index, const char *who);

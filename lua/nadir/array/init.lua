@@ -148,24 +148,31 @@ function M.where(mask, a, b)
     return mask and a or b
 end
 
+local function fold(operation, first, ...)
+    for k = 1, select("#", ...) do
+        first = operation(first, (select(k, ...)))
+    end
+    return first
+end
+
+local function is_reduction(along, ...) return (along == nil or type(along) == "string") and select("#", ...) == 0 end
+
 ---With one array, its greatest entry, whole or along "rows" or "columns"; with several values, the greatest by entry.
 ---@return any
 function M.max(first, second, ...)
-    if second == nil or type(second) == "string" then return core.largest(first, second) end
-    local greater = each.max(first, second)
-    return ... and M.max(greater, ...) or greater
+    if is_reduction(second, ...) then return core.largest(first, second) end
+    return fold(each.max, each.max(first, second), ...)
 end
 
 ---@return any
 function M.min(first, second, ...)
-    if second == nil or type(second) == "string" then return -core.largest(each.neg(first), second) end
-    local lesser = each.min(first, second)
-    return ... and M.min(lesser, ...) or lesser
+    if is_reduction(second, ...) then return -core.largest(each.neg(first), second) end
+    return fold(each.min, each.min(first, second), ...)
 end
 
 ---@param along? "rows"|"columns"
 function M.mean(values, along)
-    if is_number(values) then return values end
+    if is_number(values) and along == nil then return values end
     values = core.as_array(values, "nd.mean")
     return core.sum(values, along)
         / (along == "rows" and values.columns or along and values.rows or size_of(values))
@@ -182,7 +189,7 @@ end
 ---log Σ exp, without overflow.
 ---@param along? "rows"|"columns"
 function M.logsumexp(values, along)
-    if is_number(values) then return values end
+    if is_number(values) and along == nil then return values end
     values = core.as_array(values, "nd.logsumexp")
     local shift = each.shift(core.largest(values, along))
     return each.log(core.sum(each.exp(values - shift), along)) + shift
@@ -267,7 +274,7 @@ end
 
 ---Numbers, lists and arrays end to end, as one vector.
 ---@return nadir.Array
-function M.concat(...) return core.join({ ... }, "nd.concat") end
+function M.concat(...) return core.join(table.pack(...), "nd.concat") end
 
 ---The same entries, read and written down the columns, as a matrix; or without `columns` as a vector.
 ---@return nadir.Array

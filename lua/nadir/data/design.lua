@@ -58,11 +58,12 @@ end
 local function new_recipe(columns, names, options)
     options = errors.check_options(WHO, options, OPTIONS)
     local recipe, is_factor = { intercept = options.intercept ~= false, terms = {} }, {}
-    for _, name in ipairs(options.factors or {}) do
+    for _, name in ipairs(core.check_list(options.factors or {}, WHO .. ": `factors`")) do
         is_factor[name] = data.column(columns, name)
     end
     local spans_constant = recipe.intercept
-    for k, name in ipairs(errors.check(WHO, "the terms", names, errors.rules.table)) do
+    errors.check(WHO, "the terms", names, errors.rules.table)
+    for k, name in ipairs(core.check_list(names, WHO .. ": the terms")) do
         local column, term = data.column(columns, name), { name = name }
         if data.is_text(column) or is_factor[name] then
             term.levels, term.has_baseline, spans_constant = levels_of(name, column), spans_constant, true
@@ -98,6 +99,7 @@ end
 ---@param term nadir.Term
 local function add_term(term, column, pieces, names)
     errors.check(WHO, term.name, column, errors.rules.list)
+    if type(column) == "table" then core.check_list(column, ("%s: `%s`"):format(WHO, term.name)) end
     if not term.levels then
         if data.is_text(column) then fail("%s: `%s` is text here, but numbers in the design", WHO, term.name) end
         pieces[#pieces + 1], names[#names + 1] = column, term.name

@@ -6,6 +6,7 @@ local dependence = require "nadir.inference.dependence"
 local design = require "nadir.data.design"
 local errors = require "nadir.errors"
 local results = require "nadir.result"
+local returns = require "nadir.solve.returns"
 local text = require "nadir.text"
 
 local rules = errors.rules
@@ -290,15 +291,17 @@ local function with_limits(fit, title, level, value, se, is_number)
     )
 end
 
----The value of g at the estimates, with its standard error and Wald limits.
+---The value of a quantity at the estimates, with its standard error and Wald limits.
 ---@param fit nadir.Result
----@param g function of the parameters, giving a number, list or array
+---@param quantity function of the parameters, giving a number, list or array
 ---@param options? { level?: number, vcov?: nadir.Array }
 ---@return { value: any, se: any, lower: any, upper: any }
-function M.delta(fit, g, options)
+function M.delta(fit, quantity, options)
     local who = "fit:delta"
     local origin = M.origin_of(fit, who)
     options = errors.check_options(who, options, { level = rules.share, vcov = rules.any })
+    errors.check(who, "the function", quantity, rules.call)
+    local function g(p) return returns.list(who, quantity, quantity(p)) end
     local theta = array.where(array.isnan(origin.theta), 0, origin.theta)
     local jacobian, value, is_number =
         require("nadir.derivatives").jacobian_at(who, g, origin.layout:restart(theta))

@@ -17,7 +17,10 @@ local SERIES = {
 return function(list, path, options)
     path, options = plot.arguments(WHO, path, options, { logx = rules.flag, logy = rules.flag })
     local panel = { xlabel = "x", ylabel = "y", logx = options.logx, logy = options.logy }
-    for k, series in ipairs(errors.check(WHO, "the series", list, rules.table)) do
+    if errors.check(WHO, "the series", list, rules.table).x or next(list) == nil then
+        errors.fail("%s: expected a list of series, each { x = ..., y = ... }", WHO)
+    end
+    for k, series in ipairs(core.check_list(list, WHO .. ": the series")) do
         errors.check_options(WHO, series, SERIES)
         local x, y = core.plain(series.x, WHO .. ": x"), core.plain(series.y, WHO .. ": y")
         if core.kind(x) ~= "vector" or core.kind(y) ~= "vector" or #x ~= #y then
@@ -25,6 +28,5 @@ return function(list, path, options)
         end
         panel[k] = { x = x, y = y, label = series.label, style = series.style or "line", colour = k }
     end
-    if not panel[1] then errors.fail("%s: expected a list of series, each { x = ..., y = ... }", WHO) end
     plot.draw(WHO, { panel }, path, options)
 end

@@ -2,6 +2,7 @@
 local core = require "nadir.core"
 local errors = require "nadir.errors"
 local new_layout = require "nadir.layout"
+local returns = require "nadir.solve.returns"
 local solver_options = require "nadir.solve.options"
 
 local kind, where = core.kind, core.elementwise.where
@@ -35,13 +36,11 @@ local M = {}
 ---Raises about what a function returned, at the line where that function begins.
 ---@return any never
 function Task:fail_result(user, expected, value)
-    local info = debug.getinfo(user, "S")
     local hint = value == nil and " (is `return` missing?)" or ""
     return errors.fail(
-        "%s: the function defined at %s:%d must return %s, but returned %s%s",
+        "%s: %s must return %s, but returned %s%s",
         self.who,
-        info.short_src,
-        info.linedefined,
+        returns.describe(user),
         expected,
         errors.describe(value),
         hint
@@ -50,7 +49,7 @@ end
 
 function Task:call(user, theta)
     if self.rows then return user(self.layout:shape(theta), self.rows) end
-    return (user(self.layout:shape(theta)))
+    return user(self.layout:shape(theta))
 end
 
 ---@return nadir.Array
@@ -58,12 +57,12 @@ function Task:as_vector(value, user)
     local its_kind = kind(value)
     if its_kind == "vector" and #value > 0 then return value end
     if its_kind == "number" then return core.as_array({ value }, self.who) end
-    if its_kind == "table" and rawlen(value) > 0 then
-        local first = kind(value[1])
-        if first == "number" then return core.as_array(value, self.who .. ": the function's result") end
-        if first == "vector" or first == "table" then
-            return core.join(value, self.who .. ": the function's result")
-        end
+    if its_kind == "table" then
+        local list, what = returns.from_one(value), self.who .. ": the function's result"
+        local first = kind(rawget(list, 1))
+        if first == "number" then return core.as_array(list, what) end
+        if first == "vector" or first == "table" then return core.join(list, what) end
+        if math.type((next(list))) then core.check_list(list, what) end
     end
     if its_kind == "matrix" and (self.kind ~= "mle" or value.columns == 1) and value.rows * value.columns > 0 then
         return core.slice(value, 0, value.rows * value.columns)
@@ -97,7 +96,7 @@ end
 local function scalar_objective(self)
     local user, sign = self.user, self.sign
     return function(theta)
-        local value = self:call(user, theta)
+        local value = returns.total(self.who, user, self:call(user, theta))
         if type(value) ~= "number" and kind(value) ~= "number" then
             local is_many = kind(value) == "vector" or type(value) == "table"
             self:fail_result(
@@ -114,7 +113,7 @@ local function likelihood(self)
     local weights = self.weights
     local has_zeros = weights and #core.which(weights) < #weights
     function self.terms(theta)
-        local value = self:call(self.user, theta)
+        local value = returns.terms(self.who, self.user, self:call(self.user, theta))
         if kind(value) == "number" then return value end
         value = self:as_vector(value)
         self:check_count(#value)
@@ -159,8 +158,10 @@ local function sum_of_squares(self)
     local jacobian = self.options.jacobian or self.options.derivative
     local factors = self.weights and core.elementwise.sqrt(self.weights)
     local has_zeros = factors and #core.which(factors) < #factors
+    -- For one unknown, a second number is more likely the slope than another equation.
+    local read = self.kind == "root" and self.layout.size == 1 and returns.terms or returns.list
     function self.terms(theta)
-        local residuals = self:as_vector(self:call(self.user, theta))
+        local residuals = self:as_vector(read(self.who, self.user, self:call(self.user, theta)))
         self:check_count(#residuals)
         return self.sigma and residuals / self.sigma or residuals
     end
