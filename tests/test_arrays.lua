@@ -35,6 +35,33 @@ function TestArrays.test_arithmetic_spreads_vectors_over_matrices()
     refuses("a vector of 2 with a vector of 1", function() return nd.array { 1, 2 } + nd.array { 1 } end)
 end
 
+--- Each expression has one reading on an oblong matrix, and must keep it on a square one.
+function TestArrays.test_sums_and_rows_find_their_own_side_of_a_square_matrix()
+    local A, T = nd.array { { 1, 1, 2 }, { 2, 6, 2 }, { 5, 8, 7 } }, nd.transpose
+    local shares = { { 0.25, 0.25, 0.5 }, { 0.2, 0.6, 0.2 }, { 0.25, 0.4, 0.35 } }
+    for _, sums in ipairs { nd.sum(A, "rows"), nd.sum(T(A), "columns"), (3 * nd.mean(A + 0, "rows")):copy() } do
+        close(
+            { A / sums, T(T(A) / sums), T(T(A)) / sums, T(nd.abs(T(A)):copy() / sums) },
+            { shares, shares, shares, shares }
+        )
+        close(T(nd.dot(nd.identity(3), T(A)) / sums), shares)
+    end
+    close((T(A) - A[1]):column(2), { 1, 5, 0 }, 0)
+    close((A[{ 3, 2, 1 }] - A[1])[1], { 4, 7, 5 }, 0)
+    local both_ways = A + T(A)
+    close(nd.sum(both_ways / nd.sum(both_ways, "rows"), "rows"), { 1, 1, 1 })
+    for _, other in ipairs { both_ways, nd.dot(A, T(A)), nd.array(T(A):tolist()), nd.reshape(nd.concat(A), 3, 3) } do
+        refuses("nd.columns(v)", function() return other / nd.sum(A, "rows") end)
+    end
+    refuses("nd.columns(v)", function() return A / (nd.sum(A, "rows") + nd.sum(A, "columns")) end)
+end
+
+function TestArrays.test_column_names_tie_new_data_to_old_means()
+    local X = nd.design({ a = { 1, 2, 3 } }, { "a" })
+    local _, means, deviations = nd.standardize(X)
+    close((nd.design({ a = { 5, 7 } }, X) - means) / deviations, { { 1, 3 }, { 1, 5 } }, 0)
+end
+
 function TestArrays.test_a_vector_does_not_lie_along_its_transpose()
     local A = nd.array { { 1, 2, 4 }, { 1, 2, 4 } }
     for _, x in ipairs { nd.array { 1, 2, 4 }, A[1], nd.mean(A, "columns") } do
@@ -286,6 +313,40 @@ function TestSlips.test_a_mask_is_no_index()
     local a = nd.array { 5, 6, 7 }
     t.refuses("nd.which", function() return a[nd.less(0, a) * nd.less(a, 9)] end)
     t.close(a[nd.less(5, a) + 1], { 5, 6, 6 })
+end
+
+function TestSlips.test_a_mask_that_is_one_throughout_is_no_index_either()
+    local a = nd.array { 5, 6, 7 }
+    local all, none, edited = nd.less(0, a), nd.isnan(a), nd.less(5, a)
+    edited[1] = 1
+    for _, mask in ipairs {
+        1 - none,
+        all - none,
+        all + none,
+        all + all,
+        nd.abs(none - 1),
+        nd.max(none, 1),
+        nd.sign(all + all),
+        edited,
+        nd.where(none, 0, 1),
+        nd.where(nd.isnan(all), 0, all),
+        all:copy(),
+        all[{ 3, 2, 1 }],
+        nd.concat(all),
+        nd.min(nd.columns(all, all), "rows"),
+        nd.sum(nd.columns(all, none), "rows"),
+        nd.columns(none, all):column(2),
+        nd.transpose(all)[1],
+        nd.equal({ "x", "x", "x" }, "x"),
+    } do
+        t.refuses("nd.which", function() return a[mask] end)
+    end
+    t.refuses("nd.which", function() return nd.sparse(nd.identity(3))[1 - none] end)
+    local bins = nd.greater({ 1, 15 }, 0) + nd.greater({ 1, 15 }, 10)
+    t.close(
+        { a[2 - all], a[nd.where(all, 1, 2)], a[nd.cumsum(all)], a[bins] },
+        { { 5, 5, 5 }, { 5, 5, 5 }, a, { 5, 6 } }
+    )
 end
 
 function TestSlips.test_a_singular_trial_is_only_a_step_too_far()

@@ -71,14 +71,15 @@ static _Noreturn void fail_shapes(lua_State *L, const char *who, const nd_array 
 static bool lies_across(lua_State *L, const char *who, const nd_array *vector, const nd_array *matrix)
 {
     bool down = vector->rows == matrix->rows, across = vector->rows == matrix->columns;
-    bool laid_across = across && (!down || vector->orientation == ND_ONE_PER_COLUMN);
+    nd_axis axis = vector->traits.down;
+    bool laid_across = across && (!down || axis == matrix->traits.across);
     /* x - nd.transpose(x) means a table of pairs, which laying x across as well would turn into zeros. */
-    if (matrix->is_turned_column && vector->rows > 1 && (matrix->rows == 1 || (down && laid_across)))
+    if (matrix->traits.is_turned_column && vector->rows > 1 && (matrix->rows == 1 || (down && laid_across)))
         fail_shapes(L, who, vector, matrix,
                     ": write nd.columns(v) for the table of all pairs, or nd.transpose(v) to go entry by entry");
     if (!down && !across)
         fail_shapes(L, who, vector, matrix, "");
-    if (down && across && vector->rows > 1 && vector->orientation == ND_EITHER_WAY)
+    if (down && across && vector->rows > 1 && !laid_across && axis != matrix->traits.down)
         fail_shapes(L, who, vector, matrix,
                     ": write nd.columns(v) for one entry per row, or nd.transpose(v) for one per column");
     return laid_across;
@@ -88,6 +89,32 @@ static bool stretches(size_t *length, size_t other)
 {
     *length = *length == 1 ? other : *length;
     return other == 1 || other == *length;
+}
+
+static void merge_axes(nd_array *shape, const nd_value in[3])
+{
+    nd_traits operands[3];
+    int count = 0;
+    for (int k = 0; k < 3; k++) {
+        const nd_array *matrix = in[k].array;
+        if (matrix && matrix->is_matrix)
+            operands[count++] = (nd_traits){.down = matrix->rows == shape->rows ? matrix->traits.down : 0,
+                                            .across = matrix->columns == shape->columns ? matrix->traits.across : 0};
+    }
+    nd_merge_axes(&shape->traits, count, operands);
+}
+
+/* The axis that the vectors share; 0 if they have none, or disagree. */
+static nd_axis common_axis(const nd_value in[3])
+{
+    nd_axis common = 0;
+    for (int k = 0; k < 3; k++) {
+        nd_axis axis = in[k].array ? in[k].array->traits.down : 0;
+        if (axis && common && axis != common)
+            return 0;
+        common = axis ? axis : common;
+    }
+    return common;
 }
 
 /* Vectors must have one length. Matrices repeat a single row or column, and a vector to fit them. */
@@ -102,10 +129,14 @@ static nd_array shape_of_result(lua_State *L, const char *who, nd_value in[3], n
             continue;
         first = first ? first : matrix;
         shape.is_matrix = true;
-        shape.is_turned_column |= matrix->is_turned_column;
+        shape.traits.is_turned_column |= matrix->traits.is_turned_column;
         if (!stretches(&shape.rows, matrix->rows) || !stretches(&shape.columns, matrix->columns))
             fail_shapes(L, who, first, matrix, "");
     }
+    if (shape.is_matrix)
+        merge_axes(&shape, in);
+    else
+        shape.traits.down = common_axis(in);
     for (int k = 0; k < 3; k++) {
         const nd_array *vector = in[k].array;
         if (!vector || vector->is_matrix)
@@ -118,14 +149,18 @@ static nd_array shape_of_result(lua_State *L, const char *who, nd_value in[3], n
             fail_shapes(L, who, first, vector, "");
         first = vector;
         shape.rows = vector->rows;
-        shape.orientation = shape.orientation ? shape.orientation : vector->orientation;
     }
     return shape;
 }
 
-static bool is_mask(const nd_value *value)
+static nd_masking masking_of_result(int code, const nd_value in[3])
 {
-    return value->array && value->array->is_mask;
+    nd_masking operands[3];
+    for (int k = 0; k < 3; k++) {
+        bool is_truth_value = !in[k].ref && (in[k].number == 0 || in[k].number == 1);
+        operands[k] = in[k].array ? in[k].array->traits.masking : is_truth_value ? ND_MASK : ND_NO_MASK;
+    }
+    return nd_masking_of_map(code, operands, !in[0].array || !in[1].array);
 }
 
 static void push_array_map(lua_State *L, int code, nd_value in[3], const char *who)
@@ -137,11 +172,9 @@ static void push_array_map(lua_State *L, int code, nd_value in[3], const char *w
     nd_view views[3];
     nd_array shape = shape_of_result(L, who, in, views);
     nd_value result = {.array = nd_new_array(L, shape.rows, shape.columns, shape.is_matrix)};
-    result.array->orientation = shape.orientation;
-    result.array->is_turned_column = shape.is_turned_column && shape.rows == 1;
-    result.array->is_mask =
-        (code >= ND_LESS && code <= ND_NOT_EQUAL_OR_NAN) ||
-        ((code == ND_MUL || code == ND_MAX || code == ND_MIN) && is_mask(&in[0]) && is_mask(&in[1]));
+    result.array->traits = shape.traits;
+    result.array->traits.is_turned_column &= shape.rows == 1;
+    result.array->traits.masking = masking_of_result(code, in);
     nd_view out = nd_view_of(&result);
     bool live = false;
     for (int k = 0; k < 3; k++) {

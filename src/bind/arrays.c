@@ -61,6 +61,7 @@ static int l_index(lua_State *L)
         nd_buffer *table = nd_check_indices(L, 2, s.length, "indexing");
         nd_push_operation(L, (nd_operation){.code = ND_GATHER, .table = table}, &whole, NULL,
                           table->bytes / sizeof(int32_t), whole.array->columns, is_matrix(L) ? 2 : 1);
+        nd_inherit_axes(L, 0, whole.array->traits.across);
         return 1;
     }
     size_t position = check_position(L, s.length, true);
@@ -77,10 +78,24 @@ static int l_index(lua_State *L)
     return 1;
 }
 
+/* Of the list of names at stack index 3; 0 if there are none. */
+static nd_axis axis_of_names(lua_State *L)
+{
+    nd_axis axis = 0;
+    for (lua_Integer j = 1; lua_istable(L, 3) && j <= (lua_Integer)lua_rawlen(L, 3); j++) {
+        axis = nd_named_axis(axis, lua_rawgeti(L, 3, j) == LUA_TSTRING ? lua_tostring(L, -1) : "");
+        lua_pop(L, 1);
+    }
+    return axis;
+}
+
 static int set_field(lua_State *L, storage s)
 {
     if (s.array != lua_touserdata(L, 1) || strcmp(lua_tostring(L, 2), "names") != 0)
         nd_fail(L, "an array has no field `%s` to set", lua_tostring(L, 2));
+    nd_axis named = s.array->is_matrix ? axis_of_names(L) : 0;
+    if (named)
+        nd_set_axes(&s.array->traits, s.array->traits.down, named);
     lua_createtable(L, 0, 1);
     lua_pushvalue(L, 3);
     lua_setfield(L, -2, "names");
@@ -140,7 +155,10 @@ static int l_slice(lua_State *L)
     nd_array *same = nd_new_empty_array(L);
     same->buffer = nd_buffer_share(whole.array->buffer);
     same->rows = rows, same->columns = columns, same->is_matrix = matrix;
-    same->is_turned_column = whole.array->is_turned_column && rows == 1;
+    same->traits = whole.array->traits;
+    if (rows != whole.array->rows || (whole.array->is_matrix && !matrix))
+        same->traits = (nd_traits){.masking = same->traits.masking};
+    nd_inherit_axes(L, same->traits.down, same->traits.across);
     if (nd_value_is_live(L, &whole))
         nd_bind_node(L, same,
                      nd_slice(&nd_context_of(L)->active->replay.graph, nd_node_of(L, &whole), 0, rows, columns));
@@ -191,6 +209,7 @@ static int l_plain(lua_State *L)
     nd_array *same = nd_new_empty_array(L);
     same->buffer = nd_buffer_share(array->buffer);
     same->rows = array->rows, same->columns = array->columns, same->is_matrix = array->is_matrix;
+    same->traits = array->traits;
     return 1;
 }
 

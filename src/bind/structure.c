@@ -29,14 +29,14 @@ static void push_sum_on_tape(lua_State *L, const nd_array *a, const nd_array *b)
 }
 
 /* Replaces the top of the stack, a matrix of one row or column, by a vector. */
-static void flatten(lua_State *L, nd_orientation orientation)
+static void flatten(lua_State *L, nd_axis axis)
 {
     nd_value value = nd_check_value(L, -1, "flatten");
     nd_array *array = value.array;
     array->rows = nd_entries(array);
     array->columns = 1;
     array->is_matrix = false;
-    array->orientation = orientation;
+    array->traits = (nd_traits){.down = axis, .masking = array->traits.masking};
     if (nd_value_is_live(L, &value))
         array->node = nd_slice(&nd_context_of(L)->active->replay.graph, array->node, 0, array->rows, 1);
 }
@@ -56,7 +56,7 @@ static int reduce(lua_State *L, uint8_t down, uint8_t across, const char *who)
         bool rows = *way == 'r';
         nd_push_operation(L, (nd_operation){.code = rows ? across : down}, &a, NULL, rows ? a.array->rows : 1,
                           rows ? 1 : a.array->columns, 2);
-        flatten(L, rows ? ND_ONE_PER_ROW : ND_ONE_PER_COLUMN);
+        flatten(L, rows ? a.array->traits.down : a.array->traits.across);
     } else if (down == ND_SUM_DOWN && a.array->cells && nd_value_is_live(L, &a)) {
         push_sum_on_tape(L, a.array, NULL);
     } else if (a.array->columns == 1) {
@@ -98,7 +98,8 @@ static int l_cross(lua_State *L)
     }
     nd_push_operation(L, (nd_operation){.code = ND_CROSS_PRODUCT}, &a, &b, a.array->columns, b.array->columns, rank);
     if (rank == 1)
-        flatten(L, ND_EITHER_WAY);
+        flatten(L, 0);
+    nd_inherit_axes(L, a.array->traits.across, b.array->traits.across);
     return 1;
 }
 
@@ -111,6 +112,7 @@ static int l_dot(lua_State *L)
     if (a.array->columns != b.array->rows)
         fail_product(L, a.array, b.array);
     nd_push_operation(L, (nd_operation){.code = ND_PRODUCT}, &a, &b, a.array->rows, b.array->columns, rank_of(b.array));
+    nd_inherit_axes(L, a.array->traits.down, b.array->traits.across);
     return 1;
 }
 
@@ -118,7 +120,8 @@ static int l_transpose(lua_State *L)
 {
     nd_value a = {.array = nd_check_array(L, 1, "nd.transpose")};
     nd_push_operation(L, (nd_operation){.code = ND_TRANSPOSE}, &a, NULL, a.array->columns, a.array->rows, 2);
-    nd_test_array(L, -1)->is_turned_column = a.array->columns == 1 && a.array->rows > 1;
+    nd_inherit_axes(L, a.array->traits.across, a.array->traits.down);
+    nd_test_array(L, -1)->traits.is_turned_column = a.array->columns == 1 && a.array->rows > 1;
     return 1;
 }
 
@@ -127,6 +130,7 @@ static int l_running_sum(lua_State *L)
     nd_value a = {.array = nd_check_array(L, 1, "nd.cumsum")};
     nd_push_operation(L, (nd_operation){.code = ND_RUNNING_SUM}, &a, NULL, a.array->rows, a.array->columns,
                       rank_of(a.array));
+    nd_inherit_axes(L, a.array->traits.down, a.array->traits.across);
     return 1;
 }
 
@@ -141,6 +145,7 @@ static int l_group_sum(lua_State *L)
                 (int)(table->bytes / sizeof(int32_t)));
     nd_push_operation(L, (nd_operation){.code = ND_SCATTER, .table = table}, &a, NULL, count, a.array->columns,
                       rank_of(a.array));
+    nd_inherit_axes(L, 0, a.array->traits.across);
     return 1;
 }
 
@@ -185,6 +190,7 @@ static int l_join(lua_State *L)
     lua_Integer count = (lua_Integer)nd_check_list(L, 1, false, who);
     size_t total = 0, offset = 0;
     bool live = false;
+    nd_masking masking = ND_MASK;
     lua_settop(L, 2);
     lua_createtable(L, (int)count, 0);
     for (lua_Integer k = 1; k <= count; k++) {
@@ -192,9 +198,12 @@ static int l_join(lua_State *L)
         nd_value piece = nd_check_value(L, 4, who);
         total += piece.array ? nd_entries(piece.array) : 1;
         live |= nd_value_is_live(L, &piece);
+        nd_masking its_masking = piece.array ? piece.array->traits.masking : ND_NO_MASK;
+        masking = its_masking < masking ? its_masking : masking;
         lua_rawseti(L, 3, k);
     }
     nd_array *joined = nd_new_array(L, total, 1, false);
+    joined->traits.masking = count > 0 ? masking : ND_NO_MASK;
     nd_id node = ND_ZERO;
     for (lua_Integer k = 1; k <= count; k++) {
         lua_rawgeti(L, 3, k);

@@ -64,6 +64,8 @@ nd_array *nd_new_array(lua_State *L, size_t rows, size_t columns, bool is_matrix
     array->rows = rows;
     array->columns = columns;
     array->is_matrix = is_matrix;
+    if (is_matrix)
+        array->traits = nd_new_matrix_traits();
     return array;
 }
 
@@ -144,7 +146,8 @@ void nd_set_entry(lua_State *L, nd_array *array, size_t index, nd_value value)
         array->buffer = copy;
     }
     nd_values(array)[index] = value.number;
-    array->is_mask = false;
+    if (array->traits.masking && value.number != 0 && value.number != 1)
+        array->traits.masking = ND_NO_MASK;
     if (!array_is_live(L, array)) {
         if (!value.ref)
             return;
@@ -183,7 +186,7 @@ static void copy_row(lua_State *L, int index, const nd_array *view)
     if (!matrix || !matrix->buffer)
         nd_fail(L, "this array has been collected");
     nd_array *row = nd_new_array(L, matrix->columns, 1, false);
-    row->orientation = ND_ONE_PER_COLUMN;
+    row->traits = (nd_traits){.down = matrix->traits.across, .masking = matrix->traits.masking};
     for (size_t j = 0; j < matrix->columns; j++)
         nd_set_entry(L, row, j, nd_get_entry(L, matrix, view->row + j * matrix->rows));
     lua_replace(L, index);
@@ -359,7 +362,8 @@ nd_buffer *nd_check_indices(lua_State *L, int index, size_t limit, const char *w
     const nd_array *numbers = nd_check_data(L, index, who);
     if (numbers->columns != 1)
         nd_fail(L, "%s: indices must be a vector, not %s", who, nd_describe(L, numbers));
-    if (numbers->is_mask)
+    nd_masking masking = numbers->traits.masking;
+    if (masking == ND_MASK || (masking == ND_SUM_OF_MASKS && numbers->rows == limit))
         nd_fail(L, "%s: a mask is no list of indices; write a[nd.which(mask)], or use nd.filter", who);
     nd_buffer *table = nd_push_buffer(L, numbers->rows * sizeof(int32_t));
     for (size_t i = 0; i < numbers->rows; i++) {
@@ -372,11 +376,20 @@ nd_buffer *nd_check_indices(lua_State *L, int index, size_t limit, const char *w
     return table;
 }
 
+void nd_inherit_axes(lua_State *L, nd_axis down, nd_axis across)
+{
+    nd_array *array = nd_test_array(L, -1);
+    if (array && array->is_matrix)
+        nd_set_axes(&array->traits, down, across);
+}
+
 void nd_push_operation(lua_State *L, nd_operation operation, nd_value *a, nd_value *b, size_t rows, size_t columns,
                        int rank)
 {
     nd_context *context = nd_context_of(L);
     nd_value result = {.array = rank > 0 ? nd_new_array(L, rows, columns, rank == 2) : NULL};
+    if (result.array && a->array)
+        result.array->traits.masking = nd_masking_of_operation(operation.code, a->array->traits.masking);
     nd_view in[3] = {nd_view_of(a), nd_view_of(b ? b : a)}, out = nd_view_of(&result);
     if (!nd_compute(&operation, in, &out))
         nd_fail_for_memory(L);

@@ -4,6 +4,7 @@
 #define ND_VALUE_H
 
 #include "bind/bind.h"
+#include "bind/traits.h"
 #include "graph/replay.h"
 #include "graph/tape.h"
 
@@ -23,17 +24,12 @@ typedef struct {
     uint32_t serial;
 } nd_recorded_number;
 
-/* Which way a vector spreads over a square matrix, where its length cannot tell. */
-typedef enum { ND_EITHER_WAY, ND_ONE_PER_ROW, ND_ONE_PER_COLUMN } nd_orientation;
-
 typedef struct {
     const void *tag;
     nd_buffer *buffer; /* NULL for a view of a row, whose matrix is its user value */
     size_t rows, columns, row;
     bool is_matrix;
-    bool is_mask;          /* made by comparisons, and so never meant as indices */
-    bool is_turned_column; /* one row, made by transposing a column */
-    nd_orientation orientation;
+    nd_traits traits;
     uint32_t serial;
     nd_id node;       /* or -1 */
     nd_buffer *cells; /* or NULL: an nd_ref for each entry written since `node`, and 0 for the rest */
@@ -150,6 +146,8 @@ const char *nd_describe(lua_State *L, const nd_array *array);
 /* Pushes the result of an operation of operation.h, recorded if an operand is. `rank` 0 gives a number. */
 void nd_push_operation(lua_State *L, nd_operation operation, nd_value *a, nd_value *b, size_t rows, size_t columns,
                        int rank);
+/* Gives the value on top of the stack these axes, if it is a matrix. */
+void nd_inherit_axes(lua_State *L, nd_axis down, nd_axis across);
 /* Pushes a table of 0-based indices from whole numbers 1 to `limit`. */
 nd_buffer *nd_check_indices(lua_State *L, int index, size_t limit, const char *who);
 
