@@ -17,6 +17,40 @@ function TestArrays.test_indexing()
     refuses("indices start at 1", function() return v[{ 0, 1 }] end)
 end
 
+function TestArrays.test_rows_move_as_in_a_list_of_lists()
+    local rng = nd.rng(4)
+    local A = nd.reshape(rng:normal(18), 6, 3)
+    local lists = A:tolist()
+    for step = 1, 200 do
+        local i, j, k = table.unpack(rng:permutation(6))
+        for _, rows in ipairs { A, lists } do
+            local held = rows[i]
+            held[1] = step
+            rows[i] = held
+            held[2] = -step
+            rows[i], rows[j] = rows[j], rows[i]
+            if step % 50 == 0 then collectgarbage() end
+            held = rows[k]
+            rows[k] = rows[i]
+            rows[i] = held
+        end
+        close(A, lists, 0)
+    end
+    for _, rows in ipairs { A, lists } do
+        table.sort(rows, function(a, b) return a[3] < b[3] end)
+    end
+    close(A, lists, 0)
+end
+
+function TestArrays.test_derivatives_follow_swapped_rows()
+    local function f(p)
+        local A = nd.array { { p[1], 2 }, { 3, p[2] ^ 2 } }
+        A[1], A[2] = A[2], A[1]
+        return A[1][2] + 10 * A[2][1]
+    end
+    close(nd.gradient(f, { 1, 4 }, { differentiation = "automatic" }), { 10, 8 }, 0)
+end
+
 function TestArrays.test_a_copy_is_independent()
     local v = nd.array { 1, 2 }
     local copy = nd.array(v)

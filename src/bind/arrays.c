@@ -3,6 +3,7 @@
 #include "linalg/vector.h"
 
 #define METHODS lua_upvalueindex(ND_UPVALUES + 1)
+#define WEAK_VALUES lua_upvalueindex(ND_UPVALUES + 2)
 
 /* Where the entries of a vector, or of a view of a row, are stored. */
 typedef struct {
@@ -16,7 +17,7 @@ static storage storage_of(lua_State *L)
     luaL_argexpected(L, array, 1, "array");
     if (array->buffer)
         return (storage){array, 0, 1, array->rows};
-    lua_getiuservalue(L, 1, 1);
+    lua_getiuservalue(L, 1, ND_VIEWED);
     nd_array *matrix = nd_test_array(L, -1);
     lua_pop(L, 1);
     if (!matrix || !matrix->buffer)
@@ -45,9 +46,61 @@ static int index_field(lua_State *L, storage s)
         lua_pushinteger(L, (lua_Integer)(*key == 'r' ? s.length : is_matrix(L) ? s.array->columns : 1));
         return 1;
     }
-    if (lua_getiuservalue(L, 1, 1) != LUA_TTABLE || lua_getfield(L, -1, key) == LUA_TNIL)
+    if (lua_getiuservalue(L, 1, ND_FIELDS) != LUA_TTABLE || lua_getfield(L, -1, key) == LUA_TNIL)
         lua_getfield(L, METHODS, key);
     return 1;
+}
+
+/* A row has one view at a time, which the matrix at stack index 1 can find again when the row is replaced. */
+static void push_view(lua_State *L, size_t row)
+{
+    if (lua_getiuservalue(L, 1, ND_VIEWS) != LUA_TTABLE) {
+        lua_newtable(L);
+        lua_pushvalue(L, WEAK_VALUES);
+        lua_setmetatable(L, -2);
+        lua_pushvalue(L, -1);
+        lua_setiuservalue(L, 1, ND_VIEWS);
+    }
+    if (lua_rawgeti(L, -1, (lua_Integer)row + 1) != LUA_TNIL)
+        return;
+    nd_new_empty_array(L)->row = row;
+    lua_pushvalue(L, 1);
+    lua_setiuservalue(L, -2, ND_VIEWED);
+    lua_pushvalue(L, -1);
+    lua_rawseti(L, -4, (lua_Integer)row + 1);
+}
+
+/* Pushes the table of views and that of this row, which is NULL if there is none. */
+static nd_array *find_view(lua_State *L, size_t row)
+{
+    if (lua_getiuservalue(L, 1, ND_VIEWS) != LUA_TTABLE)
+        return NULL;
+    lua_rawgeti(L, -1, (lua_Integer)row + 1);
+    return nd_test_array(L, -1);
+}
+
+/* As in a list of lists, whoever holds a row that is replaced keeps the old one. So A[i], A[j] = A[j], A[i] swaps. */
+static void detach_view(lua_State *L, size_t row)
+{
+    nd_array *view = find_view(L, row);
+    if (!view)
+        return;
+    lua_pushvalue(L, -1);
+    nd_array *copy = nd_check_array(L, -1, "assignment"), emptied = *view;
+    *view = *copy;
+    *copy = emptied;
+    lua_pushnil(L);
+    lua_setiuservalue(L, -3, ND_VIEWED);
+    lua_pushnil(L);
+    lua_rawseti(L, -4, (lua_Integer)row + 1);
+}
+
+/* The rows of the matrix at stack index 1 that are on top of the stack have its columns. */
+static void inherit_columns(lua_State *L, const nd_array *matrix)
+{
+    nd_inherit_axes(L, 0, matrix->traits.across);
+    lua_getiuservalue(L, 1, ND_FIELDS);
+    lua_setiuservalue(L, -2, ND_FIELDS);
 }
 
 static int l_index(lua_State *L)
@@ -61,16 +114,15 @@ static int l_index(lua_State *L)
         nd_buffer *table = nd_check_indices(L, 2, s.length, "indexing");
         nd_push_operation(L, (nd_operation){.code = ND_GATHER, .table = table}, &whole, NULL,
                           table->bytes / sizeof(int32_t), whole.array->columns, is_matrix(L) ? 2 : 1);
-        nd_inherit_axes(L, 0, whole.array->traits.across);
+        if (is_matrix(L))
+            inherit_columns(L, whole.array);
         return 1;
     }
     size_t position = check_position(L, s.length, true);
     if (position == s.length)
         return 0;
     if (is_matrix(L)) {
-        nd_new_empty_array(L)->row = position;
-        lua_pushvalue(L, 1);
-        lua_setiuservalue(L, -2, 1);
+        push_view(L, position);
         return 1;
     }
     nd_value entry = nd_get_entry(L, s.array, s.first + position * s.stride);
@@ -99,7 +151,7 @@ static int set_field(lua_State *L, storage s)
     lua_createtable(L, 0, 1);
     lua_pushvalue(L, 3);
     lua_setfield(L, -2, "names");
-    lua_setiuservalue(L, 1, 1);
+    lua_setiuservalue(L, 1, ND_FIELDS);
     return 0;
 }
 
@@ -109,12 +161,16 @@ static int l_newindex(lua_State *L)
     if (lua_type(L, 2) == LUA_TSTRING)
         return set_field(L, s);
     size_t position = check_position(L, s.length, false);
+    if (is_matrix(L) && find_view(L, position) && lua_rawequal(L, -1, 3))
+        return 0;
     nd_value value = nd_check_value(L, 3, "assignment");
     if (is_matrix(L) ? !value.array || value.array->is_matrix || value.array->rows != s.array->columns : !!value.array)
         nd_fail(L, "cannot store %s in %s of %s", value.array ? nd_describe(L, value.array) : "a number",
                 is_matrix(L) ? "a row" : "an entry", nd_describe(L, s.array));
     if (!value.array)
         nd_set_entry(L, s.array, s.first + position * s.stride, value);
+    else
+        detach_view(L, position);
     for (size_t j = 0; value.array && j < s.array->columns; j++)
         nd_set_entry(L, s.array, position + j * s.array->rows, nd_get_entry(L, value.array, j));
     return 0;
@@ -290,7 +346,10 @@ void nd_open_arrays(lua_State *L)
     lua_newtable(L);
     lua_pushvalue(L, -1);
     lua_setfield(L, -4, "array_methods");
-    nd_push_function(L, l_index, 1);
+    lua_newtable(L);
+    lua_pushliteral(L, "v");
+    lua_setfield(L, -2, "__mode");
+    nd_push_function(L, l_index, 2);
     lua_setfield(L, -2, "__index");
     lua_setfield(L, -2, "array_metatable");
 }

@@ -36,7 +36,7 @@ static nd_buffer *allocate(lua_State *L, size_t bytes)
 
 nd_array *nd_new_empty_array(lua_State *L)
 {
-    nd_array *array = lua_newuserdatauv(L, sizeof *array, 1);
+    nd_array *array = lua_newuserdatauv(L, sizeof *array, ND_VIEWS);
     *array = (nd_array){.tag = &nd_array_tag, .columns = 1, .node = -1};
     lua_pushvalue(L, ND_ARRAY_METATABLE);
     lua_setmetatable(L, -2);
@@ -181,7 +181,7 @@ nd_id nd_node_of(lua_State *L, const nd_value *value)
 
 static void copy_row(lua_State *L, int index, const nd_array *view)
 {
-    lua_getiuservalue(L, index, 1);
+    lua_getiuservalue(L, index, ND_VIEWED);
     const nd_array *matrix = nd_test_array(L, -1);
     if (!matrix || !matrix->buffer)
         nd_fail(L, "this array has been collected");

@@ -35,6 +35,9 @@ typedef struct {
     nd_buffer *cells; /* or NULL: an nd_ref for each entry written since `node`, and 0 for the rest */
 } nd_array;
 
+/* An array's user values: the table of its fields, or for a view its matrix; and a matrix's views by row. */
+enum { ND_FIELDS = 1, ND_VIEWED = 1, ND_VIEWS };
+
 /* An operand: an array, or else a number with its ref if it is being recorded. */
 typedef struct {
     nd_array *array;
