@@ -170,6 +170,33 @@ function TestArrays.test_sparse_matrices()
     close({ nd.array(S[{ 3, 1 }]), S[3], #S }, { { { 6, 8 }, { 0, 5 } }, { 6, 8 }, 3 }, 0)
 end
 
+function TestArrays.test_a_wide_sparse_matrix_becomes_dense()
+    local A = nd.array(nd.sparse({ 1, 2 }, { 1, 70000 }, { math.huge, 7 }, 2, 100000))
+    close({ A.columns, A[1][1], A[1][2], A[2][70000], nd.sum(A[2]) }, { 100000, math.huge, 0, 7, 7 }, 0)
+    refuses("too large", nd.array, nd.sparse({ 1 }, { 1 }, { 1 }, 100000, 100000))
+end
+
+function TestArrays.test_finding_a_column_reads_few_names()
+    local A, names, reads = nd.transpose(nd.linspace(1, 500, 500)), {}, 0
+    for j = 1, 500 do
+        names[j] = "c" .. j
+    end
+    A.names = setmetatable({}, {
+        __len = function() return #names end,
+        __index = function(_, j)
+            reads = reads + 1
+            return names[j]
+        end,
+    })
+    for j = 1, 500 do
+        close({ A:column(names[j]), A:column(j) }, { { j }, { j } })
+    end
+    lu.assertTrue(reads <= 3 * 500)
+    names[1], names[2] = "c2", "first"
+    close({ A:column("c2"), A:column("first") }, { { 1 }, { 2 } })
+    refuses('no column "c1"', A.column, A, "c1")
+end
+
 function TestArrays.test_linear_solve()
     close(nd.linear_solve({ { 2e-20, 1e-20 }, { 1, 3 } }, { 3e-20, 4 }), { 1, 1 }, 1e-14)
     close(nd.logdet { { 2, 1 }, { 1, 3 } }, math.log(5), 1e-14)

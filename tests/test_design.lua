@@ -27,6 +27,22 @@ function TestDesign.test_new_data_that_do_not_fit_are_refused()
     refuses("the very matrix", nd.design, trial, (nd.standardize(X)))
 end
 
+function TestDesign.test_a_factor_of_one_level_adds_no_column()
+    local single = nd.design({ site = { "east", "east" }, dose = { 3, 4 } }, { "site", "dose" })
+    close({ single.names, single }, { { "intercept", "dose" }, { { 1, 3 }, { 1, 4 } } }, 0)
+end
+
+function TestDesign.test_rows_and_copies_of_a_design_keep_its_names()
+    local all, other_order = { 1, 2, 3, 4, 5, 6 }, nd.design(trial, { "site", "dose" })
+    local shifted = nd.design({ dose = { 1, 2, 3 }, site = { "centre", "north", "west" } }, { "dose", "site" })
+    for _, fit in ipairs { nd.ols(X, yield), nd.ols(X[all], yield), nd.ols(X:copy(), yield) } do
+        close(fit:predict(other_order[{ 3, 5 }]).value, { 19, 9 })
+        close(fit:predict(other_order:copy()).value, yield)
+    end
+    local fit = nd.ols(X[all], yield)
+    refuses("first level", fit.predict, fit, shifted[{ 1 }])
+end
+
 function TestDesign.test_predict_pairs_columns_by_name()
     for _, fit in ipairs {
         nd.ols(X, yield),

@@ -72,6 +72,18 @@ static int l_triples(lua_State *L)
     return 3;
 }
 
+/* core.sparse_to_dense(S) */
+static int l_to_dense(lua_State *L)
+{
+    const nd_sparse *sparse = check_sparse(L)->data;
+    double *dense = nd_values(nd_new_array(L, sparse->rows, sparse->columns, true));
+    memset(dense, 0, sparse->rows * sparse->columns * sizeof *dense);
+    for (size_t i = 0; i < sparse->rows; i++)
+        for (size_t k = sparse->first[i]; k < sparse->first[i + 1]; k++)
+            dense[i + (size_t)sparse->column[k] * sparse->rows] += sparse->values[k];
+    return 1;
+}
+
 static int l_index(lua_State *L)
 {
     const nd_sparse *sparse = check_sparse(L)->data;
@@ -163,12 +175,10 @@ void nd_open_sparse(lua_State *L)
 {
     static const luaL_Reg metamethods[] = {
         {"__gc", l_collect}, {"__index", l_index}, {"__len", l_length}, {"__tostring", l_tostring}, {NULL, NULL}};
-    static const luaL_Reg functions[] = {{"sparse", l_sparse},
-                                         {"sparse_triples", l_triples},
-                                         {"sparse_dot", l_dot},
-                                         {"sparse_transpose", l_transpose},
-                                         {"read_svmlight", l_read_svmlight},
-                                         {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"sparse", l_sparse},  {"sparse_triples", l_triples},     {"sparse_to_dense", l_to_dense},
+        {"sparse_dot", l_dot}, {"sparse_transpose", l_transpose}, {"read_svmlight", l_read_svmlight},
+        {NULL, NULL}};
     nd_new_class(L, CLASS, metamethods);
     nd_add_functions(L, functions);
 }

@@ -67,9 +67,11 @@ local function is_number(value) return kind(value) == "number" end
 ---@param values nadir.Numbers a list of numbers, a list of rows, or an array to copy
 ---@return nadir.Array
 function M.array(values)
-    if kind(values) == "sparse" then return M.dot(values, M.identity(values.columns)) end
+    if kind(values) == "sparse" then return core.sparse_to_dense(values) end
     local array = core.as_array(values, "nd.array")
-    return core.slice(array, 0, array.rows, kind(array) == "matrix" and array.columns or nil)
+    local copy = core.slice(array, 0, array.rows, kind(array) == "matrix" and array.columns or nil)
+    if type(array.names) == "table" then copy.names = table.move(array.names, 1, #array.names, 1, {}) end
+    return copy
 end
 
 Array.copy = M.array
@@ -84,12 +86,25 @@ function Array:tolist()
     return rows
 end
 
+---@type table<string[], table<string, integer>>
+local positions_in = setmetatable({}, { __mode = "k" })
+
+---The index is built again whenever it fails, since the list may have been edited.
+local function position_of(name, names)
+    local known = positions_in[names] and positions_in[names][name]
+    if known and names[known] == name then return known end
+    local positions = {}
+    for j = #names, 1, -1 do
+        positions[names[j]] = j
+    end
+    positions_in[names] = positions
+    return positions[name]
+end
+
 ---@param j integer|string a position, or one of `names`
 ---@return nadir.Array
 function Array:column(j)
-    for position, name in ipairs(self.names or {}) do
-        if name == j then return self:column(position) end
-    end
+    if type(j) == "string" and self.names then j = position_of(j, self.names) or j end
     if not (errors.rules.size[2](j) and j <= self.columns) then
         fail("%s has no column %s", errors.describe(self), errors.describe(j))
     end

@@ -26,6 +26,9 @@ local MOST_LEVELS = 5000
 
 ---@type table<nadir.Array, nadir.Recipe>
 local recipe_of = setmetatable({}, { __mode = "k" })
+---A design's rows and its standardized form share its list of names.
+---@type table<string[], nadir.Recipe>
+local recipe_behind = setmetatable({}, { __mode = "k" })
 
 local function require_complete(name, column)
     local gaps = core.which(data.missing(column))
@@ -105,9 +108,10 @@ local function add_term(term, column, pieces, names)
         pieces[#pieces + 1], names[#names + 1] = column, term.name
         return
     end
-    local codes = codes_in(term, column)
-    for code = term.has_baseline and 2 or 1, #term.levels do
-        pieces[#pieces + 1], names[#names + 1] = array.equal(codes, code), term.name .. term.levels[code]
+    local codes, first = array.columns(codes_in(term, column)), term.has_baseline and 2 or 1
+    pieces[#pieces + 1] = array.equal(codes, core.fill(first, 1, 1, math.max(#term.levels - first + 1, 0)))
+    for code = first, #term.levels do
+        names[#names + 1] = term.name .. term.levels[code]
     end
 end
 
@@ -134,16 +138,16 @@ function M.design(columns, terms, options)
     for _, term in ipairs(recipe.terms) do
         add_term(term, data.column(columns, term.name), pieces, names)
     end
-    local matrix = core.slice(core.join(pieces, WHO), 0, rows, #pieces)
-    matrix.names, recipe_of[matrix] = names, recipe
+    local matrix = core.slice(core.join(pieces, WHO), 0, rows, #names)
+    matrix.names, recipe_of[matrix], recipe_behind[names] = names, recipe, recipe
     return matrix
 end
 
 local ADVICE = "make it with nd.design(new_data, X)"
 
 local function baselines_of(design)
-    local baselines = {}
-    for _, term in ipairs(recipe_of[design] and recipe_of[design].terms or {}) do
+    local baselines, recipe = {}, recipe_behind[design.names]
+    for _, term in ipairs(recipe and recipe.terms or {}) do
         baselines[term.name] = term.has_baseline and term.levels[1] or nil
     end
     return baselines
