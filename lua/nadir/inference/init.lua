@@ -7,6 +7,7 @@ local design = require "nadir.data.design"
 local errors = require "nadir.errors"
 local results = require "nadir.result"
 local returns = require "nadir.solve.returns"
+local sample = require "nadir.inference.sample"
 local text = require "nadir.text"
 
 local rules = errors.rules
@@ -346,12 +347,6 @@ function M.predict(fit, x, options)
     return with_limits(fit, "A new observation", options.level, value, se, type(prediction.value) == "number")
 end
 
-local function response_of(fit)
-    local task = results.origin(fit).task
-    local source = task and (task.curve or task.linear)
-    return source and core.bytes(source.y)
-end
-
 local function check_comparable(small, big)
     for _, fit in ipairs { small or false, big or false } do
         if not results.is_result(fit) or fit.loglik == nil then
@@ -359,16 +354,8 @@ local function check_comparable(small, big)
         end
         if not fit.converged then errors.fail("nd.lrtest: a fit has not converged (%s)", fit.status) end
     end
-    if small.nobs ~= big.nobs then
-        errors.fail(
-            "nd.lrtest: the fits use different data (%s and %s observations)",
-            small.nobs or "an unknown number of",
-            big.nobs or "an unknown number of"
-        )
-    end
-    if (response_of(small) or response_of(big)) ~= (response_of(big) or response_of(small)) then
-        errors.fail("nd.lrtest: the fits use different data (their y differ)")
-    end
+    local difference = sample.difference(small, big)
+    if difference then errors.fail("nd.lrtest: the fits use different data (%s)", difference) end
 end
 
 ---The likelihood-ratio test of `small` against `big`, the model that contains it.
