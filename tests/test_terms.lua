@@ -62,6 +62,10 @@ function TestTerms.test_no_argument_is_dropped()
     close({ nd.max(1, 2, 9, 3), nd.min(4, { 1, 5 }, 2) }, { 9, { 1, 2 } }, 0)
 end
 
+function TestTerms.test_an_absurd_number_of_rows_is_refused()
+    refuses("beyond the limit", nd.minimize, math.cos, 1, { method = "sgd", samples = 1e12 })
+end
+
 function TestTerms.test_several_numbers_are_residuals_or_equations()
     local fit = nd.least_squares(function(a) return a - 1, a - 3 end, 0)
     t.converged(fit, 2)

@@ -164,8 +164,10 @@ function M.where(mask, a, b)
 end
 
 local function fold(operation, first, ...)
-    for k = 1, select("#", ...) do
-        first = operation(first, (select(k, ...)))
+    if select("#", ...) == 0 then return first end
+    local others = table.pack(...)
+    for k = 1, others.n do
+        first = operation(first, others[k])
     end
     return first
 end

@@ -33,6 +33,9 @@ Task.__index = Task
 
 local M = {}
 
+-- The list of all rows then takes 4 GB.
+local MOST_SAMPLES = 250000000
+
 ---Raises about what a function returned, at the line where that function begins.
 ---@return any never
 function Task:fail_result(user, expected, value)
@@ -274,6 +277,9 @@ function M.new(who, task_kind, user, start, options)
     }, Task)
     if options.labels then self.layout:check_labels(who, options.labels) end
     if options.samples then
+        if options.samples > MOST_SAMPLES then
+            errors.fail("%s: `samples` is %d, beyond the limit of %d", who, options.samples, MOST_SAMPLES)
+        end
         self.rows = {}
         for i = 1, options.samples do
             self.rows[i] = i
