@@ -182,6 +182,21 @@ function TestRunner.test_only_update_writes_baselines()
     )
 end
 
+function TestRunner.test_tables_that_hold_themselves_are_compared_once()
+    local function ring(value)
+        local node = { value = value }
+        node[1], node.next = node, { back = node }
+        return node
+    end
+    t.close(ring(1), ring(1))
+    t.refuses("value is 1, but 2 was expected", t.close, ring(1), ring(2))
+    local doubled = { 1 }
+    for _ = 1, 100 do
+        doubled = { doubled, doubled }
+    end
+    t.close(doubled, doubled)
+end
+
 function TestRunner.test_assertions()
     local testing = nd.testing
     testing.assert_close(

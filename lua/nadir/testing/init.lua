@@ -60,8 +60,19 @@ local function errors_of_entry(want, key, se, limits)
     return limits.heeds_errors and key == "x" and entry(want, "se") or nil
 end
 
+---Whether this is the first meeting of two containers. A table may hold itself, or another many times over.
+local function meet(tally, got, want)
+    local partners = tally.met[got] or {}
+    local is_first = not partners[want]
+    tally.met[got], partners[want] = partners, true
+    return is_first
+end
+
 local function compare(got, want, path, limits, tally, se)
     if is_container(got) and is_container(want) then
+        if type(got) == "table" and type(want) == "table" and not (meet(tally, got, want) or is_container(se)) then
+            return
+        end
         if length(got) ~= length(want) then
             fail(
                 "%s has %d entries, but %d were expected",
@@ -121,7 +132,7 @@ local function require_close(who, got, want, options, context, heeds_errors)
         errors.check_options(who, type(options) == "number" and { tolerance = options } or options, LIMITS)
     local limits = { tolerance = given.tolerance or 1e-6, absolute = given.absolute }
     limits.heeds_errors = heeds_errors and not next(given)
-    local tally = { count = 0, wrong = 0, ratio = 0 }
+    local tally = { count = 0, wrong = 0, ratio = 0, met = {} }
     compare(got, want, "", limits, tally)
     if tally.wrong == 0 then return end
     local resolution = type(tally.se) == "number" and SHARE_OF_AN_ERROR * tally.se or nil
