@@ -57,6 +57,29 @@ function TestPlots.test_labels_and_file_names_stay_text()
     lu.assertEquals(t.shell("LC_ALL=C ls " .. folder.path), "chart.svg\npage.html\n|touch c.svg\n")
 end
 
+function TestPlots.test_labels_come_out_as_written()
+    local folder <close> = t.folder()
+    local path, punctuation = folder.path .. "/chart.svg", [[!"#$%'()*+,-./:;=?@[\]^_`{|}~1]]
+    nd.chart(
+        { { x = { 1, 2 }, y = { 3, 4 }, label = "'90s" }, { x = { 1, 2 }, y = { 4, 3 }, label = "µg\\n\\101" } },
+        path,
+        { ylabel = "f''(x)", title = punctuation }
+    )
+    for _, label in ipairs { "'90s", "µg\\n\\101", "f''(x)", punctuation } do
+        lu.assertStrContains(t.read(path), ">" .. label .. "<")
+    end
+end
+
+function TestPlots.test_the_users_gnuplot_settings_change_nothing()
+    local folder <close> = t.folder()
+    folder:write(".gnuplot", 'set label "DRAFT" at graph 0.5, 0.5')
+    folder:write("draw.lua", 'require("nadir").chart { { x = { 1, 2 }, y = { 3, 4 } } }')
+    lu.assertEquals(
+        { folder:run("draw.lua", "HOME=$PWD GNUTERM=absent") },
+        { folder:run("draw.lua", "HOME=/none"), 0 }
+    )
+end
+
 function TestPlots.test_every_kind_of_result_has_a_report()
     local folder <close> = t.folder()
     for _, result in ipairs {

@@ -46,10 +46,17 @@ static FILE *check_file(lua_State *L, int index)
     return stream->f;
 }
 
-/* core.spawn(program, input, output, errors) -> its exit status; or nil, message. No shell is involved. */
+/* core.spawn(words, input, output, errors) -> the command's exit status; or nil, message. No shell is involved. */
 static int l_spawn(lua_State *L)
 {
-    char *arguments[] = {(char *)luaL_checkstring(L, 1), NULL};
+    enum { MOST_WORDS = 8 };
+    char *arguments[MOST_WORDS + 1] = {0};
+    luaL_checktype(L, 1, LUA_TTABLE);
+    lua_settop(L, 4);
+    for (int k = 0; k < MOST_WORDS && lua_rawgeti(L, 1, k + 1) == LUA_TSTRING; k++)
+        arguments[k] = (char *)lua_tostring(L, -1);
+    if (!arguments[0] || lua_rawlen(L, 1) > MOST_WORDS)
+        return luaL_argerror(L, 1, "too few or too many words");
     const int descriptors[] = {fileno(check_file(L, 2)), fileno(check_file(L, 3)), fileno(check_file(L, 4))};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);

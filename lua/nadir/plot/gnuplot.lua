@@ -1,5 +1,5 @@
 ---Draws panels with gnuplot, as a child process without a shell. No file name enters its script, and labels enter
----only as single-quoted text, in which gnuplot runs nothing.
+---only with their punctuation as octal escapes, so that gnuplot runs nothing.
 local core = require "nadir.core"
 local errors = require "nadir.errors"
 local text = require "nadir.text"
@@ -48,10 +48,15 @@ local TEXT_STYLES = {
 }
 local TEXT_POINTS = { "o", "+", "s", "v", "^", "=", "%", grey = "?", black = "X" }
 
+---gnuplot reads four digits after a backslash if the first is 0, and otherwise three.
+local function octal(character) return (character:byte() < 64 and "\\%04o" or "\\%o"):format(character:byte()) end
+
 local function quote(label)
     label = text.printable(label):gsub("&#", "& #")
     if not utf8.len(label) then label = label:gsub("[\128-\255]", "?") end
-    return "'" .. label:sub(1, (utf8.offset(label, 121) or #label + 1) - 1):gsub("'", "''") .. "' noenhanced"
+    return '"'
+        .. label:sub(1, (utf8.offset(label, 121) or #label + 1) - 1):gsub("[!-/:-@[-`{-~]", octal)
+        .. '" noenhanced'
 end
 
 local function cell(number) return math.abs(number) < 1e300 and text.format("%.17g", number) or "NaN" end
@@ -184,6 +189,9 @@ local function script_for(panels, format, options)
     return table.concat(lines, "\n") .. "\nunset multiplot\n"
 end
 
+-- The user's own settings, in ~/.gnuplot and GNUTERM, could change the picture or stop it.
+local COMMAND, NOT_FOUND = { "env", "-u", "GNUTERM", "gnuplot", "--default-settings" }, 127
+
 local function contents(file)
     file:seek("set")
     return file:read("a")
@@ -197,11 +205,11 @@ function M.render(panels, format, options)
     local input <close>, output, complaints = assert(io.tmpfile()), assert(io.tmpfile()), assert(io.tmpfile())
     input:write(script_for(panels, format, options))
     input:seek("set")
-    local status = core.spawn("gnuplot", input, output, complaints)
+    local status = core.spawn(COMMAND, input, output, complaints)
     local picture, complaint = contents(output), contents(complaints)
     output:close()
     complaints:close()
-    if not status then return nil end
+    if not status or status == NOT_FOUND then return nil end
     if status ~= 0 then errors.fail("gnuplot could not draw the picture: %s", complaint:match("([^\n]*)%s*$")) end
     -- gnuplot copies labels into these elements without escaping them.
     return format == "svg" and picture:gsub("<title>[^\n]*</title>", "")
