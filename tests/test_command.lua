@@ -30,10 +30,36 @@ function TestCommand.test_runs_scripts_as_lua_does()
     end
 end
 
+function TestCommand.test_warnings_show_while_they_are_on()
+    local folder <close> = t.folder()
+    folder:write("w.lua", 'warn("a", "b") warn("@off") warn("c") warn("@on") warn("@other") warn("@off", "d")')
+    lu.assertEquals(folder:run("w.lua"), "Lua warning: @offd\n")
+    lu.assertEquals(folder:run("-W w.lua"), "Lua warning: ab\nLua warning: @offd\n")
+end
+
+function TestCommand.test_lost_output_fails_the_run()
+    local folder <close> = t.folder()
+    for arguments, expected in pairs {
+        ["-e 'print(1)' >/dev/full"] = 1,
+        ["-e 'io.write(1) os.exit(0)' >/dev/full"] = 1,
+        ["-e 'io.write(1) os.exit(true, true)' >/dev/full"] = 1,
+        ["-e 'print(1) os.exit(3)' >/dev/full"] = 3,
+        ["--help >/dev/full"] = 1,
+        ['-e \'file = io.open("/dev/full", "w"):write(1)\''] = 1,
+        ['-e \'file = io.open("kept", "w"):write(1) print(2)\' >&-'] = 1,
+    } do
+        local output, status = folder:run(arguments)
+        lu.assertStrContains(output, "could not be written")
+        lu.assertEquals(status, expected, arguments)
+    end
+    lu.assertEquals(t.read(folder.path .. "/kept"), "1")
+    lu.assertEquals({ folder:run("-e 'x = 1' >&-") }, { "", 0 })
+end
+
 TestRepl = {}
 
 --- Types each step's text once the screen shows that step's cue, and returns all that the terminal showed.
-local function converse(folder, steps, variables)
+local function converse(folder, steps, variables, command)
     t.needs("script")
     local screen = folder.path .. "/screen"
     os.remove(screen)
@@ -43,7 +69,7 @@ local function converse(folder, steps, variables)
                 >/dev/null"):format(
                 folder.path,
                 variables or "",
-                t.quote("stty cols 60; exec " .. t.quote(t.program))
+                t.quote("stty cols 60; exec " .. (command or t.quote(t.program)))
             ),
             "w"
         )

@@ -7,6 +7,7 @@
 
 #include "host/allocator.h"
 #include "host/nadir.h"
+#include "host/streams.h"
 #include "host/terminal.h"
 
 static int run(lua_State *L)
@@ -32,6 +33,7 @@ static int run(lua_State *L)
 int main(int argc, char **argv)
 {
     (void)argc;
+    nd_guard_streams();
     /* Each fit asks for much the same memory as the last, and fresh pages cost more than the arithmetic on them. */
     mallopt(M_MMAP_THRESHOLD, 32 << 20);
     mallopt(M_TRIM_THRESHOLD, 128 << 20);
@@ -41,6 +43,7 @@ int main(int argc, char **argv)
         fputs("nadir: not enough memory\n", stderr);
         return EXIT_FAILURE;
     }
+    nd_show_warnings(L);
     lua_pushcfunction(L, run);
     lua_pushlightuserdata(L, argv);
     int status = EXIT_FAILURE;
@@ -48,6 +51,7 @@ int main(int argc, char **argv)
         status = (int)lua_tointeger(L, -1);
     else
         fprintf(stderr, "nadir: %s\n", lua_isstring(L, -1) ? lua_tostring(L, -1) : "an error without a message");
+    nd_flush_streams();
     lua_close(L);
     nd_scratch_free(&allocator.pages);
     return status;
