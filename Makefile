@@ -113,10 +113,10 @@ $(BUILD)/nadir: $(HOST) $(CORE)
 	@echo link $@
 	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) $(LUA_LIBS) -lreadline
 
-# Worker threads outlive lua_close, so the module is never unloaded.
+# Worker threads outlive lua_close, so the module is never unloaded. It starts before OpenBLAS; see blas_memory.h.
 $(BUILD)/lib/nadir/core.so: $(CORE)
 	@mkdir -p $(@D)
-	@$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,nodelete -o $@ $^ $(LIBS)
+	@$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,nodelete,-z,initfirst,-init,nd_hide_cores_from_blas -o $@ $^ $(LIBS)
 
 $(BUILD)/obj/%.o: src/%.c Makefile
 	@mkdir -p $(@D)

@@ -56,6 +56,21 @@ function TestCommand.test_lost_output_fails_the_run()
     lu.assertEquals({ folder:run("-e 'x = 1' >&-") }, { "", 0 })
 end
 
+function TestCommand.test_a_limit_on_memory_gives_the_answer_or_says_so()
+    lu.skipIf(t.program:find("sanitize"), "the sanitizers need unlimited address space")
+    local product =
+        [[local A = nd.ones(4000, 100) print(nd.sum(nd.dot(A, nd.linear_solve(nd.identity(100), nd.ones(100, 100)))))]]
+    local function within(limit) return t.script(product, ("ulimit %s; timeout -s KILL 20"):format(limit)) end
+    for _, limit in ipairs { "-v 300000", "-v 400000", "-v 4000000", "-d 200000" } do
+        lu.assertEquals({ within(limit) }, { "40000000.0\n", 0 }, limit)
+    end
+    local output, status = within("-d 100000")
+    lu.assertStrContains(output, "not enough memory")
+    lu.assertEquals(status, 1)
+    local cores = 'print((require("nadir.core").hardware()))'
+    lu.assertEquals(t.script(cores, "ulimit -v 1000000000;"), t.script(cores))
+end
+
 TestRepl = {}
 
 --- Types each step's text once the screen shows that step's cue, and returns all that the terminal showed.

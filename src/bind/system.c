@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "bind/bind.h"
+#include "linalg/blas_memory.h"
 #include "linalg/kernels.h"
 #include "linalg/threads.h"
 
@@ -158,5 +159,8 @@ void nd_open_system(lua_State *L)
                                          {"list_folder", l_list_folder},
                                          {"make_folder", l_make_folder},
                                          {NULL, NULL}};
+    if (!nd_reserve_blas_memory())
+        luaL_error(L,
+                   "not enough memory: the limit (ulimit -v or -d) leaves no room for the 128 MB that OpenBLAS needs");
     nd_add_functions(L, functions);
 }

@@ -9,6 +9,10 @@
 #include "host/nadir.h"
 #include "host/streams.h"
 #include "host/terminal.h"
+#include "linalg/blas_memory.h"
+
+/* This runs before any library starts. */
+__attribute__((section(".preinit_array"), used)) static void (*const before_libraries)(void) = nd_hide_cores_from_blas;
 
 static int run(lua_State *L)
 {

@@ -64,10 +64,15 @@ int nd_thread_count(void)
     return pool.size;
 }
 
+void nd_limit_threads(int most)
+{
+    if (most < nd_thread_count())
+        pool.size = most;
+}
+
 void nd_use_one_thread(void)
 {
-    nd_thread_count();
-    pool.size = 1;
+    nd_limit_threads(1);
 }
 
 static void run_tasks(int thread)

@@ -9,6 +9,9 @@ enum { ND_MAX_THREADS = 64 };
 /* The cores that the process may use, capped by NADIR_THREADS. */
 int nd_thread_count(void);
 
+/* Lowers that count. Call it before the first job. */
+void nd_limit_threads(int most);
+
 /* For a process that shares the cores with others like it. */
 void nd_use_one_thread(void);
 
