@@ -151,6 +151,20 @@ function TestRepl.test_a_long_solve_shows_progress_and_yields_to_ctrl_c()
     lu.assertEquals(t.script(slow .. ", max_time = 1.3, quiet = true })"), "")
 end
 
+function TestRepl.test_ctrl_z_hands_the_terminal_over_and_takes_it_back()
+    local folder <close> = t.folder()
+    converse(folder, {
+        { "shell> ", t.quote(t.program) .. "\r" },
+        { PROMPT, "40 + nd.su" },
+        { "nd%.su", "\26" },
+        { "shell> ", "stty -a; stty sane; fg\r" },
+        { " icanon .* echo .*" .. PROMPT .. ".*40 %+ nd%.su", "\t" },
+        { "m", "{ 2 }\r" },
+        { after("42"), "\4" },
+        { "shell> ", "exit\r" },
+    }, "PS1='shell> '", "sh -i")
+end
+
 function TestRepl.test_tables_print_as_values()
     local show = require "nadir.repl.show"
     lu.assertEquals(

@@ -17,7 +17,7 @@
 
 /* Signal handlers and readline's callbacks take no argument of ours. */
 static lua_State *volatile running;
-static volatile sig_atomic_t interrupted;
+static volatile sig_atomic_t interrupted, leaving;
 static volatile double interrupted_at;
 static lua_State *completing;
 static char *entered;
@@ -106,32 +106,78 @@ static void on_line(char *line)
     rl_callback_handler_remove();
 }
 
-/* terminal.read_line(prompt, complete) -> the line; false after Ctrl-C; nil at the end of input */
-static int l_read_line(lua_State *L)
+/* Readline has the terminal in raw mode, which must be undone before any of these stops or ends the process. */
+static const int LEAVING[] = {SIGTSTP, SIGTERM, SIGQUIT, SIGHUP};
+enum { LEAVING_COUNT = sizeof LEAVING / sizeof *LEAVING };
+
+static void on_leaving(int number)
 {
-    const char *prompt = luaL_checkstring(L, 1);
-    sigset_t just_interrupt, unblocked;
-    sigemptyset(&just_interrupt);
-    sigaddset(&just_interrupt, SIGINT);
+    leaving = number;
+}
+
+/* Lets the signal do what it would have done; after Ctrl-Z and `fg`, takes up the line where it was. */
+static void leave_and_return(int number)
+{
+    sigset_t just_this;
+    sigemptyset(&just_this);
+    sigaddset(&just_this, number);
+    rl_cleanup_after_signal();
+    fflush(stdout);
+    signal(number, SIG_DFL);
+    raise(number);
+    sigprocmask(SIG_UNBLOCK, &just_this, NULL);
+    sigprocmask(SIG_BLOCK, &just_this, NULL);
+    sigaction(number, &(struct sigaction){.sa_handler = on_leaving}, NULL);
+    rl_reset_after_signal();
+    rl_forced_update_display();
+}
+
+/* Feeds readline until the line ends or Ctrl-C comes. Signals arrive only while it waits, so none is missed. */
+static void await_line(const char *prompt)
+{
+    struct sigaction before[LEAVING_COUNT];
+    sigset_t caught, unblocked;
+    sigemptyset(&caught);
+    sigaddset(&caught, SIGINT);
+    for (int k = 0; k < LEAVING_COUNT; k++)
+        sigaddset(&caught, LEAVING[k]);
+    sigprocmask(SIG_BLOCK, &caught, &unblocked);
     sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt}, NULL);
-    sigprocmask(SIG_BLOCK, &just_interrupt, &unblocked);
-    lua_settop(L, 2);
-    completing = L;
-    entered = NULL;
+    for (int k = 0; k < LEAVING_COUNT; k++)
+        if (sigaction(LEAVING[k], NULL, &before[k]) == 0 && before[k].sa_handler == SIG_DFL)
+            sigaction(LEAVING[k], &(struct sigaction){.sa_handler = on_leaving}, NULL);
     interrupted = line_ended = false;
-    rl_readline_name = "nadir";
-    rl_catch_signals = false;
-    rl_completion_entry_function = next_match;
-    rl_completer_word_break_characters = " \t\n\"'`,;=+-*/^%<>~#&|(){}[]";
     rl_callback_handler_install(prompt, on_line);
-    while (!line_ended && !interrupted)
+    while (!line_ended && !interrupted) {
+        leaving = 0;
         if (ppoll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, NULL, &unblocked) > 0 || errno != EINTR)
             rl_callback_read_char();
-    sigprocmask(SIG_SETMASK, &unblocked, NULL);
+        if (leaving)
+            leave_and_return(leaving);
+    }
     if (!line_ended) {
         rl_free_line_state();
         rl_callback_sigcleanup();
         rl_callback_handler_remove();
+    }
+    for (int k = 0; k < LEAVING_COUNT; k++)
+        sigaction(LEAVING[k], &before[k], NULL);
+    sigprocmask(SIG_SETMASK, &unblocked, NULL);
+}
+
+/* terminal.read_line(prompt, complete) -> the line; false after Ctrl-C; nil at the end of input */
+static int l_read_line(lua_State *L)
+{
+    const char *prompt = luaL_checkstring(L, 1);
+    lua_settop(L, 2);
+    completing = L;
+    entered = NULL;
+    rl_readline_name = "nadir";
+    rl_catch_signals = false;
+    rl_completion_entry_function = next_match;
+    rl_completer_word_break_characters = " \t\n\"'`,;=+-*/^%<>~#&|(){}[]";
+    await_line(prompt);
+    if (!line_ended) {
         lua_pushboolean(L, false);
         return 1;
     }
