@@ -9,6 +9,8 @@ LUA_CFLAGS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LUA_PACKAGE
 LUA_LIBS = $(shell pkg-config --libs $(LUA_PACKAGE))
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Werror
+# Clang warns of each loop that it was asked to vectorise and could not, such as those that call libm.
+WARNINGS += $(if $(findstring clang,$(shell $(CC) --version 2>/dev/null)),-Wno-pass-failed)
 # Neither math flag changes a result; both let loops with sqrt or a comparison be vectorised.
 COMPILE = -std=c11 -D_GNU_SOURCE -DND_VERSION='"$(VERSION)"' -Isrc $(LUA_CFLAGS) $(CPPFLAGS) $(WARNINGS) \
     -fPIC -fno-plt -fvisibility=hidden -fopenmp-simd -fno-math-errno -fno-trapping-math -ffp-contract=off -pthread
