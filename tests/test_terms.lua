@@ -66,6 +66,21 @@ function TestTerms.test_an_absurd_number_of_rows_is_refused()
     refuses("beyond the limit", nd.minimize, math.cos, 1, { method = "sgd", samples = 1e12 })
 end
 
+function TestTerms.test_a_series_that_never_ends_in_a_recording_is_given_up_early()
+    local longest = 0
+    local fit = nd.minimize(function(x)
+        local sum, term, k = 0, 1, 0
+        while term ~= 0 do
+            sum, term, k = sum + term, term * x / (k + 1), k + 1
+            longest = math.max(longest, k)
+        end
+        return (sum - 2) ^ 2
+    end, 1)
+    t.converged(fit, math.log(2))
+    lu.assertStrContains(tostring(fit), "==")
+    lu.assertTrue(longest < 5e6, "a full tape holds 11 million terms")
+end
+
 function TestTerms.test_several_numbers_are_residuals_or_equations()
     local fit = nd.least_squares(function(a) return a - 1, a - 3 end, 0)
     t.converged(fit, 2)

@@ -51,6 +51,9 @@ static void push_scalar_map(lua_State *L, const nd_context *context, int code, c
     nd_ref refs[3] = {0}, ref = 0;
     double value = row->value(in[0].number, in[1].number, in[2].number);
     if (in[0].ref | in[1].ref | in[2].ref) {
+        if (context->active->operations_left == 0)
+            nd_fail(L, "the recording runs far longer than a plain call; does a loop end on == or ~=?");
+        context->active->operations_left--;
         if (context->active->blaming && !isfinite(value))
             blame_number(L, context->active, row, in);
         for (int k = 0; k < row->operands; k++)

@@ -11,6 +11,10 @@ enum {
     MOST_GRAPH_NODES = 1 << 23
 };
 
+/* No Lua operation is as quick as this, so a plain call's time bounds the length of an honest recording. */
+static const double MOST_OPERATIONS_PER_SECOND = 2e9;
+enum { OPERATIONS_ALWAYS_ALLOWED = 1 << 19 };
+
 typedef struct {
     nd_lua_task *task;
     void *data;
@@ -157,7 +161,10 @@ static void call_plainly(lua_State *L, void *data)
     const double *residuals = NULL;
     double value;
     push_call(L, c, ND_FUNCTION);
+    clock_t began = c->objective->first_call ? 0 : clock();
     lua_call(L, 1, 1);
+    if (!c->objective->first_call)
+        c->objective->first_call = clock() - began + 1;
     if (c->objective->gives_residuals) {
         const nd_array *array = nd_check_data(L, -1, "a solve inside the function");
         check_residual_count(L, c->objective, array);
@@ -202,6 +209,14 @@ static void blame_error(lua_State *L, void *data)
     snprintf(recording->abandoned, sizeof recording->abandoned, "%.*s", (int)strcspn(message, "\n"), message);
 }
 
+/* A recorded number never equals a plain one, so a loop that waits for `term == 0` would run until the tape is full. */
+static size_t most_operations(const nd_objective *o)
+{
+    if (o->has_succeeded || !o->first_call)
+        return SIZE_MAX;
+    return OPERATIONS_ALWAYS_ALLOWED + (size_t)(MOST_OPERATIONS_PER_SECOND * (double)o->first_call / CLOCKS_PER_SEC);
+}
+
 bool nd_record(nd_objective *o, const double *theta)
 {
     nd_recording *recording = &o->recording;
@@ -213,6 +228,7 @@ bool nd_record(nd_objective *o, const double *theta)
     context->last_serial += context->last_serial == UINT32_MAX ? 2 : 1;
     recording->serial = context->last_serial;
     recording->abandoned[0] = '\0';
+    recording->operations_left = most_operations(o);
     nd_tape_init(&recording->tape, graph);
     bool ready = nd_graph_init(graph, o->parameters) && o->recorded_at;
     if (ready && !protect_within(o, recording, call_recording, &(call){o, theta, NULL}))
@@ -228,6 +244,7 @@ bool nd_record(nd_objective *o, const double *theta)
     else
         nd_copy(o->parameters, theta, o->recorded_at);
     o->stale = false;
+    o->has_succeeded |= o->automatic;
     return o->recorded = o->automatic;
 }
 

@@ -13,8 +13,9 @@ struct nd_recording {
     nd_tape tape;
     uint32_t serial;
     nd_recording *outer;
-    bool blaming, blamed; /* to be abandoned at the first value that is not finite; and so it was */
-    char abandoned[320];  /* why the recording cannot be used; empty while it can */
+    size_t operations_left; /* on single numbers, before the function counts as endless */
+    bool blaming, blamed;   /* to be abandoned at the first value that is not finite; and so it was */
+    char abandoned[320];    /* why the recording cannot be used; empty while it can */
 };
 
 typedef struct {
