@@ -51,6 +51,23 @@ function TestArrays.test_derivatives_follow_swapped_rows()
     close(nd.gradient(f, { 1, 4 }, { differentiation = "automatic" }), { 10, 8 }, 0)
 end
 
+function TestArrays.test_indexing_a_long_vector_in_a_loop_takes_little_memory()
+    lu.skipIf(t.program:find("sanitize"), "the sanitizers hold on to freed memory")
+    -- h[i] = (i - 1) a, and each pair adds log(1 + e^a) to a straight line.
+    local output = t.script([[local function f(a)
+            local h, total = nd.zeros(4000), 0
+            for i = 2, #h do h[i] = nd.sum(h[{ i - 1 }]) + a end
+            h = h + 1
+            for i = 2, #h do total = total + nd.logsumexp(h[{ i - 1, i }]) end
+            return total
+        end
+        print(nd.hessian(f, 0, { differentiation = "automatic" }),
+            io.open("/proc/self/status"):read("a"):match("VmHWM:%s*(%d+)"))]])
+    local curvature, kilobytes = output:match("^(%S+)%s+(%d+)")
+    close(tonumber(curvature), 3999 / 4, 1e-8)
+    lu.assertTrue(tonumber(kilobytes) < 150000, output)
+end
+
 function TestArrays.test_a_copy_is_independent()
     local v = nd.array { 1, 2 }
     local copy = nd.array(v)

@@ -103,6 +103,23 @@ static void inherit_columns(lua_State *L, const nd_array *matrix)
     lua_setiuservalue(L, -2, ND_FIELDS);
 }
 
+/* A gather's derivative is as long as its source, and a source that is being written must first be copied whole.
+ * In a loop either is quadratic, so a few entries of a long recorded vector are taken one by one. */
+static bool is_better_picked(lua_State *L, const nd_value *whole, size_t count)
+{
+    enum { FEW = 64, LONG = 256 };
+    const nd_array *source = whole->array;
+    return !source->is_matrix && count <= FEW && source->rows >= LONG && nd_value_is_live(L, whole);
+}
+
+static void push_picked(lua_State *L, const nd_array *source, const int32_t *positions, size_t count)
+{
+    nd_array *picked = nd_new_array(L, count, 1, false);
+    for (size_t i = 0; i < count; i++)
+        nd_set_entry(L, picked, i, nd_get_entry(L, source, (size_t)positions[i]));
+    picked->traits.masking = source->traits.masking;
+}
+
 static int l_index(lua_State *L)
 {
     storage s = storage_of(L);
@@ -112,8 +129,12 @@ static int l_index(lua_State *L)
     if (type == LUA_TTABLE || (type == LUA_TUSERDATA && !nd_test_recorded(L, 2))) {
         nd_value whole = nd_check_value(L, 1, "indexing");
         nd_buffer *table = nd_check_indices(L, 2, s.length, "indexing");
-        nd_push_operation(L, (nd_operation){.code = ND_GATHER, .table = table}, &whole, NULL,
-                          table->bytes / sizeof(int32_t), whole.array->columns, is_matrix(L) ? 2 : 1);
+        size_t count = table->bytes / sizeof(int32_t);
+        if (is_better_picked(L, &whole, count))
+            push_picked(L, whole.array, table->data, count);
+        else
+            nd_push_operation(L, (nd_operation){.code = ND_GATHER, .table = table}, &whole, NULL, count,
+                              whole.array->columns, is_matrix(L) ? 2 : 1);
         if (is_matrix(L))
             inherit_columns(L, whole.array);
         return 1;
