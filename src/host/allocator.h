@@ -5,7 +5,8 @@
 
 #include "linalg/scratch.h"
 
-enum { ND_SIZE_CLASSES = 8 };
+/* Enough for the userdata of an array. */
+enum { ND_SIZE_CLASSES = 10 };
 
 /* Starts zeroed; nd_scratch_free(&pages) frees it after lua_close. */
 typedef struct {
