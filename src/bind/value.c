@@ -248,27 +248,41 @@ size_t nd_check_list(lua_State *L, int list, bool allow_fields, const char *who)
     return (size_t)length;
 }
 
-static void fill_from_list(lua_State *L, int list, nd_array *array, const char *who)
+static _Noreturn void fail_for_entry(lua_State *L, size_t position, const char *who)
+{
+    nd_fail(L, "%s: entry %d of the list is %s, not a number", who, (int)position,
+            lua_type(L, -1) == LUA_TSTRING
+                ? lua_pushfstring(L, "the text \"%s\"", lua_tostring(L, -1))
+                : lua_pushfstring(L, "a %s", nd_test_array(L, -1) ? "whole array" : luaL_typename(L, -1)));
+}
+
+/* Pushes the list as an array. One pass both copies it and shows whether it needs a closer look. */
+static void push_vector_of(lua_State *L, int list, const char *who)
 {
     const nd_context *context = nd_context_of(L);
-    for (size_t i = 0; i < array->rows; i++) {
+    size_t length = lua_rawlen(L, list), keys = 0, entries = 0;
+    nd_array *array = nd_new_array(L, length, 1, false);
+    for (lua_pushnil(L); lua_next(L, list); lua_pop(L, 1), keys++) {
+        size_t i = lua_isinteger(L, -2) ? (size_t)lua_tointeger(L, -2) - 1 : length;
         nd_value entry;
-        int type = lua_rawgeti(L, list, (lua_Integer)i + 1);
+        if (i >= length)
+            continue;
         if (!nd_to_number(L, context, -1, &entry))
-            nd_fail(L, "%s: entry %d of the list is %s, not a number", who, (int)i + 1,
-                    type == LUA_TSTRING
-                        ? lua_pushfstring(L, "the text \"%s\"", lua_tostring(L, -1))
-                        : lua_pushfstring(L, "a %s", nd_test_array(L, -1) ? "whole array" : lua_typename(L, type)));
-        nd_set_entry(L, array, i, entry);
-        lua_pop(L, 1);
+            fail_for_entry(L, i + 1, who);
+        if (entry.ref)
+            nd_set_entry(L, array, i, entry);
+        else
+            nd_values(array)[i] = entry.number;
+        entries++;
     }
+    if (keys != length || entries != length)
+        nd_check_list(L, list, false, who);
 }
 
 static nd_array *vector_at(lua_State *L, int index, const char *who)
 {
     if (lua_istable(L, index)) {
-        size_t length = nd_check_list(L, index, false, who);
-        fill_from_list(L, index, nd_new_array(L, length, 1, false), who);
+        push_vector_of(L, index, who);
         lua_replace(L, index);
     }
     nd_array *array = nd_test_array(L, index);
