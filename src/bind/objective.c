@@ -2,6 +2,7 @@
 
 #include "bind/interrupt.h"
 #include "linalg/dense.h"
+#include "linalg/threads.h"
 
 enum {
     SHORT_TAPE = 2000,   /* always worth recording again */
@@ -161,10 +162,10 @@ static void call_plainly(lua_State *L, void *data)
     const double *residuals = NULL;
     double value;
     push_call(L, c, ND_FUNCTION);
-    clock_t began = c->objective->first_call ? 0 : clock();
+    double began = c->objective->first_call > 0 ? 0 : nd_clock();
     lua_call(L, 1, 1);
-    if (!c->objective->first_call)
-        c->objective->first_call = clock() - began + 1;
+    if (c->objective->first_call == 0)
+        c->objective->first_call = nd_clock() - began;
     if (c->objective->gives_residuals) {
         const nd_array *array = nd_check_data(L, -1, "a solve inside the function");
         check_residual_count(L, c->objective, array);
@@ -212,9 +213,9 @@ static void blame_error(lua_State *L, void *data)
 /* A recorded number never equals a plain one, so a loop that waits for `term == 0` would run until the tape is full. */
 static size_t most_operations(const nd_objective *o)
 {
-    if (o->has_succeeded || !o->first_call)
+    if (o->has_succeeded || o->first_call == 0)
         return SIZE_MAX;
-    return OPERATIONS_ALWAYS_ALLOWED + (size_t)(MOST_OPERATIONS_PER_SECOND * (double)o->first_call / CLOCKS_PER_SEC);
+    return OPERATIONS_ALWAYS_ALLOWED + (size_t)(MOST_OPERATIONS_PER_SECOND * o->first_call);
 }
 
 bool nd_record(nd_objective *o, const double *theta)

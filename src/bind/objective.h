@@ -3,8 +3,6 @@
 #ifndef ND_OBJECTIVE_H
 #define ND_OBJECTIVE_H
 
-#include <time.h>
-
 #include "bind/value.h"
 #include "graph/smoothing.h"
 #include "linalg/vector.h"
@@ -35,7 +33,7 @@ struct nd_objective {
     nd_recording recording;
     bool recorded, stale;
     bool has_succeeded; /* in recording, at any point */
-    clock_t first_call; /* the processor time of the first plain call; 0 before it */
+    double first_call;  /* the seconds that the first plain call took; 0 before it */
     double *recorded_at;
     size_t recordings, tape_length, regrouped;
     double spent, spared;   /* on recording again, and on the differences that it replaced, in plain calls */
