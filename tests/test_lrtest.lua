@@ -34,9 +34,9 @@ function TestLrtest.test_fits_of_other_samples_are_refused()
     } do
         local message, small, big = table.unpack(case)
         t.refuses(message, nd.lrtest, small, big)
+        t.refuses(message, nd.lrtest, saved(saved(small)), big)
+        t.refuses(message, nd.lrtest, small, saved(big))
     end
-    t.refuses("y differ", nd.lrtest, saved(level(y)), line(edited))
-    t.refuses("y differ", nd.lrtest, level(y), saved(curve(edited)))
 end
 
 function TestLrtest.test_one_sample_may_come_in_several_forms()

@@ -96,6 +96,8 @@ function TestTerms.test_other_further_results_are_refused()
     refuses("returned 3 values", nd.minimize, function(a) return a ^ 2, nil, (a - 1) ^ 2 end, 0)
     refuses("returned 2 values", nd.root, function(a) return a ^ 2 - 2, 2 * a end, 1)
     refuses("returned 2 values", nd.root_between, function(a) return a ^ 2 - 2, 2 * a end, 1, 2)
+    refuses("returned 2 values", nd.curve_fit, function(x, a) return a * x[1], a * x[2] end, y, y, 0)
+    close(nd.jacobian(function(a) return a, a ^ 2 end, 3), { { 1 }, { 6 } })
     t.converged(nd.minimize(function(a) return nd.sum((y - a) ^ 2), y - a end, 0), 1.5)
     lu.assertTrue(nd.mle(function(a) return -(y - a) ^ 2, "a note" end, 0).converged)
 end

@@ -1,6 +1,7 @@
 ---Derivatives at a point: automatic where the function can be recorded, and otherwise by differences.
 local core = require "nadir.core"
 local errors = require "nadir.errors"
+local returns = require "nadir.solve.returns"
 local solve = require "nadir.solve"
 local tasks = require "nadir.solve.task"
 
@@ -89,7 +90,7 @@ function M.jacobian_at(who, f, x, options)
     errors.check(who, "the function", f, errors.rules.call)
     local is_number
     local task = new_task(who, "least_squares", function(p)
-        local value = f(p)
+        local value = returns.list(who, f, f(p))
         is_number = core.kind(value) == "number"
         return value
     end, x, options)

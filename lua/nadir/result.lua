@@ -43,6 +43,7 @@ local watch = require "nadir.solve.watch"
 ---@field layout nadir.Layout
 ---@field theta nadir.Array
 ---@field task? nadir.Task absent from a result that was read back from JSON
+---@field rows? { count?: integer, weights?: nadir.Array, sigma?: nadir.Array } what JSON keeps of the task
 ---@field numbers? nadir.Array the history
 ---@field spread? nadir.Spread
 ---@field noise? number

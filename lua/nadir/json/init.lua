@@ -36,7 +36,9 @@ local function reduce_result(result, depth)
         tree[key] = reduce(value, depth)
     end
     local start = origin.layout:restart(origin.layout.start)
-    tree["$origin"] = reduce({ start = start, theta = origin.theta, spread = origin.spread }, depth)
+    local task = origin.task
+    local rows = task and { count = task.count, weights = task.weights, sigma = task.sigma } or origin.rows
+    tree["$origin"] = reduce({ start = start, theta = origin.theta, spread = origin.spread, rows = rows }, depth)
     return tree
 end
 
@@ -117,10 +119,12 @@ local function restore_result(version, fields)
         "a part of it is missing"
     )
     fields["$result"], fields["$origin"] = nil, nil
-    return results.new(
-        fields,
-        { layout = layout, theta = core.as_array(stored.theta, "theta"), spread = stored.spread }
-    )
+    return results.new(fields, {
+        layout = layout,
+        theta = core.as_array(stored.theta, "theta"),
+        spread = stored.spread,
+        rows = stored.rows,
+    })
 end
 
 local RESTORERS = {

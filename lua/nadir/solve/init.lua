@@ -2,6 +2,7 @@
 local core = require "nadir.core"
 local errors = require "nadir.errors"
 local results = require "nadir.result"
+local returns = require "nadir.solve.returns"
 local solver_options = require "nadir.solve.options"
 local strategy = require "nadir.solve.strategy"
 local tasks = require "nadir.solve.task"
@@ -177,7 +178,7 @@ function M.curve_fit(model, x, y, start, options)
     options.sigma = type(options.sigma) == "number" and core.fill(options.sigma, 0, #y) or options.sigma
     local task
     task = tasks.new(who, "least_squares", function(p)
-        local predicted = model(x, p)
+        local predicted = returns.predictions(who, model, model(x, p))
         if core.kind(predicted) ~= "number" then
             predicted = task:as_vector(predicted, model)
             if #predicted ~= #y then

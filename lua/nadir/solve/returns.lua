@@ -48,6 +48,14 @@ function M.terms(who, user, ...)
     return refuse_further(who, user, TERMS, "join them with nd.concat, or return the first alone", ...)
 end
 
+---A model's first result. A list of predictions is whole, but one number may be the first of several.
+---@param who string
+---@param user function
+function M.predictions(who, user, ...)
+    if kind((...)) == "number" then return M.terms(who, user, ...) end
+    return (...)
+end
+
 ---Several numbers as one list; anything else as `terms` reads it.
 ---@param who string
 ---@param user function
