@@ -68,6 +68,15 @@ function TestArrays.test_indexing_a_long_vector_in_a_loop_takes_little_memory()
     lu.assertTrue(tonumber(kilobytes) < 150000, output)
 end
 
+function TestArrays.test_small_arrays_are_collected_in_step()
+    collectgarbage()
+    local before, most, v = collectgarbage("count"), 0, nd.ones(3)
+    for _ = 1, 5e5 do
+        v, most = v + 1, math.max(most, collectgarbage("count"))
+    end
+    lu.assertTrue(most < 4 * before + 4000, ("%.0f KB, from %.0f"):format(most, before))
+end
+
 function TestArrays.test_a_copy_is_independent()
     local v = nd.array { 1, 2 }
     local copy = nd.array(v)

@@ -16,8 +16,9 @@ typedef struct {
     nd_recording *open;   /* the innermost that has not ended, which differs while a nested solve runs */
     int calls;            /* of objectives, that have not returned */
     uint32_t last_serial;
-    size_t uncollected; /* bytes of arrays made since the last collection, which Lua cannot see */
-    char library[256];  /* how the chunk names of nadir's own Lua code begin */
+    size_t uncollected;           /* bytes of arrays made since the last collection, which Lua cannot see */
+    size_t new_arrays, live_heap; /* their number; and the bytes that Lua held after that collection */
+    char library[256];            /* how the chunk names of nadir's own Lua code begin */
 } nd_context;
 
 /* Every function of the binding has these upvalues. */

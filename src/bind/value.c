@@ -6,7 +6,9 @@
 const char nd_number_tag = 0, nd_array_tag = 0;
 
 /* Temporaries are reused while they are still in cache, if they are collected about this often. */
-enum { COLLECT_EVERY = 6 << 20 };
+enum { COLLECT_EVERY = 6 << 20, TIMES_THE_HEAP = 8 };
+/* What an array takes of Lua's heap, with its header and user values. */
+enum { ARRAY_BYTES = sizeof(nd_array) + 96 };
 
 void nd_abandon(lua_State *L, uint32_t serial, const char *reason)
 {
@@ -19,15 +21,20 @@ void nd_abandon(lua_State *L, uint32_t serial, const char *reason)
         }
 }
 
-/* The collector sees only the small userdata, so buffers set its pace themselves, in step with the cost of a cycle. */
+/* The collector sees only the small userdata, and falls behind on those too, since they have finalisers. So buffers
+ * set its pace themselves, in step with the cost of a cycle. */
 static nd_buffer *allocate(lua_State *L, size_t bytes)
 {
     nd_context *context = nd_context_of(L);
-    if (context->uncollected > COLLECT_EVERY && context->uncollected > 8192 * (size_t)lua_gc(L, LUA_GCCOUNT)) {
-        context->uncollected = 0;
+    if (context->uncollected > COLLECT_EVERY && context->uncollected > TIMES_THE_HEAP * context->live_heap) {
         lua_gc(L, LUA_GCCOLLECT);
+        /* That cycle only finalised the dead arrays, so they are still in the count. */
+        size_t heap = 1024 * (size_t)lua_gc(L, LUA_GCCOUNT), dead = context->new_arrays * ARRAY_BYTES;
+        context->live_heap = heap > dead ? heap - dead : 0;
+        context->uncollected = context->new_arrays = 0;
     }
-    context->uncollected += bytes;
+    context->uncollected += bytes + TIMES_THE_HEAP * ARRAY_BYTES;
+    context->new_arrays++;
     nd_buffer *buffer = nd_buffer_new(bytes);
     if (!buffer)
         nd_fail_for_memory(L);
