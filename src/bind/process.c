@@ -1,4 +1,4 @@
-/* Forked workers, the messages that pass to and from them, and Ctrl-C while they run. */
+/* What tasks need of the system: forked workers, their messages, Ctrl-C while they run, and the age of their files. */
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -6,10 +6,13 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "bind/interrupt.h"
+#include "bind/snapshot.h"
 #include "bind/value.h"
 #include "linalg/threads.h"
 
@@ -25,8 +28,61 @@ static channel *check_channel(lua_State *L)
     return luaL_checkudata(L, 1, CHANNEL);
 }
 
+/* Asks a worker to end its commands and then itself. Nothing else that nadir links uses this signal. */
+#define ABANDON SIGUSR2
+
+/* A command has this many pauses after SIGTERM, to tidy up, and as many again after SIGKILL. */
+enum { GRACE_PAUSES = 50, PAUSE_MILLISECONDS = 10 };
+
+static char list_of_children[64]; /* its path, which a signal handler could not format */
+
+static void signal_children(int number)
+{
+    int list = open(list_of_children, O_RDONLY);
+    pid_t child = 0;
+    for (char digit; read(list, &digit, 1) == 1; child = digit == ' ' ? 0 : 10 * child + (digit - '0'))
+        if (digit == ' ' && child > 0)
+            kill(child, number);
+    close(list);
+}
+
+/* A worker adopts its orphans, so ending its children again and again reaches every descendant. A process group would
+ * be simpler, but would cut commands off from the terminal and from Ctrl-Z. */
+static void abandon_task(int number)
+{
+    (void)number;
+    for (int pause = 0; pause < 2 * GRACE_PAUSES; pause++) {
+        signal_children(pause < GRACE_PAUSES ? SIGTERM : SIGKILL);
+        pid_t ended;
+        while ((ended = waitpid(-1, NULL, WNOHANG)) > 0)
+            continue;
+        if (ended < 0)
+            break;
+        poll(NULL, 0, PAUSE_MILLISECONDS);
+    }
+    _exit(EXIT_FAILURE);
+}
+
+static void become_worker(pid_t parent)
+{
+    snprintf(list_of_children, sizeof list_of_children, "/proc/self/task/%d/children", (int)getpid());
+    struct sigaction abandoning = {.sa_handler = abandon_task};
+    sigfillset(&abandoning.sa_mask);
+    sigaction(ABANDON, &abandoning, NULL);
+    sigaction(SIGINT, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
+    sigset_t only_abandon;
+    sigemptyset(&only_abandon);
+    sigaddset(&only_abandon, ABANDON);
+    pthread_sigmask(SIG_UNBLOCK, &only_abandon, NULL);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    if (prctl(PR_SET_PDEATHSIG, ABANDON) != 0 || getppid() != parent)
+        _exit(EXIT_FAILURE);
+    nd_interrupted = 0;
+    nd_use_one_thread();
+}
+
 /* core.fork() -> a channel to the other process, and whether this is the worker; or nil, message.
- * A worker keeps to one thread, leaves Ctrl-C to its parent, and dies with it. */
+ * A worker keeps to one thread, leaves Ctrl-C to its parent, and dies with it, as do its commands. */
 static int l_fork(lua_State *L)
 {
     channel *c = lua_newuserdatauv(L, sizeof *c, 0);
@@ -42,13 +98,8 @@ static int l_fork(lua_State *L)
     *c = (channel){ends[child == 0], child > 0 ? child : 0};
     if (child < 0)
         return luaL_fileresult(L, false, NULL);
-    if (child == 0) {
-        if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)
-            _exit(EXIT_FAILURE);
-        signal(SIGINT, SIG_IGN);
-        nd_interrupted = 0;
-        nd_use_one_thread();
-    }
+    if (child == 0)
+        become_worker(parent);
     lua_pushboolean(L, child == 0);
     return 2;
 }
@@ -93,19 +144,20 @@ static int l_receive(lua_State *L)
     return 1;
 }
 
-/* channel:close() -> how the worker ended. One that still runs is killed. */
+/* channel:close(is_busy) -> how the worker ended. One that still runs is killed; if busy, with its commands. */
 static int l_close(lua_State *L)
 {
     channel *c = check_channel(L);
     int status = 0;
-    if (c->socket >= 0)
-        close(c->socket);
     /* Workers inherit their elders' channels, but not the right to end them. */
     if (c->child > 0 && waitpid(c->child, &status, WNOHANG) == 0) {
-        kill(c->child, SIGKILL);
+        kill(c->child, lua_toboolean(L, 2) ? ABANDON : SIGKILL);
+        kill(c->child, SIGCONT);
         while (waitpid(c->child, &status, 0) < 0 && errno == EINTR)
             continue;
     }
+    if (c->socket >= 0)
+        close(c->socket);
     *c = (channel){-1, 0};
     lua_pushfstring(L, WIFSIGNALED(status) ? "signal %d" : "exit status %d",
                     WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
@@ -175,16 +227,54 @@ static int l_interruptible(lua_State *L)
     return 2;
 }
 
+static double in_seconds(struct timespec time)
+{
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+/* core.file_stamp(path) -> text that changes when the file does, and the time of its last change; or nil, nil, and
+ * whether something other than a plain file is there */
+static int l_file_stamp(lua_State *L)
+{
+    struct stat about;
+    bool exists = stat(luaL_checkstring(L, 1), &about) == 0;
+    if (!exists || !S_ISREG(about.st_mode)) {
+        lua_pushnil(L);
+        lua_pushnil(L);
+        lua_pushboolean(L, exists);
+        return 3;
+    }
+    lua_pushfstring(L, "%I %I %I %I %I", (lua_Integer)about.st_dev, (lua_Integer)about.st_ino,
+                    (lua_Integer)about.st_size, (lua_Integer)about.st_ctim.tv_sec, (lua_Integer)about.st_ctim.tv_nsec);
+    lua_pushnumber(L, in_seconds(about.st_ctim));
+    return 2;
+}
+
+/* core.file_time() -> now, on the clock of core.file_stamp */
+static int l_file_time(lua_State *L)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    lua_pushnumber(L, in_seconds(now));
+    return 1;
+}
+
 void nd_open_process(lua_State *L)
 {
     static const luaL_Reg channel_methods[] = {
         {"send", l_send}, {"receive", l_receive}, {"close", l_close}, {"__gc", l_close}, {NULL, NULL}};
     static const luaL_Reg shield_methods[] = {{"__close", l_lower_shield}, {"__gc", l_lower_shield}, {NULL, NULL}};
-    static const luaL_Reg functions[] = {
-        {"fork", l_fork},     {"wait_for", l_wait_for},       {"end_worker", l_end_worker},
-        {"shield", l_shield}, {"interrupted", l_interrupted}, {"interruptible", l_interruptible},
-        {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"fork", l_fork},
+                                         {"wait_for", l_wait_for},
+                                         {"end_worker", l_end_worker},
+                                         {"shield", l_shield},
+                                         {"interrupted", l_interrupted},
+                                         {"interruptible", l_interruptible},
+                                         {"file_stamp", l_file_stamp},
+                                         {"file_time", l_file_time},
+                                         {NULL, NULL}};
     nd_new_class(L, CHANNEL, channel_methods);
     nd_new_class(L, SHIELD, shield_methods);
     nd_add_functions(L, functions);
+    nd_open_snapshot(L);
 }

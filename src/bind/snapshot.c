@@ -1,0 +1,267 @@
+/* A store is a flat list of records. Each has a header and then its slots: a table's keys and values in the order of
+ * `next`, a function's upvalues, or an array's user value. The store itself stands for nil. */
+#include "bind/snapshot.h"
+
+#include <string.h>
+
+#include "bind/value.h"
+
+/* A header. The extra is a table's metatable, or a twin that shares an array's buffer until the array is written. */
+enum { OBJECT, SLOT_COUNT, EXTRA, HEADER };
+
+/* Places on the stack. */
+enum { STORE = 1, SEEN, ROOT, QUEUE };
+
+typedef struct {
+    lua_Integer length, queued;
+    bool has_coroutine;
+} walk;
+
+/* Pops a value into the store. */
+static void put(lua_State *L, lua_Integer position)
+{
+    if (lua_isnil(L, -1))
+        lua_copy(L, STORE, -1);
+    lua_rawseti(L, STORE, position);
+}
+
+static void get(lua_State *L, lua_Integer position)
+{
+    if (lua_rawgeti(L, STORE, position) == LUA_TTABLE && lua_rawequal(L, -1, STORE)) {
+        lua_pop(L, 1);
+        lua_pushnil(L);
+    }
+}
+
+static bool is_suspended(lua_State *thread)
+{
+    lua_Debug frame;
+    return lua_status(thread) == LUA_YIELD ||
+           (lua_status(thread) == LUA_OK && !lua_getstack(thread, 0, &frame) && lua_gettop(thread) > 0);
+}
+
+/* Queues the value on top of the stack, if it can change and is new. */
+static void reach(lua_State *L, walk *w)
+{
+    int type = lua_type(L, -1);
+    if (type == LUA_TTHREAD)
+        w->has_coroutine |= is_suspended(lua_tothread(L, -1));
+    if (type != LUA_TTABLE && type != LUA_TFUNCTION && !(type == LUA_TUSERDATA && nd_test_array(L, -1)))
+        return;
+    lua_pushvalue(L, -1);
+    bool is_new = lua_rawget(L, SEEN) == LUA_TNIL;
+    lua_pop(L, 1);
+    if (!is_new)
+        return;
+    lua_pushvalue(L, -1);
+    lua_pushboolean(L, true);
+    lua_rawset(L, SEEN);
+    lua_pushvalue(L, -1);
+    lua_rawseti(L, QUEUE, ++w->queued);
+}
+
+static void append(lua_State *L, walk *w)
+{
+    reach(L, w);
+    put(L, ++w->length);
+}
+
+static void push_metatable(lua_State *L, int table)
+{
+    if (!lua_getmetatable(L, table))
+        lua_pushnil(L);
+}
+
+static void remember_table(lua_State *L, walk *w, int table)
+{
+    push_metatable(L, table);
+    append(L, w);
+    for (lua_pushnil(L); lua_next(L, table);) {
+        lua_pushvalue(L, -2);
+        append(L, w);
+        append(L, w);
+    }
+}
+
+static bool is_users(lua_State *L, int function)
+{
+    const char *library = nd_context_of(L)->library;
+    lua_Debug about;
+    lua_pushvalue(L, function);
+    lua_getinfo(L, ">S", &about);
+    return !lua_iscfunction(L, function) && strncmp(about.source, library, strlen(library)) != 0;
+}
+
+/* The library's own closures keep their state, which is caches, but may hold a function of the user's. */
+static void remember_function(lua_State *L, walk *w, int function)
+{
+    bool is_kept = is_users(L, function);
+    lua_pushnil(L);
+    append(L, w);
+    for (int k = 1; lua_getupvalue(L, function, k); k++)
+        if (is_kept) {
+            append(L, w);
+        } else {
+            if (lua_isfunction(L, -1) || lua_isthread(L, -1))
+                reach(L, w);
+            lua_pop(L, 1);
+        }
+}
+
+static void share_contents(nd_array *to, const nd_array *from)
+{
+    nd_buffer_release(to->buffer);
+    nd_buffer_release(to->cells);
+    *to = *from;
+    to->cells = NULL;
+    nd_buffer_share(to->buffer);
+}
+
+static void remember_array(lua_State *L, walk *w, int array)
+{
+    share_contents(nd_new_empty_array(L), nd_test_array(L, array));
+    put(L, ++w->length);
+    lua_getiuservalue(L, array, 1);
+    append(L, w);
+}
+
+/* core.remember(store, seen, value) -> the store's new length, and whether a suspended coroutine was reached.
+ * Appends what the value reaches, nearest first, except through the keys of `seen`, to which it adds. */
+static int l_remember(lua_State *L)
+{
+    luaL_checktype(L, STORE, LUA_TTABLE);
+    luaL_checktype(L, SEEN, LUA_TTABLE);
+    lua_settop(L, ROOT);
+    lua_newtable(L);
+    walk w = {.length = (lua_Integer)lua_rawlen(L, STORE)};
+    lua_pushvalue(L, ROOT);
+    reach(L, &w);
+    for (lua_Integer k = 1; k <= w.queued; k++) {
+        lua_settop(L, QUEUE);
+        int type = lua_rawgeti(L, QUEUE, k), object = lua_gettop(L);
+        lua_Integer record = w.length + 1;
+        for (int field = OBJECT; field < EXTRA; field++) {
+            lua_pushvalue(L, object);
+            put(L, ++w.length);
+        }
+        (type == LUA_TTABLE      ? remember_table
+         : type == LUA_TFUNCTION ? remember_function
+                                 : remember_array)(L, &w, object);
+        lua_pushinteger(L, w.length + 1 - record - HEADER);
+        put(L, record + SLOT_COUNT);
+    }
+    lua_pushinteger(L, w.length);
+    lua_pushboolean(L, w.has_coroutine);
+    return 2;
+}
+
+/* Whether the value at `index` is the stored one. NaN is itself, but 1 is not 1.0, nor 0.0 the same as -0.0. */
+static bool is_stored(lua_State *L, int index, lua_Integer position)
+{
+    index = lua_absindex(L, index);
+    get(L, position);
+    bool same;
+    if (lua_type(L, index) != LUA_TNUMBER || lua_type(L, -1) != LUA_TNUMBER || lua_isinteger(L, index)) {
+        same = lua_rawequal(L, index, -1) && lua_isinteger(L, index) == lua_isinteger(L, -1);
+    } else {
+        union {
+            double number;
+            uint64_t bits;
+        } now = {lua_tonumber(L, index)}, before = {lua_tonumber(L, -1)};
+        same = now.bits == before.bits && !lua_isinteger(L, -1);
+    }
+    lua_pop(L, 1);
+    return same;
+}
+
+static bool has_stored_entries(lua_State *L, int table, lua_Integer slot, lua_Integer end)
+{
+    for (lua_pushnil(L); lua_next(L, table); lua_pop(L, 1), slot += 2)
+        if (slot == end || !is_stored(L, -2, slot) || !is_stored(L, -1, slot + 1))
+            return false;
+    return slot == end;
+}
+
+static bool restore_table(lua_State *L, int table, lua_Integer record, lua_Integer end)
+{
+    push_metatable(L, table);
+    if (is_stored(L, -1, record + EXTRA) && has_stored_entries(L, table, record + HEADER, end))
+        return false;
+    get(L, record + EXTRA);
+    lua_setmetatable(L, table);
+    for (lua_pushnil(L); lua_next(L, table);) {
+        lua_copy(L, -2, -1);
+        lua_pushnil(L);
+        lua_rawset(L, table);
+    }
+    for (lua_Integer slot = record + HEADER; slot < end; slot += 2) {
+        get(L, slot);
+        get(L, slot + 1);
+        lua_rawset(L, table);
+    }
+    /* A table that has grown may now have another order. */
+    lua_Integer slot = record + HEADER;
+    for (lua_pushnil(L); lua_next(L, table); slot += 2) {
+        put(L, slot + 1);
+        lua_pushvalue(L, -1);
+        put(L, slot);
+    }
+    return true;
+}
+
+static bool restore_function(lua_State *L, int function, lua_Integer record, lua_Integer end)
+{
+    bool changed = false;
+    for (int k = 1; record + HEADER + k <= end && lua_getupvalue(L, function, k); k++, lua_pop(L, 1))
+        if (!is_stored(L, -1, record + HEADER + k - 1)) {
+            get(L, record + HEADER + k - 1);
+            lua_setupvalue(L, function, k);
+            changed = true;
+        }
+    return changed;
+}
+
+static bool restore_array(lua_State *L, int index, lua_Integer record)
+{
+    get(L, record + EXTRA);
+    nd_array *array = nd_test_array(L, index);
+    const nd_array *twin = nd_test_array(L, -1);
+    luaL_argcheck(L, array && twin, STORE, "not a store");
+    lua_getiuservalue(L, index, 1);
+    if (array->buffer == twin->buffer && is_stored(L, -1, record + HEADER))
+        return false;
+    share_contents(array, twin);
+    get(L, record + HEADER);
+    lua_setiuservalue(L, index, 1);
+    return true;
+}
+
+/* core.restore(store, after, last, budget) -> whether anything had changed. Takes the records between two lengths that
+ * the store has had, and passes over those that would take it beyond `budget` places. */
+static int l_restore(lua_State *L)
+{
+    luaL_checktype(L, STORE, LUA_TTABLE);
+    lua_Integer record = luaL_checkinteger(L, 2) + 1, last = luaL_checkinteger(L, 3);
+    lua_Integer budget = luaL_optinteger(L, 4, LUA_MAXINTEGER);
+    bool changed = false;
+    while (record <= last && budget > 0) {
+        lua_settop(L, STORE);
+        lua_rawgeti(L, STORE, record + SLOT_COUNT);
+        lua_Integer size = HEADER + luaL_checkinteger(L, -1), end = record + size;
+        int type = lua_rawgeti(L, STORE, record + OBJECT), object = lua_gettop(L);
+        if (size <= budget)
+            changed |= type == LUA_TTABLE      ? restore_table(L, object, record, end)
+                       : type == LUA_TFUNCTION ? restore_function(L, object, record, end)
+                                               : restore_array(L, object, record);
+        budget -= size <= budget ? size : HEADER;
+        record = end;
+    }
+    lua_pushboolean(L, changed);
+    return 1;
+}
+
+void nd_open_snapshot(lua_State *L)
+{
+    static const luaL_Reg functions[] = {{"remember", l_remember}, {"restore", l_restore}, {NULL, NULL}};
+    nd_add_functions(L, functions);
+}
