@@ -81,7 +81,8 @@ function TestClusters.test_a_checkpoint_with_merged_clusters_is_refused()
     local folder <close> = t.folder()
     local d = { school = { 1, 1, 2, 3 }, score = { 1, 2, 4, 8 } }
     local function run(path)
-        return bootstrap(d, function(s) return nd.mean(s.score) end, { replicates = 4, checkpoint = path })
+        local function estimate(s) return mean_of_groups(s.score, (nd.factor(s.school))) end
+        return bootstrap(d, estimate, { replicates = 4, checkpoint = path })
     end
     t.refuses(
         "delete it",

@@ -74,87 +74,21 @@ function TestMap.test_ctrl_c_returns_what_has_finished_and_leaves_no_child()
     end
 end
 
-local STUDY = 'local nd = require "nadir" '
-    .. PRELUDE
-    .. [[
-    local workers, checkpoint, die = tonumber(arg[1]), arg[2] ~= "none" and arg[2] or nil, arg[3]
-    local function hills(p) return math.sin(3 * p[1]) + math.cos(2 * p[2]) + (p[1] ^ 2 + p[2] ^ 2) / 9 end
-    local search = nd.multistart(hills, { 0, 0 }, { starts = 40, workers = workers, seed = 3 })
-    local sample = nd.rng(1):normal(30)
-    local resampled = nd.bootstrap(sample, nd.sd, { replicates = 50, workers = workers, method = "bca" })
-    local draws = nd.map(function(item)
-        io.open("calls", "a"):write("."):close()
-        if die and item == 30 then os.execute("sleep 0.3") signal("KILL", parent) end
-        return nd.rng():normal() + item
-    end, nd.linspace(1, 40, 40), { workers = workers, checkpoint = checkpoint })
-    io.open("log", "a"):write("once"):close()
-    nd.write_csv("draws.csv", { draw = draws })
-    print(nd.to_json { search.runs, search.best, resampled.lower, resampled.se, draws, nd.read_csv("draws.csv").draw })
-]]
-
-function TestMap.test_the_same_bits_on_any_workers_and_after_a_kill()
-    local folder <close> = t.folder()
-    folder:write("study.lua", STUDY)
-    local alone = folder:run("study.lua 1 none")
-    lu.assertStrContains(alone, '"$result": 1')
-    lu.assertEquals(folder:run("study.lua 2 none"), alone)
-    lu.assertEquals(select(2, folder:run("study.lua 1 saved die")), 137)
-    folder:write("calls", "")
-    lu.assertEquals(folder:run("study.lua 2 saved"), alone)
-    lu.assertEquals(
-        #t.read(folder.path .. "/calls"),
-        11 + 3,
-        "the tasks that were left, and three to show that the script still agrees"
-    )
-end
-
-function TestMap.test_two_ranks()
-    t.needs("mpirun")
-    local folder <close> = t.folder()
-    folder:write("study.lua", STUDY)
-    local alone = folder:run("study.lua 1 none")
-    local built = t.program:match("^(.*)/")
-    lu.skipIf(not io.open(built .. "/lib/nadir/mpi.so"), "this build has no MPI module")
-    local as_user = t.shell("id -u") == "0\n" and "setpriv --reuid=65534 --regid=65534 --clear-groups" or ""
-    local launch = (
-        "cd %s && HOME=$PWD TMPDIR=$PWD %s timeout 60 mpirun -n 2 --oversubscribe --mca pml ob1 --mca btl self,vader "
-        .. "--mca oob_tcp_if_include lo ./nadir "
-    ):format(folder.path, as_user)
-    t.shell(
-        ("cd %s && rm calls log draws.csv && cp -r %s/nadir %s/lib . && chmod -R a+rwX ."):format(
-            folder.path,
-            built,
-            built
-        )
-    )
-    lu.assertEquals(t.shell(launch .. "study.lua 1 saved"), alone)
-    lu.assertEquals({ #t.read(folder.path .. "/calls"), t.read(folder.path .. "/log") }, { 40, "once" })
-    local output, status = t.shell(launch .. [[-e 'error("on purpose")']])
-    lu.assertEquals({ select(2, output:gsub("on purpose", "")), status }, { 1, 1 })
-end
-
-function TestMap.test_checkpoints_of_other_problems_are_refused()
-    local folder <close> = t.folder()
-    local options, factor, calls = { checkpoint = folder.path .. "/saved", workers = 1 }, 2, 0
-    local function task(item) return factor * item end
-    nd.map(task, { 1, 2 }, options)
-    refuses("another problem", nd.map, task, { 1, 3 }, options)
-    factor = 3
-    refuses("another problem", nd.map, task, { 1, 2 }, options)
-    refuses("some other kind of file", nd.map, task, { 1 }, { checkpoint = folder:write("notes", "my notes") })
-    lu.assertEquals(t.read(folder.path .. "/notes"), "my notes")
-    options = { checkpoint = folder.path .. "/starts", starts = 5, workers = 1 }
-    local function shifted(p) return himmelblau(p) + calls end
-    nd.multistart(shifted, { 0, 0 }, options)
-    calls = 1
-    refuses("another problem", nd.multistart, shifted, { 0, 0 }, options)
-end
-
-function TestMap.test_checkpoint_format_1_opens_even_with_a_torn_line()
-    local folder <close> = t.folder()
-    local path = folder:write("saved", t.read(t.root .. "tests/formats/checkpoint-1"):sub(1, -3))
-    lu.assertEquals(nd.map(function(v) return v * v end, { 1, 2, 3 }, { checkpoint = path }), { 1, 4, 9 })
-    lu.assertEquals(select(2, t.read(path):gsub("\n", "")), 5)
+function TestMap.test_no_command_outlives_ctrl_c_or_a_kill()
+    for _, name in ipairs { "INT", "KILL" } do
+        local folder <close> = t.folder()
+        folder:write("script.lua", PRELUDE .. ([[
+            require("nadir").map(function(item)
+                if item == 2 then os.execute("until [ -s sleeper ]; do sleep 0.01; done") signal("%s", parent) end
+                os.execute("exec >/dev/null 2>&1; (sleep 30 & echo $! >>sleeper; wait); echo >survived")
+            end, { 1, 2 }, { workers = 2, quiet = true })
+        ]]):format(name))
+        folder:run("script.lua")
+        for sleeper in t.read(folder.path .. "/sleeper"):gmatch("%d+") do
+            lu.assertNil((io.open("/proc/" .. sleeper .. "/stat")))
+        end
+        lu.assertNil((io.open(folder.path .. "/survived")))
+    end
 end
 
 TestMultistart = {}
@@ -286,6 +220,68 @@ function TestMultistart.test_starts_fill_any_dimension_and_can_stop_early()
     end
     -- With four optima, 20 / (n (n - 1)) first falls to 0.01 at n = 46.
     lu.assertEquals(#nd.multistart(himmelblau, { 0, 0 }, { starts = 5000, unseen = 0.01, workers = 2 }).runs, 46)
+end
+
+-- The minima of -cos(2π (x - origin) / period) are the origin plus whole periods.
+function TestMultistart.test_optima_far_from_zero_stay_apart()
+    for _, case in ipairs { { 2459000, 1 }, { 2459000, 50 }, { 1.7e9, 3600 } } do
+        local origin, period = case[1], case[2]
+        local function phase(x) return 2 * math.pi * (x - origin) / period end
+        local starts = { origin / 2 // period * period + origin % period + 0.1 * period }
+        for k = 0, 11 do
+            starts[#starts + 1] = origin + period * (k // 3 + 0.04 * (k % 3) - 0.05)
+        end
+        for solver, f in pairs {
+            [nd.minimize] = function(x) return -math.cos(phase(x)) end,
+            [nd.maximize] = function(x) return 1e3 + math.cos(phase(x)) end,
+            [nd.root] = function(x) return math.sin(phase(x)) end,
+        } do
+            local search = nd.multistart(f, starts[1], t.quiet { starts = starts, solver = solver })
+            local reached, count = {}, 0
+            for _, run in ipairs(search.runs) do
+                local half_periods = run.converged and math.floor(phase(run.x) / math.pi + 0.5)
+                if half_periods and not reached[half_periods] then
+                    reached[half_periods], count = run.optimum, count + 1
+                end
+                lu.assertEquals(run.optimum, reached[half_periods])
+            end
+            lu.assertEquals(#search.optima, count)
+            lu.assertTrue(count >= 3)
+        end
+    end
+end
+
+function TestMultistart.test_one_optimum_stays_one_however_flat_or_rounded()
+    for _, case in ipairs {
+        { function(x) return (x - 2459000) ^ 2 + 1 end, 2459001 },
+        { function(x) return x ^ 2 - 2 * x + 1 end, 3 },
+        { function(x) return (x - 1) ^ 4 end, 3 },
+        { function(x) return math.abs(x - 1) end, 3 },
+        { function(x) return x ^ 2 - 2 * x + 1 end, 3, nd.root },
+        { t.rosenbrock, { -1.2, 1 } },
+    } do
+        lu.assertEquals(#nd.multistart(case[1], case[2], t.quiet { starts = 30, solver = case[3] }).optima, 1)
+    end
+end
+
+function TestMultistart.test_the_nearest_point_is_found_among_few()
+    local rng, points, asked = nd.rng(1), {}, 0
+    local index = require "nadir.parallel.neighbours"(nd.ones(2))
+    for k = 1, 2000 do
+        points[k] = nd.array { k, rng:uniform() }
+        index:add(points[k], k)
+    end
+    for _ = 1, 100 do
+        local k = rng:integer(nil, 2000)
+        local point = points[k] + rng:uniform(2, -0.4, 0.4)
+        local found = index:nearest(point, nd.ones(2) * 1e4, function(other)
+            asked = asked + 1
+            return nd.max(nd.abs(points[other] - point))
+        end)
+        lu.assertEquals(found, k)
+    end
+    lu.assertTrue(asked < 1000)
+    refuses("too many", nd.multistart, nd.sum, nd.ones(100000), { starts = 1e6 })
 end
 
 TestBootstrap = {}

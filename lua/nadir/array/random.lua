@@ -2,76 +2,162 @@
 local array = require "nadir.array"
 local core = require "nadir.core"
 local errors = require "nadir.errors"
+local recipes = require "nadir.array.draws"
 
 local M = {}
 
 ---@class nadir.Rng
----@field private generator any
----@field [string] function a draw for each recipe below
+---@field generator any
+---@field [string] function a draw for each recipe
 local Rng = {}
 Rng.__index = Rng
 
----The seed and the stream of the parallel task that is running, if any.
----@type integer[]|nil
-M.task_stream = nil
+---The script, or a parallel task in it. A task that draws from a generator made outside it gets a branch of that
+---generator, which depends on the task and on how many jobs the generator has lived through.
+---@class nadir.Scope
+---@field jobs integer begun so far, here and in the scopes around
+---@field outer? nadir.Scope
+---@field seed? integer
+---@field index? integer
+---@field streams? integer handed out to generators and jobs that have no seed
+---@field branches? table<nadir.Rng, any>
+---@field owner? fun(rng: nadir.Rng): integer?
+local scope = { jobs = 0 }
 
----@param seed? integer by default 0, or inside a task of nd.map that task's own stream
+---@type table<nadir.Rng, { scope: nadir.Scope, jobs: integer }>
+local origins = setmetatable({}, { __mode = "k" })
+
+local function mix(...) return core.hash(string.pack(("j"):rep(select("#", ...)), ...)) end
+
+---@param task nadir.Scope
+---@param rng nadir.Rng
+local function generator_in(task, rng)
+    local origin = origins[rng]
+    if origin.scope == task or not task.outer then return rng.generator end
+    if not task.branches[rng] then
+        local stem = generator_in(task.outer, rng)
+        task.branches[rng] = task.owner and task.owner(rng) == task.index and stem:copy()
+            or core.generator(mix(stem:state(), task.outer.jobs - origin.jobs, task.seed, task.index))
+    end
+    return task.branches[rng]
+end
+
+---Counts a job that has ended, so that the next one's branches are new.
+function M.count_job() scope.jobs = scope.jobs + 1 end
+
+---@param seed integer
+---@param index integer
+---@param owner? fun(rng: nadir.Rng): integer? the task that draws from a generator as it stands, without a branch
+function M.enter_task(seed, index, owner)
+    scope =
+        { jobs = scope.jobs, outer = scope, seed = seed, index = index, streams = 0, branches = {}, owner = owner }
+    math.randomseed(seed, index)
+end
+
+function M.leave_task() scope = assert(scope.outer) end
+
+---@return boolean
+function M.in_task() return scope.outer ~= nil end
+
+---The seed of a job: the given one; by default 0, or in a task a new one each time.
+---@param given? number
+---@return integer
+function M.job_seed(given)
+    if given or not scope.outer then return math.tointeger(given or 0) or 0 end
+    scope.streams = scope.streams + 1
+    return mix(scope.seed, scope.index, -scope.streams)
+end
+
+---@return boolean
+function M.is_rng(value) return origins[value] ~= nil end
+
+---All that decides a generator's branches.
+---@param rng nadir.Rng
+---@return integer
+function M.state_of(rng) return mix(generator_in(scope, rng):state(), scope.jobs - origins[rng].jobs) end
+
+local WHOLE = { "a whole number", function(value) return type(value) == "number" and math.tointeger(value) end }
+
+---@param seed? integer by default 0, or in a task a new stream of that task's own
 ---@param stream? integer each stream of a seed is independent of the others
 ---@return nadir.Rng
 function M.rng(seed, stream)
-    if not seed and M.task_stream then
-        seed, stream = M.task_stream[1], M.task_stream[2]
+    errors.check("nd.rng", "the seed", seed == nil and 0 or seed, WHOLE)
+    errors.check("nd.rng", "the stream", stream == nil and 0 or stream, WHOLE)
+    if not seed and scope.outer and stream then
+        seed = mix(scope.seed, scope.index)
+    elseif not seed and scope.outer then
+        seed, stream = scope.streams == 0 and scope.seed or mix(scope.seed, scope.index, scope.streams), scope.index
+        scope.streams = scope.streams + 1
     end
-    local whole = { "a whole number", function(value) return type(value) == "number" and math.tointeger(value) end }
-    errors.check("nd.rng", "the seed", seed or 0, whole)
-    errors.check("nd.rng", "the stream", stream or 0, whole)
-    return setmetatable({ generator = core.generator(seed or 0, stream) }, Rng)
+    local rng = setmetatable({ generator = core.generator(seed or 0, stream) }, Rng)
+    origins[rng] = { scope = scope, jobs = scope.jobs }
+    return rng
 end
 
----Each takes a function that makes vectors of the basic draws, and then its parameters.
-local recipes = {}
-
-function recipes.uniform(draw, low, high)
-    return (low or 0) + core.elementwise.sub(high or 1, low or 0) * draw("uniform")
-end
-function recipes.normal(draw, mean, sd) return (mean or 0) + (sd or 1) * draw("normal") end
-function recipes.lognormal(draw, meanlog, sdlog) return array.exp(recipes.normal(draw, meanlog, sdlog)) end
-function recipes.logistic(draw, location, scale)
-    return (location or 0) + (scale or 1) * array.logit(draw("uniform"))
-end
-function recipes.exponential(draw, rate) return -array.log(draw("uniform")) / (rate or 1) end
-function recipes.gamma(draw, shape, rate) return draw("gamma", shape or 0) / (rate or 1) end
-function recipes.weibull(draw, shape, scale) return (scale or 1) * recipes.exponential(draw) ^ array.pow(shape, -1) end
-function recipes.binomial(draw, size, prob) return draw("binomial", size or -1, prob or -1) end
-function recipes.bernoulli(draw, prob) return draw("binomial", 1, prob or 0.5) end
-function recipes.poisson(draw, mean) return draw("poisson", mean or -1) end
-function recipes.negative_binomial(draw, size, mean) return draw("poisson", recipes.gamma(draw, size, size) * mean) end
-
-function recipes.beta(draw, a, b)
-    local first = recipes.gamma(draw, a)
-    return first / (first + recipes.gamma(draw, b))
+local function generator_of(rng, name)
+    if not M.is_rng(rng) then errors.fail("call it with a colon, as in rng:%s(10)", name) end
+    return generator_in(scope, rng)
 end
 
-function recipes.student_t(draw, df, location, scale)
-    return (location or 0)
-        + (scale or 1) * draw("normal") / array.sqrt(2 * recipes.gamma(draw, core.elementwise.div(df, 2)) / df)
-end
-
----Whole numbers from `low` to `high`, or from 1 to `low`.
-function recipes.integer(draw, low, high)
-    if not high then
-        low, high = 1, low
+---A number, or a vector with an entry for each draw.
+local function as_parameter(who, name, value, count)
+    local kind = core.kind(value)
+    if kind == "number" then return value end
+    if kind ~= "table" and kind ~= "vector" and kind ~= "matrix" then
+        errors.fail("%s: `%s` must be a number, list or array, not %s", who, name, errors.describe(value))
     end
-    return low + array.floor(draw("uniform") * (core.elementwise.sub(high, low) + 1))
+    local given = core.as_array(value, who)
+    local entries = given.rows * given.columns
+    if entries ~= count and entries ~= 1 or given.columns ~= 1 then
+        errors.fail("%s: `%s` is %s, but the number of draws is %d", who, name, errors.describe(given), count)
+    end
+    return entries == count and given or core.slice(given, 0, 1)[1]
+end
+
+---What is wrong with the parameters' values, if anything.
+---@param recipe nadir.Recipe
+local function find_fault(recipe, values)
+    for k, parameter in ipairs(recipe) do
+        local value, domain = values[k], parameter.domain
+        local least, most = value, value
+        if core.kind(value) ~= "number" then
+            least, most = array.min(value), array.max(value)
+        end
+        if not domain[2](least, most) or domain.is_whole and not (array.max(value % 1) <= 0) then
+            local culprit = not domain[2](least, least) and least or not domain[2](most, most) and most or value
+            return ("`%s` must be %s, so %s is impossible"):format(
+                parameter.name,
+                domain[1],
+                errors.describe(culprit)
+            )
+        end
+    end
+    if recipe.is_interval and array.min(core.elementwise.sub(values[2], values[1])) < 0 then
+        return "`low` is above `high`, which is impossible"
+    end
 end
 
 for name, recipe in pairs(recipes) do
+    local who = "rng:" .. name
     Rng[name] = function(self, count, ...)
-        if getmetatable(self) ~= Rng then errors.fail("call it with a colon, as in rng:%s(10)", name) end
-        local draws = recipe(function(kind, a, b) return self.generator:draw(kind, count or 1, a, b) end, ...)
-        if array.sum(array.isnan(draws)) > 0 then
-            errors.fail("rng:%s: a parameter is missing or impossible", name)
+        local generator, values = generator_of(self, name), { ... }
+        local size = count == nil and 1 or errors.check(who, "the number of draws", count, errors.rules.count)
+        if name == "integer" and values[2] == nil then
+            values[1], values[2] = 1, values[1]
         end
+        if #values > #recipe then
+            errors.fail("%s takes the number of draws and at most %d more arguments", who, #recipe)
+        end
+        for k, parameter in ipairs(recipe) do
+            values[k] = as_parameter(who, parameter.name, values[k] == nil and parameter.default or values[k], size)
+        end
+        if size == 0 then return array.zeros(0) end
+        local fault = find_fault(recipe, values)
+        -- In a fit, NaN makes the search step back.
+        if fault and not core.in_solve() then errors.fail("%s: %s", who, fault) end
+        local draws = fault and core.fill(0 / 0, 0, size)
+            or recipe.make(function(kind, a, b) return generator:draw(kind, size, a, b) end, table.unpack(values))
         return count and draws or draws[1]
     end
 end
@@ -80,7 +166,9 @@ end
 ---@param count integer
 ---@return nadir.Array
 function Rng:permutation(count)
-    local order, draws = core.fill(1, 1, count), self.generator:draw("uniform", count)
+    local generator = generator_of(self, "permutation")
+    errors.check("rng:permutation", "the count", count, errors.rules.count)
+    local order, draws = core.fill(1, 1, count), generator:draw("uniform", count)
     for i = count, 2, -1 do
         local j = draws[i] * i // 1 + 1
         order[i], order[j] = order[j], order[i]

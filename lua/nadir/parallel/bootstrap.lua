@@ -5,6 +5,7 @@ local errors = require "nadir.errors"
 local inference = require "nadir.inference"
 local new_layout = require "nadir.layout"
 local new_resampler = require "nadir.parallel.resample"
+local new_snapshot = require "nadir.parallel.snapshot"
 local parallel = require "nadir.parallel"
 local random = require "nadir.array.random"
 local results = require "nadir.result"
@@ -102,10 +103,17 @@ local function flat_estimate(estimate, sample, layout)
     return theta, layout, fit
 end
 
+---The same outside a task, where what the estimate changes must be undone here. Also tells whether that is `original`.
+local function estimate_and_undo(estimate, sample, original, layout)
+    local snapshot <close> = new_snapshot({ estimate }, function() return original end, 1)
+    local theta, its_layout, fit = flat_estimate(estimate, sample, layout)
+    return theta, its_layout, fit, snapshot:undo_item(1)
+end
+
 ---Runs the replicates and then, for BCa, the jackknife: it leaves out one unit at a time, or with many a random group.
-local function refit(sample, resampler, estimate, options, theta, layout, seconds)
+local function refit(sample, resampler, estimate, options, layout, seconds)
     local units = resampler and resampler.units
-    local count, seed = math.tointeger(options.replicates) or 1000, math.tointeger(options.seed) or 0
+    local count, seed = math.tointeger(options.replicates) or 1000, random.job_seed(options.seed)
     local groups = options.method == "bca" and math.min(units, MOST_JACKKNIFE_GROUPS) or 0
     local group_of = groups > 0 and random.rng(seed, -1):permutation(units) % groups + 1
     local function resample(index)
@@ -122,8 +130,9 @@ local function refit(sample, resampler, estimate, options, theta, layout, second
         workers = options.workers,
         seconds = seconds,
         checkpoint = options.checkpoint,
-        identity = { sample, theta, options.cluster, count, resampler and resampler:renewed_keys() },
-        code = { estimate, options.simulate },
+        quiet = options.quiet,
+        shared = { estimate, options.simulate, sample, options.cluster, resampler and resampler:renewed_keys() },
+        item = groups > 0 and function(index) return index > count and count end or nil,
         run = function(index) return (flat_estimate(estimate, resample(index), layout)) end,
     }
     local replicates, failures = sort_out(values, 1, count, layout.size)
@@ -167,12 +176,13 @@ return function(sample, estimate, options)
         errors.fail("%s: `simulate` goes with neither `cluster` nor BCa", WHO)
     end
     local level, began = options.level or 0.95, core.clock()
-    local theta, layout, fit = flat_estimate(estimate, sample)
+    local theta, layout, fit, changes_sample = estimate_and_undo(estimate, sample, sample)
     local seconds = core.clock() - began
-    local function estimate_for(other) return (flat_estimate(estimate, other, layout)) end
-    local resampler = not options.simulate and new_resampler(sample, options.cluster, estimate_for, theta) or nil
-    local replicates, failures, jackknife, count =
-        refit(sample, resampler, estimate, options, theta, layout, seconds)
+    local function estimate_for(other) return (estimate_and_undo(estimate, other, sample, layout)) end
+    local resampler = not options.simulate
+            and new_resampler(sample, options.cluster, estimate_for, theta, changes_sample)
+        or nil
+    local replicates, failures, jackknife, count = refit(sample, resampler, estimate, options, layout, seconds)
     local lower, upper = limits(replicates, jackknife, theta, level)
     local se = #replicates >= 2 and array.sd(replicates, "columns") or theta * NAN
     local labels, tied = fit and (fit.labels or fit.names) or layout:names(), resampler and resampler.tied

@@ -1,126 +1,137 @@
----Finished tasks in a file that only grows: a header line, then one line for each task with a checksum.
----A line is handed to the system whole before the next task is counted, so a kill loses at most a torn last line.
+---Finished tasks in a file that only grows: a header line, then for each task a line with a checksum, its fingerprint
+---and its answer. Each line is appended in one write, so runs may share the file, and a kill tears at most one line.
 local core = require "nadir.core"
 local errors = require "nadir.errors"
 local files = require "nadir.files"
+local hex = require("nadir.parallel.fingerprint").hex
 local json = require "nadir.json"
-local schedules = require "nadir.parallel.schedule"
+local recheck = require "nadir.parallel.recheck"
+local text = require "nadir.text"
 
-local FORMAT, VERSION, SPOT_CHECKS = "nadir checkpoint", 1, 3
+local FORMAT, VERSION = "nadir checkpoint", 2
+local HEADER = ("%s %d\n"):format(FORMAT, VERSION)
 
 ---@class nadir.Checkpoint
 ---@field answers table<integer, string>
+---@field keys string[]
 ---@field file file*
 ---@field job nadir.Job
 local Checkpoint = {}
 Checkpoint.__index = Checkpoint
 
-local function hex_hash(bytes) return ("%016x"):format(core.hash(bytes)) end
-
----A hash of a value and all that it reaches: a function's code, its upvalues, and the script's own globals.
-local function fingerprint(value, seen, depth)
-    local kind = core.kind(value)
-    if kind == "vector" or kind == "matrix" then return hex_hash(core.bytes(value)) .. value.rows end
-    if kind == "sparse" then return fingerprint({ core.sparse_triples(value) }, seen, depth) end
-    if kind == "number" or kind == "string" or kind == "boolean" then return ("%q"):format(core.peek(value)) end
-    if kind ~= "table" and kind ~= "function" or depth > 40 then return kind end
-    if seen[value] then return seen[value] end
-    seen[value] = kind
-    local parts = {}
-    if kind == "table" then
-        for key, entry in next, value do
-            parts[#parts + 1] = fingerprint(key, seen, depth + 1) .. "=" .. fingerprint(entry, seen, depth + 1)
-        end
-        table.sort(parts)
-    elseif debug.getinfo(value, "S").what ~= "C" then
-        parts[1] = string.dump(value, true)
-        for k = 1, debug.getinfo(value, "u").nups do
-            parts[k + 1] = fingerprint(select(2, debug.getupvalue(value, k)), seen, depth + 1)
-        end
-    end
-    seen[value] = hex_hash(table.concat(parts, "\0"))
-    return seen[value]
-end
-
-local function hash_of(value)
-    local seen = { [package.loaded] = "modules", [arg or package] = "arg" }
-    for name, module in pairs(package.loaded) do
-        if module ~= _G and (name:find("^nadir") or rawget(_G, name) == module) then seen[module] = name end
-    end
-    return fingerprint(value, seen, 0)
-end
-
 local function refuse(job, reason)
     errors.fail("%s: the checkpoint %s %s; delete it, or give another path", job.who, job.checkpoint, reason)
 end
 
-local function read_answers(job, content)
-    local answers = {}
+local function check_written(job, written, problem)
+    return written or errors.fail("%s: cannot write the checkpoint %s: %s", job.who, job.checkpoint, problem)
+end
+
+local function line_for(key, answer)
+    local line = key .. " " .. answer
+    return ("%s %s\n"):format(hex(line), line)
+end
+
+---@return table<string, string[]> the answers under each key, oldest first
+local function read_lines(content)
+    local stored = {}
     for checksum, line in content:gmatch("\n(%x+) ([^\n]*)") do
-        local index, answer = line:match("^(%d+) (%+.*)")
-        index = index and hex_hash(line) == checksum and math.tointeger(tonumber(index))
-        if index and index >= 1 and index <= job.count then answers[index] = answer end
+        local key, answer = line:match("^(%x+) (%+.*)")
+        if key and hex(line) == checksum then
+            stored[key] = stored[key] or {}
+            table.insert(stored[key], answer)
+        end
+    end
+    return stored
+end
+
+---Of a task's stored answers, the newest that is current; or else the newest in doubt, with the doubt.
+---@param inputs nadir.Inputs
+local function choose(candidates, inputs)
+    local chosen, its_doubt
+    for k = #candidates, 1, -1 do
+        local is_stale, doubt = inputs:judge(json.from_json(candidates[k]:match("\t(.*)") or "{}"))
+        if not is_stale and not doubt then return candidates[k] end
+        if not is_stale and not chosen then
+            chosen, its_doubt = candidates[k], doubt
+        end
+    end
+    return chosen, its_doubt
+end
+
+---The stored answers that a fresh run would give too.
+---@param runner nadir.Runner
+local function resume(runner, keys, stored)
+    local job, answers, doubted, found = runner.job, {}, {}, 0
+    for index, key in ipairs(keys) do
+        local answer, doubt = choose(stored[key] or {}, assert(runner.inputs))
+        answers[index], found = answer, found + (stored[key] and 1 or 0)
+        if doubt then
+            doubted[doubt] = doubted[doubt] or {}
+            table.insert(doubted[doubt], index)
+        end
+    end
+    for _, doubt in ipairs(errors.sorted_keys(doubted)) do
+        for _, index in ipairs(recheck(runner, answers, doubted[doubt], doubt) and {} or doubted[doubt]) do
+            answers[index] = nil
+        end
+    end
+    local dropped = found - #errors.sorted_keys(answers)
+    local reason = dropped > 0 and ("the inputs of %s have changed"):format(text.count(dropped, "finished task"))
+        or found == 0 and next(stored) and "its answers are for other code, data or settings"
+    if reason and not job.quiet then
+        errors.warn(
+            ("%s: the checkpoint %s: %s, so the work is done afresh"):format(job.who, job.checkpoint, reason)
+        )
     end
     return answers
 end
 
----An edited script may still be the same problem, which a few finished tasks can show.
-local function repeats_answers(job, answers)
-    local indices = errors.sorted_keys(answers)
-    local count = math.min(SPOT_CHECKS, #indices)
-    for k = 0, count - 1 do
-        local index = indices[#indices - k * (#indices - 1) // math.max(count - 1, 1)]
-        if schedules.perform(job, index) ~= answers[index] then return false end
+---Rewrites a file of format 1, once its answers are known to be this job's.
+---@param runner nadir.Runner
+local function migrate(runner, keys, content)
+    local job, lines = runner.job, { HEADER }
+    local answers = require("nadir.parallel.checkpoint_1")(runner, content, read_lines(content))
+        or refuse(job, "belongs to another problem, other data or another seed")
+    for index, key in ipairs(keys) do
+        lines[#lines + 1] = answers[index] and line_for(key, answers[index])
     end
-    return #indices > 0
+    check_written(job, core.replace_file(job.checkpoint, table.concat(lines)))
+    return answers
 end
 
-local function resume(job, content, identity, code)
-    local version, its_identity, its_code = content:match("^" .. FORMAT .. " (%d+) (%x+) (%x+)\n")
-    if not version then refuse(job, "is some other kind of file") end
-    if tonumber(version) ~= VERSION then
-        refuse(job, ("has format version %s, and this nadir reads version %d"):format(version, VERSION))
+local function open_to_append(job)
+    if select(3, core.file_stamp(job.checkpoint)) then
+        errors.fail("%s: the checkpoint %s must be a plain file", job.who, job.checkpoint)
     end
-    local answers = read_answers(job, content)
-    if its_identity ~= identity or its_code ~= code and next(answers) and not repeats_answers(job, answers) then
-        refuse(job, "belongs to another problem, other data or another seed")
-    end
-    return answers
+    local file, problem = io.open(job.checkpoint, "ab")
+    if not file then return errors.fail("%s: cannot write the checkpoint %s", job.who, problem) end
+    file:setvbuf("no")
+    return file
 end
 
 ---@param index integer
 ---@param answer string
-function Checkpoint:add(index, answer)
-    local line = ("%d %s"):format(index, answer)
-    local written, problem = self.file:write(hex_hash(line), " ", line, "\n")
-    if written then
-        written, problem = self.file:flush()
-    end
-    if not written then
-        errors.fail("%s: cannot write the checkpoint %s: %s", self.job.who, self.job.checkpoint, problem)
-    end
-end
+function Checkpoint:add(index, answer) check_written(self.job, self.file:write(line_for(self.keys[index], answer))) end
 
 function Checkpoint:__close() self.file:close() end
 
----@param job nadir.Job
+---@param runner nadir.Runner
+---@param keys string[] the tasks' fingerprints
 ---@return nadir.Checkpoint
-return function(job)
-    local path = job.checkpoint --[[@as string]]
-    local identity = hex_hash(json.pack { job.who, job.seed, job.count, hash_of(job.identity) })
-    local code = hex_hash(hash_of(job.code))
-    local existing <close> = io.open(path, "rb")
-    local content = existing and files.read(job.who, path) or ""
-    local answers = content ~= "" and resume(job, content, identity, code) or {}
-    local written, problem = true, nil
-    if not next(answers) then
-        written, problem = core.replace_file(path, ("%s %d %s %s\n"):format(FORMAT, VERSION, identity, code))
+return function(runner, keys)
+    local job = runner.job
+    open_to_append(job):close()
+    local content = files.read(job.who, job.checkpoint --[[@as string]])
+    local version = tonumber((content == "" and HEADER or content):match("^" .. FORMAT .. " (%d+)[ \n]"))
+    if not version then refuse(job, "is some other kind of file") end
+    if version ~= 1 and version ~= VERSION then
+        refuse(job, ("has format version %s, and this nadir reads up to version %d"):format(version, VERSION))
     end
-    local file
-    if written then
-        file, problem = io.open(path, "ab")
+    local answers = version == 1 and migrate(runner, keys, content) or resume(runner, keys, read_lines(content))
+    local file = open_to_append(job)
+    if version == VERSION and content:sub(-1) ~= "\n" then
+        check_written(job, file:write(content == "" and HEADER or "\n"))
     end
-    if not file then return errors.fail("%s: cannot write the checkpoint %s", job.who, problem) end
-    if next(answers) and content:sub(-1) ~= "\n" then file:write("\n") end
-    return setmetatable({ answers = answers, file = file, job = job }, Checkpoint)
+    return setmetatable({ answers = answers, keys = keys, file = file, job = job }, Checkpoint)
 end

@@ -2,12 +2,11 @@
 local core = require "nadir.core"
 local schedules = require "nadir.parallel.schedule"
 
-local function serve(channel, job)
+---@param runner nadir.Runner
+local function serve(channel, runner)
     require("nadir.solve.watch").progress_allowed = false
     for message in channel.receive, channel do
-        for index in message:gmatch("%d+") do
-            channel:send(schedules.perform(job, math.tointeger(tonumber(index)) or 0))
-        end
+        runner:perform(schedules.read_batch(message), function(_, answer) channel:send(answer) end)
     end
 end
 
@@ -15,7 +14,7 @@ end
 local function hire(schedule)
     local channel, is_worker = core.fork()
     if channel and is_worker then
-        pcall(serve, channel, schedule.job)
+        pcall(serve, channel, schedule.runner)
         core.end_worker()
     end
     return channel
@@ -25,7 +24,7 @@ local Crew = {}
 
 function Crew:__close()
     for _, channel in ipairs(self) do
-        channel:close()
+        channel:close(self.held[channel][1] ~= nil)
     end
 end
 
@@ -46,8 +45,8 @@ end
 ---@param schedule nadir.Schedule
 ---@param workers integer
 return function(schedule, workers)
-    local crew <close> = setmetatable({}, Crew)
     local held, deaths = {}, {}
+    local crew <close> = setmetatable({ held = held }, Crew)
     while not schedule:is_over() do
         while #crew < workers do
             local channel = hire(schedule)
@@ -68,9 +67,11 @@ return function(schedule, workers)
         for k = #ready, 1, -1 do
             local channel = crew[ready[k]]
             local answer = channel:receive()
+            -- Ctrl-C may have cut short a command of the task.
+            if core.interrupted() then return end
             if answer then
                 schedule:record(table.remove(held[channel], 1), answer)
-            elseif not core.interrupted() then
+            else
                 bury(schedule, table.remove(crew, ready[k]), held[channel], deaths)
             end
         end

@@ -1,8 +1,9 @@
 ---Many tasks at once, on the cores of one machine or the ranks of a cluster, with the same answer on any of them.
 local core = require "nadir.core"
 local errors = require "nadir.errors"
-local json = require "nadir.json"
+local random = require "nadir.array.random"
 local schedules = require "nadir.parallel.schedule"
+local tasks = require "nadir.parallel.task"
 local text = require "nadir.text"
 local watch = require "nadir.solve.watch"
 
@@ -38,8 +39,7 @@ function M.is_failure(value) return getmetatable(value) == Failure end
 ---@param answer? string
 ---@param index integer
 function M.open_answer(index, answer)
-    if answer and answer:sub(1, 1) == "+" then return json.from_json(answer:sub(2)) end
-    if answer and answer:sub(1, 1) == "*" then return json.from_message(answer:sub(2)) end
+    if answer and answer:sub(1, 1) ~= "-" then return tasks.value_of(answer) end
     local problem = answer and answer:sub(2) or "interrupted"
     return setmetatable({
         failed = true,
@@ -52,31 +52,36 @@ end
 
 ---@param job nadir.Job
 local function count_workers(job, waiting)
-    if schedules.in_task() then return 1 end
+    if tasks.in_task() then return 1 end
     local worth_it = not job.seconds or job.seconds * waiting > WORTH_FORKING
     return math.min(job.workers or worth_it and core.hardware() or 1, waiting)
 end
 
-local function open_checkpoint(job, cluster)
-    if not job.checkpoint then return nil end
-    local opened, store = pcall(require "nadir.parallel.checkpoint", job)
+---@param runner nadir.Runner
+---@param team? nadir.Team
+local function open_checkpoint(runner, keys, team)
+    local opened, store = pcall(require "nadir.parallel.checkpoint", runner, keys)
     if opened then return store end
-    if cluster then cluster.abandon(tostring(store)) end
+    if team then team:abandon(tostring(store)) end
     error(store, 0)
 end
 
 ---@param job nadir.Job
 local function gather(job)
     local cluster = package.loaded["nadir.parallel.cluster"]
-    cluster = cluster and cluster.rank and not schedules.in_task() and cluster
-    if cluster and cluster.rank > 0 then return cluster.serve(job) end
+    cluster = cluster and cluster.rank and not tasks.in_task() and cluster
+    local fingerprint = (cluster or job.checkpoint) and require("nadir.parallel.fingerprint").of_job(job)
+    local team <close> = cluster and cluster.assemble(job, fingerprint.keys) or nil
+    local inputs <close> = job.checkpoint and require("nadir.parallel.inputs").watch(fingerprint) or nil
+    local runner = tasks.runner(job, inputs)
+    if cluster and cluster.rank > 0 then return cluster.serve(runner) end
     local _ <close> = core.shield()
-    local store <close> = open_checkpoint(job, cluster)
+    local store <close> = job.checkpoint and open_checkpoint(runner, fingerprint.keys, team) or nil
     local progress <close> = watch.progress()
-    local schedule = schedules.new(job, progress, store)
+    local schedule = schedules.new(runner, progress, store)
     local workers = count_workers(job, job.count - schedule.done)
-    if cluster then
-        cluster.lead(schedule)
+    if team then
+        team:lead(schedule)
     elseif workers > 1 then
         require("nadir.parallel.fork")(schedule, workers)
     end
@@ -94,6 +99,7 @@ function M.run(job)
     local resumed = math.random(0)
     local answers, count = gather(job)
     math.randomseed(resumed)
+    if job.shared then random.count_job() end
     local values = {}
     for index = 1, count do
         values[index], answers[index] = M.open_answer(index, answers[index]), nil
@@ -117,6 +123,25 @@ function M.all(who, f, count, workers, seconds)
     return values
 end
 
+---Finds the task that alone was given a generator, as its item or a field of that.
+local function find_owners(list)
+    local owners
+    local function note(value, index)
+        if random.is_rng(value) then owners[value] = (owners[value] or index) == index and index or 0 end
+    end
+    return function(rng)
+        if owners then return owners[rng] end
+        owners = {}
+        for index = 1, #list do
+            note(list[index], index)
+            for _, field in next, type(list[index]) == "table" and list[index] or {} do
+                note(field, index)
+            end
+        end
+        return owners[rng]
+    end
+end
+
 ---f(item, index) for each item, in parallel. A task that fails leaves a failure in its place.
 ---@param f fun(item: any, index: integer): any
 ---@param list any
@@ -134,11 +159,14 @@ function M.map(f, list, options)
         who = "nd.map",
         count = #list,
         run = function(index) return f(list[index], index) end,
-        seed = math.tointeger(options.seed) or 0,
+        seed = random.job_seed(options.seed),
         workers = options.workers,
         checkpoint = options.checkpoint,
-        identity = list,
-        code = f,
+        quiet = options.quiet,
+        shared = f,
+        item = function(index) return list[index] end,
+        owner = find_owners(list),
+        format_1 = function() return list end,
     }
     local failures = {}
     for index = 1, count do

@@ -2,12 +2,15 @@
 local array = require "nadir.array"
 local core = require "nadir.core"
 local errors = require "nadir.errors"
+local new_basins = require "nadir.parallel.basins"
 local new_layout = require "nadir.layout"
 local parallel = require "nadir.parallel"
 local results = require "nadir.result"
 local text = require "nadir.text"
 
 local WHO, DEFAULT_STARTS, LEAST_BEFORE_STOPPING = "nd.multistart", 100, 20
+-- The starts are one array, and each run keeps several copies of its own.
+local MOST_NUMBERS = 2e8
 local rules = errors.rules
 
 local OPTIONS = {
@@ -48,6 +51,16 @@ end
 ---A column for each start, the user's first.
 local function make_starts(layout, options)
     local pieces = { layout.start }
+    local count = type(options.starts) == "table" and #options.starts or options.starts or DEFAULT_STARTS
+    if count * layout.size > MOST_NUMBERS then
+        errors.fail(
+            "%s: %d starts of %d parameters are too many: the limit is %d numbers in all",
+            WHO,
+            count,
+            layout.size,
+            MOST_NUMBERS
+        )
+    end
     if type(options.starts) == "table" then
         for k, start in ipairs(options.starts) do
             local is_wrapped, own = pcall(new_layout, WHO, start)
@@ -57,12 +70,7 @@ local function make_starts(layout, options)
             if array.sum(array.not_equal(theta, layout.start)) > 0 then pieces[#pieces + 1] = theta end
         end
     else
-        pieces[2] = require("nadir.parallel.starts")(
-            layout,
-            (options.starts or DEFAULT_STARTS) - 1,
-            options.ranges,
-            options.seed or 0
-        )
+        pieces[2] = require("nadir.parallel.starts")(layout, count - 1, options.ranges, options.seed or 0)
     end
     local flat = core.join(pieces, WHO)
     return core.slice(flat, 0, layout.size, #flat // layout.size)
@@ -93,56 +101,6 @@ local function digest(result)
         iterations = result.iterations,
         evaluations = result.evaluations,
     }
-end
-
----Sorts converged runs, as they come, into optima.
----@class nadir.Basins
----@field floor nadir.Array the least size of each parameter, from the spread of the starts
----@field closeness number
----@field converged integer
----@field [integer] { run: table, index: integer, hits: integer }
-local Basins = {}
-Basins.__index = Basins
-
----Runs agree where they end at one point; or, on a ridge, at one value and with the other parameters alike.
-function Basins:same(a, b)
-    local apart = array.abs(a.theta - b.theta) / array.max(array.abs(a.theta), array.abs(b.theta), self.floor)
-    local level = 1e-9 * math.abs(a.value) + 1e4 * math.max(a.noise or 0, b.noise or 0)
-    if a.ridge and b.ridge and math.abs(a.value - b.value) <= level then
-        apart = apart * (1 - array.max(a.ridge, b.ridge))
-    end
-    return array.max(apart) <= self.closeness
-end
-
-function Basins:add(index, run)
-    if parallel.is_failure(run) or run.status ~= "converged" then return nil end
-    self.converged = self.converged + 1
-    for _, basin in ipairs(self) do
-        if self:same(basin.run, run) then
-            basin.hits = basin.hits + 1
-            return basin
-        end
-    end
-    self[#self + 1] = { run = run, index = index, hits = 1 }
-    return self[#self]
-end
-
----The expected share of starts that lead to optima not yet seen (Boender and Rinnooy Kan 1987).
-function Basins:unseen()
-    return self.converged > #self + 1 and #self * (#self + 1) / (self.converged * (self.converged - 1)) or 1
-end
-
-local function new_basins(starts, tolerance)
-    local centre = starts:column(1)
-    local floor = 1e-2
-        * array.min(
-            array.mean(array.abs(starts - array.columns(centre)), "rows"),
-            array.where(centre, array.abs(centre), math.huge)
-        )
-    return setmetatable(
-        { floor = array.where(floor, floor, 1e-2), closeness = 100 * (tolerance or 1e-6), converged = 0 },
-        Basins
-    )
 end
 
 local Search = {}
@@ -273,19 +231,32 @@ return function(f, start, given)
     local function solve_from(theta) return solver(f, layout:restart(theta), solver_options) end
     -- A fault in the call itself should be an error, and not a hundred failed runs.
     local began = core.clock()
-    local first = digest(solve_from(layout.start))
-    local so_far = new_basins(starts, solver_options.tolerance)
-    local basins = new_basins(starts, solver_options.tolerance)
+    local first_result = solve_from(layout.start)
+    local first, seconds = digest(first_result), core.clock() - began
+    local task = results.origin(first_result).task
+    local so_far = new_basins(starts, task, solver_options.tolerance)
+    local basins = new_basins(starts, task, solver_options.tolerance)
+    ---Another version of nadir may take a start to another optimum, but must agree that a stored one is an optimum.
+    local function still_holds(run)
+        if run.status ~= "converged" then return true end
+        local again = digest(solve_from(run.theta))
+        return again.status == "converged" and basins:is_repeat(run, again)
+    end
     local runs = parallel.run {
         who = WHO,
         count = first.status == "interrupted" and 1 or starts.columns,
         seed = math.tointeger(options.seed) or 0,
         workers = options.workers,
-        seconds = core.clock() - began,
+        seconds = seconds,
         checkpoint = options.checkpoint,
-        identity = { starts, first.theta, first.value },
-        code = { f, solver_options },
-        run = function(index) return index == 1 and first or digest(solve_from(starts:column(index))) end,
+        quiet = options.quiet,
+        shared = { f, solver, solver_options, layout:restart(layout.start), starts },
+        still_holds = still_holds,
+        format_1 = function(run) return run and { starts, run.theta, run.value } end,
+        run = function(index)
+            -- A checkpoint must see what the first run reads.
+            return index == 1 and not options.checkpoint and first or digest(solve_from(starts:column(index)))
+        end,
         keep = function(index, run) return describe_run(index, run, layout, starts, basins:add(index, run)) end,
         enough = options.unseen
             and function(index, answer)
@@ -298,7 +269,7 @@ return function(f, start, given)
     for rank, basin in ipairs(basins) do
         -- The best is solved again from its start, for its history. The others need only be confirmed where they are.
         local optimum = rank > 1 and solve_from(basin.run.theta)
-        if not (optimum and optimum.converged and basins:same(basin.run, digest(optimum))) then
+        if not (optimum and optimum.converged and basins:holds(basin, digest(optimum))) then
             optimum = solve_from(starts:column(basin.index))
         end
         if not optimum.converged then

@@ -5,6 +5,7 @@ local core = require "nadir.core"
 local data = require "nadir.data"
 local errors = require "nadir.errors"
 local random = require "nadir.array.random"
+local results = require "nadir.result"
 
 local WHO = "nd.bootstrap"
 local HAS_ROWS = { table = true, vector = true, matrix = true, sparse = true }
@@ -25,6 +26,7 @@ local SHARE_OF_SPREAD, TRIAL_SAMPLES, ROUNDING = 1e-3, 3, 1e-13
 ---@field units integer the rows, or the clusters
 ---@field members? integer[][] the rows of each cluster
 ---@field renewed nadir.LabelColumn[]
+---@field copies_rows boolean for an estimate that changes them, which would meet one drawn twice already changed
 ---@field tied? nadir.Array 1 for each estimate that changes with the clusters' names
 local Resampler = {}
 Resampler.__index = Resampler
@@ -143,15 +145,46 @@ local function renewed_labels(column, draws)
     return labels
 end
 
+local function deep_copy(value, copies)
+    local kind = core.kind(value)
+    if kind == "vector" or kind == "matrix" then
+        local copy = array.array(value)
+        copy.names = value.names
+        return copy
+    end
+    if kind ~= "table" or random.is_rng(value) or results.is_result(value) then return value end
+    if not copies[value] then
+        local copy = {}
+        copies[value] = copy
+        for key, entry in next, value do
+            copy[key] = deep_copy(entry, copies)
+        end
+        if data.is_data(value) then return data.new(copy, data.names(value)) end
+        debug.setmetatable(copy, debug.getmetatable(value))
+    end
+    return copies[value]
+end
+
+---@param rows nadir.Array
+function Resampler:take_rows(rows)
+    local taken = data.take(self.sample, rows)
+    for _, list in pairs(not self.copies_rows and {} or is_columns(taken) and taken or { taken }) do
+        for row = 1, type(list) == "table" and #list or 0 do
+            list[row] = deep_copy(list[row], {})
+        end
+    end
+    return taken
+end
+
 ---The sample that these rows or clusters make.
 ---@param units nadir.Array
 function Resampler:take(units)
-    if not self.members then return data.take(self.sample, units) end
+    if not self.members then return self:take_rows(units) end
     local draws = {}
     for k, unit in ipairs(units) do
         draws[k] = self.members[unit]
     end
-    local taken = data.take(self.sample, core.join(draws, WHO))
+    local taken = self:take_rows(core.join(draws, WHO))
     for _, column in ipairs(self.renewed) do
         set_column(taken, column.key, renewed_labels(column, draws))
     end
@@ -218,13 +251,15 @@ end
 ---@param cluster? any a column's name, or a label for each row
 ---@param estimate fun(sample: any): nadir.Array
 ---@param theta nadir.Array its value for the whole sample
+---@param changes_sample boolean
 ---@return nadir.Resampler
-return function(sample, cluster, estimate, theta)
+return function(sample, cluster, estimate, theta, changes_sample)
     local rows = is_columns(sample) and data.count_rows(WHO, sample) or HAS_ROWS[core.kind(sample)] and #sample or 0
     if rows < 2 then
         errors.fail("%s: the data must be a table of columns, a list or an array, with at least two rows", WHO)
     end
-    local self = setmetatable({ sample = sample, units = rows, renewed = {} }, Resampler)
+    local self =
+        setmetatable({ sample = sample, units = rows, renewed = {}, copies_rows = changes_sample }, Resampler)
     if not cluster then return self end
     local labels = type(cluster) ~= "string" and cluster
         or is_columns(sample) and sample[cluster]

@@ -1,25 +1,10 @@
 ---The state of one batch of tasks: what waits, what is out with a worker, and what has come back.
 local core = require "nadir.core"
-local errors = require "nadir.errors"
-local json = require "nadir.json"
 local text = require "nadir.text"
 
----@class nadir.Job
----@field who string
----@field count integer
----@field run fun(index: integer): any
----@field seed integer
----@field workers? integer
----@field seconds? number an estimate for each task
----@field enough? fun(index: integer, answer: string): boolean sees the answers in order, and may end the job
----@field keep? fun(index: integer, value: any): any what to hold of each value, which it sees in order
----@field checkpoint? string
----@field identity? any what the checkpoint's tasks are
----@field code? any what computes them
-
----An answer is "*" and the value as a message; "+" and its JSON, where a checkpoint keeps it; or "-" and the error.
 ---@class nadir.Schedule
 ---@field job nadir.Job
+---@field runner nadir.Runner
 ---@field answers table<integer, string>
 ---@field count integer of the tasks that are still wanted
 ---@field settled integer tasks up to here have all been answered
@@ -28,6 +13,7 @@ local text = require "nadir.text"
 ---@field next integer
 ---@field returned integer[] tasks that a dead worker held
 ---@field began number
+---@field marks { time: number, fresh: integer }[] two earlier moments
 ---@field shown number
 ---@field progress nadir.Progress
 ---@field store? nadir.Checkpoint
@@ -38,45 +24,26 @@ local BATCH_SECONDS, LARGEST_BATCH = 5e-3, 64
 
 local M = {}
 
-local function traceback(problem)
-    local message = tostring(problem)
-    return message:find("\nstack traceback:") and message or debug.traceback(message, 2)
+---The tasks in a message that lists their numbers.
+---@param message string
+---@return integer[]
+function M.read_batch(message)
+    local indices = {}
+    for index in message:gmatch("%d+") do
+        indices[#indices + 1] = math.tointeger(tonumber(index))
+    end
+    return indices
 end
 
-local function call_and_pack(job, index)
-    local value = job.run(index)
-    return job.checkpoint and "+" .. json.pack(value) or "*" .. json.to_message(value)
-end
-
----Runs one task with its own random streams, so that where it runs makes no difference.
----@param job nadir.Job
----@param index integer
----@return string answer
-function M.perform(job, index)
-    local random = require "nadir.array.random"
-    local outer = random.task_stream
-    random.task_stream = { job.seed, index }
-    math.randomseed(job.seed, index)
-    local succeeded, answer = core.interruptible(traceback, call_and_pack, job, index)
-    random.task_stream = outer
-    return succeeded and answer
-        or "-"
-            .. errors.users_traceback(
-                (tostring(answer):gsub("\n\t%[C%]: in function 'nadir%.core%.interruptible'.*", ""))
-            )
-end
-
----Whether this process is inside a task, whose own batches must stay where they are.
----@return boolean
-function M.in_task() return require("nadir.array.random").task_stream ~= nil end
-
----@param job nadir.Job
+---@param runner nadir.Runner
 ---@param progress nadir.Progress
 ---@param store? nadir.Checkpoint
 ---@return nadir.Schedule
-function M.new(job, progress, store)
+function M.new(runner, progress, store)
+    local job, start = runner.job, { time = core.clock(), fresh = 0 }
     local self = setmetatable({
         job = job,
+        runner = runner,
         answers = store and store.answers or {},
         count = job.count,
         settled = 0,
@@ -84,7 +51,8 @@ function M.new(job, progress, store)
         fresh = 0,
         next = 1,
         returned = {},
-        began = core.clock(),
+        began = start.time,
+        marks = { start, start },
         shown = core.clock() + 1,
         progress = progress,
         store = store,
@@ -108,18 +76,32 @@ end
 ---@return boolean
 function Schedule:is_over() return self.settled >= self.count or core.interrupted() end
 
----The next tasks for one of `workers`: several where they are short, so that messages cost little.
+---The wall time for each answer, since about half as many had come: the first batches are small, and so cost more.
+function Schedule:pace()
+    local now, marks = core.clock(), self.marks
+    if self.fresh > 2 * marks[2].fresh then
+        marks[1], marks[2] = marks[2], { time = now, fresh = self.fresh }
+    end
+    return (now - marks[1].time) / math.max(self.fresh - marks[1].fresh, 1e-9)
+end
+
+---The next tasks for one of `workers`: several where they are short, so that messages and undoing cost little.
+---A task that a dead worker held goes alone, so that it is not blamed for another.
 ---@param workers integer
+---@param most? integer
 ---@return integer[]
-function Schedule:take(workers)
-    local each = (core.clock() - self.began) * workers / math.max(self.fresh, 1e-9)
-    local size, batch = math.min(BATCH_SECONDS / each, LARGEST_BATCH, (self.count - self.next) / (4 * workers)), {}
-    while #batch < math.max(size, 1) and (self.returned[1] or self.next <= self.count) do
-        if self.returned[1] then
-            batch[#batch + 1] = table.remove(self.returned)
-        else
-            batch[#batch + 1], self.next = not self.answers[self.next] and self.next or nil, self.next + 1
-        end
+function Schedule:take(workers, most)
+    if self.returned[1] then return { table.remove(self.returned) } end
+    local each, batch = self:pace() * workers, {}
+    -- Batches shrink towards the end, so that workers finish together; unless their undo would then outweigh them.
+    local share, patience = (self.count - self.next) / (4 * workers), self.runner:patience()
+    local size = math.min(
+        math.max(math.min(BATCH_SECONDS / each, share), patience / each),
+        self.runner.is_careful and LARGEST_BATCH or math.huge,
+        most or math.huge
+    )
+    while #batch < math.max(size, 1) and self.next <= self.count do
+        batch[#batch + 1], self.next = not self.answers[self.next] and self.next or nil, self.next + 1
     end
     return batch
 end
@@ -155,13 +137,10 @@ function Schedule:record(index, answer)
     self:show_progress()
 end
 
----Does the next task in this process.
----@param perform? function
-function Schedule:work(perform)
-    for _, index in ipairs(self:take(math.huge)) do
-        local answer = (perform or M.perform)(self.job, index)
-        if not core.interrupted() then self:record(index, answer) end
-    end
+---Does the next tasks in this process.
+function Schedule:work()
+    local batch = self:take(1, self.runner.is_careful and 1 or nil)
+    self.runner:perform(batch, function(index, answer) self:record(index, answer) end)
 end
 
 return M
