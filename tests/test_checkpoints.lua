@@ -62,6 +62,29 @@ function TestCheckpoints.test_calls_share_a_file_and_only_new_items_are_run()
     lu.assertEquals(nd.map(ahead, ring, options), { 0, 5 })
 end
 
+function TestCheckpoints.test_the_end_of_a_long_chain_and_an_open_file()
+    local folder <close> = t.folder()
+    local last = { value = 1 }
+    local chain = last
+    for _ = 1, 2500 do
+        chain = { chain }
+    end
+    local function follow()
+        local link = chain
+        while link[1] do
+            link = link[1]
+        end
+        return link.value
+    end
+    local file <close> = assert(io.open(folder:write("numbers", "1 2")))
+    local function read(i) return i == 3 and file:read("n") end
+    for value = 1, 2 do
+        last.value = value
+        lu.assertEquals(nd.map(follow, { 1 }, options_in(folder)), { value })
+        lu.assertEquals(nd.map(read, NINE, options_in(folder))[3], file:read("n"))
+    end
+end
+
 function TestCheckpoints.test_files_that_a_task_reads()
     local open = io.open
     for _, read in ipairs {

@@ -72,6 +72,24 @@ function TestIsolation.test_coroutines_modules_and_the_default_output()
     lu.assertEquals(folder:run("script.lua"), "1111111")
 end
 
+function TestIsolation.test_each_task_reads_an_open_file_from_where_the_script_left_it()
+    local folder <close> = t.folder()
+    local file <close> = assert(io.open(folder:write("numbers", table.concat(numbers(5000), "\n"))))
+    local next_number = file:lines("n")
+    next_number()
+    local function total()
+        local sum = 0
+        for number in next_number do
+            sum = sum + number
+        end
+        return sum
+    end
+    for workers = 2, 1, -1 do
+        close(nd.map(total, numbers(6), { workers = workers }), nd.ones(6) * (5000 * 5001 / 2 - 1), 0)
+    end
+    lu.assertEquals(next_number(), 2)
+end
+
 function TestIsolation.test_a_shared_generator_branches_for_each_task_and_job()
     local function draws(workers)
         local rng, all = nd.rng(1), {}

@@ -1,4 +1,5 @@
 /* What tasks need of the system: forked workers, their messages, Ctrl-C while they run, and the age of their files. */
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -63,6 +64,32 @@ static void abandon_task(int number)
     _exit(EXIT_FAILURE);
 }
 
+static void reopen_if_read_only(int folder, const char *name)
+{
+    int descriptor = (int)strtol(name, NULL, 10);
+    struct stat about;
+    if (descriptor <= STDERR_FILENO || (fcntl(descriptor, F_GETFL) & O_ACCMODE) != O_RDONLY ||
+        fstat(descriptor, &about) != 0 || !S_ISREG(about.st_mode))
+        return;
+    int own = openat(folder, name, O_RDONLY);
+    if (own < 0)
+        return;
+    lseek(own, lseek(descriptor, 0, SEEK_CUR), SEEK_SET);
+    dup3(own, descriptor, fcntl(descriptor, F_GETFD) & FD_CLOEXEC ? O_CLOEXEC : 0);
+    close(own);
+}
+
+/* Processes share the position in an inherited file, so that one's read would move another's. */
+static void take_own_file_positions(void)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    if (!folder)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        reopen_if_read_only(dirfd(folder), entry->d_name);
+    closedir(folder);
+}
+
 static void become_worker(pid_t parent)
 {
     snprintf(list_of_children, sizeof list_of_children, "/proc/self/task/%d/children", (int)getpid());
@@ -79,6 +106,7 @@ static void become_worker(pid_t parent)
         _exit(EXIT_FAILURE);
     nd_interrupted = 0;
     nd_use_one_thread();
+    take_own_file_positions();
 }
 
 /* core.fork() -> a channel to the other process, and whether this is the worker; or nil, message.

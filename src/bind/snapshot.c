@@ -1,12 +1,14 @@
 /* A store is a flat list of records. Each has a header and then its slots: a table's keys and values in the order of
- * `next`, a function's upvalues, or an array's user value. The store itself stands for nil. */
+ * `next`, a function's upvalues, or an array's user value. An open file has none. The store itself stands for nil. */
 #include "bind/snapshot.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 #include "bind/value.h"
 
-/* A header. The extra is a table's metatable, or a twin that shares an array's buffer until the array is written. */
+/* A header. The extra is a table's metatable, a file's position, or a twin that shares an array's buffer until the
+ * array is written. */
 enum { OBJECT, SLOT_COUNT, EXTRA, HEADER };
 
 /* Places on the stack. */
@@ -40,13 +42,33 @@ static bool is_suspended(lua_State *thread)
            (lua_status(thread) == LUA_OK && !lua_getstack(thread, 0, &frame) && lua_gettop(thread) > 0);
 }
 
+/* The stream of a file that is open for reading only, or NULL. What tasks write to a file is meant to last. */
+static FILE *test_reader(lua_State *L, int index)
+{
+    const luaL_Stream *stream = luaL_testudata(L, index, LUA_FILEHANDLE);
+    return stream && stream->closef && (fcntl(fileno(stream->f), F_GETFL) & O_ACCMODE) == O_RDONLY ? stream->f : NULL;
+}
+
+static bool can_change(lua_State *L, int index)
+{
+    switch (lua_type(L, index)) {
+    case LUA_TTABLE: return true;
+    case LUA_TUSERDATA: return nd_test_array(L, index) || test_reader(L, index);
+    case LUA_TFUNCTION:
+        if (!lua_getupvalue(L, index, 1))
+            return false;
+        lua_pop(L, 1);
+        return true;
+    default: return false;
+    }
+}
+
 /* Queues the value on top of the stack, if it can change and is new. */
 static void reach(lua_State *L, walk *w)
 {
-    int type = lua_type(L, -1);
-    if (type == LUA_TTHREAD)
+    if (lua_isthread(L, -1))
         w->has_coroutine |= is_suspended(lua_tothread(L, -1));
-    if (type != LUA_TTABLE && type != LUA_TFUNCTION && !(type == LUA_TUSERDATA && nd_test_array(L, -1)))
+    if (!can_change(L, -1))
         return;
     lua_pushvalue(L, -1);
     bool is_new = lua_rawget(L, SEEN) == LUA_TNIL;
@@ -92,7 +114,7 @@ static bool is_users(lua_State *L, int function)
     return !lua_iscfunction(L, function) && strncmp(about.source, library, strlen(library)) != 0;
 }
 
-/* The library's own closures keep their state, which is caches, but may hold a function of the user's. */
+/* The library's own closures keep their state, which is caches, but may hold a function or file of the user's. */
 static void remember_function(lua_State *L, walk *w, int function)
 {
     bool is_kept = is_users(L, function);
@@ -102,7 +124,7 @@ static void remember_function(lua_State *L, walk *w, int function)
         if (is_kept) {
             append(L, w);
         } else {
-            if (lua_isfunction(L, -1) || lua_isthread(L, -1))
+            if (lua_isfunction(L, -1) || lua_isthread(L, -1) || test_reader(L, -1))
                 reach(L, w);
             lua_pop(L, 1);
         }
@@ -125,6 +147,21 @@ static void remember_array(lua_State *L, walk *w, int array)
     append(L, w);
 }
 
+static void remember_object(lua_State *L, walk *w, int object)
+{
+    if (lua_istable(L, object)) {
+        remember_table(L, w, object);
+    } else if (lua_isfunction(L, object)) {
+        remember_function(L, w, object);
+    } else if (nd_test_array(L, object)) {
+        remember_array(L, w, object);
+    } else {
+        FILE *file = test_reader(L, object);
+        lua_pushinteger(L, file ? ftello(file) : -1);
+        put(L, ++w->length);
+    }
+}
+
 /* core.remember(store, seen, value) -> the store's new length, and whether a suspended coroutine was reached.
  * Appends what the value reaches, nearest first, except through the keys of `seen`, to which it adds. */
 static int l_remember(lua_State *L)
@@ -138,15 +175,14 @@ static int l_remember(lua_State *L)
     reach(L, &w);
     for (lua_Integer k = 1; k <= w.queued; k++) {
         lua_settop(L, QUEUE);
-        int type = lua_rawgeti(L, QUEUE, k), object = lua_gettop(L);
+        lua_rawgeti(L, QUEUE, k);
+        int object = lua_gettop(L);
         lua_Integer record = w.length + 1;
         for (int field = OBJECT; field < EXTRA; field++) {
             lua_pushvalue(L, object);
             put(L, ++w.length);
         }
-        (type == LUA_TTABLE      ? remember_table
-         : type == LUA_TFUNCTION ? remember_function
-                                 : remember_array)(L, &w, object);
+        remember_object(L, &w, object);
         lua_pushinteger(L, w.length + 1 - record - HEADER);
         put(L, record + SLOT_COUNT);
     }
@@ -236,6 +272,15 @@ static bool restore_array(lua_State *L, int index, lua_Integer record)
     return true;
 }
 
+/* A pipe has no position. */
+static bool restore_file(lua_State *L, int index, lua_Integer record)
+{
+    get(L, record + EXTRA);
+    off_t position = lua_tointeger(L, -1);
+    FILE *file = test_reader(L, index);
+    return file && position >= 0 && ftello(file) != position && fseeko(file, position, SEEK_SET) == 0;
+}
+
 /* core.restore(store, after, last, budget) -> whether anything had changed. Takes the records between two lengths that
  * the store has had, and passes over those that would take it beyond `budget` places. */
 static int l_restore(lua_State *L)
@@ -250,9 +295,10 @@ static int l_restore(lua_State *L)
         lua_Integer size = HEADER + luaL_checkinteger(L, -1), end = record + size;
         int type = lua_rawgeti(L, STORE, record + OBJECT), object = lua_gettop(L);
         if (size <= budget)
-            changed |= type == LUA_TTABLE      ? restore_table(L, object, record, end)
-                       : type == LUA_TFUNCTION ? restore_function(L, object, record, end)
-                                               : restore_array(L, object, record);
+            changed |= type == LUA_TTABLE         ? restore_table(L, object, record, end)
+                       : type == LUA_TFUNCTION    ? restore_function(L, object, record, end)
+                       : nd_test_array(L, object) ? restore_array(L, object, record)
+                                                  : restore_file(L, object, record);
         budget -= size <= budget ? size : HEADER;
         record = end;
     }
@@ -260,8 +306,22 @@ static int l_restore(lua_State *L)
     return 1;
 }
 
+/* core.source_of(file) -> a path to what it reads; false if it only writes; nothing if it does both, or is closed */
+static int l_source_of(lua_State *L)
+{
+    const luaL_Stream *stream = luaL_checkudata(L, 1, LUA_FILEHANDLE);
+    if (test_reader(L, 1))
+        lua_pushfstring(L, "/proc/self/fd/%d", fileno(stream->f));
+    else if (stream->closef && (fcntl(fileno(stream->f), F_GETFL) & O_ACCMODE) == O_WRONLY)
+        lua_pushboolean(L, false);
+    else
+        return 0;
+    return 1;
+}
+
 void nd_open_snapshot(lua_State *L)
 {
-    static const luaL_Reg functions[] = {{"remember", l_remember}, {"restore", l_restore}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"remember", l_remember}, {"restore", l_restore}, {"source_of", l_source_of}, {NULL, NULL}};
     nd_add_functions(L, functions);
 }

@@ -4,7 +4,7 @@
 
 #include <lua.h>
 
-/* Adds core.remember and core.restore to the table on top of the stack. */
+/* Adds its functions to the table on top of the stack. */
 void nd_open_snapshot(lua_State *L);
 
 #endif

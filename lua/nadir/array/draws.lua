@@ -10,12 +10,12 @@ local LEAST_SHAPE = 1e-300
 -- Beyond this, a gamma draw divided by its shape is 1 to the last bit.
 local ENDLESS = 1e40
 
----@class nadir.Domain
+---@class nadir.DrawDomain
 ---@field [1] string what the parameter must be
 ---@field [2] fun(least: number, most: number): boolean
 ---@field is_whole? boolean
 
----@type table<string, nadir.Domain>
+---@type table<string, nadir.DrawDomain>
 local DOMAINS = {
     finite = { "finite", function(least, most) return least > -HUGE and most < HUGE end },
     spread = { "finite, and 0 or more", function(least, most) return least >= 0 and most < HUGE end },
@@ -35,12 +35,12 @@ local DOMAINS = {
     },
 }
 
----@class nadir.Recipe
+---@class nadir.Draw
 ---@field make fun(draw: (fun(kind: string, a?: any, b?: any): nadir.Array), ...): nadir.Array
 ---@field is_interval? boolean the first parameter may not exceed the second
----@field [integer] { name: string, domain: nadir.Domain, default?: number }
+---@field [integer] { name: string, domain: nadir.DrawDomain, default?: number }
 
----@type table<string, nadir.Recipe>
+---@type table<string, nadir.Draw>
 local recipes = {}
 
 ---@param parameters string each as name:domain, or name:domain=default

@@ -109,14 +109,15 @@ local function as_parameter(who, name, value, count)
     end
     local given = core.as_array(value, who)
     local entries = given.rows * given.columns
-    if entries ~= count and entries ~= 1 or given.columns ~= 1 then
+    if entries ~= count and entries ~= 1 then
         errors.fail("%s: `%s` is %s, but the number of draws is %d", who, name, errors.describe(given), count)
     end
-    return entries == count and given or core.slice(given, 0, 1)[1]
+    if entries == count and given.columns == 1 then return given end
+    return entries == count and core.slice(given, 0, count) or core.slice(given, 0, 1)[1]
 end
 
 ---What is wrong with the parameters' values, if anything.
----@param recipe nadir.Recipe
+---@param recipe nadir.Draw
 local function find_fault(recipe, values)
     for k, parameter in ipairs(recipe) do
         local value, domain = values[k], parameter.domain

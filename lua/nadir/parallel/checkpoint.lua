@@ -20,7 +20,7 @@ local Checkpoint = {}
 Checkpoint.__index = Checkpoint
 
 local function refuse(job, reason)
-    errors.fail("%s: the checkpoint %s %s; delete it, or give another path", job.who, job.checkpoint, reason)
+    return errors.fail("%s: the checkpoint %s %s; delete it, or give another path", job.who, job.checkpoint, reason)
 end
 
 local function check_written(job, written, problem)
@@ -92,7 +92,7 @@ end
 local function migrate(runner, keys, content)
     local job, lines = runner.job, { HEADER }
     local answers = require("nadir.parallel.checkpoint_1")(runner, content, read_lines(content))
-        or refuse(job, "belongs to another problem, other data or another seed")
+    if not answers then return refuse(job, "belongs to another problem, other data or another seed") end
     for index, key in ipairs(keys) do
         lines[#lines + 1] = answers[index] and line_for(key, answers[index])
     end

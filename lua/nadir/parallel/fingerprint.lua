@@ -15,12 +15,15 @@ local M = {}
 ---@field hashes table<any, string|integer> a depth, while a value is still being read
 ---@field depth integer
 ---@field script? string its path, if `arg` was reached; a script may move and stay the same
----@field has_cycle boolean
----@field is_partial boolean something was reached that cannot be read, such as an open file or a coroutine
+---@field deferred any[]
+---@field has_cycle boolean or a part was deferred
+---@field is_partial boolean something was reached that cannot be read, such as a pipe or a coroutine
 ---@field aliases { holder: table|function, key: any, value: function }[] where named functions are held
 local Fingerprinter = {}
 Fingerprinter.__index = Fingerprinter
 
+-- Well within what Lua's stack holds.
+local DEEPEST = 1000
 -- A result gains these when they are first read.
 local LAZY_FIELDS = { names = true, history = true }
 -- Code that these load may read any global.
@@ -145,6 +148,17 @@ function Fingerprinter:add_nadirs_function(parts, f)
     end
 end
 
+---A file that is being read counts by the time of its last change. One that is only written decides no answer.
+function Fingerprinter:add_file(parts, file)
+    local source = core.source_of(file)
+    local changed = source and select(2, core.file_stamp(source))
+    if changed then
+        parts[2], parts[3] = self:of(changed), file:seek()
+    elseif source ~= false then
+        self.is_partial = true
+    end
+end
+
 function Fingerprinter:add_parts(parts, value, kind)
     if kind == "table" then
         self:add_table(parts, value)
@@ -156,6 +170,8 @@ function Fingerprinter:add_parts(parts, value, kind)
         self:add_users_function(parts, value)
     elseif kind == "function" and library.is_nadir_function(value) then
         self:add_nadirs_function(parts, value)
+    elseif io.type(value) then
+        self:add_file(parts, value)
     else
         self.is_partial = true
     end
@@ -174,12 +190,27 @@ function Fingerprinter:of(value)
     end
     -- One value reached twice differs from two equal ones.
     if known then return "again " .. known end
+    if self.depth == DEEPEST then
+        self.has_cycle, self.deferred[#self.deferred + 1] = true, value
+        return "later"
+    end
     local parts = { kind }
     self.hashes[value], self.depth = self.depth, self.depth + 1
     self:add_parts(parts, value, kind)
     local hash = M.hex(table.concat(parts, "\0"))
     self.hashes[value], self.depth = hash, self.depth - 1
     return hash
+end
+
+---The same for a whole value, of which the deepest parts are read afterwards.
+---@return string
+function Fingerprinter:of_root(value)
+    self.has_cycle, self.deferred = false, { value }
+    local hashes = { self:of(value) }
+    while self.deferred[#hashes + 1] do
+        hashes[#hashes + 1] = self:of(self.deferred[#hashes + 1])
+    end
+    return table.concat(hashes, " ")
 end
 
 ---@class nadir.Fingerprint
@@ -193,10 +224,9 @@ end
 function M.of_job(job)
     local self = setmetatable({ names = library_names(), hashes = {}, depth = 0, aliases = {} }, Fingerprinter)
     -- Methods that a script adds to strings are reached without a name.
-    local common, keys = self:of { job.who, job.seed, job.shared or job.run, string }, {}
+    local common, keys = M.hex(self:of_root { job.who, job.seed, job.shared or job.run, string }), {}
     for index = 1, job.count do
-        self.has_cycle = false
-        keys[index] = M.hex(common .. index .. " " .. self:of(job.item and job.item(index)))
+        keys[index] = M.hex(common .. index .. " " .. self:of_root(job.item and job.item(index)))
         -- A hash from inside a cycle leaves out the rest of the cycle, and a later item may reach it.
         if self.has_cycle then common = keys[index] end
     end

@@ -70,7 +70,7 @@ end
 local function gather(job)
     local cluster = package.loaded["nadir.parallel.cluster"]
     cluster = cluster and cluster.rank and not tasks.in_task() and cluster
-    local fingerprint = (cluster or job.checkpoint) and require("nadir.parallel.fingerprint").of_job(job)
+    local fingerprint = (cluster or job.checkpoint) and require("nadir.parallel.fingerprint").of_job(job) or {}
     local team <close> = cluster and cluster.assemble(job, fingerprint.keys) or nil
     local inputs <close> = job.checkpoint and require("nadir.parallel.inputs").watch(fingerprint) or nil
     local runner = tasks.runner(job, inputs)

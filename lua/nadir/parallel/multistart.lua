@@ -233,7 +233,7 @@ return function(f, start, given)
     local began = core.clock()
     local first_result = solve_from(layout.start)
     local first, seconds = digest(first_result), core.clock() - began
-    local task = results.origin(first_result).task
+    local task = assert(results.origin(first_result).task)
     local so_far = new_basins(starts, task, solver_options.tolerance)
     local basins = new_basins(starts, task, solver_options.tolerance)
     ---Another version of nadir may take a start to another optimum, but must agree that a stored one is an optimum.

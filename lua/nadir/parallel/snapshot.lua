@@ -17,13 +17,15 @@ Snapshot.__index = Snapshot
 -- snapshot a fraction of the least of fits.
 local NEAR, SMALL = 400, 2000
 
+local OFTEN_EXTENDED = { math = true, string = true, table = true }
+
 local function library_tables()
     local seen = { [package.loaded] = true }
     for name, module in pairs(package.loaded) do
         seen[module] = library.is_nadir_module(name) or seen[module]
     end
     for _, name in ipairs(library.STANDARD) do
-        seen[package.loaded[name] or seen] = true
+        seen[package.loaded[name] or seen] = not OFTEN_EXTENDED[name] or nil
     end
     return seen
 end
