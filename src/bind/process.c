@@ -172,14 +172,14 @@ static int l_receive(lua_State *L)
     return 1;
 }
 
-/* channel:close(is_busy) -> how the worker ended. One that still runs is killed; if busy, with its commands. */
+/* channel:close(is_idle) -> how the worker ended. One that still runs is killed; unless idle, with its commands. */
 static int l_close(lua_State *L)
 {
     channel *c = check_channel(L);
     int status = 0;
     /* Workers inherit their elders' channels, but not the right to end them. */
     if (c->child > 0 && waitpid(c->child, &status, WNOHANG) == 0) {
-        kill(c->child, lua_toboolean(L, 2) ? ABANDON : SIGKILL);
+        kill(c->child, lua_toboolean(L, 2) ? SIGKILL : ABANDON);
         kill(c->child, SIGCONT);
         while (waitpid(c->child, &status, 0) < 0 && errno == EINTR)
             continue;

@@ -24,7 +24,7 @@ local Crew = {}
 
 function Crew:__close()
     for _, channel in ipairs(self) do
-        channel:close(self.held[channel][1] ~= nil)
+        channel:close(self.held[channel][1] == nil)
     end
 end
 

@@ -82,7 +82,7 @@ function Runner:run_in_a_copy(index)
     while not (core.wait_for({ channel }, 0.2)[1] or core.interrupted()) do
     end
     local answer = not core.interrupted() and channel:receive()
-    local ending = channel:close(not answer)
+    local ending = channel:close(answer)
     return answer or ("-its process died (%s)"):format(ending)
 end
 
