@@ -36,8 +36,8 @@ bool nd_have_memory(nd_budget *budget, const nd_scratch *scratch)
 static void spoil(const nd_problem *problem, const nd_request *request)
 {
     size_t n = problem->n, m = problem->m;
-    double *outputs[] = {request->value,    request->gradient, request->hessian, request->residuals,
-                         request->jacobian, request->product};
+    double *outputs[] = {request->value,     request->gradient, request->hessian,
+                         request->residuals, request->jacobian, request->product};
     size_t sizes[] = {1, n, n * n, m, m * n, n};
     for (size_t k = 0; k < sizeof sizes / sizeof *sizes; k++)
         if (outputs[k])

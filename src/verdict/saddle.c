@@ -47,7 +47,9 @@ static nd_status walk_direction(const spectrum *s)
         s->direction[i] *= s->units[i];
     if (!nd_normalise(s->inquiry, s->direction))
         return ND_RUNNING;
-    return nd_walk_both_ways(s->inquiry, (nd_route){.direction = s->direction, .driver = ND_NO_DRIVER, .only_for_falls = true}).fall;
+    return nd_walk_both_ways(s->inquiry,
+                             (nd_route){.direction = s->direction, .driver = ND_NO_DRIVER, .only_for_falls = true})
+        .fall;
 }
 
 /* A variable without curvature of its own, as in x y, takes its unit from those it is coupled to. */

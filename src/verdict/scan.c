@@ -71,7 +71,8 @@ nd_scan nd_scan_far(nd_inquiry *q, const size_t *variables, size_t count)
         for (int which = 0; which < PLACES; which++) {
             /* Uneven factors keep several variables from cancelling. */
             for (size_t k = 0; k < count; k++)
-                x[variables[k]] = place(q, variables[k], octave, which) * (k == 0 ? 1 : fabs(nd_probe_entry(octave, k)));
+                x[variables[k]] =
+                    place(q, variables[k], octave, which) * (k == 0 ? 1 : fabs(nd_probe_entry(octave, k)));
             nd_clip(q->problem, x);
             double value = nd_value_at(q->f, x);
             fell |= nd_keep_if_better(q, x, value);
