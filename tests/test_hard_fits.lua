@@ -83,6 +83,29 @@ function TestHardFits.test_negative_binomial_without_overdispersion()
     end
 end
 
+-- At a dispersion of 1e-8 the slope is all rounding, and must not hold the bound.
+function TestHardFits.test_a_bound_where_the_slope_is_noise()
+    for seed = 1, 12 do
+        local y, lgamma = nd.rng(seed):binomial(60, 12, 0.3), nd.lgamma
+        local function loglik(p)
+            local a, b = p.mean / p.dispersion, (1 - p.mean) / p.dispersion
+            return lgamma(y + a) + lgamma(12 - y + b) - lgamma(12 + a + b) - lgamma(a) - lgamma(b) + lgamma(a + b)
+        end
+        local fit = nd.mle(loglik, { dispersion = nd.bounded(0.5, 1e-8), mean = nd.probability(0.5) }, quiet())
+        local inside = nd.sum(loglik { dispersion = fit.x.dispersion + 1e-3, mean = fit.x.mean })
+        lu.assertTrue(not fit.converged or inside < fit.value + 1e-3, tostring(fit))
+    end
+end
+
+function TestHardFits.test_an_amplitude_whose_curvature_overflows()
+    local since = nd.linspace(0, 10, 40)
+    local function growth(x, p) return p.a * nd.exp(p.k * x) end
+    local y, options =
+        growth(since, { a = 5, k = 0.2 }) + ripple(40), quiet { differentiation = "finite-difference" }
+    local fit = nd.curve_fit(growth, 2000 + since, y, { a = 1, k = 0.001 }, options)
+    lu.assertTrue(not fit.converged or fit.value <= nd.sum(ripple(40) ^ 2), tostring(fit))
+end
+
 function TestHardFits.test_plateaus_are_left_or_reported()
     local x = nd.linspace(10, 300, 30)
     for _, case in ipairs {

@@ -29,6 +29,9 @@ nd_status nd_judge_by_hull(nd_inquiry *inquiry);
 /* Whether the second difference shrinks with the step as a kink's does, and not as a parabola's. */
 bool nd_bends_sharply(nd_inquiry *inquiry, const double *step);
 
+/* bounds.c: whether the value truly rises from each bound that holds a variable. */
+nd_status nd_confirm_bounds(nd_inquiry *inquiry);
+
 /* runaway.c: for a point that is no minimum, ND_DIVERGED or ND_NO_FINITE_OPTIMUM if the search was on its way to
  * infinity, and otherwise `status`. */
 nd_status nd_recognise_runaway(nd_inquiry *inquiry, nd_ending ending, nd_status status);

@@ -57,6 +57,8 @@ static nd_status hear(nd_inquiry *q, nd_ending ending)
     nd_status status = examine(q, ending);
     for (int moves = 0; moves < MOST_SMALL_MOVES && take_small_move(q); moves++)
         status = examine(q, ending);
+    if (status == ND_CONVERGED && q->problem->lower)
+        status = nd_confirm_bounds(q);
     return status == ND_CONVERGED && q->verdict->accuracy > ND_LENIENCE * q->problem->tolerance ? ND_IMPRECISE : status;
 }
 
