@@ -237,7 +237,7 @@ static nd_status judge_certified(dense *d)
     return ND_CONVERGED;
 }
 
-static nd_status judge_uncertified(dense *d, bool is_indefinite, bool suspects_kink)
+static nd_status judge_uncertified(dense *d, bool is_indefinite, bool hidden_kink, bool promising)
 {
     nd_inquiry *q = d->inquiry;
     d->frame.noise = nd_signal(q) / ND_SIGNAL;
@@ -245,8 +245,9 @@ static nd_status judge_uncertified(dense *d, bool is_indefinite, bool suspects_k
     choose_probe(d);
     bool is_one_profile =
         d->frame.included - d->frame.rank == 1 && isfinite(nd_try_value(q, 1, d->step) + nd_try_value(q, -1, d->step));
-    bool kinked = suspects_kink || meets_kink(d);
-    q->at_kink = kinked || q->smoothed;
+    /* A step that gains nothing shows a kink only if the derivatives were exact. */
+    bool seen = hidden_kink || (promising && !q->point->differenced) || meets_kink(d), kinked = seen || promising;
+    q->at_kink = seen || q->smoothed;
     nd_status at_kink = kinked ? nd_judge_by_hull(q) : ND_CONVERGED;
     if (at_kink == ND_SLOPING)
         return at_kink;
@@ -297,7 +298,7 @@ static nd_status judge(dense *d)
         nd_frame_truncate(frame, 0);
     nd_survey(q, frame->roots);
     nd_coarsen_if_vanished(q);
-    return judge_uncertified(d, is_indefinite, hidden_kink || promising);
+    return judge_uncertified(d, is_indefinite, hidden_kink, promising);
 }
 
 nd_status nd_judge_dense(nd_inquiry *q)
