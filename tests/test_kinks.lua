@@ -49,6 +49,14 @@ function TestKinks.test_a_median_of_two_is_not_unique()
     lu.assertNotNil(t.finding(result, "not_identified"))
 end
 
+function TestKinks.test_such_a_median_still_counts_as_a_parameter()
+    local y = nd.rng(40):normal(40)
+    for _, mode in ipairs(t.modes) do
+        local function laplace(p) return -nd.abs(y - p.m) / p.s - nd.log(2 * p.s) end
+        lu.assertEquals(nd.mle(laplace, { m = 0, s = nd.positive(1) }, { differentiation = mode }).rank, 2)
+    end
+end
+
 -- Chained LQ (Haarala, Miettinen and Mäkelä 2004) has its minimum at 1/√2 in every variable.
 function TestKinks.test_a_chain_of_maxima()
     local n = 600

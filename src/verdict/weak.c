@@ -18,6 +18,8 @@ static const double KEEPS_PACE = 0.01;
 /* Powers of an uncentred variable lose their curvature by equal factors. Past this amplification, the next of them
  * would look like a ridge. */
 static const double AMBIGUOUS_AMPLIFICATION = 3e6;
+/* A variable matters at its own size if doubling it changes the value by this share. */
+static const double MATTERS = 1e-3;
 /* Beyond this size, overflow rather than the function decides what a walk meets. */
 static const double NEAR_OVERFLOW = 1e280;
 /* The rounding of x matters once it makes this share of the noise; and a follower, once it moves by the second share
@@ -81,7 +83,8 @@ static void judge_ridge(profiler *p, size_t i, nd_walks walks)
     nd_inquiry *q = p->inquiry;
     uint8_t *marks = q->verdict->marks, before = marks[i];
     bool alone = mark_moved(p, ND_ON_RIDGE, OF_TOLERANCE * q->problem->tolerance) <= 1;
-    marks[i] |= ND_ON_RIDGE | ND_REDUNDANT;
+    /* Between two kinks, as for the median of an even sample, the data still confine the variable. */
+    marks[i] |= ND_ON_RIDGE | (walks.ahead.end == ND_SHARP && walks.back.end == ND_SHARP ? ND_ROUGH : ND_REDUNDANT);
     bool is_coupled = !alone || nd_max_abs(q->n, p->frame->hessian + i * q->n) > 0;
     if (is_coupled && nd_frame_amplification(p->frame) > AMBIGUOUS_AMPLIFICATION && !q->smoothed) {
         for (size_t k = 0; k < q->n; k++)
@@ -132,9 +135,24 @@ static double abrupt_reach(nd_walk walk)
     return walk.end == ND_SHARP || walk.end == ND_AT_BOUND ? walk.reach : 0;
 }
 
+/* A variable can be so tiny that its derivatives are out of range, and still matter. A probe must not leap over it. */
+static void shrink_scale_to_size(profiler *p, size_t i)
+{
+    nd_inquiry *q = p->inquiry;
+    double x = q->point->x[i];
+    if (x == 0 || fabs(x) > nd_probe_of(q, i) || p->frame->roots[i] > 0 || q->vanished ||
+        nd_is_logarithmic(q->problem, i))
+        return;
+    nd_fill(q->n, 0, p->direction);
+    p->direction[i] = x;
+    if (fabs(nd_try_value(q, 1, p->direction) - q->point->value) > MATTERS * q->height)
+        q->scale[i] = fabs(x);
+}
+
 static void profile(profiler *p, size_t i)
 {
     nd_inquiry *q = p->inquiry;
+    shrink_scale_to_size(p, i);
     nd_frame_profile(p->frame, i, q->scale[i], p->direction);
     nd_walks walks = walk_both_ways(p, i, NULL);
     if (p->failure)
@@ -146,9 +164,11 @@ static void profile(profiler *p, size_t i)
     double sharp_reach = nd_max(abrupt_reach(walks.ahead), abrupt_reach(walks.back));
     double gentle_reach = nd_max(walks.ahead.end == ND_GENTLE ? walks.ahead.reach : 0,
                                  walks.back.end == ND_GENTLE ? walks.back.reach : 0);
-    if (either_ends(walks, ND_SPIKE)) {
+    /* Followers that differences could not settle make a first rise look like a spike. */
+    bool is_spike = either_ends(walks, ND_SPIKE), doubts_spike = q->point->differenced && p->frame->rank > 0;
+    if (is_spike && !doubts_spike) {
         p->failure = nd_because(q, ND_DIVERGED, ND_RUNAWAY);
-    } else if (either_ends(walks, ND_LOST)) {
+    } else if (is_spike || either_ends(walks, ND_LOST)) {
         p->failure = nd_because(q, ND_STALLED, ND_STILL_SLOPING);
     } else if (one_sided ? !is_half_ridge : either_ends(walks, ND_CREEPS)) {
         uint8_t mark = either_ends(walks, ND_ENDLESS) ? ND_UNBOUNDED : ND_ON_PLATEAU;

@@ -134,8 +134,9 @@ function FAILURES.no_finite_optimum(result, task, outcome)
         edges_and_infinities(task, results.origin(result).theta, outcome.marks.unbounded or all_parameters(task))
     if #edges > 0 then add(result, "edge_of_domain", edges) end
     if #far == 0 then return end
+    local is_limit = outcome.cause == "rest_holds" and #far == 1 and task.layout:locate(far[1]).domain == "positive"
     local advice = task.kind ~= "mle" and "; start elsewhere, or bound the search with nd.bounded"
-        or outcome.cause == "rest_holds" and task.layout:locate(far[1]).domain == "positive" and #far == 1 and ", so the simpler model at that limit fits as well"
+        or is_limit and ", so the simpler model at that limit fits as well"
         or ", as when a predictor separates the outcomes; drop it, add a penalty, or bound it"
     add(result, "optimum_at_infinity", far, advice)
 end
@@ -157,8 +158,8 @@ function FAILURES.imprecise(result, task, outcome)
 end
 
 local WHY_STALLED = {
-    wall = "the search ended against a wall, such as a penalty or NaN, and better points may lie along it; express \z
-        the constraint with nd.bounded or nd.simplex, or by other parameters",
+    wall = "the search ended against a jump, and better points may lie along it; express a penalty or NaN with \z
+        nd.bounded or other parameters, or tighten any solver inside the function",
     kinks = "the search is held up by kinks; write them with nd.abs, nd.min and nd.max rather than with `if`, and \z
         let the function be recorded",
     uncertified = "no better point was found, but the function does not follow its derivatives here, as in a very \z
@@ -217,9 +218,10 @@ local function explain_success(result, task, outcome)
             "not_identified",
             marks.ridge,
             #marks.ridge > 1
+                    and marks.redundant
                     and "@ can change together without changing the value, so they are not identified; fix one \z
                         with nd.fixed"
-                or "the value is level around this value of @, so it is not unique"
+                or "the value is level around this point in @, so the optimum is not unique"
         )
     end
     if marks.no_effect then
