@@ -146,10 +146,8 @@ end
 function M.show(findings)
     local lines = {}
     for k, finding in ipairs(findings) do
-        lines[k] = text.wrap(
-            ("%s [%s]: %s."):format(finding.severity, finding.code, text.printable(finding.message)),
-            "  "
-        )
+        local sentence = text.printable(finding.message):gsub("[^?]$", "%0.")
+        lines[k] = text.wrap(("%s [%s]: %s"):format(finding.severity, finding.code, sentence), "  ")
     end
     return table.concat(lines, "\n")
 end
