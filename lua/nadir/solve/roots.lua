@@ -37,7 +37,8 @@ local FALLBACKS = {
 ---@return nadir.Outcome
 local function judge(task, session, method, stop, bracketed)
     local exact = task:is_supplied() or session:cost("value") ~= nil
-    local outcome = session:judge { root = true, stop = stop, bracketed = bracketed, exact = exact } --[[@as nadir.Outcome]]
+    local ending = { root = true, stop = stop, bracketed = bracketed, exact = exact }
+    local outcome = session:judge(ending) --[[@as nadir.Outcome]]
     outcome.method = method
     return outcome
 end
