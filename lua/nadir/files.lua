@@ -9,11 +9,15 @@ M.replace = core.replace_file
 
 local LARGEST = 1 << 34
 
+-- The system would end the path at a zero byte, and so take another file.
+local PATH =
+    { "a string without a zero byte", function(path) return type(path) == "string" and not path:find("\0") end }
+
 ---@param who string the public function
 ---@param path string
 ---@return string
 function M.read(who, path)
-    errors.check(who, "the path", path, errors.rules.text)
+    errors.check(who, "the path", path, PATH)
     local file <close>, problem = io.open(path, "rb")
     if not file then return errors.fail("%s: cannot open %s", who, problem) end
     local size = file:seek("end")
@@ -55,7 +59,7 @@ end
 ---@param path string
 ---@param bytes string
 function M.write(who, path, bytes)
-    errors.check(who, "the path", path, errors.rules.text)
+    errors.check(who, "the path", path, PATH)
     local done, problem = M.replace(path, bytes)
     if not done then errors.fail("%s: cannot write %s", who, problem) end
 end

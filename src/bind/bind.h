@@ -61,6 +61,7 @@ void nd_open_linear(lua_State *L);
 void nd_open_random(lua_State *L);
 void nd_open_csv(lua_State *L);
 void nd_open_system(lua_State *L);
+void nd_open_files(lua_State *L);
 void nd_open_process(lua_State *L);
 
 int luaopen_nadir_core(lua_State *L);

@@ -140,6 +140,7 @@ static int open_module(lua_State *L)
     nd_open_random(L);
     nd_open_csv(L);
     nd_open_system(L);
+    nd_open_files(L);
     nd_open_process(L);
     lua_pushliteral(L, ND_VERSION);
     lua_setfield(L, -2, "version");
