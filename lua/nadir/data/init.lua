@@ -235,7 +235,11 @@ function M.quantile(values, shares)
     table.sort(sorted)
     local position, ordered = core.elementwise.mul(shares, #sorted - 1) + 1, array.array(sorted)
     local below, above = ordered[array.floor(position)], ordered[array.ceil(position)]
-    return array.where(array.equal(below, above), below, below + position % 1 * (above - below))
+    local share = position % 1
+    -- The gap is infinite next to an infinity, and between huge numbers of opposite sign.
+    local is_wide = array.equal(above - below, math.huge)
+    local between = array.where(is_wide, (1 - share) * below + share * above, below + share * (above - below))
+    return array.where(array.equal(below, above), below, between)
 end
 
 function M.median(values) return M.quantile(values, 0.5) end
