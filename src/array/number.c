@@ -42,20 +42,40 @@ static inline const char *read_digits(const char *at, const char *end, decimal *
     return at;
 }
 
+/* The bytes of a mark of thousands, or 0. For a space, spreadsheets write a no-break one, wide or narrow. */
+static size_t mark_at(const char *at, const char *end, char thousands)
+{
+    if (!thousands || at == end)
+        return 0;
+    if (thousands == ' ' && end - at >= 2 && memcmp(at, "\xC2\xA0", 2) == 0)
+        return 2;
+    if (thousands == ' ' && end - at >= 3 && memcmp(at, "\xE2\x80\xAF", 3) == 0)
+        return 3;
+    return *at == thousands;
+}
+
 /* NULL where the groups are not of three. */
 static const char *read_whole_part(const char *at, const char *end, char thousands, decimal *d)
 {
     const char *first = at;
     at = read_digits(at, end, d, false);
-    if (thousands && at < end && *at == thousands && (at == first || at - first > 3 || *first == '0'))
+    if (mark_at(at, end, thousands) && (at == first || at - first > 3 || *first == '0'))
         return NULL;
-    while (thousands && at < end && *at == thousands) {
-        first = at + 1;
+    for (size_t mark; (mark = mark_at(at, end, thousands)) > 0;) {
+        first = at + mark;
         at = read_digits(first, end, d, false);
         if (at - first != 3)
             return NULL;
     }
     return at;
+}
+
+/* Fortran's D comes with a point or a sign, which sets it apart from a code such as 1D2. */
+static bool starts_exponent(const char *at, const char *end, bool has_point)
+{
+    if (*at == 'D' || *at == 'd')
+        return has_point || (end - at > 1 && (at[1] == '+' || at[1] == '-'));
+    return *at == 'e' || *at == 'E';
 }
 
 static const char *read_exponent(const char *at, const char *end, decimal *d)
@@ -125,9 +145,10 @@ bool nd_parse_number(const char *text, size_t length, nd_number_format format, d
     decimal d;
     d.count = 0, d.exponent = 0, d.value = 0, d.any = false;
     at = read_whole_part(at, end, format.thousands, &d);
-    if (at && at < end && *at == format.decimal)
+    bool has_point = at && at < end && *at == format.decimal;
+    if (has_point)
         at = read_digits(at + 1, end, &d, true);
-    if (at && at < end && (*at == 'e' || *at == 'E'))
+    if (at && at < end && starts_exponent(at, end, has_point))
         at = read_exponent(at + 1, end, &d);
     if (at != end || !d.any)
         return false;

@@ -20,21 +20,27 @@ static size_t blank_at(const char *at, size_t length, bool at_end)
     return length >= 2 && memcmp(at + (at_end ? length - 2 : 0), "\xC2\xA0", 2) == 0 ? 2 : 0;
 }
 
-/* Adds the field that lies at `offset` in r->text. */
-static inline void add_field(nd_records *r, size_t offset, size_t length)
+nd_field nd_trimmed(const char *text, nd_field field)
 {
-    for (size_t blank; (blank = blank_at(r->text + offset, length, false)) > 0; length -= blank)
-        offset += blank;
-    for (size_t blank; (blank = blank_at(r->text + offset, length, true)) > 0;)
-        length -= blank;
+    for (size_t blank; (blank = blank_at(text + field.offset, field.length, false)) > 0; field.length -= blank)
+        field.offset += blank;
+    for (size_t blank; (blank = blank_at(text + field.offset, field.length, true)) > 0;)
+        field.length -= blank;
+    return field;
+}
+
+/* Adds a field of r->text. */
+static inline void add_field(nd_records *r, nd_field field)
+{
+    nd_field trimmed = nd_trimmed(r->text, field);
     if (r->count >= MOST_FIELDS)
         r->fault = "there are more than 1048576 fields in a row";
     else if (r->count >= r->field_capacity &&
              !nd_reserve(&r->fields, &r->field_capacity, r->count + 1, sizeof *r->fields))
         r->fault = "there is not enough memory";
     else
-        r->fields[r->count++] = (nd_field){offset, length};
-    r->filled |= length > 0;
+        r->fields[r->count++] = field.quoted ? field : trimmed;
+    r->filled |= trimmed.length > 0;
 }
 
 static void on_field(void *text, size_t length, void *context)
@@ -49,8 +55,21 @@ static void on_field(void *text, size_t length, void *context)
     if (text)
         memcpy(r->unquoted + r->text_length, text, length);
     r->text = r->unquoted;
-    add_field(r, r->text_length, length);
+    add_field(r, (nd_field){r->text_length, length, r->field_quoted});
     r->text_length += length;
+}
+
+/* The length of the text before its first delimiter. */
+static inline size_t span_to_delimiter(const nd_records *r, const char *text, size_t length)
+{
+    if (r->delimiter == ' ') {
+        size_t span = 0;
+        while (span < length && !is_padding((unsigned char)text[span]))
+            span++;
+        return span;
+    }
+    const char *delimiter = memchr(text, r->delimiter, length);
+    return delimiter ? (size_t)(delimiter - text) : length;
 }
 
 /* A line without quotes needs no parser and no copy, which makes the usual file of numbers twice as fast. */
@@ -58,10 +77,9 @@ static void split_in_place(nd_records *r, const char *line, size_t length)
 {
     r->text = line;
     for (size_t at = 0; at <= length && !r->fault;) {
-        const char *delimiter = memchr(line + at, r->delimiter, length - at);
-        size_t size = delimiter ? (size_t)(delimiter - line) - at : length - at;
+        size_t size = span_to_delimiter(r, line + at, length - at);
         if (size > 0 || r->delimiter != ' ')
-            add_field(r, at, size);
+            add_field(r, (nd_field){at, size, false});
         at += size + 1;
     }
 }
@@ -120,19 +138,42 @@ static bool looks_like_data(const nd_records *r, const char *line, size_t length
            !is_padding((unsigned char)line[1]);
 }
 
-/* libcsv's strict mode refuses a quote inside an unquoted field, such as 5" for inches, which is not ambiguous. */
-static bool feed_line(nd_records *r, const char *line, size_t length, bool first)
+/* Spreadsheets write #N/A, #DIV/0! and the like for a cell without a value. */
+static bool is_spreadsheet_error(const char *line)
 {
-    bool opens_field = !first;
-    for (const char *quote = line; !opens_field && (quote = memchr(quote, '"', (size_t)(line + length - quote)));
-         quote++) {
-        const char *before = quote;
-        while (before > line && before[-1] != r->delimiter && is_padding((unsigned char)before[-1]))
-            before--;
-        opens_field = before == line || before[-1] == r->delimiter;
+    size_t name = strspn(line + 1, "ABCDEFGHIJKLMNOPQRSTUVWXYZ/0");
+    return line[0] == '#' && name >= 3 &&
+           (strncmp(line, "#N/A", 4) == 0 || line[1 + name] == '!' || line[1 + name] == '?');
+}
+
+static size_t leading_blanks(const char *text, size_t length)
+{
+    size_t lead = 0;
+    while (lead < length && is_padding((unsigned char)text[lead]))
+        lead++;
+    return lead;
+}
+
+/* Feeds the line that take_line has just passed. libcsv does not tell which fields were quoted, so it gets the text
+ * from one delimiter to the next. Only quoted fields are strict: 5" for inches is not ambiguous. */
+static bool feed_line(nd_records *r, const char *line, size_t length)
+{
+    for (const char *at = line, *end = line + length;; at++) {
+        size_t size = span_to_delimiter(r, at, (size_t)(end - at)), lead = leading_blanks(at, size);
+        if (!r->in_quotes) {
+            r->field_quoted = lead < size && at[lead] == '"';
+            csv_set_opts(&r->parser, (r->field_quoted ? CSV_STRICT : 0) | CSV_EMPTY_IS_NULL | CSV_REPALL_NL);
+        }
+        for (size_t i = lead; r->field_quoted && i < size; i++)
+            r->in_quotes ^= at[i] == '"';
+        if (!feed(r, at, size))
+            return false;
+        at += size;
+        if (at == end)
+            return r->in_quotes ? feed(r, end, (size_t)(r->at - end)) : feed(r, "\n", 1);
+        if (!feed(r, r->in_quotes ? at : &r->delimiter, 1))
+            return false;
     }
-    csv_set_opts(&r->parser, (opens_field ? CSV_STRICT : 0) | CSV_EMPTY_IS_NULL | CSV_REPALL_NL);
-    return feed(r, line, length) && feed(r, "\n", 1);
 }
 
 bool nd_next_record(nd_records *r)
@@ -144,17 +185,15 @@ bool nd_next_record(nd_records *r)
     for (bool first = true; r->at < r->end && !r->fault;) {
         const char *line = r->at;
         r->first_line = first ? r->line : r->first_line;
-        size_t length = take_line(r), lead = 0;
-        while (lead < length && is_padding((unsigned char)line[lead]))
-            lead++;
+        size_t length = take_line(r), lead = leading_blanks(line, length);
         if (first && lead < length && r->comment && line[lead] == r->comment &&
-            !looks_like_data(r, line + lead, length - lead))
+            !looks_like_data(r, line + lead, length - lead) && !is_spreadsheet_error(line + lead))
             continue;
         if (first && lead < length && !memchr(line, '"', length)) {
             split_in_place(r, line, length);
             return !r->fault;
         }
-        if (!feed_line(r, line, length, first))
+        if (!feed_line(r, line, length))
             r->fault = csv_error(&r->parser) == CSV_EPARSE ? "a quote is out of place" : "there is not enough memory";
         if (r->complete && r->count > 0)
             return !r->fault;

@@ -7,14 +7,15 @@
 #include <stddef.h>
 
 typedef struct {
-    size_t offset, length; /* in the record's `text`, without quotes or surrounding blanks */
+    size_t offset, length; /* in the record's `text`, without quotes or the blanks outside them */
+    bool quoted;
 } nd_field;
 
 /* Starts zeroed, apart from the first six fields. */
 typedef struct {
     const char *at, *end; /* a zero byte follows the end */
     size_t line;          /* the number of the next line */
-    char delimiter;       /* a space stands for any run of them */
+    char delimiter;       /* a space stands for any run of spaces and tabs */
     char comment;         /* or 0: a line that begins with it is skipped, unless it has `width` fields */
     size_t width;         /* or 0 */
 
@@ -28,9 +29,11 @@ typedef struct {
     struct csv_parser parser;
     char *unquoted;
     size_t field_capacity, text_length, text_capacity;
-    bool started, complete;
+    bool started, complete, field_quoted, in_quotes;
 } nd_records;
 
+/* The field of `text` without the blanks at its ends, also those within quotes. */
+nd_field nd_trimmed(const char *text, nd_field field);
 /* Reads the next record; one of empty fields counts, an empty line does not. */
 bool nd_next_record(nd_records *records);
 void nd_records_free(nd_records *records);

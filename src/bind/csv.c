@@ -44,9 +44,9 @@ static int l_records(lua_State *L)
     return 1;
 }
 
-static void push_field(lua_State *L, const nd_records *r, size_t k)
+static void push_field(lua_State *L, const nd_records *r, nd_field field)
 {
-    lua_pushlstring(L, r->text + r->fields[k].offset, r->fields[k].length);
+    lua_pushlstring(L, r->text + field.offset, field.length);
 }
 
 static int push_fault(lua_State *L, const nd_records *r)
@@ -59,18 +59,21 @@ static int push_fault(lua_State *L, const nd_records *r)
 
 static void push_record(lua_State *L, const nd_records *r)
 {
-    lua_createtable(L, (int)r->count, 2);
+    lua_createtable(L, (int)r->count, 3);
     for (size_t k = 0; k < r->count; k++) {
-        push_field(L, r, k);
+        push_field(L, r, nd_trimmed(r->text, r->fields[k]));
         lua_rawseti(L, -2, (lua_Integer)k + 1);
     }
     lua_pushinteger(L, (lua_Integer)r->first_line);
     lua_setfield(L, -2, "line");
     lua_pushinteger(L, (lua_Integer)r->line - 1);
     lua_setfield(L, -2, "last_line");
+    lua_pushboolean(L, r->count > 0 && r->fields[0].quoted);
+    lua_setfield(L, -2, "quoted");
 }
 
-/* reader:next() -> a list of fields with `line` and `last_line`; or nil, line, fault */
+/* reader:next() -> a list of trimmed fields with `line`, `last_line` and whether the first is `quoted`;
+ * or nil, line, fault */
 static int l_next(lua_State *L)
 {
     nd_records *r = luaL_checkudata(L, 1, CLASS);
@@ -96,6 +99,7 @@ typedef struct {
     double *values;
     size_t numbers, words;
     size_t first_word_line;
+    size_t codes; /* numbers that may be identifiers */
 } column;
 
 typedef struct {
@@ -124,13 +128,26 @@ static conventions read_conventions(lua_State *L)
     return c;
 }
 
+/* Past 2^53 a double skips whole numbers. Quotes around leading zeros are there to keep them, but "07" is a month. */
+static bool may_be_code(const char *text, nd_field field, double value)
+{
+    if (fabs(value) < 0x1p53 && !(field.quoted && field.length > 2 && text[0] == '0'))
+        return false;
+    for (size_t i = text[0] == '-'; i < field.length; i++)
+        if (text[i] < '0' || text[i] > '9')
+            return false;
+    return true;
+}
+
 static void read_cell(const nd_records *r, size_t k, const conventions *c, bool numeric_codes, column *into, size_t row)
 {
-    const char *text = r->text + r->fields[k].offset;
-    size_t length = r->fields[k].length;
+    nd_field field = r->fields[k].quoted ? nd_trimmed(r->text, r->fields[k]) : r->fields[k];
+    const char *text = r->text + field.offset;
+    size_t length = field.length;
     bool number = nd_parse_number(text, length, c->format, &into->values[row]);
     if (number && !(numeric_codes && is_missing(c, text, length))) {
         into->numbers++;
+        into->codes += may_be_code(text, field, into->values[row]);
         return;
     }
     into->values[row] = NAN;
@@ -138,8 +155,8 @@ static void read_cell(const nd_records *r, size_t k, const conventions *c, bool 
         into->first_word_line = r->first_line;
 }
 
-/* reader:numbers({ decimal, thousands, missing, numeric_codes }) -> a list of { values, numbers, words, line } with
- * NaN for each word; or nil, line, fault, and the record if it has the wrong width */
+/* reader:numbers({ decimal, thousands, missing, numeric_codes }) -> a list of { values, numbers, words, codes,
+ * line } with NaN for each word; or nil, line, fault, and the record if it has the wrong width */
 static int l_numbers(lua_State *L)
 {
     nd_records *r = luaL_checkudata(L, 1, CLASS);
@@ -168,12 +185,13 @@ static int l_numbers(lua_State *L)
     if (r->fault)
         return push_fault(L, r);
     for (size_t k = 0; k < width; k++) {
-        lua_createtable(L, 0, 4);
+        lua_createtable(L, 0, 5);
         lua_rawgeti(L, 4, (lua_Integer)k + 1);
         nd_test_array(L, -1)->rows = rows;
         lua_setfield(L, -2, "values");
         nd_set_number_field(L, "numbers", (double)columns[k].numbers);
         nd_set_number_field(L, "words", (double)columns[k].words);
+        nd_set_number_field(L, "codes", (double)columns[k].codes);
         nd_set_number_field(L, "line", (double)columns[k].first_word_line);
         lua_rawseti(L, 4, (lua_Integer)k + 1);
     }
@@ -188,7 +206,7 @@ static int l_texts(lua_State *L)
     for (lua_Integer row = 1; next_row(r); row++)
         for (size_t k = 0; k < r->count; k++) {
             if (lua_rawgeti(L, 2, (lua_Integer)k + 1) == LUA_TTABLE) {
-                push_field(L, r, k);
+                push_field(L, r, r->fields[k]);
                 lua_rawseti(L, -2, row);
             }
             lua_pop(L, 1);
@@ -237,7 +255,9 @@ static int l_to_utf8(lua_State *L)
     iconv_t converter = iconv_open("UTF-8", encoding);
     if ((intptr_t)converter == -1)
         return 0;
-    bool converted = iconv(converter, &in, &left, &out, &room) != (size_t)-1;
+    /* The second call gives up a last letter that was held back in case an accent followed. */
+    bool converted = iconv(converter, &in, &left, &out, &room) != (size_t)-1 &&
+                     iconv(converter, NULL, NULL, &out, &room) != (size_t)-1;
     iconv_close(converter);
     lua_pushnil(L);
     lua_pushlstring(L, start, size - room);

@@ -43,13 +43,23 @@ local function read_string(source, at)
     end
 end
 
+---JavaScript pads a large double's 17 digits with zeros. More digits than that are an identifier's.
+local function loses_digits(whole, number)
+    local DIGITS = 17
+    return whole:match("%d+"):find("[1-9]", DIGITS + 1) and ("%.0f"):format(number) ~= whole
+end
+
 local function read_word(source, at)
     local word = source:match("^[%w.+-]+", at) or ""
     if WORDS[word] ~= nil then return WORDS[word], at + #word end
     local whole, rest = word:match("^(%-?%d+)(.*)")
     local is_json = whole and not whole:find("^%-?0%d") and (rest == "" or rest:find("^%.%d") or rest:find("^[eE]"))
     local number = is_json and (rest == "" and whole ~= "-0" and tonumber(word) or core.parse_number(word))
-    return number or fault(source, at, "a value"), at + #word
+    if not number or rest:find("[dD]") then fault(source, at, "a value") end
+    if rest == "" and math.type(number) == "float" and loses_digits(whole, number) then
+        fault(source, at, "quotes around a whole number that is too long to keep its digits")
+    end
+    return number, at + #word
 end
 
 local function read(source, at, depth)
