@@ -61,6 +61,7 @@ function TestCsv.test_other_layouts()
     close(read_csv("a;b\n1\u{A0}234,5;2,5\n", { thousands = " " }), { a = { 1234.5 }, b = { 2.5 } })
     close(read_csv("a,b\r\nmg,s\r\n1,2\r\n\r\nSource: lab", { ignore = { 2, 5 } }), { a = { 1 }, b = { 2 } })
     close(read_csv("a,b\n"), { a = {}, b = {} })
+    close(read_csv("n,town\n4,Vinh", { encoding = "CP1258" }), { n = { 4 }, town = { "Vinh" } })
 end
 
 function TestCsv.test_doubt_is_an_error_that_names_the_line_the_column_and_the_option()
@@ -77,7 +78,7 @@ function TestCsv.test_doubt_is_an_error_that_names_the_line_the_column_and_the_o
     refuses("line 3 has 3 fields", read_csv, "a,b\n1,2\n3,4,5\n6,7\n")
     refuses("line 3: a quote is never closed", read_csv, 'a,b\n1,2\n3,"4\n5,6\n')
     refuses("line 2 is not UTF-8 text", read_csv, "a\ncaf\233\n")
-    refuses("two columns are named `a`", read_csv, "a,a\n1,2\n")
+    refuses("`names` has `a` twice", read_csv, "1,2\n", { names = { "a", "a" } })
     refuses('give thousands = " "', read_csv, "a;b\n1\u{202F}234;2\n")
     refuses("decimal commas", read_csv, "x\n7,5\n2,25\n")
     refuses("cannot open", nd.read_csv, "/no/such/file")

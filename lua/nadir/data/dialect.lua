@@ -1,14 +1,27 @@
 ---Works out, from a file's first records, its delimiter, where its table begins, and whether it has a header.
+local cells = require "nadir.data.cells"
 local core = require "nadir.core"
+local notes = require "nadir.data.notes"
+local units = require "nadir.data.units"
+
+local filled, numbers, reach = cells.filled, cells.numbers, cells.reach
 
 local M = {}
 
-local SAMPLE, MOST_NOTES = 200, 30
+local SAMPLE = 200
+-- Notes may have stray quotes, but each may cost a pass over the whole text.
+local MOST_BROKEN = 4
+local DELIMITERS = { "\t", ";", "|", ",", " " }
+-- The share of records with the same width, above which they are a table.
+local REGULAR = 0.6
 
----@class nadir.Record
----@field line integer
----@field last_line integer
----@field [integer] string
+---@class nadir.Sample
+---@field delimiter string
+---@field all nadir.Record[] those that are not blank
+---@field records nadir.Record[] the same, up to the first broken one
+---@field width integer the commonest
+---@field regularity number the share of records with that width
+---@field numeric number the share of cells that are numbers
 
 ---@class nadir.Dialect
 ---@field delimiter string
@@ -16,141 +29,127 @@ local SAMPLE, MOST_NOTES = 200, 30
 ---@field skip integer lines before the first row of data
 ---@field header? nadir.Record
 ---@field rows nadir.Record[] the first rows of data
+---@field maybe_units? boolean the first row could be data or units
 
----@param cell string
----@return boolean
-function M.looks_numeric(cell)
-    return (core.parse_number(cell, ".", ",") or core.parse_number(cell, ",", ".")) ~= nil
+local function first_records(text, delimiter, comment, skip)
+    local records = {}
+    for _ = 1, MOST_BROKEN do
+        local reader <close> = core.records(text, { delimiter = delimiter, comment = comment, skip = skip })
+        local record, line, fault
+        repeat
+            record, line, fault = reader:next()
+            if record and reach(record) > 0 then records[#records + 1] = record end
+        until not record or #records >= SAMPLE
+        if not fault then break end
+        records[#records + 1], skip = { '"', line = line, last_line = line, broken = true }, line
+    end
+    return records
 end
 
----The number of fields, less the empty ones at the end.
-local function reach(record)
-    local last = #record
-    while last > 0 and record[last] == "" do
-        last = last - 1
+---@return nadir.Sample
+local function sample(text, delimiter, comment, skip)
+    local all, records, tally, width = first_records(text, delimiter, comment, skip), {}, { [0] = 0 }, 0
+    for at, record in ipairs(all) do
+        if record.broken then break end
+        records[at], tally[#record] = record, (tally[#record] or 0) + 1
+        if tally[#record] >= tally[width] then width = #record end
     end
-    return last
-end
-
-local function filled(record)
-    local count = 0
-    for _, cell in ipairs(record) do
-        count = count + (cell ~= "" and 1 or 0)
-    end
-    return count
-end
-
-local function count_numeric(record)
-    local count = 0
-    for _, cell in ipairs(record) do
-        count = count + (M.looks_numeric(cell) and 1 or 0)
-    end
-    return count
-end
-
----The records that are not blank, their commonest width, and how much the delimiter looks like the right one.
-local function sample(text, delimiter, options)
-    local reader <close> =
-        core.records(text, { delimiter = delimiter, comment = options.comment, skip = options.skip })
-    local records, tally, width = {}, { [0] = 0 }, 0
-    for record in reader.next, reader do
-        if reach(record) > 0 then
-            records[#records + 1], tally[#record] = record, (tally[#record] or 0) + 1
-            if tally[#record] >= tally[width] then width = #record end
-        end
-        if #records == SAMPLE then break end
-    end
-    local numeric, cells = 0, 0
+    local numeric, count = 0, 0
     for _, record in ipairs(records) do
-        numeric, cells = numeric + count_numeric(record), cells + math.max(#record, width)
+        numeric, count = numeric + numbers(record), count + math.max(#record, width)
     end
-    local regularity = tally[width] / math.max(#records, 1)
     return {
         delimiter = delimiter,
+        all = all,
         records = records,
         width = width,
-        regularity = regularity,
-        numeric = numeric / math.max(cells, 1),
+        regularity = tally[width] / math.max(#records, 1),
+        numeric = numeric / math.max(count, 1),
     }
 end
 
+---@return nadir.Sample[] samples also by delimiter
+local function samples_of(text, options, skip)
+    local samples = {}
+    for k, delimiter in ipairs(options.delimiter and { options.delimiter } or DELIMITERS) do
+        samples[k] = sample(text, delimiter, options.comment, skip)
+        samples[delimiter] = samples[k]
+    end
+    return samples
+end
+
+---Whether lines such as 1,5 are single numbers. Unless `decimal` says so, that takes a name above them, and a line
+---with no comma or with a zero after it.
+---@param whole nadir.Sample split at semicolons, which leaves these lines whole
+local function has_decimal_commas(whole, options)
+    local head, commas, proof = whole.records[1], 0, false
+    if whole.width ~= 1 or options.decimal == "." then return false end
+    for at, record in ipairs(whole.records) do
+        local cell = record[1]
+        if cell:find(",") and not record.quoted and (at > 1 or cells.is_numeric(cell)) then
+            if not core.parse_number(cell, ",", options.thousands) then return false end
+            commas = commas + 1
+        end
+        proof = proof or cell:find("^[-+]?%d+$") or cell:find(",0%d")
+    end
+    return commas > 0 and (options.decimal == "," or proof and not head[1]:find(",") and cells.is_word(head[1]))
+end
+
 ---Tabs and semicolons are rarely anything but delimiters. A comma may be a decimal point, and a space part of a name.
-local function choose_delimiter(text, options)
-    if options.delimiter then return sample(text, options.delimiter, options) end
-    local best, best_score = nil, -1
-    for _, delimiter in ipairs { "\t", ";", "|", "," } do
-        local found = sample(text, delimiter, options)
-        local score = found.width > 1
-                and found.regularity + (delimiter == "," and 0 or 0.3) * (found.regularity > 0.6 and 1 or 0)
-            or 0
-        if score > best_score then
+local function choose_delimiter(samples, options)
+    local RARE_BONUS, SPACE_HANDICAP = 0.3, 0.2
+    if options.delimiter then return samples[1] end
+    if has_decimal_commas(samples[";"], options) then return samples[";"] end
+    local best, best_score, spaced = samples[1], -1, samples[" "]
+    for _, found in ipairs(samples) do
+        local bonus = found.delimiter ~= "," and found.regularity > REGULAR and RARE_BONUS or 0
+        local score = found.width > 1 and found.regularity + bonus or 0
+        if found ~= spaced and score > best_score then
             best, best_score = found, score
         end
     end
-    ---@cast best table
-    local spaced = sample(text:sub(1, 1 << 20):gsub("\t", " "), " ", options)
-    if
-        spaced.width > 1
-        and spaced.regularity > 0.6
-        and spaced.numeric > best.numeric + (best.width > 1 and 0.2 or 0)
-    then
+    local has_its_header = best.width > 1 and best.regularity == 1 and numbers(best.records[1]) == 0
+    local is_aligned = spaced.width > 1 and spaced.regularity > REGULAR and not has_its_header
+    if is_aligned and spaced.numeric > best.numeric + (best.width > 1 and SPACE_HANDICAP or 0) then
         return spaced
     end
-    return best.width > 1 and best or sample(text, options.decimal == "," and ";" or ",", options)
+    return best.width > 1 and best or samples[options.decimal == "," and ";" or ","]
 end
 
-local function is_header(record, missing)
-    for _, cell in ipairs(record) do
-        if cell ~= "" and not missing[cell] and not M.looks_numeric(cell) then return true end
-    end
-    return false
-end
+local function has_words(record) return cells.count(record, cells.is_word) > 0 end
 
 ---A first row with numbers in it is data if its words stand where the next rows' words do.
-local function starts_with_data(records, first, missing)
-    local record = records[first]
-    if not is_header(record, missing) then return true end
-    if count_numeric(record) == 0 or not records[first + 1] then return false end
+local function starts_with_data(records, first)
+    local record, below = records[first], records[first + 1]
+    if not has_words(record) then return true end
+    if numbers(record) == 0 or not below then return false end
     for j, cell in ipairs(record) do
-        local below = records[first + 1][j] or ""
-        if is_header({ cell }, missing) and not is_header({ below }, missing) then return false end
+        if cells.is_word(cell) and not cells.is_word(below[j]) then return false end
     end
     return true
 end
 
 ---A title stands above the header, and is narrower than the table or has a single cell.
-local function is_title(records, at, width, missing)
+local function is_title(records, at, width)
     local record, following = records[at], records[at + 1]
-    if not following or not is_header(record, missing) then return false end
+    if not following or not has_words(record) then return false end
     if width == 1 then
-        return #record > 1 or is_header(following, missing) and not is_header(records[#records], missing)
+        local over_name = has_words(following) and not units.judge(records, at + 1)
+        return #record > 1 or over_name and not has_words(records[#records])
     end
     local narrow = #record ~= width or filled(record) == 1 and record[1] ~= ""
     if not narrow then return false end
     for later = at + 1, #records - 1 do
         if #records[later] == width and filled(records[later]) >= math.min(width - 1, 2) then
-            return not starts_with_data(records, later, missing)
+            return not starts_with_data(records, later)
         end
     end
     return false
 end
 
----Where a block of notes, such as "Operator;Ann", ends: at a blank line, before a full header over numbers.
-local function after_notes(records, width)
-    for at = 2, math.min(#records - 1, MOST_NOTES) do
-        local before, record = records[at - 1], records[at]
-        if count_numeric(before) > 0 and filled(before) >= width then break end
-        local heads_numbers = filled(record) == width
-            and count_numeric(record) == 0
-            and count_numeric(records[at + 1]) > 0
-        if record.line > before.last_line + 1 and heads_numbers and width > 1 then return at end
-    end
-    return 1
-end
-
 ---NumPy writes its header as a comment.
 local function header_in_comment(text, found, first_line, comment)
-    local reader <close> = core.records(text, { delimiter = found.delimiter })
+    local reader <close> = core.records(text, { delimiter = found.delimiter, skip = math.max(first_line - 3, 0) })
     local last
     for record in reader.next, reader do
         if record.line >= first_line then break end
@@ -159,25 +158,60 @@ local function header_in_comment(text, found, first_line, comment)
     if not (comment and last and last[1]:sub(1, 1) == comment) then return nil end
     last[1] = last[1]:sub(2):gsub("^%s+", "")
     if last[1] == "" and found.delimiter == " " then table.remove(last, 1) end
-    return #last == found.width and count_numeric(last) == 0 and last or nil
+    return #last == found.width and numbers(last) == 0 and last or nil
+end
+
+---The sample by the likeliest delimiter, and the record of it with which the table begins.
+local function find_table(text, options)
+    local samples = samples_of(text, options, options.skip)
+    local below_notes = not options.skip and notes.lines_above(samples)
+    local found, first =
+        choose_delimiter(below_notes and samples_of(text, options, below_notes) or samples, options), 1
+    while not (options.skip or below_notes) and is_title(found.records, first, found.width) do
+        first = first + 1
+    end
+    return found, first
+end
+
+---MATLAB and COMSOL begin remarks with %. A header or row may too, as "% fat,12" does, and then none is a remark.
+---@param text string
+---@return string
+function M.comment_mark(text)
+    if text:find("^#") then return "#" end
+    local body, leading = 1, 0
+    while text:find("^%%", body) do
+        body, leading = text:match("^[^\r\n]*[\r\n]*()", body), leading + 1
+    end
+    local has_remarks = leading > 1 or leading == 1 and not text:sub(1, body - 1):find("[,;|\t]")
+    local at = text:find("%", body, true)
+    while at do
+        local line, after = text:match("^([^\r\n]*)()", at)
+        if text:find("^[\r\n]", at - 1) then
+            if line:find("[,;|\t]") or leading == 0 and not line:find("^%%+ %a") then return "#" end
+            has_remarks = true
+        end
+        at = text:find("%", after, true)
+    end
+    return has_remarks and "%" or "#"
 end
 
 ---@param text string
 ---@param options table those of nd.read_csv, with `comment` settled
----@param missing table<string, boolean>
 ---@return nadir.Dialect|nil
-function M.detect(text, options, missing)
-    local found = choose_delimiter(text, options)
-    local records, first = found.records, 1
+function M.detect(text, options)
+    local found, first = find_table(text, options)
+    local records = found.records
     if #records == 0 then return nil end
-    if not options.skip and options.header ~= false then first = after_notes(records, found.width) end
-    while not options.skip and is_title(records, first, found.width, missing) do
-        first = first + 1
-    end
-    local has_header = options.header == true
-        or options.header == nil and not starts_with_data(records, first, missing)
+    local has_header = options.header == true or options.header == nil and not starts_with_data(records, first)
     local header = has_header and records[first] or nil
-    local rows = table.move(records, first + (header and 1 or 0), #records, 1, {})
+    -- As in NIST's "Data:  y  x".
+    if header and found.delimiter == " " and #header == found.width + 1 and header[1]:find(":$") then
+        table.remove(header, 1)
+    end
+    local guess = header and options.units == nil and units.judge(records, first + 1)
+    local has_units = header and records[first + 1] and (options.units or guess == "yes")
+    local first_row = first + (header and 1 or 0) + (has_units and 1 or 0)
+    local rows = table.move(records, first_row, #records, 1, {})
     local width = header and reach(header) or 0
     for _, row in ipairs(rows) do
         -- R leaves its column of row names without a name, and without a delimiter for one.
@@ -186,11 +220,12 @@ function M.detect(text, options, missing)
     return {
         delimiter = found.delimiter,
         width = math.max(width, 1),
-        skip = header and header.last_line or records[first].line - 1,
+        skip = header and records[first_row - 1].last_line or records[first].line - 1,
         header = header
             or options.header == nil and header_in_comment(text, found, records[first].line, options.comment)
             or nil,
         rows = rows,
+        maybe_units = guess == "maybe",
     }
 end
 

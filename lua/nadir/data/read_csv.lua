@@ -1,41 +1,16 @@
 ---Reads delimited text as people save it. Where a file could mean two things, it stops and names the option to give.
+local cells = require "nadir.data.cells"
 local core = require "nadir.core"
 local data = require "nadir.data"
 local dialects = require "nadir.data.dialect"
 local errors = require "nadir.errors"
 local files = require "nadir.files"
+local marks = require "nadir.data.marks"
+local totals = require "nadir.data.totals"
 
 local rules = errors.rules
 
-local MISSING = {
-    "NA",
-    "N/A",
-    "n/a",
-    "na",
-    "Na",
-    "N.A.",
-    "n.a.",
-    "NaN",
-    "nan",
-    "NAN",
-    "-nan",
-    "-NaN",
-    "NULL",
-    "null",
-    "Null",
-    "None",
-    "none",
-    "<NA>",
-    "#N/A",
-    "#NA",
-    ".",
-    "-",
-    "--",
-    "?",
-    "missing",
-    "\226\128\147",
-    "\226\128\148",
-}
+local MISSING = cells.MISSING
 local TRUTH = { TRUE = 1, True = 1, ["true"] = 1, FALSE = 0, False = 0, ["false"] = 0 }
 
 local character =
@@ -53,6 +28,9 @@ local OPTIONS = {
     encoding = rules.text,
     missing = { "a list of up to 30 spellings", function(value) return type(value) == "table" and #value <= 30 end },
     text = rules.table,
+    numbers = rules.table,
+    units = rules.flag,
+    totals = errors.one_of("keep"),
 }
 
 ---@class nadir.CsvFile
@@ -86,19 +64,20 @@ function File:name_columns()
     if given and #given ~= width then
         errors.fail("nd.read_csv: %s has %d columns, but `names` has %d", self.path, width, #given)
     end
-    local shift, seen = header and width > #header and 1 or 0, {}
+    local shift, taken, copies = header and width > #header and 1 or 0, {}, {}
     self.names = {}
     for j = 1, width do
         local name = given and tostring(given[j]) or header and unguard(header[j - shift] or "") or ""
         self.names[j] = name ~= "" and name or "V" .. j
-        if seen[self.names[j]] then
-            self:fail(
-                header and header.line or 1,
-                ": two columns are named `%s`; give others with `names`",
-                self.names[j]
-            )
+        if given and taken[self.names[j]] then errors.fail("nd.read_csv: `names` has `%s` twice", name) end
+        taken[self.names[j]] = taken[self.names[j]] or j
+    end
+    for j, name in ipairs(self.names) do
+        while taken[self.names[j]] ~= j do
+            copies[name] = (copies[name] or 1) + 1
+            self.names[j] = name .. "_" .. copies[name]
+            taken[self.names[j]] = taken[self.names[j]] or j
         end
-        seen[self.names[j]] = true
     end
     self.unnamed_first = header
         and not given
@@ -107,25 +86,29 @@ function File:name_columns()
     self.short_header = shift == 1
 end
 
----@param decimal string
-function File:read_numbers(decimal)
+function File:read_numbers()
     local options, codes = self.options, false
+    local decimal, thousands, doubt = marks.choose(self.dialect, options)
+    if doubt then
+        local message = ', column `%s`: "%s" is ambiguous; give decimal = "." or thousands = "."'
+        self:fail(doubt.line, message, self.names[doubt.column], doubt.cell)
+    end
     local missing = options.missing and {} or MISSING
     for k, spelling in ipairs(options.missing or {}) do
-        missing[k], codes = tostring(spelling), codes or dialects.looks_numeric(tostring(spelling))
+        missing[k], codes = tostring(spelling), codes or cells.is_numeric(tostring(spelling))
     end
     if options.missing then table.move(MISSING, 1, #MISSING, #missing + 1, missing) end
     local reader <close> = self:reader()
     local columns, line, fault, record = reader:numbers {
         decimal = decimal,
-        thousands = options.thousands,
+        thousands = thousands,
         missing = missing,
         numeric_codes = codes,
     }
     if record then
         self:fail(
             line,
-            " has %d fields, but the table has %d columns (%s); correct it, set `delimiter`, or give ignore = { %d }",
+            " has %d fields, but the table has %d columns (%s); correct it, set `delimiter` or `skip`, or give ignore = { %d }",
             #record,
             #self.names,
             require("nadir.text").list(self.names),
@@ -152,57 +135,22 @@ function File:read_texts(wanted)
     return lists
 end
 
----Spreadsheets set thousands apart with no-break spaces, wide or narrow.
-local function plain_spaces(text) return (text:gsub("(%d)\u{A0}%f[%d]", "%1 "):gsub("(%d)\u{202F}%f[%d]", "%1 ")) end
-
-local function could_be_thousands(cell, mark) return cell:find("^[+-]?[1-9]%d?%d?%" .. mark .. "%d%d%d$") ~= nil end
-
----The decimal mark. A comma is one only where some cell cannot be a number with thousands instead.
-function File:choose_decimal()
-    local options, delimiter = self.options, self.dialect.delimiter
-    if options.decimal or options.thousands == "." then return options.decimal or "," end
-    local votes, doubtful = { ["."] = 0, [","] = 0 }, {}
-    for _, row in ipairs(self.dialect.rows) do
-        for j, cell in ipairs(row) do
-            local mark = cell:match("[.,]")
-            if mark and core.parse_number(cell, mark) then
-                if could_be_thousands(cell, mark) then
-                    doubtful[mark] = doubtful[mark] or { row.line, self.names[j], cell }
-                else
-                    votes[mark] = votes[mark] + 1
-                end
-            end
-        end
-    end
-    if votes[","] > votes["."] and options.thousands ~= "," then return "," end
-    local doubt = delimiter == ";" and votes["."] == 0 and not options.thousands and doubtful["."]
-    if doubt then
-        self:fail(
-            doubt[1],
-            ', column `%s`: "%s" is ambiguous; give decimal = "." or thousands = "."',
-            doubt[2],
-            doubt[3]
-        )
-    end
-    return "."
-end
-
 ---A number with something more: a unit, a currency, a percent sign or thousands.
 local function is_dressed_number(cell)
     local bare =
         cell:gsub("[$%%' ()]", ""):gsub("\226\130\172", ""):gsub("\194[\163\160]", ""):gsub("\226\128\175", "")
-    return dialects.looks_numeric(bare)
+    return cells.is_numeric(bare)
 end
 
 function File:refuse_word(j, line, cell)
     local name = self.names[j]
     local advice = 'list it in missing = { "%s" }, keep the column as text = { "%s" }, or leave the line out with \z
         ignore = { %d } or `skip`'
-    if could_be_thousands(cell, ",") then
+    if marks.could_be_thousands(cell, ",") then
         self:fail(line, ', column `%s`: "%s" is ambiguous; give thousands = "," or decimal = ","', name, cell)
-    elseif core.parse_number(plain_spaces(cell):gsub(",", "."), ".", " ") and not dialects.looks_numeric(cell) then
+    elseif core.parse_number(cell:gsub(",", "."), ".", " ") and not cells.is_numeric(cell) then
         self:fail(line, ', column `%s`: "%s" has a space in it; give thousands = " "', name, cell)
-    elseif dialects.looks_numeric(cell) then
+    elseif cells.is_numeric(cell) then
         self:fail(
             line,
             ', column `%s`: "%s" is not written like the other numbers; give `decimal` and `thousands`',
@@ -220,10 +168,10 @@ function File:refuse_word(j, line, cell)
 end
 
 ---A column with words in it: text, truth values, or numbers with a fault.
-function File:settle_words(j, column, cells)
+function File:settle_words(j, column, texts, must_be_numbers)
     local values, counts, first_word = column.numbers > 0 and column.values:tolist(), {}, nil
-    for i = 1, #cells do
-        local cell = cells[i]
+    for i = 1, #texts do
+        local cell = texts[i]
         if counts[cell] or (not values or values[i] ~= values[i]) and cell ~= "" and not self.missing[cell] then
             counts[cell], first_word = (counts[cell] or 0) + 1, first_word or cell
         end
@@ -234,67 +182,137 @@ function File:settle_words(j, column, cells)
         local unguarded = unguard(word)
         if unguarded ~= word then meanings[word] = unguarded end
     end
-    if 4 * (column.numbers + dressed) >= column.numbers + column.words then
+    if must_be_numbers and not all_truths or 4 * (column.numbers + dressed) >= column.numbers + column.words then
         self:refuse_word(j, column.line, first_word)
     end
-    for i = 1, (all_truths or next(meanings)) and #cells or 0 do
-        cells[i] = all_truths and (TRUTH[cells[i]] or (0 / 0)) or meanings[cells[i]] or cells[i]
+    for i = 1, (all_truths or next(meanings)) and #texts or 0 do
+        texts[i] = all_truths and (TRUTH[texts[i]] or (0 / 0)) or meanings[texts[i]] or texts[i]
     end
-    return all_truths and core.as_array(cells, "nd.read_csv") or cells
+    return all_truths and core.as_array(texts, "nd.read_csv") or texts
 end
 
----R and pandas save row labels as a first column without a name. Labels that only number the rows are left out.
+---Whether a column of digits would lose some as numbers: leading zeros within quotes, or those past a double's reach.
+local function holds_codes(column, texts)
+    local LONGEST_EXACT = 15
+    local loses = false
+    for i, value in ipairs(column.values:tolist()) do
+        local digits = value == value and texts[i]:match("^ *%-?(%d+) *$")
+        if value == value and not digits then return false end
+        if digits and not loses then
+            local is_long = #digits > LONGEST_EXACT and digits:find("[1-9]", LONGEST_EXACT + 1)
+            loses = digits:find("^0%d") or is_long and ("%.0f"):format(math.abs(value)) ~= digits
+        end
+    end
+    return loses
+end
+
+---A column as the user gets it.
+---@param texts? string[] its cells, if they may be needed
+---@param wanted? "text"|"numbers"
+function File:settle(j, column, texts, wanted)
+    if not texts or wanted == "text" then return texts or column.values end
+    if wanted ~= "numbers" and column.codes > 0 and holds_codes(column, texts) then
+        for i, cell in ipairs(texts) do
+            texts[i] = self.missing[cell] and "" or cell
+        end
+        return texts
+    end
+    return column.words > 0 and self:settle_words(j, column, texts, wanted == "numbers") or column.values
+end
+
+---R and pandas save row labels as a first column without a name. They only number the rows if they rise from 0 or 1
+---by ones, or with the uneven gaps of a filter that kept half the rows or more. Years and times do neither.
 local function only_numbers_rows(column)
-    local values = column.values
-    if column.numbers < #values then return false end
-    for i = 1, #values do
+    local values, rows = column.values, #column.values
+    if column.numbers < rows then return false end
+    local even = true
+    for i = 1, rows do
         if values[i] % 1 ~= 0 or values[i] < 0 or i > 1 and values[i] <= values[i - 1] then return false end
+        even = even and (i < 3 or values[i] - values[i - 1] == values[2] - values[1])
     end
-    return true
+    return rows == 0 or values[rows] <= (even and rows or 2 * rows)
 end
 
----Without its delimiter in the header, "1,5" under "x" may be a label and a value, or one and a half.
+---A header that lacks a field is R's where the rows begin with labels. But "1,5" under "x" may be one and a half.
 function File:check_short_header(columns)
-    local first = columns[1]
-    if self.short_header and first.numbers > 0 and not (only_numbers_rows(first) and first.values[1] <= 1) then
-        self:fail(
-            self.dialect.rows[1].line,
-            ' has %d fields, but the header has %d; give `names`, or decimal = "," for decimal commas',
-            #self.names,
-            #self.names - 1
-        )
-    end
+    local first, row = columns[1], self.dialect.rows[1]
+    if not self.short_header or self.options.names or first.numbers == 0 or row.quoted then return end
+    if #columns > 2 and only_numbers_rows(first) and first.values[1] == 1 then return end
+    self:fail(
+        row.line,
+        ' has %d fields, but the header has %d; give `names`, skip = %d for a title, or decimal = "," for decimal commas',
+        #self.names,
+        #self.names - 1,
+        self.dialect.header.last_line
+    )
 end
 
+---The lines of the rows from `first` on, at most `count` of them.
+function File:lines_of(first, count)
+    local reader <close> = self:reader()
+    local lines, row = {}, 0
+    for record in reader.next, reader do
+        if self.dialect.width == 1 or cells.reach(record) > 0 then row = row + 1 end
+        if row == first + #lines then lines[#lines + 1] = record.line end
+        if #lines == count then break end
+    end
+    return lines
+end
+
+---The lines of a footer of totals, if there is one.
+function File:footer_lines(columns, texts)
+    if self.options.totals == "keep" then return nil end
+    local numeric, wordy = {}, {}
+    for j, column in ipairs(columns) do
+        if column.numbers > column.words then numeric[#numeric + 1] = column.values end
+        if column.words > 0 then wordy[#wordy + 1] = texts[j] end
+    end
+    local rows, footer, doubtful = #columns[1].values, totals.find(numeric, wordy)
+    if doubtful then
+        local line = self:lines_of(doubtful, 1)[1]
+        self:fail(line, ' looks like a total of other rows; give ignore = { %d }, or totals = "keep"', line)
+    end
+    return footer and self:lines_of(footer, rows - footer + 1)
+end
+
+---What the options `text` and `numbers` ask of each column, by its name.
+function File:wanted_kinds()
+    local wanted = {}
+    for _, name in ipairs(self.names) do
+        wanted[name] = false
+    end
+    for _, kind in ipairs { "text", "numbers" } do
+        for _, name in ipairs(self.options[kind] or {}) do
+            if wanted[name] == nil then
+                local suggestion = errors.suggest(name, self.names)
+                errors.fail("nd.read_csv: `%s` names no column `%s`%s", kind, tostring(name), suggestion)
+            end
+            if wanted[name] and wanted[name] ~= kind then
+                errors.fail("nd.read_csv: both `text` and `numbers` name `%s`", name)
+            end
+            wanted[name] = kind
+        end
+    end
+    return wanted
+end
+
+---The table; or nil and the lines of its totals.
 function File:read()
     self:name_columns()
-    local columns, as_text, wordy = self:read_numbers(self:choose_decimal()), {}, {}
+    if self.dialect.maybe_units then
+        self:fail(self.dialect.rows[1].line, " may hold units or data; give units = true or units = false")
+    end
+    local columns, wanted, needed = self:read_numbers(), self:wanted_kinds(), {}
     self:check_short_header(columns)
     for j, name in ipairs(self.names) do
-        as_text[name] = as_text[name] or false
-        wordy[j] = columns[j].words > 0 or nil
+        needed[j] = columns[j].words > 0 or columns[j].codes > 0 or wanted[name] == "text" or nil
     end
-    for _, name in ipairs(self.options.text or {}) do
-        if as_text[name] == nil then
-            errors.fail(
-                "nd.read_csv: `text` names no column `%s`%s",
-                tostring(name),
-                errors.suggest(name, self.names)
-            )
-        end
-        as_text[name] = true
-    end
+    local texts, by_name, names = self:read_texts(needed), {}, {}
+    local footer = self:footer_lines(columns, texts)
+    if footer then return nil, footer end
     for j, name in ipairs(self.names) do
-        wordy[j] = wordy[j] or as_text[name] or nil
-    end
-    local texts, by_name, names = self:read_texts(wordy), {}, {}
-    for j, name in ipairs(self.names) do
-        local labels = j == 1 and self.unnamed_first
-        if not (labels and only_numbers_rows(columns[1])) then
-            names[#names + 1] = name
-            by_name[name] = as_text[name] and texts[j]
-                or texts[j] and self:settle_words(j, columns[j], texts[j])
-                or columns[j].values
+        if not (j == 1 and self.unnamed_first and not wanted[name] and only_numbers_rows(columns[1])) then
+            names[#names + 1], by_name[name] = name, self:settle(j, columns[j], texts[j], wanted[name])
         end
     end
     return data.new(by_name, names)
@@ -307,39 +325,44 @@ local function without_lines(text, numbers)
         ignored[errors.check("nd.read_csv", "each line in `ignore`", number, rules.size)] = true
     end
     return (
-        text:gsub("\r\n?", "\n"):gsub("[^\n]*", function()
+        text:gsub("[^\r\n]*\r?\n?", function()
             line = line + 1
-            return ignored[line] and ""
+            -- The blank keeps this end of a line from pairing with a \r before it.
+            return ignored[line] and " \n"
         end)
     )
+end
+
+---@return nadir.CsvFile
+local function open(path, text, options)
+    local dialect = dialects.detect(text, options)
+        or errors.fail("nd.read_csv: %s has no table: it is empty, or a quote in it is never closed", path)
+    return setmetatable({ path = path, text = text, options = options, dialect = dialect }, File)
 end
 
 ---@param path string
 ---@param options? table
 ---@return nadir.Data
 return function(path, options)
-    local given, settled = errors.check_options("nd.read_csv", options, OPTIONS), { comment = "#" }
-    for name, value in pairs(given) do
+    local settled = {}
+    for name, value in pairs(errors.check_options("nd.read_csv", options, OPTIONS)) do
         settled[name] = value
     end
-    settled.comment = settled.comment or nil
     if settled.decimal and settled.decimal == settled.thousands then
         errors.fail("nd.read_csv: `decimal` and `thousands` are the same")
     end
-    local text, missing = files.read_text("nd.read_csv", path, settled.encoding), {}
-    for _, spelling in ipairs(MISSING) do
-        missing[spelling] = true
-    end
+    local text = files.read_text("nd.read_csv", path, settled.encoding)
     if settled.ignore then text = without_lines(text, settled.ignore) end
-    if settled.thousands == " " then text = plain_spaces(text) end
+    settled.comment = settled.comment == nil and dialects.comment_mark(text) or settled.comment or nil
     -- Excel names the delimiter in a first line of its own.
     local named = text:match('^"?sep=([^\r\n"])"?[\r\n]')
     settled.delimiter = settled.delimiter or named
     if named then text = text:gsub("^[^\r\n]*", "", 1) end
-    local dialect = dialects.detect(text, settled, missing)
-    if not dialect then
-        return errors.fail("nd.read_csv: %s has no table: it is empty, or a quote in it is never closed", path)
-    end
-    if dialect.delimiter == " " then text = text:gsub("\t", " ") end
-    return setmetatable({ path = path, text = text, options = settled, dialect = dialect }, File):read()
+    local columns, footer = open(path, text, settled):read()
+    if not footer then return columns end
+    settled.totals = "keep"
+    columns = open(path, without_lines(text, footer), settled):read()
+    local warning = 'nd.read_csv: %s: left out the totals from line %d on; give ignore = { %s }, or totals = "keep"'
+    errors.warn(warning:format(path, footer[1], table.concat(footer, ", ")))
+    return columns
 end

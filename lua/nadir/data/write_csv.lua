@@ -1,4 +1,5 @@
 ---Writes columns so that nd.read_csv gives them back exactly.
+local cells = require "nadir.data.cells"
 local core = require "nadir.core"
 local data = require "nadir.data"
 local errors = require "nadir.errors"
@@ -8,7 +9,9 @@ local text = require "nadir.text"
 ---A spreadsheet would run text that begins like a formula, so that gets an apostrophe first.
 local function text_cell(cell)
     if cell:find("^'*[=+@%-\t\r]") then cell = "'" .. cell end
-    if cell == "" or cell:find('[,;|"%s#]') then return '"' .. cell:gsub('"', '""') .. '"' end
+    if cell == "" or cell:find('[,;|"%s#%%]') or cell:find("\u{A0}") or cells.is_numeric(cell) then
+        return '"' .. cell:gsub('"', '""') .. '"'
+    end
     return cell
 end
 
@@ -23,6 +26,7 @@ local function cell_of(name, row, value)
             errors.describe(value)
         )
     end
+    if math.type(value) == "integer" then return ("%d"):format(value) end
     value = core.peek(value)
     if value ~= value then return "NA" end
     return math.abs(value) == math.huge and (value > 0 and "Inf" or "-Inf") or text.exact(value)
@@ -36,12 +40,12 @@ return function(path, columns)
     end
     local rows, names = data.count_rows("nd.write_csv", columns), data.names(columns)
     if #names == 0 then errors.fail("nd.write_csv: there are no columns") end
-    local lines, cells = {}, {}
+    local lines, row = {}, {}
     for i = 0, rows do
         for j, name in ipairs(names) do
-            cells[j] = i == 0 and text_cell(name) or cell_of(name, i, columns[name][i])
+            row[j] = i == 0 and text_cell(name) or cell_of(name, i, columns[name][i])
         end
-        lines[i + 1] = table.concat(cells, ",")
+        lines[i + 1] = table.concat(row, ",")
     end
     files.write("nd.write_csv", path, table.concat(lines, "\n") .. "\n")
 end
