@@ -69,6 +69,9 @@ function TestNotes.test_rows_are_never_taken_for_notes()
         "name,note\nA,no 1\n\nB,is 3\nC,was 4\n",
         { name = { "A", "B", "C" }, note = { "no 1", "is 3", "was 4" } }
     )
+    holds("x\tt\nM\tbig dog\nF\tcat 2\n", { x = { "M", "F" }, t = { "big dog", "cat 2" } })
+    holds("x\nan old dog\nbig dog\ncat 2\n", { x = { "an old dog", "big dog", "cat 2" } })
+    holds("x\nB6\nA1\nB5\nA2\n79\nA1\n", { x = { "B6", "A1", "B5", "A2", "79", "A1" } })
     holds("y\n1\n#N/A\n3\n", { y = { 1, NAN, 3 } })
 end
 
@@ -146,6 +149,7 @@ end
 
 function TestUnitsAndTotals.test_rows_that_only_resemble_totals_are_data()
     lu.assertEquals(#read("firm,sales\nShell,380\nBP,240\nTotal,260\n"), 3)
+    lu.assertEquals(#read("diet,id\nnone of it,1\nsome,2\nall,3\n"), 3)
     lu.assertEquals(#read("a,b\n1,2\n2,4\n3,6\n"), 3)
     lu.assertEquals(#read("stat,v\nmin,1\nmax,3\nmean,2\n"), 3)
     lu.assertEquals(#read("a,b\n0,0\n0,0\n0,0\n0,0\n"), 4)

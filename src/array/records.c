@@ -166,13 +166,13 @@ static bool feed_line(nd_records *r, const char *line, size_t length)
         }
         for (size_t i = lead; r->field_quoted && i < size; i++)
             r->in_quotes ^= at[i] == '"';
-        if (!feed(r, at, size))
+        const char *stop = at + size;
+        if (stop == end)
+            return r->in_quotes ? feed(r, at, (size_t)(r->at - at)) : feed(r, at, size) && feed(r, "\n", 1);
+        bool is_tab_for_space = *stop != r->delimiter && !r->in_quotes;
+        if (!(is_tab_for_space ? feed(r, at, size) && feed(r, " ", 1) : feed(r, at, size + 1)))
             return false;
-        at += size;
-        if (at == end)
-            return r->in_quotes ? feed(r, end, (size_t)(r->at - end)) : feed(r, "\n", 1);
-        if (!feed(r, r->in_quotes ? at : &r->delimiter, 1))
-            return false;
+        at = stop;
     }
 }
 

@@ -47,20 +47,24 @@ end
 
 function Page:follows_blank(at) return at == 1 or self.records[at].line > self.records[at - 1].last_line + 1 end
 
-function Page:is_row(at)
+---Whether a record has the shape of a row, though its numbers may all be missing.
+function Page:fits(at)
     local record = self.records[at]
     if #record < self.width or cells.reach(record) > self.width or record[1]:find("[:=]$") then return false end
     for j in pairs(self.numeric) do
         if cells.is_word(record[j]) then return false end
     end
-    return cells.numbers(record) > 0
+    return true
 end
+
+function Page:is_row(at) return self:fits(at) and cells.numbers(self.records[at]) > 0 end
 
 function Page:is_header(at)
     local record = self.records[at]
     if not record or record.broken or cells.numbers(record) > 0 or record[1]:find("^[/!*;]+$") then return false end
     local label = self.spaced and record[1]:find(":$") and 1 or 0
-    return cells.reach(record) - label == self.width and cells.filled(record) >= math.max(self.width - 1, 1)
+    return cells.reach(record) - label == self.width
+        and cells.filled(record) >= math.max(self.width - 1, math.min(self.width, 2))
 end
 
 ---Whether the records down to `last` are distinct names, each with a value at most; and how many values are words.
@@ -93,11 +97,22 @@ end
 ---With no blank line to set it off, a line of words may be a faulty row below the real header.
 function Page:stands_out(header)
     if self:follows_blank(header) then return true end
+    if self.spaced and self.share < 1 then return false end
     for at = 1, header - 1 do
         local record = self.records[at]
         if self:is_row(at) or not self.spaced and cells.is_numeric(record[1]) then return false end
+        if self.share < 1 and self:is_header(at) then return false end
     end
     return not self:is_header(header - 1)
+end
+
+---Whether most records from `first` on are rows, as they are not where a column of text has a stray number.
+function Page:goes_on(first)
+    local rows = 0
+    for at = first, #self.records do
+        rows = rows + (self:fits(at) and 1 or 0)
+    end
+    return 2 * rows > #self.records - first + 1
 end
 
 ---Whether each comma could be a decimal mark.
@@ -134,9 +149,12 @@ function Page:is_prose_above(first)
         end
     end
     if self.spaced then return not self:may_be_rows(first - 1) and (apart or #above ~= self.width) end
-    if apart and first > 2 and self:are_settings(first - 1) then return true end
+    if apart and first > 2 and self:are_settings(first - 1) then
+        -- They may also be a header and rows with labels, of which the last few are numbers.
+        return not self:is_header(1) or #self.records - first + 1 >= math.min(first - 1, LAST_ROWS)
+    end
     for at = 1, first - 1 do
-        if cells.reach(self.records[at]) == self.width then return false end
+        if cells.reach(self.records[at]) == self.width or self:is_row(at) then return false end
     end
     return apart or cells.reach(above) == 1
 end
@@ -159,7 +177,7 @@ function Page:find_start()
                 local are_settings, words = self:are_settings(start - 1)
                 start = are_settings and (words ~= 1 or not self:is_header(1)) and start
             end
-            if start then return not self:has_table_above(start) and start or nil end
+            if start then return self:goes_on(at) and not self:has_table_above(start) and start or nil end
             passed_rows = passed_rows or cells.filled(self.records[at]) >= self.width
             if passed_rows and not self:are_settings(at) then return nil end
         end
@@ -170,10 +188,13 @@ end
 ---@param samples nadir.Sample[] by each delimiter, the likeliest first
 ---@return integer|nil
 function M.lines_above(samples)
-    local best
+    local best, is_delimited = nil, false
     for _, sample in ipairs(samples) do
         local page = page_of(sample)
+        -- Blanks also split the text in the cells of a delimited table.
+        if page and page.spaced and is_delimited and (page.share < 1 or best and page.width == 1) then break end
         if page and (not best or page.share > best.share) then best = page end
+        is_delimited = is_delimited or #sample.all > 0 and #sample.all[#sample.all] > 1
     end
     local start = best and best:find_start()
     return start and best.records[start].line - 1

@@ -108,7 +108,8 @@ function File:read_numbers()
     if record then
         self:fail(
             line,
-            " has %d fields, but the table has %d columns (%s); correct it, set `delimiter` or `skip`, or give ignore = { %d }",
+            " has %d fields, but the table has %d columns (%s); correct it, set `delimiter` or `skip`, \z
+                or give ignore = { %d }",
             #record,
             #self.names,
             require("nadir.text").list(self.names),
@@ -223,9 +224,9 @@ end
 ---R and pandas save row labels as a first column without a name. They only number the rows if they rise from 0 or 1
 ---by ones, or with the uneven gaps of a filter that kept half the rows or more. Years and times do neither.
 local function only_numbers_rows(column)
-    local values, rows = column.values, #column.values
+    local rows = #column.values
     if column.numbers < rows then return false end
-    local even = true
+    local values, even = column.values:tolist(), true
     for i = 1, rows do
         if values[i] % 1 ~= 0 or values[i] < 0 or i > 1 and values[i] <= values[i - 1] then return false end
         even = even and (i < 3 or values[i] - values[i - 1] == values[2] - values[1])
@@ -240,7 +241,8 @@ function File:check_short_header(columns)
     if #columns > 2 and only_numbers_rows(first) and first.values[1] == 1 then return end
     self:fail(
         row.line,
-        ' has %d fields, but the header has %d; give `names`, skip = %d for a title, or decimal = "," for decimal commas',
+        ' has %d fields, but the header has %d; give `names`, skip = %d for a title, \z
+            or decimal = "," for decimal commas',
         #self.names,
         #self.names - 1,
         self.dialect.header.last_line

@@ -5,7 +5,8 @@ local M = {}
 
 local LABELS = {}
 for statistic, words in pairs {
-    sum = "total,totals,sum,subtotal,sub-total,sub total,grand total,all,overall,summe,gesamt,totale,totaal,somme,suma",
+    sum = "total,totals,sum,subtotal,sub-total,sub total,grand total,summe,gesamt,totale,totaal,somme,suma",
+    whole = "all,overall",
     mean = "mean,average,avg,mittelwert,moyenne",
     spread = "sd,stdev,std,std dev,standard deviation,se,sem,median,min,minimum,max,maximum,count,n",
 } do
@@ -63,16 +64,18 @@ local function agrees(value, column, from, to, statistic, digit)
     return is_near and math.abs(value) < math.huge, array.sum(array.not_equal(part, 0))
 end
 
----Whether a row is what its label says. A row of totals may hold rates too, so one column of sums is enough.
+---Whether a row is what its label says. A row of totals may hold rates too, so one column of sums is enough. But "all"
+---may well name a case, and must have more to show.
 function Sheet:sums_up(row, from, to)
     local statistic, matched, present = self:label(row), 0, 0
-    if statistic ~= "sum" and statistic ~= "mean" or to <= from then return false end
+    if statistic == "spread" or to <= from then return false end
     for _, column in ipairs(self.numbers) do
         local value = column[row]
         local is_near, terms = agrees(value, column, from, to, statistic, last_digit(value))
-        matched, present = matched + (is_near and terms > 0 and 1 or 0), present + (value == value and 1 or 0)
+        if is_near and terms >= (statistic == "whole" and FEWEST_UNLABELLED or 1) then matched = matched + 1 end
+        if value == value then present = present + 1 end
     end
-    return matched > (statistic == "mean" and present / 2 or 0)
+    return matched > (statistic == "sum" and 0 or present / 2)
 end
 
 ---The first of the labelled rows at the foot, if one of them sums up the rows above.

@@ -45,29 +45,30 @@ local function is_unit(cell)
     return cell:find("[^ ]") ~= nil
 end
 
-local function column_has(rows, first, j, test)
-    for i = first, #rows do
-        if rows[i][j] and test(rows[i][j]) then return true end
+local function count_below(records, at, j, test)
+    local count = 0
+    for i = at + 1, #records do
+        if records[i][j] and test(records[i][j]) then count = count + 1 end
     end
-    return false
+    return count
 end
 
 ---What a cell says about its row: "unit", "word" over numbers, "dash", "data", or nothing.
 local function evidence(records, at, j)
     local cell = records[at][j]
-    -- 1 is the unit of a ratio, but in the first column it starts a count of the rows.
-    local function recurs(below) return below == cell end
-    if cell == "-" then return not column_has(records, at + 1, j, recurs) and "dash" or nil end
-    if not cells.is_word(cell) then return cells.is_numeric(cell) and (cell ~= "1" or j == 1) and "data" or nil end
-    if not column_has(records, at + 1, j, cells.is_numeric) then
-        local lower = cell:lower()
-        local describes_text = cell:find("^[%[(]")
-            or lower:find("^[ymdh][ymdh][-:/.ymdhs ]+$")
-            or KINDS_OF_TEXT[lower]
-        return not describes_text and column_has(records, at + 1, j, cells.is_word) and "data" or nil
+    local function recurs()
+        return count_below(records, at, j, function(below) return below == cell end) > 0
     end
-    if column_has(records, at + 1, j, recurs) then return "data" end
-    return is_unit(cell) and "unit" or "word"
+    if cell == "-" then return not recurs() and "dash" or nil end
+    -- 1 is the unit of a ratio, but in the first column it starts a count of the rows.
+    if not cells.is_word(cell) then return cells.is_numeric(cell) and (cell ~= "1" or j == 1) and "data" or nil end
+    local words = count_below(records, at, j, cells.is_word)
+    if count_below(records, at, j, cells.is_numeric) > words then
+        return recurs() and "data" or is_unit(cell) and "unit" or "word"
+    end
+    local lower = cell:lower()
+    local describes_text = cell:find("^[%[(]") or lower:find("^[ymdh][ymdh][-:/.ymdhs ]+$") or KINDS_OF_TEXT[lower]
+    return words > 0 and not describes_text and "data" or nil
 end
 
 ---Whether a record gives the units of those below it.
