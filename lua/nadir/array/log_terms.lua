@@ -12,6 +12,7 @@ M.LARGE = 1e5
 
 ---`value` where the mask is 0, and otherwise `instead`. A mask of data that is all zeros costs nothing.
 function M.unless(mask, instead, value)
+    if mask == 0 then return value end
     if kind(mask) == "number" and mask <= 0 then return value end
     if not core.is_recorded(mask) and core.sum(mask) == 0 then return value end
     return where(mask, instead, value)
@@ -19,7 +20,7 @@ end
 
 ---`special(...)` where the mask is 1 and `ordinary(...)` elsewhere. One that no entry needs is not called.
 function M.either(mask, special, ordinary, ...)
-    local count = core.sum(mask)
+    local count = mask == 0 and 0 or core.sum(mask)
     if count <= 0 then return ordinary(...) end
     if count >= (kind(mask) == "number" and 1 or mask.rows * mask.columns) then return special(...) end
     return where(mask, special(...), ordinary(...))
@@ -28,7 +29,7 @@ end
 ---Mends `value` with `formula(...)` where a step of it has left the range of doubles. A recording is spared the cost:
 ---it is not finite there, so a search steps back.
 function M.mended(mask, value, formula, ...)
-    if core.is_recorded(mask) or core.sum(mask) == 0 then return value end
+    if mask == 0 or core.is_recorded(mask) or core.sum(mask) == 0 then return value end
     return where(mask, formula(...), value)
 end
 
