@@ -40,6 +40,7 @@ function TestNotes.test_notes_above_a_header()
         end
     end
     holds("Slit,2\nSpeed,480\n\nsample,y\nA,1\nB,2\n", { sample = { "A", "B" }, y = { 1, 2 } })
+    holds("Model,UV-7\nSlit,2\n\nsample,y\nA,1\nB,2\n", { sample = { "A", "B" }, y = { 1, 2 } })
     holds("Operator,Ann\nSlit:,2\n\nsample,y\nA,1\nB,2\n", { sample = { "A", "B" }, y = { 1, 2 } })
     holds("Made by Ann\nin 2 days\n\nData:  x  y\n" .. with(" ", ROWS), NAMED)
 end
@@ -47,6 +48,8 @@ end
 function TestNotes.test_notes_above_bare_numbers()
     holds("Name: Bath\n\nA probe cools, slowly, in\n3 Observations\n\n" .. with("  ", ROWS), BARE)
     holds("Name: Bath\n\n3 Observations\nA probe cools in water\n\n" .. with("  ", ROWS), BARE)
+    holds("Gain = 3\nMode = fast\n0 1 5\n", { V1 = { 0 }, V2 = { 1 }, V3 = { 5 } })
+    holds("! Probe\n! cold\n" .. with(" ", ROWS), BARE)
     holds("Slit,2\nSpeed,480\n\n" .. ROWS, BARE)
     holds("Cooling\n" .. with("\t", ROWS), BARE)
     holds("Cooling\n1\t9.5\n2\t7.5\n", { V1 = { 1, 2 }, V2 = { 9.5, 7.5 } })
@@ -118,6 +121,7 @@ function TestUnitsAndTotals.test_a_row_of_units_is_left_out()
     holds("x,y\nsmoots,jiffies\n" .. ROWS, NAMED, { units = true })
     local doubtful = "id,y\nunit,1\nA,0.5\n"
     refuses("line 2 may hold units or data", read, doubtful)
+    refuses("line 2 may hold units or data", read, "id,u,v\n-,1,1\nA,0.5,0.2\n")
     holds(doubtful, { id = { "unit", "A" }, y = { 1, 0.5 } }, { units = false })
     refuses('"nm" is not a number', read, "id,y\nA,nm\nB,1\nC,2\n")
     holds("sex,y\nM,1\nF,2\n", { sex = { "M", "F" }, y = { 1, 2 } })
@@ -144,6 +148,7 @@ function TestUnitsAndTotals.test_a_doubtful_total_is_an_error()
         lu.assertEquals(#read(SITES .. last, { totals = "keep" }), 4)
     end
     refuses("line 4 looks like a total", read, "sex,n\nM,1\nF,2\nTotal,3\nM,4\nF,5\nTotal,9\n")
+    refuses("line 5 looks like a total", read, "x,y\n1,2.5\n2,4\n3,7\n,13.5\n")
     refuses("line 2 looks like a total", read, "sex,n\nTotal,3\nM,1\nF,2\n")
 end
 
@@ -163,6 +168,7 @@ function TestCells.test_one_column_of_decimal_commas()
     refuses('decimal = ","', read, "mass\n1,5\n2,25\n3,75\n")
     holds("mass\n1,5\n2,25\n", { mass = { 1.5, 2.25 } }, { decimal = "," })
     holds("1,5\n2,25\n", { V1 = { 1.5, 2.25 } }, { decimal = "," })
+    refuses('decimal = ","', read, "mass\n1,5E-3\n2,5E-3\n")
     refuses("ambiguous", read, "price\n987\n1,234\n")
     holds('"mass"\n"1",5\n"2",25\n', { mass = { 5, 25 } })
 end
@@ -171,6 +177,7 @@ function TestCells.test_thousands_and_exponents()
     holds('a,b\n"1,234.5","2,000"\n987.25,1\n', { a = { 1234.5, 987.25 }, b = { 2000, 1 } })
     holds('a,b\n"1,234,567",1\n"1,000",2\n', { a = { 1234567, 1000 }, b = { 1, 2 } })
     holds('a,b\n"1,234",1\n0.5,2\n', { a = { 1234, 0.5 }, b = { 1, 2 } })
+    holds('a,b\n"1,200",1.5\n"3,000",2\n', { a = { 1200, 3000 }, b = { 1.5, 2 } })
     holds("a;b\n1.234,5;2.000\n", { a = { 1234.5 }, b = { 2000 } })
     holds("a,b,c\n1.5D+03,2d-1,1D2\n", { a = { 1500 }, b = { 0.2 }, c = { "1D2" } })
     refuses("expected a value", nd.from_json, "1.5D3")

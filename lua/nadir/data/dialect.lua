@@ -90,7 +90,7 @@ local function has_decimal_commas(whole, options)
             if not core.parse_number(cell, ",", options.thousands) then return false end
             commas = commas + 1
         end
-        proof = proof or cell:find("^[-+]?%d+$") or cell:find(",0%d")
+        if cell:find("^[-+]?%d+$") or cell:find(",0%d") then proof = true end
     end
     return commas > 0 and (options.decimal == "," or proof and not head[1]:find(",") and cells.is_word(head[1]))
 end
@@ -187,7 +187,7 @@ function M.comment_mark(text)
     while at do
         local line, after = text:match("^([^\r\n]*)()", at)
         if text:find("^[\r\n]", at - 1) then
-            if line:find("[,;|\t]") or leading == 0 and not line:find("^%%+ %a") then return "#" end
+            if line:find("[,;|\t]") or leading == 0 and not line:find("^%%+ ?%a") then return "#" end
             has_remarks = true
         end
         at = text:find("%", after, true)

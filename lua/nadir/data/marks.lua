@@ -48,6 +48,8 @@ end
 function M.choose(dialect, options)
     local found, thousands = survey(dialect.rows), options.thousands
     local point, comma = found["."], found[","]
+    -- One program wrote the file, and it would have quoted every decimal comma.
+    comma.groups = comma.groups or dialect.delimiter == "," and point.votes > 0 and comma.doubt ~= nil
     local has_commas = comma.votes > point.votes or point.groups and point.votes == 0 and not comma.groups
     local decimal = options.decimal or OTHER[thousands] or has_commas and "," or "."
     local other = found[OTHER[decimal]]

@@ -45,6 +45,9 @@ local function page_of(sample)
     return (page.width > 1 or page.spaced) and setmetatable(page, Page) or nil
 end
 
+---Whether a line is marked as no part of a table, as "! remark" and "gain = 3" are.
+local function is_marked(record) return record[1]:find("^[/!*;]+$") ~= nil or record[2] == "=" end
+
 function Page:follows_blank(at) return at == 1 or self.records[at].line > self.records[at - 1].last_line + 1 end
 
 ---Whether a record has the shape of a row, though its numbers may all be missing.
@@ -61,7 +64,7 @@ function Page:is_row(at) return self:fits(at) and cells.numbers(self.records[at]
 
 function Page:is_header(at)
     local record = self.records[at]
-    if not record or record.broken or cells.numbers(record) > 0 or record[1]:find("^[/!*;]+$") then return false end
+    if not record or record.broken or cells.numbers(record) > 0 or is_marked(record) then return false end
     local label = self.spaced and record[1]:find(":$") and 1 or 0
     return cells.reach(record) - label == self.width
         and cells.filled(record) >= math.max(self.width - 1, math.min(self.width, 2))
@@ -87,7 +90,10 @@ function Page:has_table_above(first)
         for j, cell in ipairs(record) do
             marks[j] = cells.is_word(cell) and "w" or "n"
         end
-        local its_form = cells.filled(record) > 2 and cells.numbers(record) > 0 and table.concat(marks)
+        local its_form = cells.filled(record) > 2
+            and not is_marked(record)
+            and cells.numbers(record) > 0
+            and table.concat(marks)
         run, form = its_form and (its_form == form and run + 1 or 1) or 0, its_form
         if run > #self.records - first then return true end
     end
@@ -96,6 +102,8 @@ end
 
 ---With no blank line to set it off, a line of words may be a faulty row below the real header.
 function Page:stands_out(header)
+    local is_partial = cells.filled(self.records[header]) < self.width
+    if is_partial and self:is_header(1) then return false end
     if self:follows_blank(header) then return true end
     if self.spaced and self.share < 1 then return false end
     for at = 1, header - 1 do
@@ -118,9 +126,8 @@ end
 ---Whether each comma could be a decimal mark.
 function Page:splits_numbers()
     for _, record in ipairs(self.records) do
-        if cells.numbers(record) == 2 and not table.concat(record, self.delimiter):find("^[-+]?%d+,%d+$") then
-            return false
-        end
+        local line = table.concat(record, self.delimiter)
+        if cells.numbers(record) == 2 and (line:find("%.") or not cells.is_numeric(line)) then return false end
     end
     return true
 end
@@ -131,7 +138,7 @@ function Page:may_be_rows(last)
     repeat
         first = first - 1
         local record = self.records[first]
-        as_wide = as_wide or #record == self.width and not record[1]:find(":$")
+        as_wide = as_wide or #record == self.width and not record[1]:find(":$") and not is_marked(record)
         wider = wider or #record > self.width + 1
     until self:follows_blank(first)
     return as_wide and not wider or first < last and self:is_header(first)
@@ -141,14 +148,16 @@ end
 function Page:is_prose_above(first)
     local above, apart = self.records[first - 1], self:follows_blank(first)
     if self.share < 1 then return false end
-    if not apart then
+    if not apart and not is_marked(above) then
         -- R's header lacks a field, and one name over pairs of whole numbers may head decimal commas.
         local may_be_header = above.quoted or #above == self.width - 1 and (self.width > 2 or self:splits_numbers())
         if may_be_header or above.broken or not cells.is_word(above[1]) or above[1]:find("[,;|\t]") then
             return false
         end
     end
-    if self.spaced then return not self:may_be_rows(first - 1) and (apart or #above ~= self.width) end
+    if self.spaced then
+        return not self:may_be_rows(first - 1) and (apart or is_marked(above) or #above ~= self.width)
+    end
     if apart and first > 2 and self:are_settings(first - 1) then
         -- They may also be a header and rows with labels, of which the last few are numbers.
         return not self:is_header(1) or #self.records - first + 1 >= math.min(first - 1, LAST_ROWS)
@@ -173,9 +182,12 @@ function Page:find_start()
         if self:is_row(at) then
             local start = at > 1 and self:start_for(at)
             if start and passed_rows then
-                -- Settings look like the rows of a table of labels and values. One word alone would be its header.
+                -- Settings look like the rows of a table of labels and values. One word alone would be its
+                -- header, unless it is a date or a model, such as UV-7.
                 local are_settings, words = self:are_settings(start - 1)
-                start = are_settings and (words ~= 1 or not self:is_header(1)) and start
+                start = are_settings
+                    and (words ~= 1 or not self:is_header(1) or self.records[1][2]:find("[-/:.]%d"))
+                    and start
             end
             if start then return self:goes_on(at) and not self:has_table_above(start) and start or nil end
             passed_rows = passed_rows or cells.filled(self.records[at]) >= self.width
@@ -196,7 +208,8 @@ function M.lines_above(samples)
         if page and (not best or page.share > best.share) then best = page end
         is_delimited = is_delimited or #sample.all > 0 and #sample.all[#sample.all] > 1
     end
-    local start = best and best:find_start()
+    if not best then return nil end
+    local start = best:find_start()
     return start and best.records[start].line - 1
 end
 

@@ -298,7 +298,8 @@ function File:wanted_kinds()
     return wanted
 end
 
----The table; or nil and the lines of its totals.
+---@return any columns the table; or nil, where it ends in totals
+---@return integer[]|nil footer their lines
 function File:read()
     self:name_columns()
     if self.dialect.maybe_units then

@@ -126,8 +126,10 @@ function Sheet:ends_in_sums()
             evidence = evidence + (terms >= FEWEST_UNLABELLED and 1 or 0)
         end
     end
-    local labels = self.texts[1]
-    return evidence >= (labels and labels[last] == "" and labels[1] ~= "" and 1 or 2)
+    local words, numbers = self.texts[1], self.numbers[1]
+    local is_unlabelled = words and words[last] == "" and words[1] ~= ""
+        or not words and array.sum(array.isnan(numbers)) == 1 and numbers[last] ~= numbers[last]
+    return evidence >= (is_unlabelled and 1 or 2)
 end
 
 ---@param numbers nadir.Array[]
