@@ -11,7 +11,6 @@ external_dependencies = {
     OPENBLAS = { library = "openblas" },
     LAPACKE = { header = "lapacke.h", library = "lapacke" },
     CSV = { header = "csv.h", library = "csv" },
-    RMATH = { header = "Rmath.h", library = "Rmath" },
     READLINE = { header = "readline/readline.h", library = "readline" },
 }
 build = {

@@ -76,44 +76,6 @@ static int l_spawn(lua_State *L)
     return 1;
 }
 
-static bool write_all(int descriptor, const char *bytes, size_t length)
-{
-    while (length > 0) {
-        ssize_t written = write(descriptor, bytes, length);
-        if (written < 0 && errno != EINTR)
-            return false;
-        bytes += written > 0 ? written : 0;
-        length -= written > 0 ? (size_t)written : 0;
-    }
-    return true;
-}
-
-/* core.replace_file(path, bytes) -> true; or nil, message. Readers see the old file or the new, never a part.
- * A link is followed, and a device or pipe is simply written. */
-static int l_replace_file(lua_State *L)
-{
-    size_t length;
-    const char *given = luaL_checkstring(L, 1), *bytes = luaL_checklstring(L, 2, &length);
-    struct stat old;
-    bool exists = stat(given, &old) == 0, in_place = exists && !S_ISREG(old.st_mode);
-    char resolved[PATH_MAX];
-    const char *path = exists && realpath(given, resolved) ? resolved : given;
-    const char *draft = in_place ? given : lua_pushfstring(L, "%s.%d.part", path, (int)getpid());
-    int descriptor = exists && access(given, W_OK) != 0
-                         ? -1
-                         : open(draft, O_WRONLY | O_CLOEXEC | (in_place ? 0 : O_CREAT | O_EXCL), 0666);
-    if (descriptor < 0)
-        return luaL_fileresult(L, false, given);
-    bool done = (in_place || !exists || fchmod(descriptor, old.st_mode & 07777) == 0) &&
-                write_all(descriptor, bytes, length) && (in_place || fsync(descriptor) == 0);
-    done = close(descriptor) == 0 && done && (in_place || rename(draft, path) == 0);
-    int cause = errno;
-    if (!done && !in_place)
-        unlink(draft);
-    errno = cause;
-    return luaL_fileresult(L, done, given);
-}
-
 /* core.list_folder(path) -> the names in it, with a slash after those of folders; or nil, message */
 static int l_list_folder(lua_State *L)
 {
@@ -155,7 +117,7 @@ void nd_open_system(lua_State *L)
                                          {"program", l_program},
                                          {"terminal", l_terminal},
                                          {"spawn", l_spawn},
-                                         {"replace_file", l_replace_file},
+
                                          {"list_folder", l_list_folder},
                                          {"make_folder", l_make_folder},
                                          {NULL, NULL}};

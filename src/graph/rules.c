@@ -18,16 +18,27 @@
 /* The whole number of times that B was taken from A. */
 #define QUOTIENT F(FLOOR, F(ADD, F(DIV, F(SUB, A, Y), B), K(0.5)))
 
-/* The slope of a log tail is the density over the tail. */
-#define HAZARD(log_density, log_tail) F(EXP, F(SUB, log_density, log_tail))
-#define POWER_TERM(shape, logarithm) F(TIMES, F(SUB, shape, K(1)), logarithm)
-#define NORMAL_HAZARD HAZARD(F(SUB, F(MUL, K(-0.5), F(SQUARE, A)), K(0.5 * log(2 * M_PI))), Y)
-#define GAMMA_HAZARD F(TIMES, C, HAZARD(F(SUB, POWER_TERM(B, F(LOG, A)), F(ADD, A, F(LGAMMA, B))), SAME(GAMMA_TAIL)))
-#define LOG_BETA F(SUB, F(ADD, F(LGAMMA, B), F(LGAMMA, C)), F(LGAMMA, F(ADD, B, C)))
-#define BETA_HAZARD \
-    HAZARD(F(SUB, F(ADD, POWER_TERM(B, F(LOG, A)), POWER_TERM(C, F(LOG1P, F(NEG, A)))), LOG_BETA), SAME(BETA_TAIL))
-#define BETA_MIXED(logarithm, shape) \
-    F(TIMES, BETA_HAZARD, F(SUB, F(ADD, logarithm, F(SUB, DIGAMMA(F(ADD, B, C)), DIGAMMA(shape))), Y))
+/* The slope of a log tail is the density over the tail. Far out, their logs are too large to subtract, and the
+ * asymptotic series of Mills's ratio takes over. */
+#define NORMAL_NEAR F(EXP, F(SUB, F(SUB, F(MUL, K(-0.5), F(SQUARE, A)), K(0.5 * log(2 * M_PI))), Y))
+#define NORMAL_FAR F(SUB, F(DIV, K(-1), F(ADD, A, F(DIV, K(2), F(ADD, A, F(DIV, K(3), A))))), A)
+#define NORMAL_HAZARD F(WHERE, F(LESS, A, K(-100)), NORMAL_FAR, NORMAL_NEAR)
+
+/* That slope changes by itself times the change in the log density less that in the log tail. */
+#define TAIL_BEND(density_slope) F(TIMES, Y, F(SUB, density_slope, Y))
+#define POWER_SLOPE(shape, x) F(TIMES, F(SUB, shape, K(1)), INVERSE(x))
+#define GAMMA_MIXED F(TIMES, SAME(GAMMA_TAIL_X), F(SUB, F(SUB, F(LOG, A), DIGAMMA(B)), SAME(GAMMA_TAIL_S)))
+/* A negative A stands for 1 + A. */
+#define BETA_SIDE(if_negative, otherwise) F(WHERE, F(LESS, A, K(0)), if_negative, otherwise)
+#define BETA_X BETA_SIDE(F(ADD, K(1), A), A)
+#define BETA_Y BETA_SIDE(MINUS(A), F(SUB, K(1), A))
+/* digamma(s + t) - digamma(s), which for large s is all rounding unless it comes from the asymptotic series. */
+#define DIGAMMA_RISE(s, t) \
+    F(WHERE, F(LESS, K(1e5), s), F(LOG1P, F(DIV, t, F(SUB, s, K(0.5)))), F(SUB, DIGAMMA(F(ADD, s, t)), DIGAMMA(s)))
+#define BETA_MIXED(logarithm, s, t, tail_slope) \
+    F(TIMES, SAME(BETA_TAIL_X), F(SUB, F(ADD, logarithm, DIGAMMA_RISE(s, t)), tail_slope))
+#define BETA_MIXED_A BETA_MIXED(BETA_SIDE(F(LOG1P, A), F(LOG, A)), B, C, SAME(BETA_TAIL_A))
+#define BETA_MIXED_B BETA_MIXED(BETA_SIDE(F(LOG, MINUS(A)), F(LOG1P, MINUS(A))), C, B, SAME(BETA_TAIL_B))
 
 #define PICK(first, second, third, ...) k == 0 ? (first) : k == 1 ? (second) : (third)
 #define DEFINE_RULE(NAME, name, operands, kernel, value, ...)  \

@@ -69,16 +69,19 @@
                                                                         F(EQUAL, A, K(0))) \
     X(NORMAL_TAIL, "log_normal_cdf", 1, LOOP, nd_log_normal_cdf(a),     NORMAL_HAZARD) \
     X(GAMMA_TAIL, "log_gamma_tail", 3, CACHED, nd_log_gamma_tail(a, b, c, 0), \
-      GAMMA_HAZARD, SAME(GAMMA_TAIL_S), K(0)) \
-    X(GAMMA_TAIL_S, NULL,   3, CACHED, nd_log_gamma_tail(a, b, c, 1), \
-      F(TIMES, GAMMA_HAZARD, F(SUB, F(SUB, F(LOG, A), DIGAMMA(B)), Y)), SAME(GAMMA_TAIL_SS), K(0)) \
+      SAME(GAMMA_TAIL_X), SAME(GAMMA_TAIL_S), K(0)) \
+    X(GAMMA_TAIL_X, NULL,   3, CACHED, nd_log_gamma_tail_slope(a, b, c), \
+      TAIL_BEND(F(SUB, POWER_SLOPE(B, A), K(1))), GAMMA_MIXED, K(0)) \
+    X(GAMMA_TAIL_S, NULL,   3, CACHED, nd_log_gamma_tail(a, b, c, 1),   GAMMA_MIXED, SAME(GAMMA_TAIL_SS), K(0)) \
     X(GAMMA_TAIL_SS, NULL,  3, CACHED, nd_log_gamma_tail(a, b, c, 2),   K(NAN), K(NAN), K(0)) \
     X(BETA_TAIL, "log_beta_cdf", 3, CACHED, nd_log_beta_cdf(a, b, c, 0, 0), \
-      BETA_HAZARD, SAME(BETA_TAIL_A), SAME(BETA_TAIL_B)) \
+      SAME(BETA_TAIL_X), SAME(BETA_TAIL_A), SAME(BETA_TAIL_B)) \
+    X(BETA_TAIL_X, NULL,    3, CACHED, nd_log_beta_cdf_slope(a, b, c), \
+      TAIL_BEND(F(SUB, POWER_SLOPE(B, BETA_X), POWER_SLOPE(C, BETA_Y))), BETA_MIXED_A, BETA_MIXED_B) \
     X(BETA_TAIL_A, NULL,    3, CACHED, nd_log_beta_cdf(a, b, c, 1, 0), \
-      BETA_MIXED(F(LOG, A), B), SAME(BETA_TAIL_AA), SAME(BETA_TAIL_AB)) \
+      BETA_MIXED_A, SAME(BETA_TAIL_AA), SAME(BETA_TAIL_AB)) \
     X(BETA_TAIL_B, NULL,    3, CACHED, nd_log_beta_cdf(a, b, c, 0, 1), \
-      BETA_MIXED(F(LOG1P, MINUS(A)), C), SAME(BETA_TAIL_AB), SAME(BETA_TAIL_BB)) \
+      BETA_MIXED_B, SAME(BETA_TAIL_AB), SAME(BETA_TAIL_BB)) \
     X(BETA_TAIL_AA, NULL,   3, CACHED, nd_log_beta_cdf(a, b, c, 2, 0),  K(NAN), K(NAN), K(NAN)) \
     X(BETA_TAIL_AB, NULL,   3, CACHED, nd_log_beta_cdf(a, b, c, 1, 1),  K(NAN), K(NAN), K(NAN)) \
     X(BETA_TAIL_BB, NULL,   3, CACHED, nd_log_beta_cdf(a, b, c, 0, 2),  K(NAN), K(NAN), K(NAN))

@@ -73,9 +73,6 @@ function M.large_beta_density(x, y, a, b)
 end
 
 ---log P(X <= x) for X ~ Beta(a, b), with y = 1 - x. A small y, whose digits x has lost, goes in as a negative x.
-function M.beta_cdf(x, y, a, b)
-    local SMALL = 1e-4
-    return each.log_beta_cdf(where(less(0, y) * less(y, SMALL), -y, x), a, b)
-end
+function M.beta_cdf(x, y, a, b) return each.log_beta_cdf(where(less(0, y) * less(y, x), -y, x), a, b) end
 
 return M
