@@ -101,3 +101,8 @@ function TestTerms.test_other_further_results_are_refused()
     t.converged(nd.minimize(function(a) return nd.sum((y - a) ^ 2), y - a end, 0), 1.5)
     lu.assertTrue(nd.mle(function(a) return -(y - a) ^ 2, "a note" end, 0).converged)
 end
+
+function TestTerms.test_lists_of_items_and_labels_start_at_one()
+    t.refuses("index 0", nd.map, tostring, { [0] = 1, 2 })
+    t.refuses("index 0", nd.factor, { [0] = "a", "b" })
+end

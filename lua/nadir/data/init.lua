@@ -210,6 +210,7 @@ end
 ---@return (string|number)[] levels
 function M.factor(column)
     errors.check("nd.factor", "the column", column, errors.rules.list)
+    if type(column) == "table" then core.check_list(column, "nd.factor") end
     local gaps = core.which(M.missing(column))
     if #gaps > 0 then fail("nd.factor: row %d is missing; drop such rows with nd.drop_missing", gaps[1]) end
     local code_of, codes = {}, {}

@@ -154,6 +154,7 @@ function M.map(f, list, options)
     if type(list) == "table" and rawlen(list) == 0 and next(list) then
         errors.fail("nd.map: expected a list, but the table has only named fields")
     end
+    if type(list) == "table" then core.check_list(list, "nd.map") end
     options = errors.check_options("nd.map", options, M.OPTIONS)
     local values, count = M.run {
         who = "nd.map",
