@@ -179,7 +179,7 @@ function File:settle_words(j, column, texts, must_be_numbers)
     end
     local dressed, all_truths, meanings = 0, column.numbers == 0, {}
     for word, count in pairs(counts) do
-        dressed, all_truths = dressed + (is_dressed_number(word) and count or 0), all_truths and TRUTH[word]
+        dressed, all_truths = dressed + (is_dressed_number(word) and count or 0), all_truths and TRUTH[word] ~= nil
         local unguarded = unguard(word)
         if unguarded ~= word then meanings[word] = unguarded end
     end

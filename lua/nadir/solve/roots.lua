@@ -72,7 +72,7 @@ end
 ---@return nadir.Outcome|nil
 function Search:in_brackets(start)
     local session, layout = self.session, self.task.layout
-    local function f(z) return session:residuals({ z })[1] end
+    local function f(z) return session:residuals(core.fill(z, 0, 1))[1] end
     local lower, upper =
         layout.lower and layout.lower[1] or -math.huge, layout.upper and layout.upper[1] or math.huge
     for bracket in require("nadir.solve.brackets").around(f, start, lower, upper) do
@@ -135,7 +135,8 @@ function M.root(f, start, options)
         session:status() ~= "running"
         or not finite and array.sum(session:residuals(session:variables()) * 0) ~= 0
     then
-        local outcome = session:judge { stop = "not_finite" } --[[@as nadir.Outcome]]
+        local outcome = session:judge { stop = "not_finite" }
+        ---@cast outcome nadir.Outcome
         outcome.method = method
         return finish(task, session, outcome)
     end

@@ -82,7 +82,8 @@ function Search:judge(method, stop)
         fixed_steps = options.learning_rate or options.damping == false or method == "sgd" or method == "adam",
         exact = self.exact,
         is_fit = kind == "mle" or kind == "least_squares",
-    } --[[@as nadir.Outcome]]
+    }
+    ---@cast outcome nadir.Outcome
     outcome.method = method
     return outcome
 end
