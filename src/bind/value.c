@@ -33,7 +33,7 @@ static nd_buffer *allocate(lua_State *L, size_t bytes)
         context->live_heap = heap > dead ? heap - dead : 0;
         context->uncollected = context->new_arrays = 0;
     }
-    context->uncollected += bytes + TIMES_THE_HEAP * ARRAY_BYTES;
+    context->uncollected += bytes + (size_t)TIMES_THE_HEAP * ARRAY_BYTES;
     context->new_arrays++;
     nd_buffer *buffer = nd_buffer_new(bytes);
     if (!buffer)

@@ -100,15 +100,17 @@ static bool is_regular_root(equations *s)
     for (size_t i = 0; i < s->n; i++)
         if (!(fabs(newton[i]) <= nd_max(WIDEST * tolerance * nd_max(scale_of(s, i), fabs(s->x[i])), finest_step(s, i))))
             return false;
+    double share = FIRST_LINEAR_PROBE;
     for (int k = 0; k < 2 * LINEAR_PROBES && !nd_stopped(s->f); k++) {
         for (size_t i = 0; i < s->n; i++) {
             double size =
                 k % 2 && !nd_is_logarithmic(s->problem, i) ? nd_min(fabs(s->x[i]), scale_of(s, i)) : scale_of(s, i);
-            double length = FIRST_LINEAR_PROBE * size * pow(SHORTER, k / 2);
+            double length = share * size;
             s->step[i] = nd_probe_entry(3, i) * nd_max(length, 2 * MARGIN * nd_max(fabs(newton[i]), finest_step(s, i)));
         }
         if (is_linear_over(s, s->step))
             return true;
+        share *= k % 2 ? SHORTER : 1;
     }
     return false;
 }
