@@ -65,28 +65,33 @@ function M.hessian_product(f, x, direction, options)
     return layout:shape(product, 0)
 end
 
----The Jacobian of a vector function of a task's flat parameters, and its value.
+---A vector function of a task's flat parameters, with its value and Jacobian.
 ---@param task nadir.Task
 ---@param f fun(theta: nadir.Array): nadir.Array
 ---@param theta? nadir.Array
----@return nadir.Array jacobian
----@return nadir.Array value
-function M.jacobian_of(task, f, theta)
+---@return nadir.Linearised
+function M.linearise(task, f, theta)
     local session <close> = task:open { f = f, residuals = true, at = theta, plain = true }
     session:value()
     if task.options.differentiation ~= "finite-difference" then session:record(1) end
-    local back, jacobian, _, value = variables_by_parameters(session), session:jacobian()
+    local back, jacobian, differenced, value = variables_by_parameters(session), session:jacobian()
     raise_if_interrupted(session)
-    return back and core.dot(jacobian, back) or jacobian, value
+    return {
+        f = f,
+        layout = task.layout,
+        theta = theta or task.layout.start,
+        value = value,
+        jacobian = back and core.dot(jacobian, back) or jacobian,
+        differenced = differenced,
+    }
 end
 
 ---@param who string
 ---@param f function
 ---@param options? table
----@return nadir.Array jacobian
----@return nadir.Array value
+---@return nadir.Linearised
 ---@return boolean is_number whether f gives a single number
-function M.jacobian_at(who, f, x, options)
+function M.linearise_at(who, f, x, options)
     errors.check(who, "the function", f, errors.rules.call)
     local is_number
     local task = new_task(who, "least_squares", function(p)
@@ -94,13 +99,13 @@ function M.jacobian_at(who, f, x, options)
         is_number = core.kind(value) == "number"
         return value
     end, x, options)
-    local jacobian, value = M.jacobian_of(task, task.f)
-    return jacobian, value, is_number
+    local linearised = M.linearise(task, task.f)
+    return linearised, is_number
 end
 
 ---@param f function giving a list or array
 ---@param options? table
 ---@return nadir.Array jacobian a row for each value, and a column for each parameter
-function M.jacobian(f, x, options) return (M.jacobian_at("nd.jacobian", f, x, options)) end
+function M.jacobian(f, x, options) return M.linearise_at("nd.jacobian", f, x, options).jacobian end
 
 return M

@@ -20,6 +20,7 @@ local EXACT_FIT = 1e3
 
 ---@class nadir.Spread
 ---@field inverse nadir.Array a generalised inverse of the information, or of J'J, on the user's scale
+---@field root? nadir.Array A, with A A' the inverse; a stored result may lack it
 ---@field withheld nadir.Array 1 for each parameter that has no standard error
 ---@field excluded nadir.Array 1 for those on which nothing else may depend either
 ---@field null? nadir.Array columns that span the directions which the data do not determine
@@ -78,6 +79,7 @@ end
 local function blank(size, rank)
     return {
         inverse = array.zeros(size, size),
+        root = array.zeros(size, 1),
         withheld = array.ones(size),
         excluded = array.ones(size),
         rank = rank,
@@ -209,6 +211,7 @@ local function measure(result, task, session, outcome)
     end
     local spread = {
         inverse = outer_square(axes.root),
+        root = array.where(array.isfinite(axes.root), axes.root, 0),
         withheld = array.max(held, level),
         excluded = held,
         rank = outcome.rank,

@@ -5,9 +5,12 @@ local data = require "nadir.data"
 local dependence = require "nadir.inference.dependence"
 local design = require "nadir.data.design"
 local errors = require "nadir.errors"
+local factors = require "nadir.inference.factor"
+local findings = require "nadir.findings"
 local results = require "nadir.result"
 local returns = require "nadir.solve.returns"
 local sample = require "nadir.inference.sample"
+local slopes = require "nadir.inference.slopes"
 local text = require "nadir.text"
 
 local rules = errors.rules
@@ -125,10 +128,7 @@ function M.printable(value, labels, title, columns, se)
                     rows[k + 1][j + 1] = i and text.estimate(column[2][i], se[i]) or ""
                 end
             end
-            local notes = value.findings
-                    and value.findings[1]
-                    and "\n" .. require("nadir.findings").show(value.findings)
-                or ""
+            local notes = value.findings and value.findings[1] and "\n" .. findings.show(value.findings) or ""
             return title .. "\n" .. text.table(rows) .. notes
         end,
     })
@@ -194,6 +194,23 @@ local function require_errors(fit, who, positions)
     end
 end
 
+---A factor of the covariance, for the joint distribution of some parameters, which spans `rank` directions.
+local function joint_root(fit, who, positions, rank)
+    require_errors(fit, who, positions)
+    local factor = factors.of(fit, fit.vcov)
+    if not factors.resolves(factor, positions, rank) then
+        errors.fail("%s: the parameters are too nearly collinear for the covariance matrix alone; fit again", who)
+    end
+    return factors.root(factor)
+end
+
+---The angle whose cosine is the correlation of two rows of a factor. It keeps its digits where that rounds to ±1.
+local function angle_between(root, i, j)
+    local units = root / array.columns(slopes.lengths(root))
+    local apart, together = array.sum((units[i] - units[j]) ^ 2), array.sum((units[i] + units[j]) ^ 2)
+    return apart == apart and 2 * math.atan(math.sqrt(apart), math.sqrt(together)) or 0
+end
+
 local ELLIPSE_POINTS = 181
 
 ---The outline of the joint Wald region, as a list of points { a, b } that also has the arrays `x` and `y`.
@@ -204,12 +221,14 @@ function M.ellipse(fit, a, b, level)
     local theta, i, j = M.origin_of(fit, who).theta, results.position(fit, who, a), results.position(fit, who, b)
     level = errors.check(who, "the level", level or 0.95, rules.share)
     if i == j then errors.fail("%s needs two different parameters", who) end
-    require_errors(fit, who, { i, j })
+    local layout = results.origin(fit).layout
+    local leaf = layout:locate(i)
+    local are_tied = leaf.domain == "simplex" and leaf.count == 2 and leaf == layout:locate(j)
+    local phase = angle_between(joint_root(fit, who, { i, j }, are_tied and 1 or 2), i, j)
     -- The squared radius is the quantile of χ²(2), or twice that of F(2, df).
     local radius =
         math.sqrt(fit.df and fit.df * array.expm1(-2 / fit.df * math.log(1 - level)) or -2 * math.log(1 - level))
     local angle = array.linspace(0, 2 * math.pi, ELLIPSE_POINTS)
-    local phase = math.acos(math.max(-1, math.min(1, M.cor(fit, i, j))))
     local outline = {
         x = theta[i] + radius * math.sqrt(fit.vcov[i][i]) * array.cos(angle),
         y = theta[j] + radius * math.sqrt(fit.vcov[j][j]) * array.cos(angle - phase),
@@ -235,12 +254,8 @@ function M.draws(fit, count, options)
         { seed = rules.count }
     )
     errors.check(who, "the count", count, rules.count)
-    local size = origin.layout.size
-    require_errors(fit, who, core.fill(1, 1, size):tolist())
-    local se = array.columns(array.sqrt(array.diag(fit.vcov)))
-    local vectors, values =
-        core.eigen(array.where(se * array.transpose(se), fit.vcov / se / array.transpose(se), 0))
-    local root = se * vectors * array.transpose(array.sqrt(array.where(array.less(1e-14, values), values, 0)))
+    local root = joint_root(fit, who, core.fill(1, 1, origin.layout.size):tolist(), fit.rank)
+    local size = root.columns
     local normal = core.slice(require("nadir.array.random").rng(options.seed):normal(size * count), 0, size, count)
     local points, draws = core.dot(root, normal) + array.columns(origin.theta), {}
     for k = 1, count do
@@ -273,9 +288,10 @@ end
 ---@param value nadir.Array
 ---@param se nadir.Array
 ---@param is_number boolean the answer holds numbers, and not arrays of one
-local function with_limits(fit, title, level, value, se, is_number)
+---@param found nadir.Finding[]
+local function with_limits(fit, title, level, value, se, is_number, found)
     level = level or 0.95
-    local margin, labels, answer = M.critical_value(fit, level) * se, {}, {}
+    local margin, labels, answer = M.critical_value(fit, level) * se, {}, { findings = found }
     local columns = { { "value", value }, { "se", se }, { "lower", value - margin }, { "upper", value + margin } }
     for _, column in ipairs(columns) do
         answer[column[1]] = is_number and column[2][1] or column[2]
@@ -292,11 +308,33 @@ local function with_limits(fit, title, level, value, se, is_number)
     )
 end
 
+local function as_covariance(who, vcov, size)
+    vcov = core.kind(vcov) == "matrix" and vcov or array.array(vcov)
+    if vcov.rows ~= size or vcov.columns ~= size then
+        errors.fail("%s: `vcov` must be %d by %d, but is %s", who, size, size, errors.describe(vcov))
+    end
+    return core.kind(vcov) == "matrix" and vcov or array.columns(vcov)
+end
+
+---@param factor nadir.Factor
+---@param differenced boolean
+local function why_lost(factor, differenced)
+    if factor.plain then
+        return "the covariance matrix alone does not give a standard error to three digits; centre the data, or use \z
+            the `vcov` of a new fit or sandwich, unchanged"
+    elseif differenced then
+        return "finite differences do not give a standard error to three digits; let the function be recorded"
+    elseif factor.middle then
+        return "the scores cancel, as when a quantity rests on one cluster, so its sandwich error is unknown"
+    end
+    return "rounding leaves a standard error fewer than three digits; centre the data"
+end
+
 ---The value of a quantity at the estimates, with its standard error and Wald limits.
 ---@param fit nadir.Result
 ---@param quantity function of the parameters, giving a number, list or array
 ---@param options? { level?: number, vcov?: nadir.Array }
----@return { value: any, se: any, lower: any, upper: any }
+---@return { value: any, se: any, lower: any, upper: any, findings: nadir.Finding[] }
 function M.delta(fit, quantity, options)
     local who = "fit:delta"
     local origin = M.origin_of(fit, who)
@@ -304,21 +342,23 @@ function M.delta(fit, quantity, options)
     errors.check(who, "the function", quantity, rules.call)
     local function g(p) return returns.list(who, quantity, quantity(p)) end
     local theta = array.where(array.isnan(origin.theta), 0, origin.theta)
-    local jacobian, value, is_number =
-        require("nadir.derivatives").jacobian_at(who, g, origin.layout:restart(theta))
-    local vcov = options.vcov and array.array(options.vcov) or origin.spread.inverse * (fit.residual_sd or 1) ^ 2
-    if options.vcov then vcov = array.where(array.isnan(vcov), 0, vcov) end
+    local at, is_number = require("nadir.derivatives").linearise_at(who, g, origin.layout:restart(theta))
+    local jacobian, value = at.jacobian, at.value
+    local factor = factors.of(fit, options.vcov and as_covariance(who, options.vcov, #theta))
     local spread = origin.spread --[[@as nadir.Spread]]
     local function depends_on(marked) return dependence(g, origin.layout, theta, jacobian, marked) end
     local unknown = array.isnan(value)
         + depends_on(options.vcov and array.max(spread.withheld, spread.excluded) or spread.excluded)
         + (spread.null and leans_along(spread.null, jacobian) or 0)
-    local se =
-        array.where(unknown, NAN, array.sqrt(array.max(array.sum(core.dot(jacobian, vcov) * jacobian, "rows"), 0)))
+    local se = array.where(unknown, NAN, factors.standard_errors(factor, jacobian, slopes.along(at, factor.axes)))
+    local found = {}
+    if array.sum(array.isnan(se) * array.equal(unknown, 0)) > 0 and fit.df ~= 0 then
+        found[1] = findings.make(fit, "no_standard_errors", nil, why_lost(factor, at.differenced))
+    end
     if spread.null then
         se = array.where(moves_along_ridge(fit, g, depends_on(spread.withheld), value, se), NAN, se)
     end
-    return with_limits(fit, "Delta method", options.level, value, se, is_number)
+    return with_limits(fit, "Delta method", options.level, value, se, is_number, found)
 end
 
 ---The fitted curve at new x, with the band for its mean; or with `observation`, for one new observation.
@@ -344,7 +384,8 @@ function M.predict(fit, x, options)
     if not options.observation then return prediction end
     local se = array.sqrt(array.concat(prediction.se) ^ 2 + fit.residual_sd ^ 2)
     local value = array.concat(prediction.value)
-    return with_limits(fit, "A new observation", options.level, value, se, type(prediction.value) == "number")
+    is_number = type(prediction.value) == "number"
+    return with_limits(fit, "A new observation", options.level, value, se, is_number, prediction.findings)
 end
 
 local function check_comparable(small, big)

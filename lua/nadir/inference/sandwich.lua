@@ -5,8 +5,11 @@ local covariance = require "nadir.inference.covariance"
 local data = require "nadir.data"
 local derivatives = require "nadir.derivatives"
 local errors = require "nadir.errors"
+local factors = require "nadir.inference.factor"
+local findings = require "nadir.findings"
 local inference = require "nadir.inference"
 local results = require "nadir.result"
+local slopes = require "nadir.inference.slopes"
 
 local M = {}
 
@@ -40,12 +43,50 @@ local function share_observations(task, theta, codes)
         and (memberships >= SHARED_IN_EACH * pools ^ 2 or addends >= SHARED_IN_ALL * pools)
 end
 
----Row i is the slope of observation i's own term.
 ---@param task nadir.Task
-local function scores(task, theta)
-    if task.linear then return task.linear.X * array.columns(task.terms(theta) / (task.sigma or 1)) end
-    local jacobian, terms = derivatives.jacobian_of(task, task.terms, theta)
-    return task.has_residuals and jacobian * array.columns(terms) or jacobian
+---@return nadir.Linearised
+local function linearised_terms(task, theta)
+    if not task.linear then return derivatives.linearise(task, task.terms, theta) end
+    return {
+        f = task.terms,
+        layout = task.layout,
+        theta = theta,
+        value = task.terms(theta),
+        jacobian = task.sigma and task.linear.X / array.columns(task.sigma) or task.linear.X,
+        differenced = false,
+    }
+end
+
+---Row i is the slope of observation i's own term along the axes.
+---@param task nadir.Task
+---@param at nadir.Linearised
+---@return nadir.Array scores
+---@return nadir.Array errors the length of each row's error
+local function scores(task, at, axes)
+    -- Steps are in standard errors, which for least squares grow with the residuals.
+    local spread = task.has_residuals
+        and math.sqrt(array.mean(array.where(array.isfinite(at.value), at.value, 0) ^ 2))
+    local scale = spread and spread > 0 and spread or 1
+    local rows, slack = slopes.along(at, axes * scale)
+    if not task.has_residuals then return rows, slack end
+    local parts = array.abs(at.jacobian * array.transpose(at.theta))
+    local rounding = 2 ^ -53 * array.sum(array.where(array.isfinite(parts), parts, 0), "rows")
+    return rows * array.columns(at.value / scale),
+        (slack * array.abs(at.value) + slopes.lengths(rows) * rounding) / scale
+end
+
+---A mask of the parameters that have no error, and the covariance with NaN for them.
+---@param factor nadir.Factor
+local function covariance_of(factor)
+    local se = factors.standard_errors(factor, array.identity(factor.axes.rows), factor.axes, 0)
+    local rows = array.transpose(factors.root(factor))
+    local lost = array.isnan(se)
+    return lost, array.where(array.columns(lost) + array.transpose(lost), 0 / 0, core.cross(rows, rows))
+end
+
+local function why_lost(differenced)
+    return "the sandwich error of @ is not known to three digits: the scores cancel, as when a parameter rests on one \z
+        cluster or observation" .. (differenced and ", or their finite differences are too rough" or "")
 end
 
 ---What the weights mean, if there are any. One that is not whole cannot count rows.
@@ -64,7 +105,7 @@ end
 
 ---@param fit nadir.Result
 ---@param options? { cluster?: any, weights?: "counts"|"sampling", independent?: boolean }
----@return { se: any, vcov: nadir.Array }
+---@return { se: any, vcov: nadir.Array, findings: nadir.Finding[] }
 function M.sandwich(fit, options)
     local origin = inference.origin_of(fit, WHO)
     options = errors.check_options(WHO, options, OPTIONS)
@@ -72,21 +113,26 @@ function M.sandwich(fit, options)
     if not task.count then
         errors.fail("%s needs one term per observation, but the function returns their total", WHO)
     end
-    local weights = array.columns(task.weights or array.ones(task.count))
-    local rows = array.where(weights * array.transpose(1 - origin.spread.excluded), scores(task, origin.theta), 0)
+    local weights = task.weights or array.ones(task.count)
+    local axes, at = factors.of_spread(origin.spread, 1).axes, linearised_terms(task, origin.theta)
+    local rows, slack = scores(task, at, axes)
+    rows, slack = array.where(array.columns(weights), rows, 0), array.where(weights, slack, 0)
+    local total = core.cross(rows, weights)
     local title, weighting = "Sandwich (HC0) standard errors", kind_of_weights(task, options.weights)
-    local codes, levels = core.fill(1, 1, task.count), nil
+    local codes = core.fill(1, 1, task.count)
     if options.cluster then
         if #options.cluster ~= task.count then
             errors.fail("%s: there are %d cluster labels for %d observations", WHO, #options.cluster, task.count)
         end
+        local levels
         codes, levels = data.factor(options.cluster)
         if #levels < 2 then errors.fail("%s: there must be at least two clusters", WHO) end
-        rows, title =
-            array.group_sum(rows * weights, codes), ("Sandwich standard errors, from %d clusters"):format(#levels)
+        rows, slack = array.group_sum(rows * array.columns(weights), codes), slack * weights
+        title = ("Sandwich standard errors, from %d clusters"):format(#levels)
     else
         -- w rows add w s s' to the middle of the sandwich, and one row that stands for w adds w² s s'.
-        rows = rows * (weighting == "sampling" and weights or array.sqrt(weights))
+        local multiples = weighting == "sampling" and weights or array.sqrt(weights)
+        rows, slack = rows * array.columns(multiples), slack * multiples
     end
     if not options.independent and share_observations(task, origin.theta, codes) then
         errors.fail(
@@ -97,11 +143,20 @@ function M.sandwich(fit, options)
         )
     end
     title = title .. (WEIGHTS_IN_TITLE[weighting] or "")
-    local influence = core.dot(rows, origin.spread.inverse)
-    local factor = has_spare_observations(fit, task, weighting) and 1 or 0 / 0
-    local vcov, se = covariance.present(origin, core.cross(influence, influence) * factor)
+    local has_spare = has_spare_observations(fit, task, weighting)
+    local triangle = has_spare and core.triangle(rows) or core.fill(0 / 0, 0, axes.columns, axes.columns)
+    local blur = slopes.lengths(array.transpose(slack))[1]
+    local factor = { axes = axes, middle = { root = array.transpose(triangle), blur = blur, total = total } }
+    local lost, matrix = covariance_of(factor)
+    local vcov, se = covariance.present(origin, matrix)
+    factors.keep(vcov, factor)
+    local unexplained = findings.positions(lost * (1 - origin.spread.withheld))
+    local found = {}
+    if has_spare and #unexplained > 0 then
+        found[1] = findings.make(fit, "no_standard_errors", unexplained, why_lost(at.differenced))
+    end
     local model_se, sandwich_se = array.sqrt(array.diag(fit.vcov)), array.sqrt(array.diag(vcov))
-    return inference.printable({ se = se, vcov = vcov }, fit.labels or fit.names, title, {
+    return inference.printable({ se = se, vcov = vcov, findings = found }, fit.labels or fit.names, title, {
         { "estimate", origin.theta },
         { "model se", model_se },
         { "sandwich se", sandwich_se },

@@ -36,6 +36,18 @@ local function new_result(task, theta, fields)
     return results.new(fields, { layout = task.layout, theta = theta, task = task })
 end
 
+---R⁻¹ of X = QR, with a row of zeros for each aliased column; nil where X overflows.
+local function inverse_triangle(X, aliased)
+    local kept = core.which(1 - aliased)
+    if #kept == 0 then return array.zeros(X.columns, 1) end
+    local choice = #kept < X.columns and array.transpose(array.identity(X.columns)[kept])
+    local triangle = core.triangle(choice and core.dot(X, choice) or X)
+    if not triangle then return nil end
+    local pivots = array.diag(triangle)
+    local inverse = core.solve(triangle / array.columns(pivots), array.diag(1 / pivots))
+    return choice and core.dot(choice, inverse) or inverse
+end
+
 ---@param X nadir.Numbers a column for each term; nd.design and nd.columns make one
 ---@param y nadir.Numbers
 ---@param options? table
@@ -89,7 +101,9 @@ function M.ols(X, y, options)
     result.names = result.labels or result.names
     local aliased, fitted = array.isnan(b), core.dot(X, array.where(array.isnan(b), 0, b))
     result.fitted, result.residuals = fitted, y - fitted
-    results.origin(result).noise = 2 ^ -52 * (array.sum(array.abs(residuals * y)) + 2 ^ -40 * array.sum(y ^ 2))
+    -- Each residual is rounded as its largest term is, which with uncentred data is far beyond y.
+    local terms = core.dot(array.abs(scaled), array.where(aliased, 0, array.abs(b))) + array.abs(y * (factors or 1))
+    results.origin(result).noise = 2 ^ -52 * array.sum(array.abs(residuals) * terms + 2 ^ -48 * terms ^ 2)
     if array.sum(aliased) > 0 then
         local finding = findings.add(result, "aliased", findings.positions(aliased))
         for k, i in ipairs(findings.positions(aliased)) do
@@ -98,6 +112,7 @@ function M.ols(X, y, options)
     end
     covariance.complete(result, {
         inverse = array.where(array.isnan(inverse), 0, inverse),
+        root = inverse_triangle(scaled, aliased),
         withheld = aliased,
         excluded = aliased,
         rank = #b - math.tointeger(array.sum(aliased)),
