@@ -16,11 +16,16 @@ local LEVEL = 1e-3
 local STALE_START = 8
 -- A bracket this narrow, relative to its length, is a point; heights that still differ by JUMP across it are a jump.
 local NARROWEST, JUMP = 1e-11, 1e-4
+-- A point is no limit if the noise there, with its margin, is beyond this share of the deviance.
+local NOISY_LIMIT = 1e-2
 -- Enough fits to march to 1e9 steps and close in on a wall, several times over.
 local MOST_FITS = 400
+-- Fits that end in noise are slow, and more of them tell no more.
+local MOST_NOISY_FITS = 6
 
 ---@class nadir.ProfilePoint
 ---@field height number the root of the deviance; infinite where the model is impossible
+---@field noise number in its deviance, where that may exceed the noise at the estimates
 ---@field usable boolean the fit ended well; otherwise the height is only an upper bound
 ---@field start any for the fits beyond it
 ---@field length number along the axis
@@ -34,9 +39,12 @@ local MOST_FITS = 400
 ---@field points nadir.ProfilePoint[] by length, from the estimate
 ---@field stride number the last step outwards
 ---@field gap number from the threshold, before the last interpolation
+---@field noisy integer the fits that ended in noise
 ---@field abandoned? boolean
 local March = {}
 March.__index = March
+
+function March:is_noisy(point) return point.noise > NOISY_LIMIT * self.critical ^ 2 end
 
 ---Fits at a length, starting from point k, and gives the new point.
 function March:fit_after(k, length)
@@ -46,6 +54,7 @@ function March:fit_after(k, length)
         self.abandoned = true
         return from
     end
+    if self:is_noisy(point) and not point.usable then self.noisy = self.noisy + 1 end
     point.length, point.leap = length, length - from.length
     return point
 end
@@ -57,7 +66,10 @@ function March:width(k) return self.points[k + 1].length - self.points[k].length
 
 function March:slope(k) return (self.points[k + 1].height - self.points[k].height) / self:width(k) end
 
-function March:blur(point) return self.noise / (point.height + math.sqrt(self.noise)) end
+function March:blur(point)
+    local noise = math.max(self.noise, point.noise)
+    return noise / (point.height + math.sqrt(noise))
+end
 
 function March:is_narrowest(k)
     local length = self.points[k + 1].length
@@ -107,6 +119,8 @@ end
 function March:halve(k) self:insert_after(k, self.points[k].length + self:width(k) / 2) end
 
 function March:is_root(point) return math.abs(point.height - self.critical) <= math.min(self:blur(point), JUMP) end
+
+function March:may_be_limit(point) return point.usable and not self:is_noisy(point) end
 
 ---@return integer|nil
 function March:first_outside()
@@ -169,7 +183,7 @@ function March:limit_at_narrowest(k)
     end
     local expected_rise = self.critical * self:width(k) / outer.length
     local is_continuous = outer.height - inner.height <= JUMP + SLOPE_FACTOR * expected_rise
-    return is_continuous and outer.usable and axis.at(inner.length + self:width(k) / 2) or NAN
+    return is_continuous and self:may_be_limit(outer) and axis.at(inner.length + self:width(k) / 2) or NAN
 end
 
 function March:step_outwards()
@@ -178,8 +192,11 @@ function March:step_outwards()
     local aimed = slope > 0 and RISE * self.critical / slope or math.huge
     self.stride = k == 1 and RISE * axis.step or math.min(GROWTH * self.stride, aimed, axis.longest_step)
     local length = math.min(here + math.max(self.stride, 2 * axis.grain(here)), axis.last)
-    if axis.landmark and here + SHORTEST_STEP * self.stride < axis.landmark and axis.landmark < length then
-        length, self.stride = axis.landmark, axis.landmark - here
+    -- A level profile ends at the reach, and a step far beyond it could land where the model is all rounding.
+    for _, stop in ipairs { axis.reach, axis.landmark } do
+        if here + SHORTEST_STEP * self.stride < stop and stop < length then
+            length, self.stride = stop, stop - here
+        end
     end
     self:insert_after(k, length)
     -- No later stretch will vouch for the last one.
@@ -209,7 +226,7 @@ function March:advance()
     if doubtful then
         (self:is_stale(doubtful) and self.refit or self.halve)(self, doubtful)
     elseif root then
-        return root.usable and self.axis.at(root.length) or NAN
+        return self:may_be_limit(root) and self.axis.at(root.length) or NAN
     elseif outside and not self:is_narrowest(outside - 1) then
         self:close_in(outside - 1)
     elseif outside then
@@ -237,14 +254,16 @@ return function(axis, measure, start, critical, noise)
         measure = measure,
         critical = critical,
         noise = noise,
-        points = { { length = 0, leap = 0, height = 0, usable = true, start = start } },
+        points = { { length = 0, leap = 0, height = 0, noise = 0, usable = true, start = start } },
         stride = 0,
+        noisy = 0,
         gap = math.huge,
     }, March)
     for _ = 1, MOST_FITS do
         local limit, open = march:advance()
         if march.abandoned then break end
         if limit then return limit, open end
+        if march.noisy >= MOST_NOISY_FITS then break end
     end
     return NAN
 end

@@ -8,6 +8,7 @@ local inference = require "nadir.inference"
 local new_axis = require "nadir.inference.axis"
 local parameters = require "nadir.parameters"
 local results = require "nadir.result"
+local rounding = require "nadir.inference.noise"
 local solve = require "nadir.solve"
 local tasks = require "nadir.solve.task"
 local text = require "nadir.text"
@@ -17,6 +18,10 @@ local M = {}
 local NAN = 0 / 0
 -- The deviance is known to this much, from the fits' tolerance; and to this many times the value's rounding noise.
 local LEAST_NOISE, NOISE_MARGIN = 1e-8, 10
+-- Within this many standard errors of the estimates, the noise is taken to be the fit's.
+local NEARBY = 10
+-- A point whose deviance is less sure than this says nothing of the profile.
+local GREATEST_NOISE = 1
 -- The curve runs this far beyond a limit; or where there is none, this many first steps.
 local BEYOND_LIMIT, STEPS_WITHOUT_LIMIT = 1.25, 4
 -- A profile's value stands when the rest has no better place to go, even if that place is at infinity.
@@ -28,6 +33,7 @@ local USABLE = { converged = true, no_finite_optimum = true, flat = true, imprec
 ---@field i integer
 ---@field leaf nadir.Node
 ---@field best nadir.Array
+---@field scale nadir.Array the standard errors, with 0 for none
 ---@field variance number of the residuals, or 1
 ---@field better? nadir.Array
 local Profiler = {}
@@ -36,12 +42,14 @@ Profiler.__index = Profiler
 local function new_profiler(fit, task, i)
     local theta = results.origin(fit).theta
     theta = array.where(array.isnan(theta), 0, theta)
+    local se = array.sqrt(array.diag(fit.vcov))
     return setmetatable({
         fit = fit,
         task = task,
         i = i,
         leaf = task.layout:locate(i),
         best = theta,
+        scale = array.where(array.isnan(se), 0, se),
         variance = (fit.residual_sd or 1) ^ 2,
     }, Profiler)
 end
@@ -112,27 +120,55 @@ end
 
 function Profiler:deviance_per_value() return self.task.has_residuals and 1 / self.variance or 2 end
 
+---@param least number a minimised value
+function Profiler:deviance_of(least) return (least - self.task.sign * self.fit.value) * self:deviance_per_value() end
+
+---A value below the optimum counts only if no stretch of noise lies before it, and a free fit from there stays below.
+---@param floor number the least deviance that is no fall
+function Profiler:confirms_fall(theta, floor)
+    local task = self.task
+    local noise = NOISE_MARGIN * rounding.on_the_way(task, self.best, theta) * self:deviance_per_value()
+    return noise <= GREATEST_NOISE - floor and self:deviance_of(task.sign * solve.again(task, theta).value) < floor
+end
+
+---One fit with the parameter held, and the noise in its deviance.
+---@return { deviance: number, noise: number, is_lower: boolean, theta: nadir.Array, status: string }
+function Profiler:attempt(value, start)
+    local least, theta, status = self:solve_from(value, start)
+    local deviance, noise = self:deviance_of(least), 0
+    local floor = -1e-6 - 1e3 * (results.origin(self.fit).noise or 0) / self.variance
+    local is_far = array.sum(array.less(NEARBY * self.scale, array.abs(theta - self.best))) > 0
+    if math.abs(least) < math.huge and (is_far or deviance < floor) then
+        noise = NOISE_MARGIN * rounding.at(self.task, theta) * self:deviance_per_value()
+    end
+    local is_lower = least > -math.huge and deviance < floor - noise
+    if is_lower and not self.better and not self:confirms_fall(theta, floor) then
+        is_lower, noise, status = false, -NOISE_MARGIN * deviance, "noisy"
+    end
+    status = noise > GREATEST_NOISE and "noisy" or status
+    return { deviance = deviance, noise = noise, is_lower = is_lower, theta = theta, status = status }
+end
+
 ---The profile at a value, fitted from `start`, or failing that from the estimates.
 ---@param value number
 ---@param start nadir.Array
 ---@return nadir.ProfilePoint
 function Profiler:measure(value, start)
-    local least, theta, status = self:solve_from(value, start)
-    if status ~= "converged" and start ~= self.best then
-        local again, other, other_status = self:solve_from(value, self.best)
-        if again < least or least ~= least then
-            least, theta, status = again, other, other_status
+    local best = self:attempt(value, start)
+    if best.status ~= "converged" and start ~= self.best then
+        local again = self:attempt(value, self.best)
+        local is_surer = again.deviance + again.noise < best.deviance + best.noise
+        if not best.is_lower and (is_surer or again.is_lower or best.deviance ~= best.deviance) then
+            best = again
         end
     end
-    local deviance = (least - self.task.sign * self.fit.value) * self:deviance_per_value()
-    if deviance < -1e-6 - 1e3 * (results.origin(self.fit).noise or 0) / self.variance and least > -math.huge then
-        self.better = self.better or theta
-    end
-    local is_finite = least - least == 0
+    if best.is_lower then self.better = self.better or best.theta end
+    local is_finite = math.abs(best.deviance) < math.huge
     return {
-        height = is_finite and math.sqrt(math.max(deviance, 0)) or math.huge,
-        usable = is_finite and USABLE[status] or false,
-        start = status == "converged" and theta or start,
+        height = is_finite and math.sqrt(math.max(best.deviance, 0)) or math.huge,
+        noise = best.noise,
+        usable = is_finite and USABLE[best.status] or false,
+        start = best.status == "converged" and best.theta or start,
         length = NAN,
         leap = NAN,
     }
