@@ -71,6 +71,19 @@ function TestHardFits.test_a_narrow_line_far_from_zero()
     close(line_at(2459000, "finite-difference").se, line_at(0, "automatic").se, 1e-3)
 end
 
+function TestHardFits.test_a_phase_far_from_zero_by_differences()
+    local rng, since = nd.rng(3), nd.linspace(0, 600, 40)
+    local y = nd.sin(since / 30 + 1) + rng:normal(40, 0, 0.2)
+    local function wave(x, p) return p.a * nd.sin(p.w * x + p.phase) end
+    local centred = nd.curve_fit(wave, since, y, { a = 1, w = 1 / 30, phase = 1 })
+    for _, turns in ipairs { 0, 1e6, 3e8 } do
+        local start =
+            { a = 1, w = centred.x.w, phase = (1 - 1.7e9 * centred.x.w) % (2 * math.pi) + 2 * math.pi * turns }
+        local se = nd.curve_fit(wave, 1.7e9 + since, y, start, quiet { differentiation = "finite-difference" }).se.w
+        lu.assertTrue(se ~= se or math.abs(se / centred.se.w - 1) < 5e-3, tostring(se))
+    end
+end
+
 -- With a variance below the mean, the likelihood rises towards the Poisson's, and then drowns in rounding.
 function TestHardFits.test_negative_binomial_without_overdispersion()
     for seed = 1, 4 do

@@ -2,6 +2,7 @@
 local array = require "nadir.array"
 local core = require "nadir.core"
 local findings = require "nadir.findings"
+local jacobian_holds = require "nadir.inference.jacobian"
 local results = require "nadir.result"
 
 local M = {}
@@ -159,6 +160,7 @@ end
 
 ---@class nadir.Axes
 ---@field root nadir.Array A, on the user's scale, with A A' the inverse of the information or of J'J
+---@field unstretched nadir.Array the same in the search variables
 ---@field ridges nadir.Array a column along each
 ---@field folds? nadir.Array
 ---@field amplification number
@@ -183,6 +185,7 @@ local function find_axes(task, session, outcome, second_opinion)
     local function stretched(axes) return stretch and axes and axes.columns > 0 and core.dot(stretch, axes) or axes end
     return {
         root = rank > 0 and root.columns > 0 and stretched(root) or array.zeros(task.layout.size, 1),
+        unstretched = root,
         ridges = stretched(columns_of(all, rank + 1, all.columns)),
         folds = stretched(folds),
         amplification = amplification,
@@ -231,7 +234,11 @@ local function measure(result, task, session, outcome)
         "the variance of @ is beyond the range of numbers; centre or rescale the data"
     )
     if differenced then
-        local other = find_axes(task, session, outcome, true)
+        local has_spread = task.has_residuals and result.value > EXACT_FIT * outcome.noise
+        local is_refuted = has_spread
+            and axes.unstretched.columns > 0
+            and not jacobian_holds(session, task.layout, axes.unstretched, math.sqrt(result.value / task.count))
+        local other = not is_refuted and find_axes(task, session, outcome, true)
         local gap = other and array.abs(array.diag(outer_square(other.root)) - variances) or math.huge
         withhold(
             result,
