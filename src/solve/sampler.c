@@ -10,8 +10,9 @@ static const double SIZE_AT_ZERO = 1e-6;
 /* Noise of this many last bits is more likely the function's own shape. A ray is cut short no further
  * once its steps are below the second. */
 static const double SUSPECT_BITS = 1e9, SHORTEST_STEP = 1e-12;
-/* Rounding is the same on any ray, but the function's shape falls by at least this on a shorter one. */
-static const double FALL_OF_A_FEATURE = 1e-4;
+/* Rounding is the same on any ray, but the function's shape falls by at least this on a shorter one; and a kink's,
+ * which is in proportion, by the second. */
+static const double FALL_OF_A_FEATURE = 1e-4, FALL_OF_KINKS = 1e-2;
 /* Up to this many last bits, it is not worth asking whether a kink made the noise. */
 static const double HARMLESS_BITS = 16;
 
@@ -103,8 +104,16 @@ double nd_measure_noise_over(nd_sampler *s, const double *steps)
     double *sums = nd_scratch_doubles(&s->scratch, 2 * s->size);
     if (!nd_have_memory(s->f.budget, &s->scratch))
         return NAN;
-    double floor = DBL_EPSILON * nd_norm(s->size, s->base), noise = noise_along(s, steps, 1, sums);
+    double floor = DBL_EPSILON * nd_norm(s->size, s->base), length = 1, noise = noise_along(s, steps, length, sums);
+    /* Kinks that crowd the ray shrink with it. */
+    while (isfinite(noise) && noise > SUSPECT_BITS * floor && length > SHORTEST_STEP) {
+        double closer = noise_along(s, steps, length * SHORTENING, sums);
+        if (!(closer > 0 && closer < FALL_OF_KINKS * noise))
+            break;
+        length *= SHORTENING;
+        noise = closer;
+    }
     if (noise > HARMLESS_BITS * floor)
-        noise = nd_min(noise, noise_along(s, steps, -1, sums));
+        noise = nd_min(noise, noise_along(s, steps, -length, sums));
     return noise > 0 && isfinite(noise) && !climbed(s) ? nd_max(noise, floor) : nd_measure_noise(s);
 }
