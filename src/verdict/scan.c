@@ -19,25 +19,22 @@ static double place(const nd_inquiry *q, size_t i, int octave, int which)
     return places[which];
 }
 
-/* Exact slopes can be far too faint for values to show. Unlike rounding, they stay the same nearby. */
+/* Exact slopes can be far too faint for values to show. Unlike rounding, they stay the same near the trial. */
 static bool has_faint_slope(nd_inquiry *q, const size_t *variables, size_t count)
 {
-    bool any = false;
-    for (size_t k = 0; k < count; k++)
-        any |= q->point->gradient[variables[k]] != 0;
-    if (!any || q->point->differenced)
+    if (q->point->differenced)
         return false;
-    nd_copy(q->n, q->point->x, q->trial.x);
-    for (size_t k = 0; k < count; k++)
-        q->trial.x[variables[k]] *= 1 + FAINT_MOVE;
-    nd_clip(q->problem, q->trial.x);
-    nd_evaluate(q->f, &q->trial);
-    for (size_t k = 0; k < count; k++) {
-        double slope = q->point->gradient[variables[k]];
-        if (fabs(q->trial.gradient[variables[k]] - slope) < SAME_SLOPE * fabs(slope))
-            return true;
+    double slopes[2] = {0, 0};
+    for (int moved = 0; moved < 2; moved++) {
+        for (size_t k = 0; moved && k < count; k++)
+            q->trial.x[variables[k]] +=
+                FAINT_MOVE * nd_typical_size(q->problem, variables[k], q->trial.x[variables[k]]);
+        nd_clip(q->problem, q->trial.x);
+        nd_evaluate(q->f, &q->trial);
+        for (size_t k = 0; k < count; k++)
+            slopes[moved] += fabs(q->trial.gradient[variables[k]]);
     }
-    return false;
+    return fabs(slopes[1] - slopes[0]) < SAME_SLOPE * slopes[0];
 }
 
 /* The search may have put the variables out of reach, by way of others. A bound that does so is the user's own. */
@@ -46,6 +43,8 @@ static bool matter_at_the_start(nd_inquiry *q, const size_t *variables, size_t c
     double *x = q->trial.x;
     for (size_t i = 0; i < q->n; i++)
         x[i] = q->free[i] ? q->problem->start[i] : q->point->x[i];
+    if (has_faint_slope(q, variables, count))
+        return true;
     double value = nd_value_at(q->f, x);
     for (size_t k = 0; k < count; k++)
         x[variables[k]] += nd_typical_size(q->problem, variables[k], 0) * nd_probe_entry(0, k) / 2;
@@ -80,6 +79,7 @@ nd_scan nd_scan_far(nd_inquiry *q, const size_t *variables, size_t count)
         }
     if (fell)
         return ND_BETTER_ELSEWHERE;
+    nd_copy(q->n, q->point->x, x);
     bool matters =
         differs || underflows(q) || has_faint_slope(q, variables, count) || matter_at_the_start(q, variables, count);
     return matters ? ND_MATTERS_ELSEWHERE : ND_NEVER_MATTERS;
