@@ -254,8 +254,9 @@ static nd_status judge_uncertified(dense *d, bool is_indefinite, bool hidden_kin
     nd_status status = is_indefinite ? nd_follow_negative_curvature(q, &d->frame) : ND_CONVERGED;
     if (status == ND_CONVERGED)
         status = nd_judge_weak(q, &d->frame, d->errors);
-    if (kinked && q->point->differenced && !q->vanished)
-        q->verdict->accuracy = nd_max(q->verdict->accuracy, HIDDEN_SIGNALS * nd_signal(q) / q->height);
+    double hidden = (q->point->differenced ? HIDDEN_SIGNALS : 1) * nd_signal(q);
+    if (kinked && !q->vanished)
+        q->verdict->accuracy = nd_max(q->verdict->accuracy, hidden / q->height);
     return status == ND_CONVERGED && at_kink != ND_CONVERGED && !is_one_profile ? nd_because(q, at_kink, ND_AT_KINKS)
                                                                                 : status;
 }

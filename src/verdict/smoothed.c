@@ -12,8 +12,8 @@ static const double NARROWING = 0.1;
 enum { MOST_STAGES = 30, MOST_NEWTON_STEPS = 60, MOST_HALVINGS = 40 };
 /* Up to this many variables, a frame is cheaper than conjugate gradients on such stiff systems. */
 enum { MOST_FOR_FRAMES = 500, MOST_FOR_DENSE = 2000 };
-/* The gap is what smoothing adds to the value. It ends at this share of the value, or where noise hides it. */
-static const double LAST_GAP = 1e-9;
+/* The gap is what smoothing adds to the value. It ends at this share of the value, or at this many times the noise. */
+static const double LAST_GAP = 1e-9, LEAST_GAP = 2;
 /* A stage ends when this share of the gap is left to gain. The same share damps directions in which f is level. */
 static const double OF_GAP = 1e-4;
 /* The gap at a kink shrinks as the width does, and elsewhere as its square. */
@@ -175,7 +175,7 @@ static bool follow(follower *s, double first_width)
         double height = nd_min(q->height, nd_max(fabs(s->at.value), LAST_GAP * q->height));
         s->way_left = way_left(s);
         bool is_fine = s->gap <= LAST_GAP * height && s->way_left <= OF_TOLERANCE * q->problem->tolerance;
-        if (stage == MOST_STAGES || (stage > 0 && (is_fine || s->gap <= 2 * q->verdict->noise)))
+        if (stage == MOST_STAGES || (stage > 0 && (is_fine || s->gap <= LEAST_GAP * q->verdict->noise)))
             break;
         last_gap = s->gap;
         s->width *= NARROWING;
@@ -240,8 +240,13 @@ static nd_status judge(follower *s)
         nd_adopt_trial(q);
     q->verdict->better.value = NAN;
     q->verdict->accuracy = nd_min(s->way_left, q->problem->tolerance);
+    /* At a kink the value changes in proportion to x, so noise in the one is noise in the other. */
+    nd_coarsen_if_vanished(q);
+    if (!q->vanished)
+        q->verdict->accuracy = nd_max(q->verdict->accuracy, LEAST_GAP * q->verdict->noise / q->height);
+    uint8_t mark = q->verdict->accuracy > q->problem->tolerance ? ND_ROUGH | ND_VAGUE : ND_ROUGH;
     for (size_t i = 0; i < q->n; i++)
-        q->verdict->marks[i] = (uint8_t)((q->verdict->marks[i] & ~ND_VAGUE) | ND_ROUGH);
+        q->verdict->marks[i] = (uint8_t)((q->verdict->marks[i] & ~ND_VAGUE) | mark);
     return ND_CONVERGED;
 }
 
