@@ -6,14 +6,17 @@ local lu, nd = require "luaunit", require "nadir"
 local trials, truth = require "support.property.trials", require "support.property.truth"
 
 local TRIALS = 324 -- twelve of each family
-local LEAST_SOLVED = 0.88 -- a little under the share that is solved, so that giving up is no way to pass
+local LEAST_SOLVED = 0.94 -- a little under the share that is solved, so that giving up is no way to pass
 
 TestFamilies = {}
 
+-- Later trials of rare kinds: crowded kinks, noise at a kink, a peak lost by its width's bound, a Jacobian that leaps.
+local RARE = { 3015, 6074, 11242, 14336, 18828, 19169 }
+
 function TestFamilies.test_no_false_success_and_no_wrong_error()
     local faults, solved = {}, 0
-    for number = 1, TRIALS do
-        local trial = trials.draw(number)
+    for k = 1, TRIALS + #RARE do
+        local trial = trials.draw(RARE[k - TRIALS] or k)
         local verdict = truth.judge(trial, trials.fit(trial))
         local fault = verdict.outcome == "false success" and verdict.reason or verdict.wrong_errors[1]
         faults[#faults + 1] = fault and ("%s: %s"):format(trials.describe(trial), fault)

@@ -221,7 +221,7 @@ local function measure(result, task, session, outcome)
     }
     spread.null = axes.ridges.columns > 0 and axes.ridges * as_column(level) or nil
     local length, variances = greatest_by_row(axes.root), array.diag(spread.inverse)
-    if axes.folds then
+    if axes.folds and not differenced then
         local folded = array.less(SPARED * length, greatest_by_row(axes.folds))
         withhold(result, spread, folded, "not_identified", "the data do not determine @ to first order at this fit")
     end
@@ -235,9 +235,11 @@ local function measure(result, task, session, outcome)
     )
     if differenced then
         local has_spread = task.has_residuals and result.value > EXACT_FIT * outcome.noise
-        local is_refuted = has_spread
-            and axes.unstretched.columns > 0
-            and not jacobian_holds(session, task.layout, axes.unstretched, math.sqrt(result.value / task.count))
+        -- A difference that leaps over a narrow peak looks like a fold.
+        local is_refuted = axes.folds ~= nil
+            or has_spread
+                and axes.unstretched.columns > 0
+                and not jacobian_holds(session, task.layout, axes.unstretched, math.sqrt(result.value / task.count))
         local other = not is_refuted and find_axes(task, session, outcome, true)
         local gap = other and array.abs(array.diag(outer_square(other.root)) - variances) or math.huge
         withhold(
