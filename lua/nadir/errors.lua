@@ -103,6 +103,7 @@ end
 ---@class nadir.Rule
 ---@field [1] string what the value must be
 ---@field [2] fun(value: any): any
+---@field is_list? boolean a table must have no gap or stray entry
 
 local function is_whole(value, least)
     return type(value) == "number" and value >= least and value < 2 ^ 53 and value % 1 == 0
@@ -121,7 +122,11 @@ M.rules = {
         "a number between 0 and 1",
         function(value) return type(value) == "number" and value > 0 and value < 1 end,
     },
-    list = { "a list or array", function(value) return type(value) == "table" or core.kind(value) == "vector" end },
+    list = {
+        "a list or array",
+        function(value) return type(value) == "table" or core.kind(value) == "vector" end,
+        is_list = true,
+    },
     any = { "anything", function() return true end },
 }
 
@@ -141,6 +146,7 @@ end
 ---@return any value
 function M.check(who, what, value, rule)
     if not rule[2](value) then M.fail("%s: %s must be %s, not %s", who, what, rule[1], M.describe(value)) end
+    if rule.is_list and type(value) == "table" then core.check_list(value, ("%s: %s"):format(who, what)) end
     return value
 end
 
@@ -155,7 +161,7 @@ function M.check_options(who, options, rules)
         if not rule then
             M.fail("%s: unknown option `%s`%s", who, tostring(name), M.suggest(name, M.sorted_keys(rules)))
         end
-        if not rule[2](value) then M.check(who, ("option `%s`"):format(name), value, rule) end
+        if rule.is_list or not rule[2](value) then M.check(who, ("option `%s`"):format(name), value, rule) end
     end
     return options
 end

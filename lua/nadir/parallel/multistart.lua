@@ -17,6 +17,7 @@ local OPTIONS = {
     starts = {
         "a count up to a million, or a list of starts",
         function(value) return type(value) == "table" or rules.size[2](value) and value <= 1e6 end,
+        is_list = true,
     },
     ranges = rules.table,
     solver = rules.call,
