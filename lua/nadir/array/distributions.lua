@@ -2,6 +2,7 @@
 ---Outside the support a density's log is -inf; with an impossible parameter or a missing value it is NaN.
 local core = require "nadir.core"
 local errors = require "nadir.errors"
+local further = require "nadir.array.further"
 local terms = require "nadir.array.log_terms"
 
 local each, kind = core.elementwise, core.kind
@@ -315,10 +316,11 @@ local function public(who, parameters, formula)
         if its_kind == "number" then return type(value) == "number" and value + 0.0 or value end
         return (its_kind == "vector" or its_kind == "matrix") and value or core.as_array(value, who)
     end
-    return function(...)
+    local function checked(...)
         local count, x, a, b, c = math.min(select("#", ...), #names), ...
         return formula(operand(1, x, count), operand(2, a, count), operand(3, b, count), operand(4, c, count))
     end
+    return function(...) return checked(further.dropped(...)) end
 end
 
 local function catalogue(title, formula_of)
