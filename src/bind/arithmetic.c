@@ -199,6 +199,31 @@ static void push_array_map(lua_State *L, int code, nd_value in[3], const char *w
     nd_bind_node(L, result.array, nd_expand(graph, node, shape.rows, shape.columns));
 }
 
+/* The result on top of the stack takes the names of the operands that have its columns, unless those disagree. */
+static void inherit_names(lua_State *L, int first, const nd_value in[3])
+{
+    int result = lua_gettop(L);
+    size_t columns = nd_test_array(L, result)->columns;
+    const nd_array *named = NULL;
+    for (int k = 0; k < 3; k++) {
+        const nd_array *matrix = in[k].array;
+        if (!matrix || !matrix->is_matrix || matrix->columns != columns)
+            continue;
+        if (lua_getiuservalue(L, first + k, ND_FIELDS) != LUA_TTABLE) {
+            lua_pop(L, 1);
+        } else if (named && named->traits.across != matrix->traits.across) {
+            lua_settop(L, result);
+            return;
+        } else {
+            named = matrix;
+        }
+    }
+    if (named) {
+        lua_settop(L, result + 1);
+        lua_setiuservalue(L, result, ND_FIELDS);
+    }
+}
+
 /* Takes the operands from stack position `first` on. */
 static int push_map(lua_State *L, int code, int first, const char *who)
 {
@@ -207,10 +232,12 @@ static int push_map(lua_State *L, int code, int first, const char *who)
     for (int k = 0; k < nd_elementwise_table[code].operands; k++)
         if (!nd_to_number(L, context, first + k, &in[k]))
             in[k] = nd_check_value(L, first + k, who ? who : lua_tostring(L, SECOND_EXTRA));
-    if (in[0].array || in[1].array || in[2].array)
+    if (in[0].array || in[1].array || in[2].array) {
         push_array_map(L, code, in, who ? who : lua_tostring(L, SECOND_EXTRA));
-    else
+        inherit_names(L, first, in);
+    } else {
         push_scalar_map(L, context, code, in);
+    }
     return 1;
 }
 

@@ -1,6 +1,8 @@
 ---Arrays and their functions. Each takes numbers, lists and arrays alike, and is differentiable.
 local core = require "nadir.core"
 local errors = require "nadir.errors"
+local further = require "nadir.array.further"
+local name_lists = require "nadir.array.names"
 
 local each, kind, fail = core.elementwise, core.kind, errors.fail
 
@@ -70,7 +72,7 @@ function M.array(values)
     if kind(values) == "sparse" then return core.sparse_to_dense(values) end
     local array = core.as_array(values, "nd.array")
     local copy = core.slice(array, 0, array.rows, kind(array) == "matrix" and array.columns or nil)
-    if type(array.names) == "table" then copy.names = table.move(array.names, 1, #array.names, 1, {}) end
+    if type(array.names) == "table" then copy.names = name_lists.copy(array.names) end
     return copy
 end
 
@@ -286,12 +288,20 @@ function M.columns(...)
         pieces[k] = is_number(piece) and core.fill(1, 0, rows) * piece or piece
         width = width + pieces[k].columns
     end
-    return core.slice(core.join(pieces, "nd.columns"), 0, rows, width)
+    local matrix, names = core.slice(core.join(pieces, "nd.columns"), 0, rows, width), name_lists.joined(pieces)
+    if names then matrix.names = names end
+    return matrix
 end
 
 ---Numbers, lists and arrays end to end, as one vector.
 ---@return nadir.Array
-function M.concat(...) return core.join(table.pack(...), "nd.concat") end
+function M.concat(...)
+    if further.count(...) > 0 then
+        fail("nd.concat: the last arguments are all the results of one call, such as nd.standardize(x); \z
+            put that call in parentheses to keep only the first, or join them in two steps to keep all")
+    end
+    return core.join(table.pack(...), "nd.concat")
+end
 
 ---The same entries, read and written down the columns, as a matrix; or without `columns` as a vector.
 ---@return nadir.Array
@@ -334,6 +344,12 @@ function M.sparse(rows, columns, values, row_count, column_count)
     local flat = core.slice(dense, 0, size_of(dense))
     local at = core.which(flat) - 1
     return core.sparse(at % dense.rows + 1, at // dense.rows + 1, flat[at + 1], dense.rows, dense.columns)
+end
+
+-- These have optional arguments, for which further results would pass.
+for _, name in ipairs { "atan", "columns", "group_sum", "logsumexp", "max", "mean", "min", "sd" } do
+    local plain = M[name]
+    M[name] = function(...) return plain(further.dropped(...)) end
 end
 
 return M

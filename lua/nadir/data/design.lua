@@ -3,6 +3,7 @@ local array = require "nadir.array"
 local core = require "nadir.core"
 local data = require "nadir.data"
 local errors = require "nadir.errors"
+local name_lists = require "nadir.array.names"
 local text = require "nadir.text"
 
 local fail = errors.fail
@@ -26,7 +27,7 @@ local MOST_LEVELS = 5000
 
 ---@type table<nadir.Array, nadir.Recipe>
 local recipe_of = setmetatable({}, { __mode = "k" })
----A design's rows and its standardized form share its list of names.
+---A design's rows, and results of arithmetic on it, share its list of names.
 ---@type table<string[], nadir.Recipe>
 local recipe_behind = setmetatable({}, { __mode = "k" })
 
@@ -101,8 +102,7 @@ end
 ---Appends a term's columns and their names.
 ---@param term nadir.Term
 local function add_term(term, column, pieces, names)
-    errors.check(WHO, term.name, column, errors.rules.list)
-    if type(column) == "table" then core.check_list(column, ("%s: `%s`"):format(WHO, term.name)) end
+    errors.check(WHO, ("`%s`"):format(term.name), column, errors.rules.list)
     if not term.levels then
         if data.is_text(column) then fail("%s: `%s` is text here, but numbers in the design", WHO, term.name) end
         pieces[#pieces + 1], names[#names + 1] = column, term.name
@@ -145,8 +145,11 @@ end
 
 local ADVICE = "make it with nd.design(new_data, X)"
 
-local function baselines_of(design)
-    local baselines, recipe = {}, recipe_behind[design.names]
+local function baselines_of(names, baselines)
+    local recipe = recipe_behind[names]
+    for _, source in ipairs(name_lists.sources(names)) do
+        baselines_of(source, baselines)
+    end
     for _, term in ipairs(recipe and recipe.terms or {}) do
         baselines[term.name] = term.has_baseline and term.levels[1] or nil
     end
@@ -155,8 +158,8 @@ end
 
 ---A baseline has no column, so names cannot show that it differs.
 local function require_same_baselines(who, new, fitted)
-    local expected = baselines_of(fitted)
-    for name, level in pairs(baselines_of(new)) do
+    local expected = baselines_of(fitted.names, {})
+    for name, level in pairs(baselines_of(new.names, {})) do
         if (expected[name] or level) ~= level then
             fail(
                 "%s: the first level of `%s` is %s in this design, but %s in the fit's; %s",
@@ -183,6 +186,20 @@ local function positions_among(names, wanted)
     return #names == #wanted and positions or nil
 end
 
+---A column without a name may stand for any that the other matrix does not name elsewhere.
+local function are_in_order(names, wanted)
+    local side_of = {}
+    for j, name in ipairs(names) do
+        if name ~= wanted[j] then
+            local side = name_lists.is_placeholder(name) and wanted
+                or name_lists.is_placeholder(wanted[j]) and names
+            if not (side and side[j]) or (side_of[side[j]] or side) ~= side then return false end
+            side_of[side[j]] = side
+        end
+    end
+    return #names == #wanted
+end
+
 local function column_names(value) return core.kind(value) == "matrix" and value.names or nil end
 
 ---`new` with its columns in the order of `fitted`. Unless both have names, columns go by position.
@@ -192,7 +209,7 @@ function M.aligned(who, new, fitted)
     local names, wanted = column_names(new), column_names(fitted)
     if not (names and wanted) then return new end
     if recipe_of[new] and recipe_of[new] == recipe_of[fitted] then return new end
-    local in_order = table.concat(names, "\0") == table.concat(wanted, "\0")
+    local in_order = are_in_order(names, wanted)
     local positions = in_order
         or positions_among(names, wanted)
         or fail(
