@@ -144,18 +144,27 @@ static bool transfer(int socket, void *bytes, size_t length, bool sending)
     return true;
 }
 
-/* channel:send(text) -> false where the other end has gone. A worker's output goes out before its answer. */
+typedef struct {
+    size_t length;
+    size_t lost_output; /* 1 once the sender's standard output has failed; this wide so that there is no padding */
+} header;
+
+/* Reading a stream that is only for writing sets its error flag, which decides the exit status. */
+static void mark_output_lost(void)
+{
+    (void)fgetc(stdout);
+}
+
+/* channel:send(text) -> false where the other end has gone. */
 static int l_send(lua_State *L)
 {
     const channel *c = check_channel(L);
-    size_t length;
-    luaL_checklstring(L, 2, &length);
-    lua_pushlstring(L, (const char *)&length, sizeof length);
+    header head = {.lost_output = ferror(stdout) != 0};
+    luaL_checklstring(L, 2, &head.length);
+    lua_pushlstring(L, (const char *)&head, sizeof head);
     lua_pushvalue(L, 2);
     lua_concat(L, 2);
-    if (c->child == 0)
-        fflush(NULL);
-    lua_pushboolean(L, transfer(c->socket, (char *)lua_tostring(L, -1), sizeof length + length, true));
+    lua_pushboolean(L, transfer(c->socket, (char *)lua_tostring(L, -1), sizeof head + head.length, true));
     return 1;
 }
 
@@ -163,12 +172,14 @@ static int l_send(lua_State *L)
 static int l_receive(lua_State *L)
 {
     const channel *c = check_channel(L);
-    size_t length;
+    header head;
     luaL_Buffer buffer;
-    if (!transfer(c->socket, &length, sizeof length, false) ||
-        !transfer(c->socket, luaL_buffinitsize(L, &buffer, length), length, false))
+    if (!transfer(c->socket, &head, sizeof head, false) ||
+        !transfer(c->socket, luaL_buffinitsize(L, &buffer, head.length), head.length, false))
         return 0;
-    luaL_pushresultsize(&buffer, length);
+    if (head.lost_output)
+        mark_output_lost();
+    luaL_pushresultsize(&buffer, head.length);
     return 1;
 }
 
@@ -211,6 +222,16 @@ static int l_wait_for(lua_State *L)
             lua_pushinteger(L, (lua_Integer)k + 1);
             lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
         }
+    return 1;
+}
+
+/* core.flush_files() -> why some file could not be written, if so. The standard output keeps its own error flag. */
+static int l_flush_files(lua_State *L)
+{
+    fflush(stdout);
+    if (fflush(NULL) == 0)
+        return 0;
+    lua_pushstring(L, strerror(errno));
     return 1;
 }
 
@@ -294,6 +315,7 @@ void nd_open_process(lua_State *L)
     static const luaL_Reg shield_methods[] = {{"__close", l_lower_shield}, {"__gc", l_lower_shield}, {NULL, NULL}};
     static const luaL_Reg functions[] = {{"fork", l_fork},
                                          {"wait_for", l_wait_for},
+                                         {"flush_files", l_flush_files},
                                          {"end_worker", l_end_worker},
                                          {"shield", l_shield},
                                          {"interrupted", l_interrupted},
