@@ -2,6 +2,7 @@
 local array = require "nadir.array"
 local core = require "nadir.core"
 local errors = require "nadir.errors"
+local further = require "nadir.array.further"
 local inference = require "nadir.inference"
 local new_layout = require "nadir.layout"
 local new_resampler = require "nadir.parallel.resample"
@@ -9,6 +10,7 @@ local new_snapshot = require "nadir.parallel.snapshot"
 local parallel = require "nadir.parallel"
 local random = require "nadir.array.random"
 local results = require "nadir.result"
+local returns = require "nadir.solve.returns"
 local text = require "nadir.text"
 
 local WHO, NAN, MOST_JACKKNIFE_GROUPS = "nd.bootstrap", 0 / 0, 400
@@ -25,6 +27,7 @@ local OPTIONS = {
     cluster = {
         "a column's name, or a label for each row",
         function(value) return type(value) == "string" or rules.list[2](value) end,
+        is_list = true,
     },
 }
 for name, rule in pairs(parallel.OPTIONS) do
@@ -84,7 +87,7 @@ local function flat_estimate(estimate, sample, layout)
     local was_silent = results.silent
     local _ <close> = setmetatable({}, { __close = function() results.silent = was_silent end })
     results.silent = true
-    local value = estimate(sample)
+    local value = returns.terms(WHO, estimate, further.dropped(estimate(sample)))
     local fit = results.is_result(value) and value or nil
     if fit and not fit.converged then
         errors.fail("%s: the fit did not converge (%s): %s", WHO, fit.status, fit.message)
@@ -118,7 +121,9 @@ local function refit(sample, resampler, estimate, options, layout, seconds)
     local group_of = groups > 0 and random.rng(seed, -1):permutation(units) % groups + 1
     local function resample(index)
         local rng = random.rng(seed, -1 - index)
-        if options.simulate then return options.simulate(rng, sample) end
+        if options.simulate then
+            return returns.terms(WHO, options.simulate, further.dropped(options.simulate(rng, sample)))
+        end
         local drawn = index <= count and rng:integer(units, units)
             or array.which(array.not_equal(group_of, index - count))
         return resampler:take(drawn)

@@ -1,6 +1,7 @@
 ---Many tasks at once, on the cores of one machine or the ranks of a cluster, with the same answer on any of them.
 local core = require "nadir.core"
 local errors = require "nadir.errors"
+local further = require "nadir.array.further"
 local random = require "nadir.array.random"
 local schedules = require "nadir.parallel.schedule"
 local tasks = require "nadir.parallel.task"
@@ -68,6 +69,8 @@ end
 
 ---@param job nadir.Job
 local function gather(job)
+    local problem = core.flush_files()
+    if problem then errors.fail("%s: earlier output could not be written: %s", job.who, problem) end
     local cluster = package.loaded["nadir.parallel.cluster"]
     cluster = cluster and cluster.rank and not tasks.in_task() and cluster
     local fingerprint = (cluster or job.checkpoint) and require("nadir.parallel.fingerprint").of_job(job) or {}
@@ -142,6 +145,23 @@ local function find_owners(list)
     end
 end
 
+---Whether further results are those that Lua's own functions add: gsub's count, assert's message, or a status.
+local function are_remarks(first, second, third)
+    if type(first) == "string" then return math.type(second) == "integer" and third == nil end
+    return type(second) == "string" and (third == nil or first == true or not first)
+end
+
+local function sole_result(first, ...)
+    if select("#", ...) > 0 and next { ... } and not are_remarks(first, ...) then
+        errors.fail(
+            "nd.map: the function returned %d values, of which only the first would be kept; \z
+            return them in one table, or the first alone",
+            select("#", ...) + 1
+        )
+    end
+    return first
+end
+
 ---f(item, index) for each item, in parallel. A task that fails leaves a failure in its place.
 ---@param f fun(item: any, index: integer): any
 ---@param list any
@@ -150,16 +170,15 @@ end
 ---@return nadir.Failure[]|nil failures only if there are any
 function M.map(f, list, options)
     errors.check("nd.map", "the first argument", f, errors.rules.call)
-    errors.check("nd.map", "the second argument", list, errors.rules.list)
     if type(list) == "table" and rawlen(list) == 0 and next(list) then
         errors.fail("nd.map: expected a list, but the table has only named fields")
     end
-    if type(list) == "table" then core.check_list(list, "nd.map") end
+    errors.check("nd.map", "the second argument", list, errors.rules.list)
     options = errors.check_options("nd.map", options, M.OPTIONS)
     local values, count = M.run {
         who = "nd.map",
         count = #list,
-        run = function(index) return f(list[index], index) end,
+        run = function(index) return sole_result(further.dropped(f(list[index], index))) end,
         seed = random.job_seed(options.seed),
         workers = options.workers,
         checkpoint = options.checkpoint,
@@ -184,7 +203,7 @@ function M.map(f, list, options)
             )
         )
     end
-    return values, failures
+    return further.results(values, failures)
 end
 
 return M

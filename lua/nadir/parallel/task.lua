@@ -64,6 +64,8 @@ function Runner:run_here(index)
     random.enter_task(self.job.seed, index, self.job.owner)
     local succeeded, answer = core.interruptible(traceback, call_and_pack, self, index)
     random.leave_task()
+    local problem = core.flush_files()
+    if problem and succeeded then return "-its output could not be written: " .. problem end
     return succeeded and answer
         or "-"
             .. errors.users_traceback(
