@@ -2,6 +2,7 @@
 local array = require "nadir.array"
 local core = require "nadir.core"
 local errors = require "nadir.errors"
+local further = require "nadir.array.further"
 local recipes = require "nadir.array.draws"
 
 local M = {}
@@ -142,7 +143,7 @@ end
 for name, recipe in pairs(recipes) do
     local who = "rng:" .. name
     Rng[name] = function(self, count, ...)
-        local generator, values = generator_of(self, name), { ... }
+        local generator, values = generator_of(self, name), { further.dropped(...) }
         local size = count == nil and 1 or errors.check(who, "the number of draws", count, errors.rules.count)
         if name == "integer" and values[2] == nil then
             values[1], values[2] = 1, values[1]

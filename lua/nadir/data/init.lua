@@ -2,6 +2,7 @@
 local array = require "nadir.array"
 local core = require "nadir.core"
 local errors = require "nadir.errors"
+local further = require "nadir.array.further"
 local masks = require "nadir.array.masks"
 local parameters = require "nadir.parameters"
 local text = require "nadir.text"
@@ -108,6 +109,7 @@ function M.count_rows(who, data)
         if type(column) ~= "table" and type(column) ~= "userdata" then
             fail("%s: column `%s` is %s, not a list or array", who, name, errors.describe(column))
         end
+        if type(column) == "table" then core.check_list(column, ("%s: column `%s`"):format(who, name)) end
         if #column ~= #data[names[1]] then
             fail("%s: column `%s` has %d rows, but `%s` has %d", who, name, #column, names[1], #data[names[1]])
         end
@@ -149,6 +151,7 @@ function M.filter(data, mask)
     if type(mask) == "boolean" then
         fail("nd.filter: the mask is a Lua boolean, as `array == 0` gives; make one with nd.equal or nd.less")
     end
+    if type(mask) == "table" then core.check_list(mask, "nd.filter: the mask") end
     if type(mask) == "function" or type(mask) == "table" and type(mask[1]) == "boolean" then
         local numbers = {}
         for i = 1, type(mask) == "table" and #mask or rows do
@@ -198,6 +201,7 @@ end
 function M.drop_missing(data, ...)
     local gaps = array.zeros(M.count_rows("nd.drop_missing", data))
     local first = ...
+    if type(first) == "table" then core.check_list(first, "nd.drop_missing: the names") end
     for _, name in ipairs(type(first) == "table" and first or first and { ... } or M.names(data)) do
         gaps = gaps + M.missing(M.column(data, name))
     end
@@ -210,7 +214,6 @@ end
 ---@return (string|number)[] levels
 function M.factor(column)
     errors.check("nd.factor", "the column", column, errors.rules.list)
-    if type(column) == "table" then core.check_list(column, "nd.factor") end
     local gaps = core.which(M.missing(column))
     if #gaps > 0 then fail("nd.factor: row %d is missing; drop such rows with nd.drop_missing", gaps[1]) end
     local code_of, codes = {}, {}
@@ -224,12 +227,15 @@ function M.factor(column)
     for i, cell in ipairs(column) do
         codes[i] = code_of[cell]
     end
-    return array.array(codes), levels
+    return further.results(array.array(codes), levels)
 end
 
 ---Quantiles of data, interpolated as R and NumPy do by default. Any missing value gives NaN.
 ---@param shares number|nadir.Numbers from 0 to 1
-function M.quantile(values, shares)
+function M.quantile(values, shares, ...)
+    if ... ~= nil then
+        fail("nd.quantile: too many arguments; give the values in one list, and the shares in another")
+    end
     local sorted = parameters.entries("nd.quantile", values):tolist()
     if array.min(shares) < 0 or not (array.max(shares) <= 1) then fail("nd.quantile: shares go from 0 to 1") end
     if #sorted == 0 or array.sum(array.isnan(sorted)) > 0 then return core.elementwise.mul(shares, 0 / 0) end
@@ -243,7 +249,14 @@ function M.quantile(values, shares)
     return array.where(array.equal(below, above), below, between)
 end
 
-function M.median(values) return M.quantile(values, 0.5) end
+function M.median(...)
+    local values, second = further.dropped(...)
+    -- nd.map(nd.median, lists) passes an index after each list.
+    if second ~= nil and (kind(values) == "number" or not math.type(second)) then
+        fail("nd.median: too many arguments; give the values in one list or array")
+    end
+    return M.quantile(values, 0.5)
+end
 
 ---Centres and scales each column, except that a constant one, such as an intercept, stays as it is.
 ---@return nadir.Array standardized
@@ -257,7 +270,7 @@ function M.standardize(X)
     local deviations = array.where(varies, array.sd(X, along), 1)
     local standardized = (X - means) / deviations
     standardized.names = X.names
-    return standardized, means, deviations
+    return further.results(standardized, means, deviations)
 end
 
 return M
