@@ -1,20 +1,19 @@
 #include "array/svmlight.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "array/number.h"
 #include "array/sparse.h"
-
-/* Entries of a row that are searched for a repeat, which keeps a long unordered row from taking quadratic time. */
-enum { SEARCHED = 2000 };
 
 typedef struct {
     const char *at, *end;
     nd_svmlight *result;
     nd_sparse *sparse;
     size_t entries;
-    double least, greatest, greatest_in_row; /* of the indices */
+    double least, greatest; /* of the indices */
+    unsigned char *seen;    /* a bit for each index in this row; only the pages in use take memory */
 } reader;
 
 static bool ends_line(char c)
@@ -40,7 +39,7 @@ static bool is_number(const char *text, size_t length, double *number)
     return nd_parse_number(text, length, (nd_number_format){'.', 0}, number) && isfinite(*number);
 }
 
-static const char *read_entry(reader *r, size_t first_of_row)
+static const char *read_entry(reader *r)
 {
     const nd_svmlight *result = r->result;
     const char *token = result->token, *colon = memchr(token, ':', result->token_length);
@@ -52,12 +51,11 @@ static const char *read_entry(reader *r, size_t first_of_row)
         return "expected index:value, with a whole index and a finite value";
     if (index < (result->first_index == 1) || index > ND_MOST_SVMLIGHT_COLUMNS)
         return "the index is out of range";
-    /* Indices nearly always ascend, and only one that does not can be a repeat. */
-    r->greatest_in_row = r->entries == first_of_row ? -1 : r->greatest_in_row;
-    for (size_t k = first_of_row; index <= r->greatest_in_row && k < r->entries && k < first_of_row + SEARCHED; k++)
-        if (r->sparse->column[k] == index)
-            return "the index is repeated";
-    r->greatest_in_row = fmax(r->greatest_in_row, index);
+    size_t byte = (size_t)index / 8;
+    unsigned char bit = (unsigned char)(1U << (size_t)index % 8);
+    if (r->seen[byte] & bit)
+        return "the index is repeated";
+    r->seen[byte] |= bit;
     r->least = fmin(r->least, index);
     r->greatest = fmax(r->greatest, index);
     r->sparse->column[r->entries] = (int32_t)index;
@@ -75,8 +73,10 @@ static const char *read_lines(reader *r)
             if (!is_number(result->token, result->token_length, &labels[rows]))
                 return "expected one number as the label";
             for (const char *fault; next_token(r);)
-                if ((fault = read_entry(r, r->sparse->first[rows])))
+                if ((fault = read_entry(r)))
                     return fault;
+            for (size_t k = r->sparse->first[rows]; k < r->entries; k++)
+                r->seen[r->sparse->column[k] / 8] = 0;
             r->sparse->first[++rows] = r->entries;
         }
         r->at += r->end - r->at >= 2 && r->at[0] == '\r' && r->at[1] == '\n' ? 2 : r->at < r->end;
@@ -102,8 +102,11 @@ bool nd_read_svmlight(const char *text, size_t length, nd_svmlight *result)
     }
     result->matrix = lines <= ND_MAX_ENTRIES ? nd_sparse_new(lines, 0, colons) : NULL;
     result->labels = nd_buffer_new(lines * sizeof(double));
-    result->fault = result->matrix && result->labels
-                        ? read_lines(&(reader){text, text + length, result, result->matrix->data, 0, INFINITY, -1, -1})
-                        : "not enough memory";
+    unsigned char *seen = calloc(ND_MOST_SVMLIGHT_COLUMNS / 8 + 1, 1);
+    result->fault =
+        result->matrix && result->labels && seen
+            ? read_lines(&(reader){text, text + length, result, result->matrix->data, 0, INFINITY, -1, seen})
+            : "not enough memory";
+    free(seen);
     return !result->fault;
 }
