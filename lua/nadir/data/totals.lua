@@ -8,7 +8,8 @@ for statistic, words in pairs {
     sum = "total,totals,sum,subtotal,sub-total,sub total,grand total,summe,gesamt,totale,totaal,somme,suma",
     whole = "all,overall",
     mean = "mean,average,avg,mittelwert,moyenne",
-    spread = "sd,stdev,std,std dev,standard deviation,se,sem,median,min,minimum,max,maximum,count,n",
+    spread = "sd,stdev,std,std dev,standard deviation,se,sem,median,min,minimum,max,maximum,count,n,\z
+        stddev,stdevp,stderr,std err,std error,standard error,var,variance,cv,rsd,ci,range,iqr",
 } do
     for word in words:gmatch("[^,]+") do
         local title = word:gsub("%f[%a]%a", string.upper)
@@ -18,8 +19,14 @@ for statistic, words in pairs {
     end
 end
 
+-- The same without blanks and signs, as in "Std. Dev.", "CV%" and "95% CI".
+local BY_LETTERS = {}
+for label, statistic in pairs(LABELS) do
+    BY_LETTERS[label:lower():gsub("%A", "")] = statistic
+end
+
 -- A footer has a few rows: a total, a mean, a deviation and the like.
-local LONGEST_FOOTER = 8
+local LONGEST_FOOTER = 12
 -- Fewer numbers add up by chance: 1, 2, 3.
 local FEWEST_UNLABELLED = 3
 local MOST_DECIMALS, ROUNDING = 15, 1e-12
@@ -39,9 +46,20 @@ function Sheet:label(row)
         local cell = column[row]
         local leading = row > self.rows - LONGEST_FOOTER and cell:lower():match("^(%a+)[ (:]")
         local statistic = LABELS[cell]
+            or BY_LETTERS[cell:lower():gsub("^%d+ ?%%", ""):gsub("[%s%p]", "")]
             or (leading == "total" or leading == "sum" or leading == "mean") and LABELS[leading]
         if statistic then return statistic end
     end
+end
+
+function Sheet:is_blank(row)
+    for _, column in ipairs(self.numbers) do
+        if column[row] == column[row] then return false end
+    end
+    for _, column in ipairs(self.texts) do
+        if column[row] ~= "" then return false end
+    end
+    return true
 end
 
 local function last_digit(value)
@@ -78,28 +96,37 @@ function Sheet:sums_up(row, from, to)
     return matched > (statistic == "sum" and 0 or present / 2)
 end
 
----The first of the labelled rows at the foot, if one of them sums up the rows above.
+---The first of the rows at the foot, if one of them sums up the rows above; and whether all their labels are known.
 function Sheet:footer()
+    local all_known = true
     for start = self.rows, math.max(self.rows - LONGEST_FOOTER + 1, 2), -1 do
-        if not self:label(start) then break end
+        all_known = all_known and (self:label(start) ~= nil or self:is_blank(start))
         for row = start, self.rows do
+            local statistic = self:label(row)
             -- In a table of statistics, the mean may well lie midway between the min and the max.
-            local is_apart = self:label(row) == "sum" or not self:label(start - 1)
-            if is_apart and self:sums_up(row, 1, start - 1) then return start end
+            local is_apart = statistic == "sum" or statistic and not self:label(start - 1)
+            if is_apart and self:sums_up(row, 1, start - 1) then return start, all_known end
         end
     end
 end
 
----A row down to `last` that is labelled as the sum of its group, above or below it.
+---A row down to `last` that is labelled as the sum or mean of its group, above or below it.
 function Sheet:subtotal(last)
     for _, column in ipairs(self.texts) do
-        local labelled = {}
+        local first, second = {}, {}
         for row = 1, last do
-            if LABELS[column[row]] == "sum" then labelled[#labelled + 1] = row end
-            if #labelled == 2 then break end
+            local statistic = LABELS[column[row]]
+            if statistic == "sum" or statistic == "mean" and row > 1 and not self:label(row - 1) then
+                second[statistic] = second[statistic] or first[statistic] and row
+                first[statistic] = first[statistic] or row
+            end
         end
-        local row, following = labelled[1], labelled[2] or last + 1
-        if row and (self:sums_up(row, 1, row - 1) or self:sums_up(row, row + 1, following - 1)) then return row end
+        for _, statistic in ipairs { "sum", "mean" } do
+            local row, following = first[statistic], second[statistic] or last + 1
+            if row and (self:sums_up(row, 1, row - 1) or self:sums_up(row, row + 1, following - 1)) then
+                return row
+            end
+        end
     end
 end
 
@@ -126,9 +153,12 @@ function Sheet:ends_in_sums()
             evidence = evidence + (terms >= FEWEST_UNLABELLED and 1 or 0)
         end
     end
-    local words, numbers = self.texts[1], self.numbers[1]
+    local words, numbers, above = self.texts[1], self.numbers[1], last - 1
+    while above > 1 and self:is_blank(above) do
+        above = above - 1
+    end
     local is_unlabelled = words and words[last] == "" and words[1] ~= ""
-        or not words and array.sum(array.isnan(numbers)) == 1 and numbers[last] ~= numbers[last]
+        or not words and array.sum(array.isnan(numbers)) == last - above and numbers[last] ~= numbers[last]
     return evidence >= (is_unlabelled and 1 or 2)
 end
 
@@ -136,11 +166,13 @@ end
 ---@param texts string[][]
 ---@return integer|nil footer the first of the last rows, which surely sum up the rest
 ---@return integer|nil doubtful a row that may be a total
+---@return integer|nil last_doubtful where it begins a footer with labels that may be those of data
 function M.find(numbers, texts)
     if #numbers == 0 or #numbers[1] < 3 then return nil, nil end
     local sheet = setmetatable({ rows = #numbers[1], numbers = numbers, texts = texts }, Sheet)
-    local footer = sheet:footer()
+    local footer, all_known = sheet:footer()
     local doubtful = sheet:subtotal(footer and footer - 1 or sheet.rows)
+    if footer and not all_known and not doubtful then return nil, footer, sheet.rows end
     local ends_in_doubt = not footer and (sheet:ends_in_name_of_total() or sheet:ends_in_sums())
     return footer, doubtful or ends_in_doubt and sheet.rows or nil
 end
