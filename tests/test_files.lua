@@ -26,7 +26,7 @@ function TestCsv.test_one_table_however_it_was_saved()
         quoted = '"dose" , "site","y"\n"1.5", north ,20\n2.25,"south", NaN\n\226\136\1463,north,4e1\n',
         quoted_commas = 'dose,site,y\n"1,5",north,20\n"2,25",south,NA\n-3,north,40\n',
         comments = "# made by hand, twice\ndose,site,y\n\n1.5,north,20\n# a \z
-            remark\n2.25,south,null\n,,\n-3,north,40\n\n\n",
+            remark\n2.25,south,null\n\n-3,north,40\n,,\n\n",
         title = "Trial 7, second run\n\ndose,site,y\n1.5,north,20\n2.25,south,NA\n-3,north,40\n",
         padded_title = "Trial 7,,,\n,,,\ndose,site,y,\n1.5,north,20,\n2.25,south,NA,\n-3,north,40,\n",
         notes = "Operator;Ann;\nSamples:;3;\n;;\ndose;site;y\n1,5;north;20\n2,25;south;\n-3;north;40\n",

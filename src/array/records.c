@@ -186,6 +186,13 @@ bool nd_next_record(nd_records *r)
         const char *line = r->at;
         r->first_line = first ? r->line : r->first_line;
         size_t length = take_line(r), lead = leading_blanks(line, length);
+        if (first && length == 1 && line[0] == '\f')
+            continue;
+        if (first && lead == length && r->blank_is_cell) {
+            r->text = line;
+            add_field(r, (nd_field){0, 0, false});
+            return !r->fault;
+        }
         if (first && lead < length && r->comment && line[lead] == r->comment &&
             !looks_like_data(r, line + lead, length - lead) && !is_spreadsheet_error(line + lead))
             continue;

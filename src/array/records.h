@@ -11,13 +11,14 @@ typedef struct {
     bool quoted;
 } nd_field;
 
-/* Starts zeroed, apart from the first six fields. */
+/* Starts zeroed, apart from the first seven fields. */
 typedef struct {
     const char *at, *end; /* a zero byte follows the end */
     size_t line;          /* the number of the next line */
     char delimiter;       /* a space stands for any run of spaces and tabs */
     char comment;         /* or 0: a line that begins with it is skipped, unless it has `width` fields */
     size_t width;         /* or 0 */
+    bool blank_is_cell;   /* a blank line is a record of one empty field */
 
     /* The last record. */
     size_t first_line, count;
@@ -34,7 +35,7 @@ typedef struct {
 
 /* The field of `text` without the blanks at its ends, also those within quotes. */
 nd_field nd_trimmed(const char *text, nd_field field);
-/* Reads the next record; one of empty fields counts, an empty line does not. */
+/* Reads the next record; one of empty fields counts, a line with only a form feed does not. */
 bool nd_next_record(nd_records *records);
 void nd_records_free(nd_records *records);
 

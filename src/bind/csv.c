@@ -23,7 +23,7 @@ static char character_field(lua_State *L, int table, const char *key)
     return character;
 }
 
-/* core.records(text, { delimiter, comment, width, skip }): a reader that starts after `skip` lines. */
+/* core.records(text, { delimiter, comment, width, skip, blank_is_cell }): a reader that starts after `skip` lines. */
 static int l_records(lua_State *L)
 {
     size_t length;
@@ -36,7 +36,8 @@ static int l_records(lua_State *L)
                            line,
                            character_field(L, 2, "delimiter"),
                            character_field(L, 2, "comment"),
-                           .width = (size_t)nd_number_field(L, 2, "width", 0)};
+                           .width = (size_t)nd_number_field(L, 2, "width", 0),
+                           .blank_is_cell = nd_flag_field(L, 2, "blank_is_cell")};
     *(nd_records *)lua_newuserdatauv(L, sizeof settings, 1) = settings;
     luaL_setmetatable(L, CLASS);
     lua_pushvalue(L, 1);
@@ -68,38 +69,44 @@ static void push_record(lua_State *L, const nd_records *r)
     lua_setfield(L, -2, "line");
     lua_pushinteger(L, (lua_Integer)r->line - 1);
     lua_setfield(L, -2, "last_line");
-    lua_pushboolean(L, r->count > 0 && r->fields[0].quoted);
+    lua_newtable(L);
+    for (size_t k = 0; k < r->count; k++)
+        if (r->fields[k].quoted) {
+            lua_pushboolean(L, true);
+            lua_rawseti(L, -2, (lua_Integer)k + 1);
+        }
     lua_setfield(L, -2, "quoted");
 }
 
-/* reader:next() -> a list of trimmed fields with `line`, `last_line` and whether the first is `quoted`;
+/* The next record, less empty fields beyond the width. One with nothing in it counts only if it has every field. */
+static bool next_row(nd_records *r)
+{
+    while (nd_next_record(r)) {
+        while (r->width > 0 && r->count > r->width && r->fields[r->count - 1].length == 0)
+            r->count--;
+        if (r->filled || r->count >= r->width)
+            return true;
+    }
+    return false;
+}
+
+/* reader:next() -> a list of trimmed fields with `line`, `last_line` and the set of those that are `quoted`;
  * or nil, line, fault */
 static int l_next(lua_State *L)
 {
     nd_records *r = luaL_checkudata(L, 1, CLASS);
-    if (!nd_next_record(r))
+    if (!next_row(r))
         return push_fault(L, r);
     push_record(L, r);
     return 1;
-}
-
-/* The next record with anything in it, less empty fields beyond the width. In one column, "" is a missing value. */
-static bool next_row(nd_records *r)
-{
-    while (nd_next_record(r)) {
-        while (r->count > r->width && r->fields[r->count - 1].length == 0)
-            r->count--;
-        if (r->filled || r->width == 1)
-            return true;
-    }
-    return false;
 }
 
 typedef struct {
     double *values;
     size_t numbers, words;
     size_t first_word_line;
-    size_t codes; /* numbers that may be identifiers */
+    size_t codes;  /* numbers that may be identifiers */
+    size_t padded; /* numbers with leading zeros */
 } column;
 
 typedef struct {
@@ -128,10 +135,16 @@ static conventions read_conventions(lua_State *L)
     return c;
 }
 
-/* Past 2^53 a double skips whole numbers. Quotes around leading zeros are there to keep them, but "07" is a month. */
+/* As in 007; but 07 is a month. */
+static bool is_padded(const char *text, size_t length)
+{
+    return length > 2 && text[0] == '0' && text[1] >= '0' && text[1] <= '9';
+}
+
+/* Past 2^53 a double skips whole numbers. Quotes around leading zeros are there to keep them. */
 static bool may_be_code(const char *text, nd_field field, double value)
 {
-    if (fabs(value) < 0x1p53 && !(field.quoted && field.length > 2 && text[0] == '0'))
+    if (fabs(value) < 0x1p53 && !(field.quoted && is_padded(text, field.length)))
         return false;
     for (size_t i = text[0] == '-'; i < field.length; i++)
         if (text[i] < '0' || text[i] > '9')
@@ -147,6 +160,7 @@ static void read_cell(const nd_records *r, size_t k, const conventions *c, bool 
     bool number = nd_parse_number(text, length, c->format, &into->values[row]);
     if (number && !(numeric_codes && is_missing(c, text, length))) {
         into->numbers++;
+        into->padded += is_padded(text, length);
         into->codes += may_be_code(text, field, into->values[row]);
         return;
     }
@@ -156,13 +170,14 @@ static void read_cell(const nd_records *r, size_t k, const conventions *c, bool 
 }
 
 /* reader:numbers({ decimal, thousands, missing, numeric_codes }) -> a list of { values, numbers, words, codes,
- * line } with NaN for each word; or nil, line, fault, and the record if it has the wrong width */
+ * padded, line } with NaN for each word and no empty rows at the end; or nil, line, fault, and the record if it has the
+ * wrong width */
 static int l_numbers(lua_State *L)
 {
     nd_records *r = luaL_checkudata(L, 1, CLASS);
     conventions c = read_conventions(L);
     bool numeric_codes = nd_flag_field(L, 2, "numeric_codes");
-    size_t lines = 1, rows = 0, width = r->width;
+    size_t lines = 1, rows = 0, kept = 0, width = r->width;
     for (const char *at = r->at; (at += strcspn(at, "\r\n")) < r->end; at++)
         lines += *at == '\n' || at[1] != '\n';
     /* Each row takes at least a byte for each column, which bounds what a malformed text can make us allocate. */
@@ -181,29 +196,32 @@ static int l_numbers(lua_State *L)
         }
         for (size_t k = 0; k < width; k++)
             read_cell(r, k, &c, numeric_codes, &columns[k], rows);
+        if (r->filled || (width > 0 && r->fields[0].quoted))
+            kept = rows + 1;
     }
     if (r->fault)
         return push_fault(L, r);
     for (size_t k = 0; k < width; k++) {
-        lua_createtable(L, 0, 5);
+        lua_createtable(L, 0, 6);
         lua_rawgeti(L, 4, (lua_Integer)k + 1);
-        nd_test_array(L, -1)->rows = rows;
+        nd_test_array(L, -1)->rows = kept;
         lua_setfield(L, -2, "values");
         nd_set_number_field(L, "numbers", (double)columns[k].numbers);
         nd_set_number_field(L, "words", (double)columns[k].words);
         nd_set_number_field(L, "codes", (double)columns[k].codes);
+        nd_set_number_field(L, "padded", (double)columns[k].padded);
         nd_set_number_field(L, "line", (double)columns[k].first_word_line);
         lua_rawseti(L, 4, (lua_Integer)k + 1);
     }
     return 1;
 }
 
-/* reader:texts(lists): appends each row's field k to lists[k], where there is such a list. */
+/* reader:texts(lists, rows): appends field k of that many rows to lists[k], where there is such a list. */
 static int l_texts(lua_State *L)
 {
     nd_records *r = luaL_checkudata(L, 1, CLASS);
     luaL_checktype(L, 2, LUA_TTABLE);
-    for (lua_Integer row = 1; next_row(r); row++)
+    for (lua_Integer row = 1, rows = luaL_checkinteger(L, 3); row <= rows && next_row(r); row++)
         for (size_t k = 0; k < r->count; k++) {
             if (lua_rawgeti(L, 2, (lua_Integer)k + 1) == LUA_TTABLE) {
                 push_field(L, r, r->fields[k]);

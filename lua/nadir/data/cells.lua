@@ -6,9 +6,19 @@ local M = {}
 ---@class nadir.Record
 ---@field line integer
 ---@field last_line integer
----@field quoted? boolean of the first cell
+---@field quoted table<integer, boolean> by cell
 ---@field broken? boolean a quote is out of place, so its cells are unknown
 ---@field [integer] string
+
+---@param words string parted by spaces
+---@return table<string, boolean>
+function M.set_of(words)
+    local set = {}
+    for word in words:gmatch("[^ ]+") do
+        set[word] = true
+    end
+    return set
+end
 
 ---The usual spellings of a missing value.
 M.MISSING = {}
@@ -29,8 +39,13 @@ function M.is_numeric(cell) return (core.parse_number(cell, ".", ",") or core.pa
 ---@return boolean
 function M.is_word(cell) return cell ~= nil and not is_missing[cell] and not M.is_numeric(cell) end
 
----@param record string[]
----@param test fun(cell: string): any
+---What S1 and S22 have in common, or two dates; nil for a cell without digits.
+---@param cell string
+---@return string|nil
+function M.series_of(cell) return cell:find("%d") and (cell:gsub("%d+", "0")) or nil end
+
+---@param record any[]
+---@param test fun(cell: any): any
 ---@return integer
 function M.count(record, test)
     local count = 0

@@ -1,7 +1,9 @@
 ---Works out, from a file's first records, its delimiter, where its table begins, and whether it has a header.
 local cells = require "nadir.data.cells"
 local core = require "nadir.core"
+local headers = require "nadir.data.header"
 local notes = require "nadir.data.notes"
+local stacked = require "nadir.data.stacked"
 local units = require "nadir.data.units"
 
 local filled, numbers, reach = cells.filled, cells.numbers, cells.reach
@@ -30,6 +32,11 @@ local REGULAR = 0.6
 ---@field header? nadir.Record
 ---@field rows nadir.Record[] the first rows of data
 ---@field maybe_units? boolean the first row could be data or units
+---@field maybe_header? integer a line that could be data or the header
+---@field table_above? integer the line on which another table begins, above this one
+---@field maybe_table_above? integer the same, where it is more likely a list of settings
+---@field first_line integer of the header, or else of the first row
+---@field blank_is_cell boolean a blank line is a missing value
 
 local function first_records(text, delimiter, comment, skip)
     local records = {}
@@ -41,7 +48,7 @@ local function first_records(text, delimiter, comment, skip)
             if record and reach(record) > 0 then records[#records + 1] = record end
         until not record or #records >= SAMPLE
         if not fault then break end
-        records[#records + 1], skip = { '"', line = line, last_line = line, broken = true }, line
+        records[#records + 1], skip = { '"', line = line, last_line = line, quoted = {}, broken = true }, line
     end
     return records
 end
@@ -86,7 +93,7 @@ local function has_decimal_commas(whole, options)
     if whole.width ~= 1 or options.decimal == "." then return false end
     for at, record in ipairs(whole.records) do
         local cell = record[1]
-        if cell:find(",") and not record.quoted and (at > 1 or cells.is_numeric(cell)) then
+        if cell:find(",") and not record.quoted[1] and (at > 1 or cells.is_numeric(cell)) then
             if not core.parse_number(cell, ",", options.thousands) then return false end
             commas = commas + 1
         end
@@ -118,17 +125,6 @@ end
 
 local function has_words(record) return cells.count(record, cells.is_word) > 0 end
 
----A first row with numbers in it is data if its words stand where the next rows' words do.
-local function starts_with_data(records, first)
-    local record, below = records[first], records[first + 1]
-    if not has_words(record) then return true end
-    if numbers(record) == 0 or not below then return false end
-    for j, cell in ipairs(record) do
-        if cells.is_word(cell) and not cells.is_word(below[j]) then return false end
-    end
-    return true
-end
-
 ---A title stands above the header, and is narrower than the table or has a single cell.
 local function is_title(records, at, width)
     local record, following = records[at], records[at + 1]
@@ -141,7 +137,7 @@ local function is_title(records, at, width)
     if not narrow then return false end
     for later = at + 1, #records - 1 do
         if #records[later] == width and filled(records[later]) >= math.min(width - 1, 2) then
-            return not starts_with_data(records, later)
+            return headers.judge(records, later) ~= "data"
         end
     end
     return false
@@ -161,7 +157,48 @@ local function header_in_comment(text, found, first_line, comment)
     return #last == found.width and numbers(last) == 0 and last or nil
 end
 
----The sample by the likeliest delimiter, and the record of it with which the table begins.
+---The last line with anything in it, down to line `last`, and its number.
+local function last_filled_line(text, last)
+    local found, found_at, number = "", 0, 0
+    for line in text:gmatch("([^\r\n]*)\r?\n?") do
+        number = number + 1
+        if number > last then break end
+        if line:find("%S") then
+            found, found_at = line, number
+        end
+    end
+    return found, found_at
+end
+
+---The header of aligned columns whose names have blanks: the first record, or the line that was passed over above it.
+---@return nadir.Record|nil
+local function aligned_header(text, found, first, options)
+    local records, width = found.records, found.width
+    local record = records[first]
+    local is_rule = not table.concat(record):find("[^-=]")
+    local is_above = is_rule
+        or #record == width
+            and (headers.judge(records, first) == "data" or units.judge(records, first) == "yes")
+    if not is_above and #record <= width then return nil end
+    local line, number = last_filled_line(text, record.line - (is_above and 1 or 0))
+    if number <= (options.skip or 0) or line:find('"') then return nil end
+    -- Any sentence fits a single column, so there only the file's first line is a name.
+    if width == 1 and (record.line ~= 2 or line:find("^%s*[#%%!/*;]")) then return nil end
+    local names = headers.aligned_names(line:gsub("^%s*[#%%!]+%s", ""), width) --[[@as nadir.Record?]]
+    if not names then return nil end
+    names.line, names.last_line, names.quoted = number, is_rule and record.line or number, {}
+    return names
+end
+
+---Whether blank lines part all the records, and so are no missing values.
+local function is_double_spaced(records, first)
+    for at = first + 1, #records do
+        if records[at].line == records[at - 1].last_line + 1 then return false end
+    end
+    return #records > first + 1
+end
+
+---The sample by the likeliest delimiter, the record of it with which the table begins, and the line of a table above.
 local function find_table(text, options)
     local samples = samples_of(text, options, options.skip)
     local below_notes = not options.skip and notes.lines_above(samples)
@@ -170,7 +207,8 @@ local function find_table(text, options)
     while not (options.skip or below_notes) and is_title(found.records, first, found.width) do
         first = first + 1
     end
-    return found, first
+    if options.skip or not found.records[first] then return found, first end
+    return found, first, stacked.table_above(samples, found.delimiter, found.records[first].line)
 end
 
 ---MATLAB and COMSOL begin remarks with %. A header or row may too, as "% fat,12" does, and then none is a remark.
@@ -199,11 +237,19 @@ end
 ---@param options table those of nd.read_csv, with `comment` settled
 ---@return nadir.Dialect|nil
 function M.detect(text, options)
-    local found, first = find_table(text, options)
+    local found, first, table_above, maybe_table_above = find_table(text, options)
     local records = found.records
     if #records == 0 then return nil end
-    local has_header = options.header == true or options.header == nil and not starts_with_data(records, first)
-    local header = has_header and records[first] or nil
+    local may_be_aligned = options.header ~= false and (found.delimiter == " " or found.width == 1)
+    local commented = options.header == nil and header_in_comment(text, found, records[first].line, options.comment)
+    local aligned = may_be_aligned and not commented and aligned_header(text, found, first, options)
+    if aligned then
+        if aligned.last_line == records[first].line then table.remove(records, first) end
+        table.insert(records, first, aligned)
+    end
+    local verdict = options.header == nil and not aligned and headers.judge(records, first)
+    local is_in_doubt = verdict == "either" and not commented
+    local header = (options.header or aligned or verdict == "header" or is_in_doubt) and records[first] or nil
     -- As in NIST's "Data:  y  x".
     if header and found.delimiter == " " and #header == found.width + 1 and header[1]:find(":$") then
         table.remove(header, 1)
@@ -221,9 +267,12 @@ function M.detect(text, options)
         delimiter = found.delimiter,
         width = math.max(width, 1),
         skip = header and records[first_row - 1].last_line or records[first].line - 1,
-        header = header
-            or options.header == nil and header_in_comment(text, found, records[first].line, options.comment)
-            or nil,
+        header = header or commented or nil,
+        maybe_header = is_in_doubt and records[first].line or nil,
+        table_above = table_above,
+        maybe_table_above = maybe_table_above,
+        first_line = records[first].line,
+        blank_is_cell = width <= 1 and not is_double_spaced(records, first),
         rows = rows,
         maybe_units = guess == "maybe",
     }

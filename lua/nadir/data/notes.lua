@@ -150,7 +150,8 @@ function Page:is_prose_above(first)
     if self.share < 1 then return false end
     if not apart and not is_marked(above) then
         -- R's header lacks a field, and one name over pairs of whole numbers may head decimal commas.
-        local may_be_header = above.quoted or #above == self.width - 1 and (self.width > 2 or self:splits_numbers())
+        local may_be_header = above.quoted[1]
+            or #above == self.width - 1 and (self.width > 2 or self:splits_numbers())
         if may_be_header or above.broken or not cells.is_word(above[1]) or above[1]:find("[,;|\t]") then
             return false
         end

@@ -53,6 +53,7 @@ function File:reader()
         comment = self.options.comment,
         width = dialect.width,
         skip = dialect.skip,
+        blank_is_cell = dialect.blank_is_cell,
     })
 end
 
@@ -126,13 +127,13 @@ end
 
 ---@param wanted table<integer, boolean>
 ---@return table<integer, string[]>
-function File:read_texts(wanted)
+function File:read_texts(wanted, rows)
     local lists = {}
     for j in pairs(wanted) do
         lists[j] = {}
     end
     local reader <close> = self:reader()
-    if next(lists) then reader:texts(lists) end
+    if next(lists) then reader:texts(lists, rows) end
     return lists
 end
 
@@ -147,6 +148,11 @@ function File:refuse_word(j, line, cell)
     local name = self.names[j]
     local advice = 'list it in missing = { "%s" }, keep the column as text = { "%s" }, or leave the line out with \z
         ignore = { %d } or `skip`'
+    local rows = self.dialect.rows
+    if rows[2] and line == rows[1].line and cells.numbers(rows[1]) == 0 and cells.numbers(rows[2]) > 0 then
+        local hint = "If this line is the header, under a title, give skip = %d; if it holds units, units = true"
+        advice = advice .. ". " .. hint:format(line - 1)
+    end
     if marks.could_be_thousands(cell, ",") then
         self:fail(line, ', column `%s`: "%s" is ambiguous; give thousands = "," or decimal = ","', name, cell)
     elseif core.parse_number(cell:gsub(",", "."), ".", " ") and not cells.is_numeric(cell) then
@@ -207,12 +213,27 @@ local function holds_codes(column, texts)
     return loses
 end
 
+---Whether two different strings of digits would be one number, as 02134 and 2134 would.
+local function merges_codes(column, texts)
+    local spellings, merges = {}, false
+    for i, value in ipairs(column.values:tolist()) do
+        if value == value then
+            if not texts[i]:find("^%d+$") then return false end
+            spellings[value] = spellings[value] or texts[i]
+            merges = merges or spellings[value] ~= texts[i]
+        end
+    end
+    return merges
+end
+
 ---A column as the user gets it.
 ---@param texts? string[] its cells, if they may be needed
 ---@param wanted? "text"|"numbers"
 function File:settle(j, column, texts, wanted)
     if not texts or wanted == "text" then return texts or column.values end
-    if wanted ~= "numbers" and column.codes > 0 and holds_codes(column, texts) then
+    local are_codes = column.codes > 0 and holds_codes(column, texts)
+        or column.padded > 0 and merges_codes(column, texts)
+    if wanted ~= "numbers" and are_codes then
         for i, cell in ipairs(texts) do
             texts[i] = self.missing[cell] and "" or cell
         end
@@ -237,8 +258,12 @@ end
 ---A header that lacks a field is R's where the rows begin with labels. But "1,5" under "x" may be one and a half.
 function File:check_short_header(columns)
     local first, row = columns[1], self.dialect.rows[1]
-    if not self.short_header or self.options.names or first.numbers == 0 or row.quoted then return end
-    if #columns > 2 and only_numbers_rows(first) and first.values[1] == 1 then return end
+    if not self.short_header or self.options.names or first.numbers == 0 or row.quoted[1] then return end
+    local function has_point(record) return table.concat(record):find(".", 1, true) end
+    local may_be_split = self.dialect.delimiter == ","
+        and cells.numbers(row) == #row
+        and cells.count(self.dialect.rows, has_point) == 0
+    if not may_be_split and #columns > 2 and only_numbers_rows(first) and first.values[1] == 1 then return end
     self:fail(
         row.line,
         ' has %d fields, but the header has %d; give `names`, skip = %d for a title, \z
@@ -254,7 +279,7 @@ function File:lines_of(first, count)
     local reader <close> = self:reader()
     local lines, row = {}, 0
     for record in reader.next, reader do
-        if self.dialect.width == 1 or cells.reach(record) > 0 then row = row + 1 end
+        row = row + 1
         if row == first + #lines then lines[#lines + 1] = record.line end
         if #lines == count then break end
     end
@@ -269,10 +294,12 @@ function File:footer_lines(columns, texts)
         if column.numbers > column.words then numeric[#numeric + 1] = column.values end
         if column.words > 0 then wordy[#wordy + 1] = texts[j] end
     end
-    local rows, footer, doubtful = #columns[1].values, totals.find(numeric, wordy)
+    local rows, footer, doubtful, last_doubtful = #columns[1].values, totals.find(numeric, wordy)
     if doubtful then
-        local line = self:lines_of(doubtful, 1)[1]
-        self:fail(line, ' looks like a total of other rows; give ignore = { %d }, or totals = "keep"', line)
+        local lines = self:lines_of(doubtful, (last_doubtful or doubtful) - doubtful + 1)
+        local message = ' looks like a total of other rows; give ignore = { %d }, %sor totals = "keep"'
+        local whole = ("ignore = { %s } if all those lines are a footer, "):format(table.concat(lines, ", "))
+        self:fail(lines[1], message, lines[1], #lines > 1 and whole or "")
     end
     return footer and self:lines_of(footer, rows - footer + 1)
 end
@@ -298,19 +325,37 @@ function File:wanted_kinds()
     return wanted
 end
 
+---Stops where the top of the file could be read in two ways.
+function File:check_layout()
+    local dialect = self.dialect
+    local row = dialect.rows[1]
+    if dialect.table_above then
+        local message = " begins a table, and line %d another; give skip = %d for the second, or save them apart"
+        self:fail(dialect.table_above, message, dialect.first_line, dialect.first_line - 1)
+    elseif dialect.maybe_header then
+        self:fail(dialect.maybe_header, " may be the header or a row of data; give header = true or header = false")
+    elseif dialect.maybe_units then
+        self:fail(row.line, " may hold units or data; give units = true or units = false")
+    elseif dialect.blank_is_cell and row and self.options.header == nil then
+        local line = self:lines_of(1, 1)[1]
+        local message =
+            " is blank, which may be a missing value under a header; give header = true if so, or else \z
+            ignore = { %d }"
+        if line < row.line then self:fail(line, message, line) end
+    end
+end
+
 ---@return any columns the table; or nil, where it ends in totals
 ---@return integer[]|nil footer their lines
 function File:read()
     self:name_columns()
-    if self.dialect.maybe_units then
-        self:fail(self.dialect.rows[1].line, " may hold units or data; give units = true or units = false")
-    end
+    self:check_layout()
     local columns, wanted, needed = self:read_numbers(), self:wanted_kinds(), {}
     self:check_short_header(columns)
     for j, name in ipairs(self.names) do
-        needed[j] = columns[j].words > 0 or columns[j].codes > 0 or wanted[name] == "text" or nil
+        needed[j] = columns[j].words + columns[j].codes + columns[j].padded > 0 or wanted[name] == "text" or nil
     end
-    local texts, by_name, names = self:read_texts(needed), {}, {}
+    local texts, by_name, names = self:read_texts(needed, #columns[1].values), {}, {}
     local footer = self:footer_lines(columns, texts)
     if footer then return nil, footer end
     for j, name in ipairs(self.names) do
@@ -330,8 +375,8 @@ local function without_lines(text, numbers)
     return (
         text:gsub("[^\r\n]*\r?\n?", function()
             line = line + 1
-            -- The blank keeps this end of a line from pairing with a \r before it.
-            return ignored[line] and " \n"
+            -- The reader passes over a form feed, where a blank line may be a missing value.
+            return ignored[line] and "\f\n"
         end)
     )
 end
@@ -360,8 +405,15 @@ return function(path, options)
     -- Excel names the delimiter in a first line of its own.
     local named = text:match('^"?sep=([^\r\n"])"?[\r\n]')
     settled.delimiter = settled.delimiter or named
-    if named then text = text:gsub("^[^\r\n]*", "", 1) end
-    local columns, footer = open(path, text, settled):read()
+    if named then text = text:gsub("^[^\r\n]*", "\f", 1) end
+    local file = open(path, text, settled)
+    local columns, footer = file:read()
+    if file.dialect.maybe_table_above then
+        local last = file.dialect.first_line - 1
+        local warning =
+            "nd.read_csv: %s: left out lines 1 to %d as notes, though line %d may begin a table; give skip = %d"
+        errors.warn(warning:format(path, last, file.dialect.maybe_table_above, last))
+    end
     if not footer then return columns end
     settled.totals = "keep"
     columns = open(path, without_lines(text, footer), settled):read()

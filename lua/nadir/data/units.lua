@@ -3,13 +3,7 @@ local cells = require "nadir.data.cells"
 
 local M = {}
 
-local function set_of(words)
-    local set = {}
-    for word in words:gmatch("[^ ]+") do
-        set[word] = true
-    end
-    return set
-end
+local set_of = cells.set_of
 
 local PREFIXES = set_of "T G M k h d c m u \u{B5} \u{3BC} n p f"
 local SYMBOLS =

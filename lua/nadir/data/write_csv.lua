@@ -4,6 +4,7 @@ local core = require "nadir.core"
 local data = require "nadir.data"
 local errors = require "nadir.errors"
 local files = require "nadir.files"
+local headers = require "nadir.data.header"
 local text = require "nadir.text"
 
 ---A spreadsheet would run text that begins like a formula, so that gets an apostrophe first.
@@ -13,6 +14,17 @@ local function text_cell(cell)
         return '"' .. cell:gsub('"', '""') .. '"'
     end
     return cell
+end
+
+---Whether the first of these lines would be read as their header.
+local function is_plainly_header(lines)
+    local reader <close> =
+        core.records(table.concat(lines, "\n", 1, math.min(#lines, headers.ROWS + 1)), { delimiter = "," })
+    local records = {}
+    for record in reader.next, reader do
+        records[#records + 1] = record
+    end
+    return headers.judge(records, 1) == "header"
 end
 
 local function cell_of(name, row, value)
@@ -46,6 +58,12 @@ return function(path, columns)
             row[j] = i == 0 and text_cell(name) or cell_of(name, i, columns[name][i])
         end
         lines[i + 1] = table.concat(row, ",")
+    end
+    if not is_plainly_header(lines) then
+        for j, name in ipairs(names) do
+            row[j] = text_cell(name):gsub('^[^"].*', '"%0"')
+        end
+        lines[1] = table.concat(row, ",")
     end
     files.write("nd.write_csv", path, table.concat(lines, "\n") .. "\n")
 end
