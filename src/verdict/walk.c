@@ -6,6 +6,8 @@
 
 /* By differences, a step that relaxes can take thousands of calls, so those for each variable are limited too. */
 enum { MOST_STEPS = 400, CALLS_IN_A_WALK = 10000 };
+/* Looks beyond a doubtful rise, each this many times as far as the last. */
+enum { FURTHER_LOOKS = 5, FURTHER = 8 };
 /* A closed ridge turns back in its driver twice, and so is gone round by then. */
 enum { MOST_CHANGES_OF_DRIVER = 3 };
 /* Once f has risen, a stride that succeeds must grow more slowly than one that fails is cut. */
@@ -160,6 +162,19 @@ static nd_walk walk_straight(nd_walker *w, double sign)
     return result;
 }
 
+/* Differences leave a follower a little off its kink, which passes for a rise. That error stays the same further out,
+ * where a slope along the valley has grown. */
+static nd_walk look_further(nd_walker *w, nd_walk walk)
+{
+    double to = w->here;
+    for (int looks = 0; looks < FURTHER_LOOKS && !nd_stopped(w->inquiry->f); looks++) {
+        to = nd_clamp_coordinate(w, w->origin + FURTHER * (to - w->origin));
+        if (nd_rise_at(w, to) < -2 * w->first_signal)
+            return nd_follow_fall(w, to);
+    }
+    return walk;
+}
+
 nd_walk nd_walk_along(nd_inquiry *q, nd_route route, double sign)
 {
     size_t n = q->n;
@@ -187,6 +202,8 @@ nd_walk nd_walk_along(nd_inquiry *q, nd_route route, double sign)
         if (route.driver != ND_NO_DRIVER)
             take_driver(&w, route.driver, sign, nd_probe_of(q, route.driver));
         result = route.driver == ND_NO_DRIVER ? walk_straight(&w, sign) : walk(&w);
+        if (result.end == ND_GENTLE && result.reach > 0 && w.relaxes && q->at_kink && q->point->differenced)
+            result = look_further(&w, result);
     }
     nd_scratch_free(&w.scratch);
     return result;
