@@ -6,7 +6,14 @@
 #include "verdict/tests.h"
 
 /* Each gradient costs a QR factorisation of all so far, and a minimum can need one for each variable. */
-enum { MOST_VARIABLES = 300, TRIES_PER_VARIABLE = 6, SPARE_TRIES = 30, MOST_SIDESTEPS = 8, NEARER_RADII = 2 };
+enum {
+    MOST_VARIABLES = 300,
+    TRIES_PER_VARIABLE = 6,
+    SPARE_TRIES = 30,
+    MOST_SIDESTEPS = 8,
+    NEARER_RADII = 2,
+    MOST_RADII = 8
+};
 /* The hull holds zero once its shortest vector is this share of the longest; noisy differences allow the second. */
 static const double CONTAINED = 1e-10, CONTAINED_IN_NOISE = 1e-7;
 /* A step of an eighth leaves an eighth of a kink's second difference, and a 64th of a parabola's. */
@@ -19,6 +26,7 @@ static const double ASIDE = 1e-2, SHORT_STEP = 1e-3;
 typedef struct {
     size_t n, count;
     double *gradients; /* up to n + 2 columns, scaled */
+    double steepest;   /* the greatest change of f over the scales, by any gradient seen */
     double *weights, *shortest;
     double *system, *triangle, *affine;
 } hull;
@@ -75,7 +83,9 @@ static double add_gradient(const nd_inquiry *q, hull *h, const nd_point *at)
         column[i] = q->free[i] ? at->gradient[i] * q->scale[i] : 0;
     h->weights[h->count] = h->count == 0;
     h->count++;
-    return nd_norm(h->n, column);
+    double length = nd_norm(h->n, column);
+    h->steepest = nd_max(h->steepest, length);
+    return length;
 }
 
 /* The slope in variable i at the trial, whose value is given; and how far that value lies below the chord. */
@@ -124,6 +134,7 @@ static nd_status search_hull(nd_inquiry *q, hull *h, double radius, double *step
     size_t n = q->n;
     bool differenced = q->point->differenced;
     h->count = 0;
+    h->steepest = 0;
     nd_fill(n, 0, step);
     if (differenced && !difference_one_piece(q, radius, step, 0))
         return ND_STALLED;
@@ -151,14 +162,26 @@ static nd_status search_hull(nd_inquiry *q, hull *h, double radius, double *step
 }
 
 /* The value grows in proportion to the distance from a kink, so it is worth coming nearer than the tolerance asks.
- * Differences may fail to tell on the shorter radii, which takes nothing from what the first has shown. */
+ * A hull that holds zero leaves at most its radius times its slope to gain. Differences give no sound scale, so for
+ * them that gain, on the shortest radius that they can tell, is the accuracy. */
 static nd_status search_nearer(nd_inquiry *q, hull *h, double *step)
 {
-    double radius = (q->point->differenced ? ND_FIRST_PROBE : 1) * q->problem->tolerance;
+    double tolerance = q->problem->tolerance, radius = (q->point->differenced ? ND_FIRST_PROBE : 1) * tolerance;
     nd_status status = search_hull(q, h, radius, step);
-    for (int k = 0; k < NEARER_RADII && status == ND_CONVERGED && isinf(q->reach); k++)
-        status = search_hull(q, h, radius /= ND_FIRST_PROBE, step) == ND_SLOPING ? ND_SLOPING : status;
-    return status;
+    if (status != ND_CONVERGED || isfinite(q->reach))
+        return status;
+    double share_left = q->point->differenced && !q->vanished ? radius * h->steepest / fabs(q->point->value) : 0;
+    for (int k = 0; k < NEARER_RADII || (k < MOST_RADII && share_left > tolerance); k++) {
+        status = search_hull(q, h, radius /= ND_FIRST_PROBE, step);
+        if (status == ND_SLOPING)
+            return status;
+        /* Where every slope is 0, the steps are lost in rounding. */
+        if (status == ND_CONVERGED && h->steepest > 0)
+            share_left = nd_min(share_left, radius * h->steepest / fabs(q->point->value));
+    }
+    /* Along a narrow valley the gain can be several times that, so no lenience is due. */
+    q->verdict->accuracy = nd_max(q->verdict->accuracy, share_left > tolerance ? ND_LENIENCE * share_left : 0);
+    return ND_CONVERGED;
 }
 
 bool nd_bends_sharply(nd_inquiry *q, const double *step)
