@@ -11,7 +11,7 @@ local LEAST_SOLVED = 0.94 -- a little under the share that is solved, so that gi
 TestFamilies = {}
 
 -- Later trials of rare kinds: crowded kinks, noise at a kink, a peak lost by its width's bound, a Jacobian that leaps.
-local RARE = { 3015, 6074, 11242, 14336, 18828, 19169 }
+local RARE = { 3015, 5345, 6074, 11242, 14336, 18828, 19169, 20924, 74141, 96632 }
 
 function TestFamilies.test_no_false_success_and_no_wrong_error()
     local faults, solved = {}, 0

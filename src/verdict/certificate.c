@@ -14,6 +14,8 @@ static const double MISFIT = 0.1;
 static const double VISIBLE_RISE = 1e4, LEAST_RISE = 30;
 /* In a curved valley the model holds only on a shorter radius, and with noisy gradients only on a longer one. */
 static const double RADIUS_RATIO = 20;
+/* Differences round a kink into a parabola that fits on one radius, but not at this share of it too. */
+static const double PART_WAY = 0.25;
 enum { MOST_SHORTER_RADII = 8 };
 
 typedef struct {
@@ -22,6 +24,16 @@ typedef struct {
     double *slope, *step, *move, *seen; /* all but `step` in the frame's coordinates */
     bool refuted;                       /* by a lower value, which no other radius can undo */
 } prober;
+
+/* Whether the value at a share of the move is the model's. */
+static bool follows_bowl(const prober *p, double share, double value)
+{
+    const nd_inquiry *q = p->inquiry;
+    size_t rank = p->frame->rank;
+    double bowl = share * share * nd_dot(rank, p->move, p->move) / 2;
+    double expected = share * nd_dot(rank, p->slope, p->move) + bowl;
+    return fabs(value - q->point->value - expected) <= MISFIT * bowl / share + ND_SIGNAL * q->verdict->noise;
+}
 
 static bool holds_on_side(prober *p, double radius, double sign)
 {
@@ -40,8 +52,8 @@ static bool holds_on_side(prober *p, double radius, double sign)
     for (size_t k = 0; k < rank; k++)
         if (!(fabs(p->seen[k] - p->slope[k] - p->move[k]) <= MISFIT * radius))
             return false;
-    double bowl = nd_dot(rank, p->move, p->move) / 2, expected = nd_dot(rank, p->slope, p->move) + bowl;
-    return fabs(q->trial.value - q->point->value - expected) <= MISFIT * bowl + ND_SIGNAL * q->verdict->noise;
+    return follows_bowl(p, 1, q->trial.value) &&
+           (!q->point->differenced || follows_bowl(p, PART_WAY, nd_try_value(q, PART_WAY, p->step)));
 }
 
 /* Where one side rises too fast, the other may fall. */
