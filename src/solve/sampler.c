@@ -88,11 +88,14 @@ double nd_measure_noise(nd_sampler *s)
             noise = closer;
         }
     }
-    /* Where the value is small, the ray can climb to values whose rounding is not the point's. */
+    /* Where the value is small, the ray can climb to values whose rounding is not the point's. Where even the
+     * shortest dwarfs the value, it says nothing. */
     while (isfinite(noise) && climbed(s) && length > SHORTEST_STEP) {
         double closer = noise_along(s, NULL, length /= LENGTHENING, sums);
         noise = closer > 0 ? closer : noise;
     }
+    if (climbed(s) && *s->base != 0 && noise > fabs(*s->base) / DBL_EPSILON)
+        return floor;
     /* A kink on the ray looks like noise, but is not on the opposite ray too. */
     if (noise > HARMLESS_BITS * floor)
         noise = nd_min(noise, noise_along(s, NULL, -length, sums));
