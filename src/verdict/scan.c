@@ -3,8 +3,9 @@
 #include <fenv.h>
 #include <float.h>
 
-/* Sizes from a trillionth of a variable's own to a million times it, and a million either way of its start's. */
-enum { OCTAVES = 40, PLACES = 4 };
+/* Sizes from a trillionth of a variable's own to a million times it, and from a millionth of its start's up to
+ * where it would outweigh any term that it is lost in. */
+enum { OCTAVES = 40, PLACES = 5 };
 /* Far away the noise is not known, so a difference must be this many signals. */
 static const double CLEAR_DIFFERENCE = 1e3;
 /* A relative move that changes every rounding, and the share within which a true slope stays the same over it. */
@@ -15,7 +16,7 @@ static double place(const nd_inquiry *q, size_t i, int octave, int which)
     double here = q->point->x[i], far = ldexp(nd_typical_size(q->problem, i, here), octave / 2);
     double near = ldexp(here, -octave), first = copysign(nd_typical_size(q->problem, i, 0), here);
     const double places[PLACES] = {near, -near, octave % 2 ? here + far : here - far,
-                                   ldexp(first, octave - OCTAVES / 2)};
+                                   ldexp(first, octave - OCTAVES / 2), ldexp(first, OCTAVES / 2 + octave)};
     return places[which];
 }
 
