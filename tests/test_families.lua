@@ -10,8 +10,8 @@ local LEAST_SOLVED = 0.94 -- a little under the share that is solved, so that gi
 
 TestFamilies = {}
 
--- Later trials of rare kinds: crowded kinks, noise at a kink, a peak lost by its width's bound, a Jacobian that leaps.
-local RARE = { 3015, 5345, 6074, 11242, 14336, 18828, 19169, 20924, 74141, 96632 }
+-- Later trials of rare kinds: kinks by differences, terms lost in rounding, and plateaus that look like ridges.
+local RARE = { 3015, 5345, 6074, 11242, 14336, 18828, 19169, 20924, 26142, 26219, 27657, 74141, 96632 }
 
 function TestFamilies.test_no_false_success_and_no_wrong_error()
     local faults, solved = {}, 0

@@ -192,6 +192,8 @@ nd_walk nd_walk_along(nd_inquiry *q, nd_route route, double sign)
     nd_walk result = {.end = ND_LOST};
     if (nd_have_memory(q->f->budget, &w.scratch)) {
         double signal = nd_signal(q);
+        if (route.released)
+            nd_relaxer_exchange(&w.relaxer, *route.released, route.driver);
         nd_copy(n, q->point->x, w.level);
         nd_copy(n, q->point->x, w.at.x);
         w.at.value = q->point->value;

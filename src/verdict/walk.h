@@ -37,11 +37,12 @@ typedef struct {
     /* With a driver, the walk is that variable's profile, through every size that it can have.
      * With ND_NO_DRIVER it is straight, and ends once the variables have gone a few times their size. */
     size_t driver;
-    const nd_frame *frame; /* or NULL: variables that are minimised over at each step */
-    bool only_for_falls;   /* how the stretch ends is of no interest */
-    const bool *along;     /* or NULL: variables that grow and shrink in proportion to the driver */
-    double *moved;         /* or NULL: gets the move to a level point some way along */
-    nd_point *clearest;    /* or NULL: gets a level point with far less noise, if there is one */
+    const nd_frame *frame;  /* or NULL: variables that are minimised over at each step */
+    bool only_for_falls;    /* how the stretch ends is of no interest */
+    const bool *along;      /* or NULL: variables that grow and shrink in proportion to the driver */
+    double *moved;          /* or NULL: gets the move to a level point some way along */
+    nd_point *clearest;     /* or NULL: gets a level point with far less noise, if there is one */
+    const size_t *released; /* or NULL: the variable that follows, in place of a driver that is in the frame */
 } nd_route;
 
 #define ND_NO_DRIVER SIZE_MAX

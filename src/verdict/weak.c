@@ -8,6 +8,8 @@
 
 /* Each variable that joins the settled ones makes every later walk dearer. */
 enum { MOST_PROMOTIONS = 24 };
+/* The followers of a ridge that get a walk of their own; the frame has the strongest first. */
+enum { MOST_SHRUNK = 2 };
 /* Random mixes of weak variables to try, and sets of all but one; and, once the point has failed, further profiles that
  * only name culprits. */
 enum { COMBINATIONS = 4, MOST_EXCEPTIONS = 4, MOST_CULPRITS = 24 };
@@ -41,8 +43,8 @@ typedef struct {
 static nd_walks walk_both_ways(profiler *p, size_t driver, const bool *along)
 {
     nd_fill(p->inquiry->n, 0, p->moved);
-    nd_walks walks =
-        nd_walk_both_ways(p->inquiry, (nd_route){p->direction, driver, p->frame, false, along, p->moved, &p->clearest});
+    nd_walks walks = nd_walk_both_ways(
+        p->inquiry, (nd_route){p->direction, driver, p->frame, false, along, p->moved, &p->clearest, NULL});
     p->failure = walks.fall;
     return walks;
 }
@@ -78,6 +80,24 @@ static void judge_idle(profiler *p, const size_t *variables, size_t count)
         p->inquiry->verdict->marks[variables[k]] |= scan == ND_NEVER_MATTERS ? ND_NO_EFFECT : ND_ON_PLATEAU;
 }
 
+/* Strides in the driver can leap over the place where a follower passes zero, as for two huge terms that cancel. So
+ * the followers that moved most lead the way there. */
+static void shrink_followers(profiler *p, size_t driver)
+{
+    nd_inquiry *q = p->inquiry;
+    for (size_t k = 0, walks = 0; k < p->frame->rank && walks < MOST_SHRUNK && !p->failure; k++) {
+        size_t i = p->frame->order[k];
+        if (!(q->verdict->marks[i] & ND_ON_RIDGE) || p->moved[i] == 0)
+            continue;
+        walks++;
+        for (size_t j = 0; j < q->n; j++)
+            p->direction[j] = p->moved[j] / p->moved[i] * q->scale[i];
+        nd_route route = {p->direction, i, p->frame, .only_for_falls = true, .released = &driver};
+        nd_walk walk = nd_walk_along(q, route, nd_is_logarithmic(q->problem, i) ? -1 : -copysign(1, q->point->x[i]));
+        p->failure = walk.end == ND_FALLS ? walk.fall : ND_RUNNING;
+    }
+}
+
 static void judge_ridge(profiler *p, size_t i, nd_walks walks)
 {
     nd_inquiry *q = p->inquiry;
@@ -94,6 +114,8 @@ static void judge_ridge(profiler *p, size_t i, nd_walks walks)
     } else if (alone && nd_never_rose(walks.ahead) && nd_never_rose(walks.back)) {
         marks[i] = before;
         judge_idle(p, &i, 1);
+    } else if (!q->at_kink && !q->vanished) {
+        shrink_followers(p, i);
     }
 }
 
