@@ -1,5 +1,5 @@
 ---Confirms a Jacobian that came from differences along the parameters. Where those are nearly collinear or far from
----zero, two lengths of step can share one error. Along the axes A of J'J there is no cancellation, and J A is orthonormal.
+---zero, two lengths of step can share one error. Along the axes A of J'J nothing cancels, and J A is orthonormal.
 local array = require "nadir.array"
 local core = require "nadir.core"
 
