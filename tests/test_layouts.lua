@@ -1,12 +1,20 @@
 -- Tables as instruments, spreadsheets and people lay them out.
 local lu, nd, t = require "luaunit", require "nadir", require "support"
-local close, refuses = t.close, t.refuses
+local close, errors, refuses = t.close, require "nadir.errors", t.refuses
 
 local NAN = 0 / 0
 
 local function read(content, options)
     local path = os.tmpname()
-    local _ <close> = setmetatable({}, { __close = function() os.remove(path) end })
+    local warn = errors.warn
+    local _ <close> = setmetatable({}, {
+        __close = function()
+            errors.warn = warn
+            os.remove(path)
+        end,
+    })
+    -- Warnings have tests of their own.
+    errors.warn = function() end
     assert(io.open(path, "wb")):write(content):close()
     return (nd.read_csv(path, options))
 end
