@@ -31,6 +31,9 @@ nd_id nd_tangent_of(nd_graph *graph, nd_id output, bool many_directions, nd_id g
 nd_id nd_maximum_shares(nd_graph *graph, nd_id id);
 nd_id nd_inverse_transposed(nd_graph *graph, nd_id a);
 
+/* `value` repeated to the shape of node `like`. */
+nd_id nd_expand_like(nd_graph *graph, nd_id value, nd_id like);
+
 /* A zero-safe operation whose shape follows from its operands. */
 nd_id nd_derived(nd_graph *graph, int code, nd_id a, nd_id b);
 

@@ -46,11 +46,6 @@ static nd_id compare(nd_graph *graph, int code, nd_id a, nd_id b)
     return nd_map(graph, code, a, b, ND_ZERO);
 }
 
-static nd_id shaped_like(nd_graph *graph, nd_id values, nd_id like)
-{
-    return nd_expand(graph, values, (size_t)graph->nodes[like].rows, (size_t)graph->nodes[like].columns);
-}
-
 /* Sets to 1 the entries of each pool that only this side's terms use, in -log(pool) or log(a / pool). */
 static nd_id seed_pools(nd_graph *graph, nd_id last, const nd_id *own, const nd_id *other, nd_id *seeds)
 {
@@ -66,7 +61,7 @@ static nd_id seed_pools(nd_graph *graph, nd_id last, const nd_id *own, const nd_
         nd_id lowers = is_ratio ? compare(graph, ND_LESS, ND_ZERO, own[id]) : compare(graph, ND_LESS, own[id], ND_ZERO);
         nd_id seed = nd_times(graph, lowers, compare(graph, ND_EQUAL, other[id], ND_ZERO));
         seeds[pool] = nd_add(graph, seeds[pool], seed);
-        count = nd_add(graph, count, nd_total(graph, shaped_like(graph, seed, pool)));
+        count = nd_add(graph, count, nd_total(graph, nd_expand_like(graph, seed, pool)));
     }
     return count;
 }
@@ -83,7 +78,7 @@ static void list_addends(nd_graph *graph, nd_id last, const bool *passes, nd_id 
         pooling->values = nd_place(graph, pooling->values, id, offset, pooling->count);
         for (int side = 0; side < 2; side++)
             pooling->uses[side] =
-                nd_place(graph, pooling->uses[side], shaped_like(graph, uses[side][id], id), offset, pooling->count);
+                nd_place(graph, pooling->uses[side], nd_expand_like(graph, uses[side][id], id), offset, pooling->count);
         offset += nd_size_of(graph, id);
     }
     nd_id *lists[] = {&pooling->values, &pooling->uses[0], &pooling->uses[1]};

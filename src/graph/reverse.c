@@ -8,7 +8,7 @@ typedef struct {
     nd_id placed; /* and, as one column, of those to its slices */
 } adjoint;
 
-static nd_id full(nd_graph *graph, nd_id value, nd_id like)
+nd_id nd_expand_like(nd_graph *graph, nd_id value, nd_id like)
 {
     return nd_expand(graph, value, (size_t)graph->nodes[like].rows, (size_t)graph->nodes[like].columns);
 }
@@ -52,20 +52,20 @@ static nd_id contribution(nd_graph *graph, nd_id id, int k, nd_id bar)
             return nd_sum_to(graph, bar, (size_t)node.rows, 1, a);
         return nd_size_of(graph, bar) == 1 ? bar : nd_slice(graph, bar, (size_t)node.operation.offset, rows, columns);
     case ND_PRODUCT:
-        return k == 0 ? nd_derived(graph, ND_PRODUCT, full(graph, bar, id), transposed(graph, b))
-                      : nd_derived(graph, ND_CROSS_PRODUCT, a, full(graph, bar, id));
+        return k == 0 ? nd_derived(graph, ND_PRODUCT, nd_expand_like(graph, bar, id), transposed(graph, b))
+                      : nd_derived(graph, ND_CROSS_PRODUCT, a, nd_expand_like(graph, bar, id));
     case ND_CROSS_PRODUCT:
         if (nd_size_of(graph, id) == 1)
             return nd_times(graph, bar, k == 0 ? b : a);
-        return k == 0 ? nd_derived(graph, ND_PRODUCT, b, transposed(graph, full(graph, bar, id)))
-                      : nd_derived(graph, ND_PRODUCT, a, full(graph, bar, id));
+        return k == 0 ? nd_derived(graph, ND_PRODUCT, b, transposed(graph, nd_expand_like(graph, bar, id)))
+                      : nd_derived(graph, ND_PRODUCT, a, nd_expand_like(graph, bar, id));
     case ND_SOLVE: {
-        nd_id back = nd_derived(graph, ND_SOLVE, transposed(graph, a), full(graph, bar, id));
+        nd_id back = nd_derived(graph, ND_SOLVE, transposed(graph, a), nd_expand_like(graph, bar, id));
         if (k == 1)
             return back;
         return nd_times(graph, nd_number(graph, -1), nd_derived(graph, ND_PRODUCT, back, transposed(graph, id)));
     }
-    default: return nd_structure(graph, mirror(node.operation), full(graph, bar, id), ND_ZERO, rows, columns);
+    default: return nd_structure(graph, mirror(node.operation), nd_expand_like(graph, bar, id), ND_ZERO, rows, columns);
     }
 }
 
@@ -90,8 +90,8 @@ void nd_sweep_back(nd_graph *graph, nd_id last, const bool *passes, nd_id *total
             if (!graph->nodes[operand].depends)
                 continue;
             if (node.operation.code == ND_SLICE)
-                parts->placed = nd_place(graph, parts->placed, full(graph, bar, id), (size_t)node.operation.offset,
-                                         nd_size_of(graph, operand));
+                parts->placed = nd_place(graph, parts->placed, nd_expand_like(graph, bar, id),
+                                         (size_t)node.operation.offset, nd_size_of(graph, operand));
             else
                 parts->spread = nd_add(graph, parts->spread, contribution(graph, id, k, bar));
         }
@@ -115,7 +115,7 @@ nd_id *nd_adjoints_of(nd_graph *graph, nd_id output, nd_id weights)
 nd_id nd_gradient_of(nd_graph *graph, nd_id output, nd_id weights)
 {
     nd_id *adjoints = nd_adjoints_of(graph, output, weights);
-    nd_id gradient = adjoints ? full(graph, adjoints[ND_POINT], ND_POINT) : ND_ZERO;
+    nd_id gradient = adjoints ? nd_expand_like(graph, adjoints[ND_POINT], ND_POINT) : ND_ZERO;
     free(adjoints);
     return gradient;
 }
