@@ -43,5 +43,5 @@ return function(session, layout, axes, unit)
         if not slopes[k] then return false end
     end
     local seen = core.slice(core.join(slopes, "a Jacobian"), 0, #slopes[1], #slopes)
-    return array.max(array.abs(core.cross(seen, seen) - array.diag(array.ones(#slopes)))) <= TOLERANCE
+    return array.max(array.abs(core.cross(seen, seen) - array.identity(#slopes))) <= TOLERANCE
 end
