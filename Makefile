@@ -20,7 +20,7 @@ LIBS := -llapacke -lopenblas -lgsl -lcsv -lm -pthread
 CORE_SOURCES := $(filter-out src/host/% src/mpi/%,$(wildcard src/*/*.c))
 CORE := $(CORE_SOURCES:src/%.c=$(BUILD)/obj/%.o)
 HOST := $(patsubst src/%.c,$(BUILD)/obj/%.o,$(wildcard src/host/*.c)) $(BUILD)/obj/modules.o
-MODULES := $(filter-out %.d.lua,$(wildcard lua/nadir/*.lua lua/nadir/*/*.lua)) docs/reference.md
+MODULES := $(filter-out %.d.lua,$(wildcard lua/nadir/*.lua lua/nadir/*/*.lua lua/nadir/*/*/*.lua)) docs/reference.md
 
 WIDE_KERNELS := $(BUILD)/obj/linalg/kernels_AVX2.o $(BUILD)/obj/linalg/kernels_AVX512.o
 ifeq ($(shell uname -m),x86_64)

@@ -6,7 +6,7 @@ for number, path in ipairs(arg) do
     local file <close> = assert(io.open(path, "rb"))
     local source, chunk_name = file:read("a"), path:gsub("^lua/", "@")
     if path:find("%.md$") then
-        source, chunk_name = ("return %q"):format(source), "@nadir/repl/reference.lua"
+        source, chunk_name = ("return %q"):format(source), "@nadir/tools/repl/reference.lua"
     end
     assert(load(source, "@" .. path))
     local bytes = source:gsub(".", function(byte) return byte:byte() .. (byte == "\n" and ",\n" or ",") end)

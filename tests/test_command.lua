@@ -166,7 +166,7 @@ function TestRepl.test_ctrl_z_hands_the_terminal_over_and_takes_it_back()
 end
 
 function TestRepl.test_tables_print_as_values()
-    local show = require "nadir.repl.show"
+    local show = require "nadir.tools.repl.show"
     lu.assertEquals(
         show { 1, "a", b = { true }, ["c d"] = nd.ones(2) },
         '{ 1, "a", b = { true }, ["c d"] = [1, 1] }'

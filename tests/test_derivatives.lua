@@ -40,7 +40,7 @@ TestDerivatives = {}
 
 function TestDerivatives.test_every_elementwise_operation()
     local rng = nd.rng(11)
-    for _, name in ipairs(require("nadir.errors").sorted_keys(core.elementwise)) do
+    for _, name in ipairs(require("nadir.base.errors").sorted_keys(core.elementwise)) do
         local operation = core.elementwise[name]
         local function apply(a, b, c)
             if name == "shift" then return operation(a) * 0 + a end

@@ -43,7 +43,7 @@ function TestDigits.test_the_report()
 end
 
 function TestDigits.test_rounding_is_not_resolved()
-    local estimate = require("nadir.text").estimate
+    local estimate = require("nadir.base.text").estimate
     lu.assertEquals(
         { estimate(2 + 2 ^ -51, 3e-16), estimate(1 / 3, 0), estimate(1 / 3, 0 / 0), estimate(-math.huge, 1) },
         { "2", "0.333333", "0.333333", "-inf" }

@@ -34,7 +34,7 @@ for path in t.shell(("cd %s && ls README.md docs/*.md"):format(t.quote(t.root ..
 end
 
 function TestDocs.test_every_function_has_help()
-    local help = require "nadir.repl.help"
+    local help = require "nadir.tools.repl.help"
     for name, value in pairs(nd) do
         if name ~= "version" then lu.assertStrContains(help(value), "nd." .. name) end
     end

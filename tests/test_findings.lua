@@ -209,7 +209,7 @@ local CASES = {
 
 TestFindings = {}
 
-for code in pairs(require("nadir.findings").catalogue) do
+for code in pairs(require("nadir.result.findings").catalogue) do
     TestFindings["test_" .. code] = function()
         local make, parameters = table.unpack(CASES[code])
         local raised = make(true)

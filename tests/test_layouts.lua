@@ -1,6 +1,6 @@
 -- Tables as instruments, spreadsheets and people lay them out.
 local lu, nd, t = require "luaunit", require "nadir", require "support"
-local close, errors, refuses = t.close, require "nadir.errors", t.refuses
+local close, errors, refuses = t.close, require "nadir.base.errors", t.refuses
 
 local NAN = 0 / 0
 

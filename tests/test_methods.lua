@@ -1,7 +1,7 @@
 -- Each method's own mathematics, and what the driver does for all of them.
 local lu, nd, t = require "luaunit", require "nadir", require "support"
 local close, converged, rosenbrock = t.close, t.converged, t.rosenbrock
-local methods, sorted_keys = require "nadir.solve.methods", require("nadir.errors").sorted_keys
+local methods, sorted_keys = require "nadir.solve.methods", require("nadir.base.errors").sorted_keys
 
 local A, b = nd.array { { 4, 1, 0, 1 }, { 1, 3, 1, 0 }, { 0, 1, 2, 0 }, { 1, 0, 0, 5 } }, nd.array { 10, 10, 8, 21 }
 local SOLUTION = { 1, 2, 3, 4 }

@@ -17,7 +17,7 @@ for _, name in ipairs { "less", "less_equal", "greater", "greater_equal", "equal
     nd[name] = masks[name]
 end
 
-local parameters, solve = require "nadir.parameters", require "nadir.solve"
+local parameters, solve = require "nadir.model.parameters", require "nadir.solve"
 for _, name in ipairs { "positive", "probability", "simplex", "bounded", "fixed" } do
     nd[name] = parameters[name]
 end
@@ -43,14 +43,14 @@ local ON_DEMAND = {
     ["data.read_svmlight"] = {},
     ["solve.roots"] = { "root", "root_between" },
     ["solve.linear"] = { "ols", "linear_cg" },
-    derivatives = { "gradient", "hessian", "hessian_product", "jacobian" },
-    check = { "check_gradient", "check_hessian", "check_jacobian" },
+    ["model.derivatives"] = { "gradient", "hessian", "hessian_product", "jacobian" },
+    ["model.check"] = { "check_gradient", "check_hessian", "check_jacobian" },
     inference = { "lrtest" },
-    ["plot.chart"] = {},
-    json = { "to_json", "from_json" },
+    ["report.chart"] = {},
+    ["result.json"] = { "to_json", "from_json" },
     parallel = { "map" },
     ["parallel.multistart"] = {},
-    ["parallel.bootstrap"] = {},
+    ["inference.bootstrap"] = {},
 }
 
 for module, names in pairs(ON_DEMAND) do
@@ -63,7 +63,7 @@ for module, names in pairs(ON_DEMAND) do
     end
 end
 
-nd.clock, nd.testing = core.clock, require "nadir.testing"
+nd.clock, nd.testing = core.clock, require "nadir.tools.testing"
 
 if os.getenv("OMPI_COMM_WORLD_SIZE") or os.getenv("PMIX_RANK") or os.getenv("PMI_RANK") then
     require("nadir.parallel.cluster").join()

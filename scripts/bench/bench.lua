@@ -1,7 +1,7 @@
 -- What the benchmarks share: clocks, tables, and the programs that nadir is measured against.
 local core = require "nadir.core"
 local nd = require "nadir"
-local text = require "nadir.text"
+local text = require "nadir.base.text"
 
 local M = { program = core.program() }
 

@@ -1,4 +1,4 @@
-/* The nadir program: a Lua state with the library built in. lua/nadir/command.lua reads the command line. */
+/* The nadir program: a Lua state with the library built in. nadir.tools.command reads the command line. */
 #include <lauxlib.h>
 #include <lualib.h>
 #include <malloc.h>
@@ -23,7 +23,7 @@ static int run(lua_State *L)
     nd_preload(L);
     luaL_requiref(L, "nadir.terminal", nd_open_terminal, false);
     lua_getglobal(L, "require");
-    lua_pushliteral(L, "nadir.command");
+    lua_pushliteral(L, "nadir.tools.command");
     lua_call(L, 1, 1);
     lua_newtable(L);
     for (lua_Integer k = 0; words[k]; k++) {

@@ -1,7 +1,7 @@
 ---Log densities and log tails, with R's parameters in R's order.
 ---Outside the support a density's log is -inf; with an impossible parameter or a missing value it is NaN.
 local core = require "nadir.core"
-local errors = require "nadir.errors"
+local errors = require "nadir.base.errors"
 local further = require "nadir.array.further"
 local terms = require "nadir.array.log_terms"
 

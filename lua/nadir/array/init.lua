@@ -1,6 +1,6 @@
 ---Arrays and their functions. Each takes numbers, lists and arrays alike, and is differentiable.
 local core = require "nadir.core"
-local errors = require "nadir.errors"
+local errors = require "nadir.base.errors"
 local further = require "nadir.array.further"
 local name_lists = require "nadir.array.names"
 

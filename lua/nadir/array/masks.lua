@@ -1,6 +1,6 @@
 ---The user's comparisons, which are NaN where an operand is missing. Those of nadir.array are always 0 or 1.
 local core = require "nadir.core"
-local errors = require "nadir.errors"
+local errors = require "nadir.base.errors"
 
 local compare = core.comparisons
 

@@ -1,7 +1,7 @@
 ---Seeded random numbers. A draw takes the count first, as in R; without one it gives a single number.
 local array = require "nadir.array"
 local core = require "nadir.core"
-local errors = require "nadir.errors"
+local errors = require "nadir.base.errors"
 local further = require "nadir.array.further"
 local recipes = require "nadir.array.draws"
 

@@ -1,6 +1,6 @@
 ---An array as text that fits the terminal.
 local core = require "nadir.core"
-local text = require "nadir.text"
+local text = require "nadir.base.text"
 
 local MOST_ROWS, MOST_COLUMNS = 20, 12
 

@@ -2,9 +2,9 @@
 local array = require "nadir.array"
 local core = require "nadir.core"
 local data = require "nadir.data"
-local errors = require "nadir.errors"
+local errors = require "nadir.base.errors"
 local name_lists = require "nadir.array.names"
-local text = require "nadir.text"
+local text = require "nadir.base.text"
 
 local fail = errors.fail
 

@@ -1,11 +1,11 @@
 ---Tables of columns: numbers as arrays, text as lists.
 local array = require "nadir.array"
 local core = require "nadir.core"
-local errors = require "nadir.errors"
+local errors = require "nadir.base.errors"
 local further = require "nadir.array.further"
 local masks = require "nadir.array.masks"
-local parameters = require "nadir.parameters"
-local text = require "nadir.text"
+local parameters = require "nadir.model.parameters"
+local text = require "nadir.base.text"
 
 local fail, kind = errors.fail, core.kind
 

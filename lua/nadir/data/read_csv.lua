@@ -1,12 +1,12 @@
 ---Reads delimited text as people save it. Where a file could mean two things, it stops and names the option to give.
-local cells = require "nadir.data.cells"
+local cells = require "nadir.data.csv.cells"
 local core = require "nadir.core"
 local data = require "nadir.data"
-local dialects = require "nadir.data.dialect"
-local errors = require "nadir.errors"
-local files = require "nadir.files"
-local marks = require "nadir.data.marks"
-local totals = require "nadir.data.totals"
+local dialects = require "nadir.data.csv.dialect"
+local errors = require "nadir.base.errors"
+local files = require "nadir.base.files"
+local marks = require "nadir.data.csv.marks"
+local totals = require "nadir.data.csv.totals"
 
 local rules = errors.rules
 
@@ -113,7 +113,7 @@ function File:read_numbers()
                 or give ignore = { %d }",
             #record,
             #self.names,
-            require("nadir.text").list(self.names),
+            require("nadir.base.text").list(self.names),
             line
         )
     end

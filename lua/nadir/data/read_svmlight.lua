@@ -1,7 +1,7 @@
 ---Reads the sparse format of SVMlight and LIBSVM.
 local core = require "nadir.core"
-local errors = require "nadir.errors"
-local files = require "nadir.files"
+local errors = require "nadir.base.errors"
+local files = require "nadir.base.files"
 
 local OPTIONS = { columns = errors.rules.size, zero_based = errors.rules.flag, encoding = errors.rules.text }
 

@@ -1,11 +1,11 @@
 ---Writes columns so that nd.read_csv gives them back exactly.
-local cells = require "nadir.data.cells"
+local cells = require "nadir.data.csv.cells"
 local core = require "nadir.core"
 local data = require "nadir.data"
-local errors = require "nadir.errors"
-local files = require "nadir.files"
-local headers = require "nadir.data.header"
-local text = require "nadir.text"
+local errors = require "nadir.base.errors"
+local files = require "nadir.base.files"
+local headers = require "nadir.data.csv.header"
+local text = require "nadir.base.text"
 
 ---A spreadsheet would run text that begins like a formula, so that gets an apostrophe first.
 local function text_cell(cell)

@@ -4,14 +4,14 @@ local core = require "nadir.core"
 local data = require "nadir.data"
 local dependence = require "nadir.inference.dependence"
 local design = require "nadir.data.design"
-local errors = require "nadir.errors"
+local errors = require "nadir.base.errors"
 local factors = require "nadir.inference.factor"
-local findings = require "nadir.findings"
+local findings = require "nadir.result.findings"
 local results = require "nadir.result"
-local returns = require "nadir.solve.returns"
+local returns = require "nadir.model.returns"
 local sample = require "nadir.inference.sample"
 local slopes = require "nadir.inference.slopes"
-local text = require "nadir.text"
+local text = require "nadir.base.text"
 
 local rules = errors.rules
 
@@ -342,7 +342,7 @@ function M.delta(fit, quantity, options)
     errors.check(who, "the function", quantity, rules.call)
     local function g(p) return returns.list(who, quantity, quantity(p)) end
     local theta = array.where(array.isnan(origin.theta), 0, origin.theta)
-    local at, is_number = require("nadir.derivatives").linearise_at(who, g, origin.layout:restart(theta))
+    local at, is_number = require("nadir.model.derivatives").linearise_at(who, g, origin.layout:restart(theta))
     local jacobian, value = at.jacobian, at.value
     local factor = factors.of(fit, options.vcov and as_covariance(who, options.vcov, #theta))
     local spread = origin.spread --[[@as nadir.Spread]]

@@ -1,17 +1,17 @@
 ---Profile likelihoods: one parameter is held, and the fit is repeated over the rest.
 local array = require "nadir.array"
 local core = require "nadir.core"
-local errors = require "nadir.errors"
-local findings = require "nadir.findings"
+local errors = require "nadir.base.errors"
+local findings = require "nadir.result.findings"
 local first_crossing = require "nadir.inference.crossing"
 local inference = require "nadir.inference"
 local new_axis = require "nadir.inference.axis"
-local parameters = require "nadir.parameters"
+local parameters = require "nadir.model.parameters"
 local results = require "nadir.result"
 local rounding = require "nadir.inference.noise"
 local solve = require "nadir.solve"
-local tasks = require "nadir.solve.task"
-local text = require "nadir.text"
+local tasks = require "nadir.model.task"
+local text = require "nadir.base.text"
 
 local M = {}
 
@@ -281,7 +281,7 @@ function Profile:__tostring()
 end
 
 ---@param path? string
-function Profile:plot(path, options) return require("nadir.plot").profile(self, path, options) end
+function Profile:plot(path, options) return require("nadir.report.plot").profile(self, path, options) end
 
 ---The curve, a little beyond its limits.
 ---@param fit nadir.Result

@@ -1,12 +1,12 @@
 ---Finished tasks in a file that only grows: a header line, then for each task a line with a checksum, its fingerprint
 ---and its answer. Each line is appended in one write, so runs may share the file, and a kill tears at most one line.
 local core = require "nadir.core"
-local errors = require "nadir.errors"
-local files = require "nadir.files"
+local errors = require "nadir.base.errors"
+local files = require "nadir.base.files"
 local hex = require("nadir.parallel.fingerprint").hex
-local json = require "nadir.json"
+local json = require "nadir.result.json"
 local recheck = require "nadir.parallel.recheck"
-local text = require "nadir.text"
+local text = require "nadir.base.text"
 
 local FORMAT, VERSION = "nadir checkpoint", 2
 local HEADER = ("%s %d\n"):format(FORMAT, VERSION)

@@ -1,9 +1,9 @@
 ---Checkpoints of format 1: the header `nadir checkpoint 1 PROBLEM CODE`, and answers under their task's number.
 ---CODE changed with nadir itself, and so did PROBLEM for a bootstrap, so running tasks again stands in for those.
 local core = require "nadir.core"
-local errors = require "nadir.errors"
+local errors = require "nadir.base.errors"
 local hex = require("nadir.parallel.fingerprint").hex
-local json = require "nadir.json"
+local json = require "nadir.result.json"
 local recheck = require "nadir.parallel.recheck"
 local tasks = require "nadir.parallel.task"
 

@@ -1,11 +1,11 @@
 ---Under mpirun or srun every rank runs the whole script. Tasks are shared out by rank 0 and their answers go to all
 ---ranks, so the copies stay alike; outside tasks, only rank 0 prints and writes.
 local cluster_files = require "nadir.parallel.cluster_files"
-local errors = require "nadir.errors"
+local errors = require "nadir.base.errors"
 local fingerprint = require "nadir.parallel.fingerprint"
 local ranks = require "nadir.parallel.ranks"
 local schedules = require "nadir.parallel.schedule"
-local text = require "nadir.text"
+local text = require "nadir.base.text"
 
 local M = {}
 

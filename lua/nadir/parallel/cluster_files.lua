@@ -1,6 +1,6 @@
 ---Makes the ranks of an MPI job see files as one process would. Outside jobs only rank 0 writes, and not before the
 ---others have read what was there; they read only what it has finished.
-local files = require "nadir.files"
+local files = require "nadir.base.files"
 local ranks = require "nadir.parallel.ranks"
 
 local M = {}

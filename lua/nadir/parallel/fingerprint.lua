@@ -2,7 +2,7 @@
 ---A function counts by its instructions, and by the upvalues, globals and modules that they name.
 local core = require "nadir.core"
 local data = require "nadir.data"
-local errors = require "nadir.errors"
+local errors = require "nadir.base.errors"
 local library = require "nadir.parallel.library"
 local random = require "nadir.array.random"
 local read_code = require "nadir.parallel.bytecode"

@@ -1,11 +1,11 @@
 ---Many tasks at once, on the cores of one machine or the ranks of a cluster, with the same answer on any of them.
 local core = require "nadir.core"
-local errors = require "nadir.errors"
+local errors = require "nadir.base.errors"
 local further = require "nadir.array.further"
 local random = require "nadir.array.random"
 local schedules = require "nadir.parallel.schedule"
 local tasks = require "nadir.parallel.task"
-local text = require "nadir.text"
+local text = require "nadir.base.text"
 local watch = require "nadir.solve.watch"
 
 local M = {}

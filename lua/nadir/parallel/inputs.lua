@@ -3,7 +3,7 @@
 ---one that is absent. `version` is nadir's, `script` is arg[0] where the task can reach that, and `unseen` is set
 ---where it also depends on something that cannot be followed.
 local core = require "nadir.core"
-local files = require "nadir.files"
+local files = require "nadir.base.files"
 local fingerprint = require "nadir.parallel.fingerprint"
 local library = require "nadir.parallel.library"
 

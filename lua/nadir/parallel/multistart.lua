@@ -1,12 +1,12 @@
 ---Solves from many starts, and merges the runs into distinct, verified optima.
 local array = require "nadir.array"
 local core = require "nadir.core"
-local errors = require "nadir.errors"
+local errors = require "nadir.base.errors"
 local new_basins = require "nadir.parallel.basins"
-local new_layout = require "nadir.layout"
+local new_layout = require "nadir.model.layout"
 local parallel = require "nadir.parallel"
 local results = require "nadir.result"
-local text = require "nadir.text"
+local text = require "nadir.base.text"
 
 local WHO, DEFAULT_STARTS, LEAST_BEFORE_STOPPING = "nd.multistart", 100, 20
 -- The starts are one array, and each run keeps several copies of its own.
@@ -172,7 +172,7 @@ function Search:__tostring()
 end
 
 ---@param path? string
-function Search:plot(path, options) return require("nadir.plot").multistart(self, path, options) end
+function Search:plot(path, options) return require("nadir.report.plot").multistart(self, path, options) end
 
 ---What the user sees of a run. Until the basins are ranked, `optimum` is the basin itself.
 local function describe_run(index, run, layout, starts, basin)

@@ -1,8 +1,8 @@
 ---Keeps the ranks of an MPI job in step. At each step that touches the world, they meet: rank 0 waits for the others,
 ---acts, and tells them the outcome. A step that only some ranks take holds up nobody beyond the next job.
 local core = require "nadir.core"
-local errors = require "nadir.errors"
-local json = require "nadir.json"
+local errors = require "nadir.base.errors"
+local json = require "nadir.result.json"
 
 local M = {}
 

@@ -1,6 +1,6 @@
 ---The state of one batch of tasks: what waits, what is out with a worker, and what has come back.
 local core = require "nadir.core"
-local text = require "nadir.text"
+local text = require "nadir.base.text"
 
 ---@class nadir.Schedule
 ---@field job nadir.Job

@@ -1,7 +1,7 @@
 ---Space-filling starts: a Latin hypercube, in any dimension, over given ranges or each parameter's own scale.
 local array = require "nadir.array"
 local core = require "nadir.core"
-local errors = require "nadir.errors"
+local errors = require "nadir.base.errors"
 local random = require "nadir.array.random"
 
 local WHO = "nd.multistart"

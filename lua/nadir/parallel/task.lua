@@ -1,7 +1,7 @@
 ---Runs a job's tasks so that where they run, and after which others, makes no difference.
 local core = require "nadir.core"
-local errors = require "nadir.errors"
-local json = require "nadir.json"
+local errors = require "nadir.base.errors"
+local json = require "nadir.result.json"
 local new_snapshot = require "nadir.parallel.snapshot"
 local random = require "nadir.array.random"
 

@@ -1,11 +1,11 @@
 ---The solvers for minima: from the user's call, through the checks and the search, to a result.
 local core = require "nadir.core"
-local errors = require "nadir.errors"
+local errors = require "nadir.base.errors"
 local results = require "nadir.result"
-local returns = require "nadir.solve.returns"
+local returns = require "nadir.model.returns"
 local solver_options = require "nadir.solve.options"
 local strategy = require "nadir.solve.strategy"
-local tasks = require "nadir.solve.task"
+local tasks = require "nadir.model.task"
 local watch = require "nadir.solve.watch"
 
 local M = {}
@@ -42,7 +42,7 @@ end
 ---@param thorough boolean
 function M.check_supplied(task, theta, thorough)
     if not task:is_supplied() or task.options.check_gradient == false then return end
-    local fault = require("nadir.check").find_fault(task:metered(), theta, thorough)
+    local fault = require("nadir.model.check").find_fault(task:metered(), theta, thorough)
     if fault then errors.fail("%s: %s. Set check_gradient = false to go on regardless", task.who, fault) end
 end
 

@@ -1,13 +1,13 @@
 ---Linear problems: least squares by QR, and conjugate gradients.
 local array = require "nadir.array"
 local core = require "nadir.core"
-local covariance = require "nadir.inference.covariance"
-local errors = require "nadir.errors"
-local findings = require "nadir.findings"
+local covariance = require "nadir.solve.covariance"
+local errors = require "nadir.base.errors"
+local findings = require "nadir.result.findings"
 local results = require "nadir.result"
 local solver_options = require "nadir.solve.options"
-local tasks = require "nadir.solve.task"
-local text = require "nadir.text"
+local tasks = require "nadir.model.task"
+local text = require "nadir.base.text"
 local watch = require "nadir.solve.watch"
 
 local M = {}
@@ -214,7 +214,7 @@ function M.linear_cg(A, b, options)
     elseif result.status == "stopped" then
         findings.add(result, "stopped", nil, "the callback stopped the search")
     elseif not result.converged then
-        require("nadir.findings.progress").budget(result)
+        require("nadir.solve.review").budget(result)
     end
     result.message = result.findings[1] and result.findings[1].message or result.message
     progress:__close()

@@ -1,8 +1,8 @@
 ---Which options each solver takes. One that is misspelt, or that the method would ignore, is an error.
 local core = require "nadir.core"
-local errors = require "nadir.errors"
+local errors = require "nadir.base.errors"
 local methods = require "nadir.solve.methods"
-local parameters = require "nadir.parameters"
+local parameters = require "nadir.model.parameters"
 
 local rules, fail = errors.rules, errors.fail
 

@@ -1,13 +1,13 @@
 ---Roots of one equation or of a system.
 local array = require "nadir.array"
 local core = require "nadir.core"
-local errors = require "nadir.errors"
+local errors = require "nadir.base.errors"
 local results = require "nadir.result"
 local solve = require "nadir.solve"
 local solver_options = require "nadir.solve.options"
 local strategy = require "nadir.solve.strategy"
-local tasks = require "nadir.solve.task"
-local text = require "nadir.text"
+local tasks = require "nadir.model.task"
+local text = require "nadir.base.text"
 local watch = require "nadir.solve.watch"
 
 local M = {}
@@ -180,8 +180,13 @@ function M.root_between(f, a, b, options)
         errors.fail("%s: the ends of the bracket must be finite numbers", who)
     end
     a, b = math.min(a, b), math.max(a, b)
-    local task =
-        tasks.new(who, "root", f, require("nadir.parameters").bounded(a, a, b), solver_options.check(who, options))
+    local task = tasks.new(
+        who,
+        "root",
+        f,
+        require("nadir.model.parameters").bounded(a, a, b),
+        solver_options.check(who, options)
+    )
     local method = task.options.method == "auto" and "brent" or task.options.method or "brent"
     if not BRACKETING[method] then
         errors.fail(

@@ -1,6 +1,6 @@
 ---The history, and what follows it live: `trace`, `callback` and the progress line.
 local core = require "nadir.core"
-local text = require "nadir.text"
+local text = require "nadir.base.text"
 
 local M = {}
 

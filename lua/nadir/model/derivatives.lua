@@ -1,0 +1,111 @@
+---Derivatives at a point: automatic where the function can be recorded, and otherwise by differences.
+local core = require "nadir.core"
+local errors = require "nadir.base.errors"
+local returns = require "nadir.model.returns"
+local solve = require "nadir.solve"
+local tasks = require "nadir.model.task"
+
+local M = {}
+
+local OPTIONS = { differentiation = errors.one_of("automatic", "finite-difference") }
+
+local function new_task(who, task_kind, f, x, options)
+    return tasks.new(who, task_kind, f, x, errors.check_options(who, options, OPTIONS))
+end
+
+---@param session nadir.Session
+---@return nadir.Array|nil
+local function variables_by_parameters(session)
+    local stretch = session:stretch()
+    return stretch and require("nadir.solve.covariance").left_inverse(stretch)
+end
+
+---@param session nadir.Session
+local function raise_if_interrupted(session)
+    if session:status() == "interrupted" then errors.fail("interrupted") end
+end
+
+---@param f function
+---@param options? table
+---@return any gradient in the shape of x
+function M.gradient(f, x, options)
+    local task = new_task("nd.gradient", "minimize", f, x, options)
+    local session <close> = task:open()
+    solve.begin(task, session, 1)
+    session:gradient()
+    raise_if_interrupted(session)
+    return task.layout:shape(select(3, session:state()), 0)
+end
+
+---@param f function
+---@param options? table
+---@return any hessian a matrix in the order of the parameters' names; a number if x is one
+function M.hessian(f, x, options)
+    local task = new_task("nd.hessian", "minimize", f, x, options)
+    local session <close> = task:open()
+    solve.begin(task, session, 2)
+    local back, hessian = variables_by_parameters(session), session:hessian()
+    raise_if_interrupted(session)
+    hessian = back and core.cross(back, core.dot(hessian, back)) or hessian
+    return task.layout.root.kind == "number" and hessian[1][1] or hessian
+end
+
+---The Hessian times `direction`, which like the answer has the shape of x. The matrix is never formed.
+---@param f function
+---@param options? table
+function M.hessian_product(f, x, direction, options)
+    local task = new_task("nd.hessian_product", "minimize", f, x, options)
+    local layout = task.layout
+    local v = layout:flatten(direction, "nd.hessian_product: the direction")
+    layout.blocks, layout.lower, layout.upper = { "free", layout.size }, layout:edges()
+    local session <close> = task:open()
+    solve.begin(task, session, 2)
+    local product = session:product(v)
+    raise_if_interrupted(session)
+    return layout:shape(product, 0)
+end
+
+---A vector function of a task's flat parameters, with its value and Jacobian.
+---@param task nadir.Task
+---@param f fun(theta: nadir.Array): nadir.Array
+---@param theta? nadir.Array
+---@return nadir.Linearised
+function M.linearise(task, f, theta)
+    local session <close> = task:open { f = f, residuals = true, at = theta, plain = true }
+    session:value()
+    if task.options.differentiation ~= "finite-difference" then session:record(1) end
+    local back, jacobian, differenced, value = variables_by_parameters(session), session:jacobian()
+    raise_if_interrupted(session)
+    return {
+        f = f,
+        layout = task.layout,
+        theta = theta or task.layout.start,
+        value = value,
+        jacobian = back and core.dot(jacobian, back) or jacobian,
+        differenced = differenced,
+    }
+end
+
+---@param who string
+---@param f function
+---@param options? table
+---@return nadir.Linearised
+---@return boolean is_number whether f gives a single number
+function M.linearise_at(who, f, x, options)
+    errors.check(who, "the function", f, errors.rules.call)
+    local is_number
+    local task = new_task(who, "least_squares", function(p)
+        local value = returns.list(who, f, f(p))
+        is_number = core.kind(value) == "number"
+        return value
+    end, x, options)
+    local linearised = M.linearise(task, task.f)
+    return linearised, is_number
+end
+
+---@param f function giving a list or array
+---@param options? table
+---@return nadir.Array jacobian a row for each value, and a column for each parameter
+function M.jacobian(f, x, options) return M.linearise_at("nd.jacobian", f, x, options).jacobian end
+
+return M

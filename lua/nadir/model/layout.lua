@@ -1,0 +1,336 @@
+---Converts between the start's shape and one flat vector of its free scalars.
+local core = require "nadir.core"
+local errors = require "nadir.base.errors"
+local parameters = require "nadir.model.parameters"
+
+local fail, kind = errors.fail, core.kind
+
+local DEEPEST = 20
+
+---@class nadir.Node
+---@field kind "number"|"list"|"vector"|"matrix"|"table"
+---@field path string
+---@field keys any[] of a table
+---@field children nadir.Node[] of a table
+---@field offset integer of a leaf, in the flat vector
+---@field count integer
+---@field rows integer of a matrix
+---@field domain string
+---@field fixed? nadir.Array
+---@field lower? nadir.Array
+---@field upper? nadir.Array
+
+---@class nadir.Layout
+---@field root nadir.Node
+---@field leaves nadir.Node[] the free ones, in order
+---@field size integer
+---@field start nadir.Array
+---@field blocks (string|integer)[] domains and sizes in turn, for core.session
+---@field lower? nadir.Array closed bounds, if there are any
+---@field upper? nadir.Array
+local Layout = {}
+Layout.__index = Layout
+
+---Runs of digits compare as numbers, so that b2 comes before b10.
+local function natural_key(name)
+    return name:gsub("%d+", function(digits) return ("0"):rep(20 - #digits) .. digits end) .. "\0" .. name
+end
+
+---Lua's own < follows the locale.
+local function bytewise_less(a, b)
+    for i = 1, math.min(#a, #b) do
+        if a:byte(i) ~= b:byte(i) then return a:byte(i) < b:byte(i) end
+    end
+    return #a < #b
+end
+
+local function ordered_keys(who, value, path)
+    local keys, sort_key, length = {}, {}, rawlen(value)
+    for key in next, value do
+        if type(key) == "string" and length == 0 then
+            keys[#keys + 1], sort_key[key] = key, natural_key(key)
+        elseif math.type(key) ~= "integer" or key < 1 or key > length then
+            fail(
+                "%s: %s must be a list or a table of named parameters, but has the key %s",
+                who,
+                path ~= "" and path or "the start",
+                errors.describe(key)
+            )
+        end
+    end
+    table.sort(keys, function(a, b) return bytewise_less(sort_key[a], sort_key[b]) end)
+    for i = 1, length do
+        keys[i] = i
+    end
+    return keys
+end
+
+local function is_plain_list(value)
+    local count = 0
+    for _, entry in next, value do
+        if type(entry) ~= "number" and kind(entry) ~= "number" then return false end
+        count = count + 1
+    end
+    return count > 0 and count == rawlen(value)
+end
+
+local function path_to(path, key)
+    if type(key) == "number" then return ("%s[%d]"):format(path ~= "" and path or "x", key) end
+    return path ~= "" and path .. "." .. key or key
+end
+
+function Layout:add_leaf(who, value, wrapper, path, pieces)
+    local its_kind, domain = kind(value), wrapper and wrapper.domain or "free"
+    local entries = core.plain(value, who)
+    local node = {
+        kind = its_kind == "table" and "list" or its_kind,
+        path = path ~= "" and path or "x",
+        domain = domain,
+        offset = self.size,
+        count = 1,
+    }
+    if its_kind ~= "number" then
+        node.rows, node.count = entries.rows, entries.rows * entries.columns
+    end
+    if node.count == 0 or domain == "fixed" then
+        node.fixed = parameters.entries(who, entries)
+        return node
+    end
+    if wrapper then
+        node.lower, node.upper = wrapper.lower, wrapper.upper
+    end
+    self.size, self.leaves[#self.leaves + 1], pieces[#pieces + 1] = self.size + node.count, node, entries
+    local blocks = self.blocks
+    blocks[#blocks + 1], blocks[#blocks + 2] = domain == "bounded" and "free" or domain, node.count
+    return node
+end
+
+---A wrapper around a list of rows applies to each row.
+local function wrap_row(wrapper, rows, i)
+    if wrapper.domain ~= "bounded" then return parameters[wrapper.domain](rows[i]) end
+    local at = core.fill(i, #rows, #rows[i])
+    return parameters.bounded(rows[i], wrapper.lower[at], wrapper.upper[at])
+end
+
+function Layout:add(who, value, path, pieces, depth)
+    local wrapper = parameters.is_wrapped(value) and value or nil
+    value = wrapper and wrapper.value or value
+    local its_kind = kind(value)
+    if
+        its_kind == "number"
+        or its_kind == "vector"
+        or its_kind == "matrix"
+        or its_kind == "table" and is_plain_list(value)
+    then
+        return self:add_leaf(who, value, wrapper, path, pieces)
+    end
+    if its_kind ~= "table" or depth > DEEPEST then
+        fail(
+            "%s: %s must be a number, a list, an array or a table of those, not %s",
+            who,
+            path ~= "" and "the start of " .. path or "the start",
+            depth > DEEPEST and "nested without end" or errors.describe(value)
+        )
+    end
+    local node = { kind = "table", path = path, keys = ordered_keys(who, value, path), children = {} }
+    for k, key in ipairs(node.keys) do
+        local child = wrapper and wrap_row(wrapper, value, key) or value[key]
+        node.children[k] = self:add(who, child, path_to(path, key), pieces, depth + 1)
+    end
+    return node
+end
+
+---@param field "lower"|"upper"
+---@param open? table<string, number> the edges of open domains
+function Layout:limits(field, open)
+    local pieces = {}
+    for k, leaf in ipairs(self.leaves) do
+        pieces[k] = leaf[field]
+            or core.fill(open and open[leaf.domain] or field == "lower" and -math.huge or math.huge, 0, leaf.count)
+    end
+    return core.join(pieces, "the bounds")
+end
+
+---The edges of every domain, open or closed.
+---@return nadir.Array lower
+---@return nadir.Array upper
+function Layout:edges()
+    return self:limits("lower", { positive = 0, probability = 0, simplex = 0 }),
+        self:limits("upper", { probability = 1, simplex = 1 })
+end
+
+local function build(node, flat, fill)
+    local its_kind = node.kind
+    if its_kind == "table" then
+        local value, children = {}, node.children
+        for k, key in ipairs(node.keys) do
+            value[key] = build(children[k], flat, fill)
+        end
+        return value
+    end
+    local offset = node.offset
+    if node.fixed then
+        flat, offset = fill and core.fill(fill, 0, node.count) or node.fixed, 0
+    end
+    if its_kind == "number" then return flat[offset + 1] end
+    if its_kind == "list" then return core.unpack(flat, offset, node.count) end
+    return core.slice(flat, offset, node.rows, its_kind == "matrix" and node.count // math.max(node.rows, 1) or nil)
+end
+
+---A new value in the start's shape.
+---@param flat nadir.Array
+---@param fill? number stands for fixed parameters, instead of their values
+function Layout:shape(flat, fill) return build(self.root, flat, fill) end
+
+local function collect(node, value, what, pieces)
+    local its_kind = kind(value)
+    if node.kind == "table" and (its_kind == "table" or its_kind == "vector" or its_kind == "matrix") then
+        for k, key in ipairs(node.keys) do
+            if not node.children[k].fixed then collect(node.children[k], value[key], what, pieces) end
+        end
+        return
+    end
+    if its_kind == "table" and node.kind ~= "number" and rawlen(value) > 0 then
+        value, its_kind = core.as_array(value, what), "vector"
+    end
+    local is_array = its_kind == "vector" or its_kind == "matrix"
+    if node.fixed then return end
+    if
+        node.kind == "number" and its_kind ~= "number"
+        or node.kind ~= "number"
+            and not (is_array and value.rows == node.rows and value.rows * value.columns == node.count)
+    then
+        fail(
+            "%s must have the start's shape, but for %s it has %s",
+            what,
+            node.path ~= "" and node.path or "the whole",
+            errors.describe(value)
+        )
+    end
+    pieces[#pieces + 1] = value
+end
+
+---The free entries of a value in the start's shape.
+---@param what string names the value in messages
+---@return nadir.Array
+function Layout:flatten(value, what)
+    local pieces = {}
+    collect(self.root, value, what, pieces)
+    return core.join(pieces, what)
+end
+
+---@param i integer
+---@return nadir.Node leaf that holds scalar i
+---@return integer position within it
+function Layout:locate(i)
+    local leaves, low, high = self.leaves, 1, #self.leaves
+    while low < high do
+        local middle = (low + high + 1) // 2
+        if leaves[middle].offset < i then
+            low = middle
+        else
+            high = middle - 1
+        end
+    end
+    return leaves[low], i - leaves[low].offset
+end
+
+---@param i integer
+---@param labels? table<string, string[]>
+---@return string
+function Layout:name(i, labels)
+    local leaf, k = self:locate(i)
+    if leaf.kind == "number" then return leaf.path end
+    local row = (k - 1) % leaf.rows + 1
+    local label = labels and (labels[leaf.path] or leaf == self.root and labels)
+    if label and label == labels and leaf.kind ~= "matrix" then return tostring(label[row]) end
+    local name = leaf.path .. "[" .. tostring(label and label[row] or row) .. "]"
+    return leaf.kind == "matrix" and ("%s[%d]"):format(name, (k - 1) // leaf.rows + 1) or name
+end
+
+---@param labels? table<string, string[]>
+---@return string[]
+function Layout:names(labels)
+    local names = {}
+    for i = 1, self.size do
+        names[i] = self:name(i, labels)
+    end
+    return names
+end
+
+---@param who string
+function Layout:check_labels(who, labels)
+    local leaf_at = {}
+    for _, leaf in ipairs(self.leaves) do
+        leaf_at[leaf.path] = leaf
+    end
+    for path, list in pairs(labels[1] and { x = labels } or labels) do
+        local leaf = leaf_at[path]
+            or fail(
+                "%s: `labels` names no free parameter `%s`%s",
+                who,
+                tostring(path),
+                errors.suggest(path, errors.sorted_keys(leaf_at))
+            )
+        if type(list) ~= "table" or #list ~= leaf.rows then
+            fail(
+                "%s: the labels of `%s` must be a list of %d, not %s",
+                who,
+                path,
+                leaf.rows or 0,
+                errors.describe(list)
+            )
+        end
+    end
+end
+
+local function rewrap(node, value)
+    if node.kind == "table" then
+        for k, key in ipairs(node.keys) do
+            value[key] = rewrap(node.children[k], value[key])
+        end
+        return value
+    end
+    return node.domain == "free" and value or parameters[node.domain](value, node.lower, node.upper)
+end
+
+---A start with the same shape and domains, at other values.
+---@param flat nadir.Array
+function Layout:restart(flat) return rewrap(self.root, self:shape(flat)) end
+
+local function has_numbers(node)
+    for _, child in ipairs(node.children or {}) do
+        if has_numbers(child) then return true end
+    end
+    return node.kind ~= "table" and node.count > 0
+end
+
+---The number of search variables: a simplex has one fewer than its entries.
+---@return integer
+function Layout:dimension()
+    local dimension = self.size
+    for _, leaf in ipairs(self.leaves) do
+        dimension = dimension - (leaf.domain == "simplex" and 1 or 0)
+    end
+    return dimension
+end
+
+---@param who string the public function
+---@return nadir.Layout
+return function(who, start)
+    local self, pieces = setmetatable({ leaves = {}, blocks = {}, size = 0 }, Layout), {}
+    self.root = self:add(who, start, "", pieces, 0)
+    if not has_numbers(self.root) then fail("%s: the start has no parameters", who) end
+    local flat = pieces[1]
+    self.start = #pieces == 1 and kind(flat) == "vector" and flat or core.join(pieces, who)
+    if core.sum(self.start * 0) ~= 0 then
+        local i = math.tointeger(core.which(self.start * 0)[1]) or 1
+        fail("%s: the start of %s is %s", who, self:name(i), errors.describe(self.start[i]))
+    end
+    for _, leaf in ipairs(self.leaves) do
+        if leaf.lower and not self.lower then
+            self.lower, self.upper = self:limits("lower"), self:limits("upper")
+        end
+    end
+    return self
+end

@@ -1,0 +1,293 @@
+---A task is the user's problem as functions of one flat vector, always to be minimised. Sessions run it in C.
+local core = require "nadir.core"
+local errors = require "nadir.base.errors"
+local new_layout = require "nadir.model.layout"
+local returns = require "nadir.model.returns"
+local solver_options = require "nadir.solve.options"
+
+local kind, where = core.kind, core.elementwise.where
+
+---@class nadir.Task
+---@field who string the public function
+---@field kind "minimize"|"maximize"|"mle"|"least_squares"|"root"
+---@field user function
+---@field layout nadir.Layout
+---@field options table
+---@field sign 1|-1 the user's value over the minimised one
+---@field has_residuals boolean `f` gives a vector
+---@field f fun(theta: nadir.Array): any
+---@field terms? fun(theta: nadir.Array): any of a fit, one per observation and without weights, if it has them
+---@field gradient? fun(theta: nadir.Array): nadir.Array
+---@field hessian? fun(theta: nadir.Array): nadir.Array
+---@field jacobian? fun(theta: nadir.Array): nadir.Array
+---@field weights? nadir.Array
+---@field sigma? nadir.Array
+---@field count? integer of the terms
+---@field rows? integer[] the minibatch
+---@field curve? { model: function, x: any, y: nadir.Array }
+---@field linear? { X: nadir.Array, y: nadir.Array, design?: nadir.Array }
+---@field session? nadir.Session of the solve in progress, whose budget pays for every call
+---@field bracket? number[]
+local Task = {}
+Task.__index = Task
+
+local M = {}
+
+-- The list of all rows then takes 4 GB.
+local MOST_SAMPLES = 250000000
+
+---Raises about what a function returned, at the line where that function begins.
+---@return any never
+function Task:fail_result(user, expected, value)
+    local hint = value == nil and " (is `return` missing?)" or ""
+    return errors.fail(
+        "%s: %s must return %s, but returned %s%s",
+        self.who,
+        returns.describe(user),
+        expected,
+        errors.describe(value),
+        hint
+    )
+end
+
+function Task:call(user, theta)
+    if self.rows then return user(self.layout:shape(theta), self.rows) end
+    return user(self.layout:shape(theta))
+end
+
+---@return nadir.Array
+function Task:as_vector(value, user)
+    local its_kind = kind(value)
+    if its_kind == "vector" and #value > 0 then return value end
+    if its_kind == "number" then return core.as_array({ value }, self.who) end
+    if its_kind == "table" then
+        local list, what = returns.from_one(value), self.who .. ": the function's result"
+        local first = kind(rawget(list, 1))
+        if first == "number" then return core.as_array(list, what) end
+        if first == "vector" or first == "table" then return core.join(list, what) end
+        if math.type((next(list))) then core.check_list(list, what) end
+    end
+    if its_kind == "matrix" and (self.kind ~= "mle" or value.columns == 1) and value.rows * value.columns > 0 then
+        return core.slice(value, 0, value.rows * value.columns)
+    end
+    return self:fail_result(
+        user or self.user,
+        self.kind == "mle" and "a number, or a list or vector of terms" or "a list or array of numbers",
+        value
+    )
+end
+
+function Task:check_count(count)
+    local given = self.weights or self.sigma
+    if given and #given ~= count then
+        errors.fail(
+            "%s: there are %d `%s` for %d observations",
+            self.who,
+            #given,
+            self.weights and "weights" or "sigma",
+            count
+        )
+    end
+    if not self.rows or #self.rows == self.options.samples then self.count = count end
+end
+
+---A row of weight zero is left out, even where its term is not finite.
+local function weighted(values, weights, has_zeros)
+    return (has_zeros and where(weights, values, 0) or values) * weights
+end
+
+local function scalar_objective(self)
+    local user, sign = self.user, self.sign
+    return function(theta)
+        local value = returns.total(self.who, user, self:call(user, theta))
+        if type(value) ~= "number" and kind(value) ~= "number" then
+            local is_many = kind(value) == "vector" or type(value) == "table"
+            self:fail_result(
+                user,
+                is_many and "one number (add them with nd.sum, or use nd.mle or nd.least_squares)" or "a number",
+                value
+            )
+        end
+        return sign > 0 and value or -value
+    end
+end
+
+local function likelihood(self)
+    local weights = self.weights
+    local has_zeros = weights and #core.which(weights) < #weights
+    function self.terms(theta)
+        local value = returns.terms(self.who, self.user, self:call(self.user, theta))
+        if kind(value) == "number" then return value end
+        value = self:as_vector(value)
+        self:check_count(#value)
+        return value
+    end
+    return function(theta)
+        local terms = self.terms(theta)
+        if not weights then return -core.sum(terms) end
+        if kind(terms) == "number" then
+            errors.fail("%s: `weights` need one term per observation, not their total", self.who)
+        end
+        return -core.sum(weighted(terms, weights, has_zeros))
+    end
+end
+
+---A supplied matrix, as rows or as an array. Rows may have the start's shape.
+function Task:as_matrix(value, rows, user, what)
+    local columns, its_kind = self.layout.size, kind(value)
+    if its_kind == "table" and type(value[1]) == "table" and rawlen(value[1]) == 0 then
+        local flat_rows = {}
+        for i, row in ipairs(value) do
+            flat_rows[i] = self.layout:flatten(row, ("%s: row %d of the %s"):format(self.who, i, what))
+        end
+        value = flat_rows
+    end
+    local usable = its_kind == "number"
+        or its_kind == "vector"
+        or its_kind == "matrix"
+        or its_kind == "table" and rawlen(value) > 0
+    local matrix = usable
+        and core.as_array(its_kind == "number" and { value } or value, ("%s: the %s"):format(self.who, what))
+    if matrix and kind(matrix) == "vector" and math.min(rows, columns) == 1 and #matrix == rows * columns then
+        return core.slice(matrix, 0, rows, columns)
+    end
+    if not matrix or matrix.rows ~= rows or matrix.columns ~= columns then
+        self:fail_result(user, ("a %s of %d rows and %d columns"):format(what, rows, columns), matrix or value)
+    end
+    return matrix
+end
+
+local function sum_of_squares(self)
+    local jacobian = self.options.jacobian or self.options.derivative
+    local factors = self.weights and core.elementwise.sqrt(self.weights)
+    local has_zeros = factors and #core.which(factors) < #factors
+    -- For one unknown, a second number is more likely the slope than another equation.
+    local read = self.kind == "root" and self.layout.size == 1 and returns.terms or returns.list
+    function self.terms(theta)
+        local residuals = self:as_vector(read(self.who, self.user, self:call(self.user, theta)))
+        self:check_count(#residuals)
+        return self.sigma and residuals / self.sigma or residuals
+    end
+    self.jacobian = jacobian
+        and function(theta)
+            local matrix = self:as_matrix(self:call(jacobian, theta), self.count, jacobian, "Jacobian")
+            matrix = self.sigma and matrix / core.slice(self.sigma, 0, self.count, 1) or matrix
+            return factors and weighted(matrix, core.slice(factors, 0, self.count, 1), has_zeros) or matrix
+        end
+    return factors and function(theta) return weighted(self.terms(theta), factors, has_zeros) end or self.terms
+end
+
+local function supply_derivatives(self)
+    local gradient, hessian = self.options.gradient, self.options.hessian
+    local what = self.who .. ": the gradient"
+    self.gradient = gradient
+        and function(theta)
+            local flat = self.layout:flatten(self:call(gradient, theta), what)
+            return self.sign > 0 and flat or -flat
+        end
+    self.hessian = hessian
+        and function(theta)
+            return self:as_matrix(self:call(hessian, theta), self.layout.size, hessian, "Hessian") * self.sign
+        end
+    if hessian and not gradient then
+        self.gradient = function(theta)
+            local session <close> = self:metered():open { at = theta, plain = true }
+            session:gradient()
+            return (select(3, session:state()))
+        end
+    end
+end
+
+---@param settings? table for core.session; `plain` leaves out the supplied derivatives
+---@return nadir.Session
+function Task:open(settings)
+    settings = settings or {}
+    local layout = self.layout
+    if not settings.f then
+        settings.f, settings.residuals = self.f, self.has_residuals
+    end
+    settings.start, settings.blocks = settings.start or layout.start, layout.blocks
+    settings.lower, settings.upper, settings.seed = layout.lower, layout.upper, self.options.seed
+    settings.tolerance = settings.tolerance or self.options.tolerance
+    if not settings.plain then
+        settings.gradient, settings.hessian, settings.jacobian = self.gradient, self.hessian, self.jacobian
+    end
+    return core.session(settings)
+end
+
+---The task as a solve's own checks must use it: each call counts as an evaluation, and is NaN beyond the budget.
+---@return nadir.Task
+function Task:metered()
+    local session = self.session
+    if not session then return self end
+    local function f(theta)
+        if session:spend() then return self.f(theta) end
+        return self.has_residuals and core.fill(0 / 0, 0, self.count) or 0 / 0
+    end
+    return setmetatable({ f = f, session = false }, { __index = self })
+end
+
+---@return boolean
+function Task:is_supplied() return (self.gradient or self.jacobian) ~= nil end
+
+---@return boolean
+function Task:may_record() return not self:is_supplied() and self.options.differentiation ~= "finite-difference" end
+
+---Evaluates a newly opened session, and records the function where that is allowed.
+function Task:prime(session)
+    session:value()
+    if self:may_record() then session:record() end
+end
+
+---The sum of the weights, or the number of terms; nil where the function gives a total.
+---@return number|nil
+function Task:observations()
+    local total = self.weights and core.sum(self.weights)
+    return total and (math.tointeger(total) or total) or self.count
+end
+
+---@param i integer
+---@return string
+function Task:label(i) return self.layout:name(i, self.options.labels) end
+
+local OBJECTIVES = {
+    minimize = scalar_objective,
+    maximize = scalar_objective,
+    mle = likelihood,
+    least_squares = sum_of_squares,
+    root = sum_of_squares,
+}
+
+---@param who string
+---@param task_kind string
+---@param options table already checked
+---@return nadir.Task
+function M.new(who, task_kind, user, start, options)
+    errors.check(who, "the first argument", user, errors.rules.call)
+    local self = setmetatable({
+        who = who,
+        kind = task_kind,
+        user = user,
+        options = options,
+        layout = new_layout(who, start),
+        sign = (task_kind == "maximize" or task_kind == "mle") and -1 or 1,
+        has_residuals = task_kind == "least_squares" or task_kind == "root",
+        weights = options.weights and solver_options.per_observation(who, "weights", options.weights),
+        sigma = options.sigma and solver_options.per_observation(who, "sigma", options.sigma),
+    }, Task)
+    if options.labels then self.layout:check_labels(who, options.labels) end
+    if options.samples then
+        if options.samples > MOST_SAMPLES then
+            errors.fail("%s: `samples` is %d, beyond the limit of %d", who, options.samples, MOST_SAMPLES)
+        end
+        self.rows = {}
+        for i = 1, options.samples do
+            self.rows[i] = i
+        end
+    end
+    self.f = OBJECTIVES[task_kind](self)
+    supply_derivatives(self)
+    return self
+end
+
+return M

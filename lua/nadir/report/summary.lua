@@ -1,0 +1,129 @@
+---A result as text.
+local array = require "nadir.array"
+local core = require "nadir.core"
+local findings = require "nadir.result.findings"
+local results = require "nadir.result"
+local text = require "nadir.base.text"
+
+local M = {}
+
+local MOST_ROWS = 60
+
+local TITLES = {
+    minimize = "Minimum",
+    maximize = "Maximum",
+    mle = "Maximum likelihood",
+    least_squares = "Least squares",
+    curve_fit = "Curve fit",
+    ols = "Linear least squares",
+    root = "Root",
+    root_between = "Root",
+    linear_cg = "Linear system",
+}
+local DERIVATIVES = {
+    automatic = ", automatic derivatives",
+    supplied = ", supplied derivatives",
+    ["finite-difference"] = ", finite differences",
+    none = "",
+}
+
+---@param result nadir.Result
+---@return string verdict
+---@return string effort
+function M.heading(result)
+    local verdict = result.converged and "converged" or ("NOT CONVERGED (%s)"):format(result.status)
+    local effort = result.solver == "ols" and ""
+        or (", %s, %s"):format(
+            text.count(result.iterations, "iteration"),
+            text.count(result.evaluations, "evaluation")
+        )
+    return ("%s: %s"):format(TITLES[result.solver], verdict),
+        result.method .. effort .. DERIVATIVES[result.differentiation]
+end
+
+---Pads a column of numbers so that their decimal points line up.
+local function align_points(rows, j)
+    local longest = 0
+    for i = 2, #rows do
+        longest = math.max(longest, #((rows[i][j] or ""):match("[.e].*") or ""))
+    end
+    for i = 2, #rows do
+        if rows[i][j] then rows[i][j] = rows[i][j] .. (" "):rep(longest - #(rows[i][j]:match("[.e].*") or "")) end
+    end
+end
+
+local function p_value(p)
+    return p < 1e-16 and "<1e-16" or p < 1e-4 and text.format("%.0e", p) or text.format("%.4f", p)
+end
+
+---The parameters as cells, under a row of titles.
+---@param result nadir.Result
+---@return string[][]
+function M.rows(result)
+    local origin = results.origin(result)
+    local rows = { { "", result.se ~= nil and "estimate" or "x" } }
+    local has_errors = result.vcov and (result.converged or array.sum(array.isfinite(result.vcov)) > 0)
+    local shown = has_errors and result:table()
+    if shown then
+        rows[1] = { "", "estimate", "std. error", result.df and "t" or "z", "p", "95% lower", "95% upper" }
+    end
+    for k, i in ipairs(text.ends(origin.layout.size, shown and MOST_ROWS or 20)) do
+        local label = i and text.printable(result.labels and result.labels[i] or origin.layout:name(i)) or "..."
+        local se = shown and i and shown.se[i] or nil
+        local row = { label, i and text.estimate(origin.theta[i], se, shown and 6 or 10) or nil }
+        if shown and i then
+            local statistic = shown[result.df and "t" or "z"][i]
+            row[3], row[4] =
+                text.number(shown.se[i], 5), text.format(math.abs(statistic) < 1e5 and "%.2f" or "%.0e", statistic)
+            row[5], row[6], row[7] =
+                p_value(shown.p[i]), text.estimate(shown.lower[i], se, 5), text.estimate(shown.upper[i], se, 5)
+        end
+        rows[k + 1] = row
+    end
+    return rows
+end
+
+---@param result nadir.Result
+---@return string
+function M.figures(result)
+    if result.se == nil then
+        local value = core.kind(result.value) == "number" and text.number(result.value, 12)
+            or tostring(core.as_array(result.value, "value"))
+        return "value " .. value
+    end
+    local lines = {}
+    if result.solver ~= "mle" then
+        lines[1] = (result.df and "sum of squares %s" or "chi-squared %s"):format(text.number(result.value, 8))
+            .. (
+                result.df
+                    and result.converged
+                    and (", residual sd %s on %s df"):format(
+                        text.number(result.residual_sd),
+                        text.number(result.df, 15)
+                    )
+                or ""
+            )
+    end
+    local parts = { "log-likelihood " .. text.number(result.loglik, 9) }
+    if result.converged then
+        parts[2] = "AIC " .. text.number(result.aic, 8)
+        parts[3] = result.nobs and "BIC " .. text.number(result.bic, 8) or "BIC needs one term per observation"
+    end
+    if result.nobs then parts[#parts + 1] = text.count(result.nobs, "observation") end
+    lines[#lines + 1] = table.concat(parts, ", ")
+    return table.concat(lines, "\n")
+end
+
+---@param result nadir.Result
+---@return string
+function M.show(result)
+    local rows = M.rows(result)
+    for _, j in ipairs { 2, 3, 6, 7 } do
+        align_points(rows, j)
+    end
+    local parts = { table.concat({ M.heading(result) }, "\n"), text.table(rows), M.figures(result) }
+    if result.findings[1] then parts[4] = findings.show(result.findings) end
+    return table.concat(parts, "\n\n")
+end
+
+return M

@@ -1,0 +1,259 @@
+---What every solver returns. Its longer methods live in their own modules, which load when first called.
+local core = require "nadir.core"
+local errors = require "nadir.base.errors"
+local watch = require "nadir.solve.watch"
+
+---@class nadir.Finding
+---@field code string
+---@field severity "error"|"warning"|"note"
+---@field message string
+---@field parameters string[]
+
+---@class nadir.Result
+---@field solver string such as "mle"
+---@field x any
+---@field value any
+---@field gradient any
+---@field names string[]
+---@field labels? string[] the names as they print, where they differ
+---@field converged boolean
+---@field status string
+---@field message string
+---@field findings nadir.Finding[]
+---@field iterations integer
+---@field evaluations integer
+---@field method string
+---@field differentiation "automatic"|"supplied"|"finite-difference"|"none"
+---@field history nadir.HistoryRow[]
+---@field se any
+---@field vcov nadir.Array
+---@field hessian nadir.Array
+---@field nobs? number
+---@field rank integer the parameters that the data determine
+---@field df? number residual degrees of freedom, where intervals use t
+---@field residual_sd? number
+---@field loglik number
+---@field aic number
+---@field bic number
+---@field hits? integer
+---@field [string] any
+
+---What a result remembers beyond its fields.
+---@class nadir.Origin
+---@field layout nadir.Layout
+---@field theta nadir.Array
+---@field task? nadir.Task absent from a result that was read back from JSON
+---@field rows? { count?: integer, weights?: nadir.Array, sigma?: nadir.Array } what JSON keeps of the task
+---@field numbers? nadir.Array the history
+---@field spread? nadir.Spread
+---@field noise? number
+
+local M = {}
+
+-- A function has not changed if its value is within this share, or this many times its noise; or if its equations,
+-- which at a root are all rounding, are within the last.
+local SAME_VALUE, SAME_IN_NOISE, SAME_EQUATIONS = 1e-9, 1e3, 1e-3
+
+---Set while many fits run whose failures are counted rather than announced.
+M.silent = false
+
+---@type table<nadir.Result, nadir.Origin>
+local origins = setmetatable({}, { __mode = "k" })
+
+local METHODS = {
+    crosscheck = "nadir.inference.crosscheck",
+    diagnose = "nadir.inference.diagnose",
+    plot = "nadir.report.plot",
+    report = "nadir.report.page",
+    cov = "nadir.inference",
+    cor = "nadir.inference",
+    confint = "nadir.inference",
+    table = "nadir.inference",
+    ellipse = "nadir.inference",
+    draws = "nadir.inference",
+    delta = "nadir.inference",
+    predict = "nadir.inference",
+    sandwich = "nadir.inference.sandwich",
+    profile = "nadir.inference.profile",
+}
+M.method_names = errors.sorted_keys(METHODS)
+
+local Result = {}
+
+---@return boolean
+function M.is_result(value) return getmetatable(value) == Result end
+
+local methods, name_of_method = {}, {}
+for name, module in pairs(METHODS) do
+    methods[name] = function(result, ...)
+        if not M.is_result(result) then errors.fail("call it with a colon, as in fit:%s()", name) end
+        return require(module)[name](result, ...)
+    end
+    name_of_method[methods[name]] = name
+end
+
+---@return string|nil
+function M.method_name(value) return name_of_method[value] end
+
+-- Names and history can be long, and most callers read neither.
+local LAZY = {
+    names = function(origin) return origin.layout:names() end,
+    history = function(origin) return origin.numbers and watch.history(origin.task, origin.numbers) end,
+}
+
+function Result:__index(key)
+    if LAZY[key] then
+        self[key] = LAZY[key](origins[self])
+        return rawget(self, key)
+    end
+    return methods[key]
+end
+
+function Result:__pairs()
+    self.names, self.history = self.names, self.history
+    return next, self, nil
+end
+
+function Result:__tostring() return require("nadir.report.summary").show(self) end
+
+---@param fields table
+---@param origin nadir.Origin
+---@return nadir.Result
+function M.new(fields, origin)
+    origins[fields] = origin
+    return setmetatable(fields, Result)
+end
+
+---@param result nadir.Result
+---@return nadir.Origin
+function M.origin(result) return origins[result] end
+
+---The task behind a result, once it is known that the function still gives the result's value.
+---@param result nadir.Result
+---@param who string
+---@return nadir.Task
+function M.task_of(result, who)
+    local origin = origins[result]
+    local task = origin.task
+        or errors.fail("%s needs the function, which this result does not hold; fit again from its `x`", who)
+    local now, stored = task.f(origin.theta), result.value
+    if task.kind == "root" then
+        now = core.largest(core.elementwise.abs(now - core.join({ stored }, who)))
+        stored = 0
+    else
+        now = task.has_residuals and core.sum(now ^ 2) or task.sign * now
+    end
+    if math.abs(now - stored) > SAME_VALUE * math.abs(stored) + SAME_IN_NOISE * (origin.noise or 0) then
+        errors.fail(
+            "%s: the function or its data have changed since the fit, whose value was %s; fit again",
+            who,
+            tostring(result.value)
+        )
+    end
+    return task
+end
+
+---@param result nadir.Result
+---@param i integer
+---@return string
+function M.label(result, i) return (result.labels or result.names)[i] end
+
+---The position of a parameter given by name, label or position.
+---@param result nadir.Result
+---@param who string
+---@return integer
+function M.position(result, who, name)
+    for i, known in ipairs(result.names) do
+        if name == known or name == i or name == M.label(result, i) then return i end
+    end
+    return errors.fail(
+        "%s: there is no free parameter `%s`%s",
+        who,
+        tostring(name),
+        errors.suggest(name, result.labels or result.names)
+    )
+end
+
+---@param task nadir.Task
+---@param session nadir.Session
+---@param outcome nadir.Outcome
+---@return nadir.Result
+function M.from_session(task, session, outcome)
+    local theta, value, gradient, iterations, evaluations, differenced, reason = session:state()
+    local layout, labels = task.layout, task.options.labels
+    local replayed = session:cost("value") and not differenced
+    local result = M.new({
+        solver = task.who:sub(4),
+        x = layout:shape(theta),
+        value = task.sign * value,
+        gradient = layout:shape(task.sign > 0 and gradient or -gradient, 0),
+        labels = labels and layout:names(labels),
+        status = outcome.status,
+        converged = outcome.status == "converged",
+        findings = {},
+        iterations = iterations,
+        evaluations = evaluations,
+        method = outcome.method,
+        differentiation = task:is_supplied() and "supplied" or replayed and "automatic" or "finite-difference",
+    }, {
+        layout = layout,
+        theta = theta,
+        task = task,
+        numbers = session:history(),
+        noise = outcome.noise,
+    })
+    if task.kind == "root" then
+        local equations = task.f(theta)
+        result.value = layout.root.kind == "number" and #equations == 1 and equations[1] or equations:tolist()
+        result.differentiation = task.bracket and "none" or result.differentiation
+        origins[result].noise = SAME_EQUATIONS * core.largest(core.elementwise.abs(equations))
+    end
+    if origins[result].numbers.columns == 0 then
+        result.history = {
+            {
+                iteration = 0,
+                value = task.sign * value,
+                gradient_norm = 0 / 0,
+                step_size = 0,
+                step_norm = 0,
+                evaluations = evaluations,
+                x = layout:shape(theta),
+            },
+        }
+    end
+    if
+        outcome.status == "converged"
+        and not next(outcome.marks)
+        and not reason
+        and not outcome.lower
+        and not task.curve
+    then
+        result.message = "converged"
+    else
+        require("nadir.solve.explain")(result, session, outcome, reason)
+    end
+    if task.curve and outcome.status ~= "interrupted" then
+        result.residuals = -task.terms(theta) * (task.sigma or 1)
+        result.fitted = task.curve.y - result.residuals
+    end
+    if task.kind == "mle" or task.kind == "least_squares" then
+        require("nadir.solve.covariance").attach(result, session, outcome)
+    end
+    result.evaluations, task.session = select(5, session:state()), nil
+    return result
+end
+
+---Warns of, or raises for, a result that has not converged.
+---@param result nadir.Result
+---@param who string
+---@return nadir.Result
+function M.announce(result, options, who)
+    if result.converged then return result end
+    local line = ("%s did not converge (%s): %s"):format(who, result.status, result.message)
+    if options.strict then errors.fail(line) end
+    -- A solve inside a recording says nothing: plain calls repeat it, and they are what counts.
+    if not (options.quiet or M.silent or select(2, core.in_solve())) then errors.warn(line) end
+    return result
+end
+
+return M

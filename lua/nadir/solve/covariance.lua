@@ -1,0 +1,311 @@
+---Standard errors and the other figures of a fit. Whatever cannot be trusted is NaN, with a finding.
+local array = require "nadir.array"
+local core = require "nadir.core"
+local findings = require "nadir.result.findings"
+local jacobian_holds = require "nadir.solve.jacobian"
+local results = require "nadir.result"
+
+local M = {}
+
+local NAN, MOST_PARAMETERS = 0 / 0, 2000
+-- Rounding times this amplification by collinearity is in a standard error's fourth digit.
+local GREATEST_AMPLIFICATION = 1e12
+-- Two variances by differences must agree to this share, and so their standard errors to half of it.
+local CONFIRMED = 4e-4
+-- Where the Hessian is 1, J'J below this is no more than rounding; and a parameter with less of such an axis is spared.
+local FOLDED, SPARED = 1e-10, 1e-5
+-- Variances outside this range have lost digits to underflow, or soon overflow.
+local LEAST_VARIANCE, GREATEST_VARIANCE = 1e-290, 1e290
+-- Residuals are all rounding where their sum of squares is within this many times its noise.
+local EXACT_FIT = 1e3
+
+---@class nadir.Spread
+---@field inverse nadir.Array a generalised inverse of the information, or of J'J, on the user's scale
+---@field root? nadir.Array A, with A A' the inverse; a stored result may lack it
+---@field withheld nadir.Array 1 for each parameter that has no standard error
+---@field excluded nadir.Array 1 for those on which nothing else may depend either
+---@field null? nadir.Array columns that span the directions which the data do not determine
+---@field rank integer
+
+local function as_column(vector) return core.slice(vector, 0, #vector, 1) end
+
+local function mask_of(size, ...)
+    local mask = array.zeros(size)
+    for k = 1, select("#", ...) do
+        for _, i in ipairs(select(k, ...) or {}) do
+            mask[i] = 1
+        end
+    end
+    return mask
+end
+
+---∂variables/∂parameters: the left inverse of the session's stretch.
+---@param stretch nadir.Array
+---@return nadir.Array
+function M.left_inverse(stretch)
+    if stretch.rows == stretch.columns then return array.diag(1 / array.diag(stretch)) end
+    local units = array.transpose(array.max(array.abs(stretch), "columns"))
+    local unit = stretch / units
+    return core.solve(core.cross(unit, unit), array.transpose(unit)) / array.transpose(units)
+end
+
+local function columns_of(matrix, first, last)
+    return core.slice(matrix, (first - 1) * matrix.rows, matrix.rows, last - first + 1)
+end
+
+---From axes of the Hessian to those of J'J, by the SVD of J in the Hessian's axes, where units and collinearity are
+---gone. Also gives the axes along which J is zero, as at a fold of the model; nil where J is not finite.
+---@return nadir.Array|nil
+---@return nadir.Array|nil
+local function axes_of_jacobian(jacobian, axes)
+    local triangle = core.triangle(jacobian)
+    local right, singular =
+        core.svd(triangle and core.triangle(core.dot(triangle, axes)) or core.fill(NAN, 0, 1, 1))
+    if not right then return nil end
+    local turned, rank = core.dot(axes, array.transpose(right)), #core.which(array.less(FOLDED, singular ^ 2))
+    local lengths = array.transpose(core.slice(singular, 0, rank))
+    return columns_of(turned, 1, rank) / lengths,
+        rank < #singular and columns_of(turned, rank + 1, #singular) or nil
+end
+
+local function outer_square(axes)
+    local rows = array.transpose(axes)
+    return core.cross(rows, rows)
+end
+
+local function greatest_by_row(matrix)
+    return matrix.columns > 0 and array.max(array.abs(matrix), "rows") or array.zeros(matrix.rows)
+end
+
+local function blank(size, rank)
+    return {
+        inverse = array.zeros(size, size),
+        root = array.zeros(size, 1),
+        withheld = array.ones(size),
+        excluded = array.ones(size),
+        rank = rank,
+    }
+end
+
+---@param task nadir.Task
+local function estimates_variance(task)
+    return task.kind == "least_squares" and (not task.sigma or task.options.absolute_sigma == false)
+end
+
+local function add_likelihood(result, task, rank)
+    local n, scaling = result.nobs, task.sigma and array.sum((task.weights or 1) * array.log(task.sigma)) or 0
+    if task.kind == "mle" then
+        result.loglik = result.value
+    elseif estimates_variance(task) then
+        result.loglik, rank =
+            n and -n / 2 * (math.log(2 * math.pi * result.value / n) + 1) - scaling or NAN, rank + 1
+    else
+        result.loglik = -(result.value + n * math.log(2 * math.pi)) / 2 - scaling
+    end
+    result.aic = result.converged and 2 * rank - 2 * result.loglik or NAN
+    result.bic = result.converged and n and math.log(n) * rank - 2 * result.loglik or NAN
+end
+
+---A covariance with NaN in the rows and columns of withheld parameters, and its standard errors in the start's shape.
+---@param origin nadir.Origin
+---@param matrix nadir.Array
+---@return nadir.Array vcov
+---@return any se
+function M.present(origin, matrix)
+    local withheld = origin.spread.withheld
+    local vcov = array.sum(withheld) > 0
+            and array.where(as_column(withheld) + array.transpose(withheld), NAN, matrix)
+        or matrix
+    vcov.names = origin.layout:names(origin.task and origin.task.options.labels)
+    return vcov, origin.layout:shape(array.sqrt(array.diag(vcov)), 0)
+end
+
+---Sets the fields of a fit.
+---@param result nadir.Result
+---@param spread nadir.Spread|{ rank: integer } only the rank, where there are too many parameters
+function M.complete(result, spread)
+    local origin = results.origin(result)
+    local task = origin.task --[[@as nadir.Task]]
+    origin.spread, result.nobs, result.rank = spread, task:observations(), spread.rank
+    add_likelihood(result, task, spread.rank)
+    local variance = 1
+    if estimates_variance(task) then
+        if task.weights and array.sum(task.weights % 1) > 0 then findings.add(result, "fractional_weights") end
+        result.df = (result.nobs or 0) - spread.rank
+        variance = result.df > 0 and result.value / result.df or NAN
+        result.residual_sd = math.sqrt(variance)
+        if result.df <= 0 and result.converged then
+            findings.add(
+                result,
+                "no_standard_errors",
+                nil,
+                "there are no more observations than parameters, so the error variance is unknown; give `sigma`, \z
+                    or more data"
+            )
+        end
+    end
+    if spread.inverse then
+        result.vcov, result.se = M.present(origin, spread.inverse * variance)
+    else
+        result.se = origin.layout:shape(core.fill(NAN, 0, origin.layout.size), 0)
+    end
+end
+
+local function withhold(result, spread, mask, code, why)
+    mask = mask * (1 - spread.withheld)
+    if array.sum(mask) == 0 then return end
+    findings.add(result, code, findings.positions(mask), why)
+    spread.withheld, spread.excluded = spread.withheld + mask, array.max(spread.excluded, mask)
+end
+
+---@class nadir.Axes
+---@field root nadir.Array A, on the user's scale, with A A' the inverse of the information or of J'J
+---@field unstretched nadir.Array the same in the search variables
+---@field ridges nadir.Array a column along each
+---@field folds? nadir.Array
+---@field amplification number
+
+---@param task nadir.Task
+---@param session nadir.Session
+---@param outcome nadir.Outcome
+---@return nadir.Axes|nil
+---@return boolean|nil differenced
+local function find_axes(task, session, outcome, second_opinion)
+    local all, rank, amplification, differenced =
+        session:axes(outcome.variables, second_opinion and not task.has_residuals)
+    if not all then return nil end
+    local root, folds = columns_of(all, 1, rank), nil
+    if task.has_residuals and rank > 0 then
+        local jacobian
+        jacobian, differenced = session:jacobian(second_opinion)
+        root, folds = axes_of_jacobian(jacobian, root)
+        if not root then return nil end
+    end
+    local stretch = session:stretch()
+    local function stretched(axes) return stretch and axes and axes.columns > 0 and core.dot(stretch, axes) or axes end
+    return {
+        root = rank > 0 and root.columns > 0 and stretched(root) or array.zeros(task.layout.size, 1),
+        unstretched = root,
+        ridges = stretched(columns_of(all, rank + 1, all.columns)),
+        folds = stretched(folds),
+        amplification = amplification,
+    },
+        differenced
+end
+
+---@param outcome nadir.Outcome
+---@return nadir.Spread
+local function measure(result, task, session, outcome)
+    local size, marks = task.layout.size, outcome.marks
+    local level, held = mask_of(size, marks.ridge), mask_of(size, marks.bound, marks.no_effect, marks.unbounded)
+    local rough = mask_of(size, marks.rough) * (1 - held)
+    if array.sum(rough) > 0 and not (task.has_residuals and result.value <= EXACT_FIT * outcome.noise) then
+        findings.add(result, "not_smooth", findings.positions(rough))
+        return blank(size, outcome.rank)
+    end
+    local axes, differenced = find_axes(task, session, outcome)
+    if not axes or axes.amplification > GREATEST_AMPLIFICATION then
+        local why = session:status() == "max_evaluations"
+                and "the limit on evaluations left none for standard errors"
+            or axes and "the parameters are too nearly collinear for standard errors; centre the data"
+            or "the curvature at the optimum could not be found, so there are no standard errors; use nd.bootstrap"
+        findings.add(result, "no_standard_errors", nil, why)
+        return blank(size, outcome.rank)
+    end
+    local spread = {
+        inverse = outer_square(axes.root),
+        root = array.where(array.isfinite(axes.root), axes.root, 0),
+        withheld = array.max(held, level),
+        excluded = held,
+        rank = outcome.rank,
+    }
+    spread.null = axes.ridges.columns > 0 and axes.ridges * as_column(level) or nil
+    local length, variances = greatest_by_row(axes.root), array.diag(spread.inverse)
+    if axes.folds and not differenced then
+        local folded = array.less(SPARED * length, greatest_by_row(axes.folds))
+        withhold(result, spread, folded, "not_identified", "the data do not determine @ to first order at this fit")
+    end
+    local in_range = array.less(LEAST_VARIANCE, variances) * array.less(variances, GREATEST_VARIANCE)
+    withhold(
+        result,
+        spread,
+        1 - in_range,
+        "no_standard_errors",
+        "the variance of @ is beyond the range of numbers; centre or rescale the data"
+    )
+    if differenced then
+        local has_spread = task.has_residuals and result.value > EXACT_FIT * outcome.noise
+        -- A difference that leaps over a narrow peak looks like a fold.
+        local is_refuted = axes.folds ~= nil
+            or has_spread
+                and axes.unstretched.columns > 0
+                and not jacobian_holds(session, task.layout, axes.unstretched, math.sqrt(result.value / task.count))
+        local other = not is_refuted and find_axes(task, session, outcome, true)
+        local gap = other and array.abs(array.diag(outer_square(other.root)) - variances) or math.huge
+        withhold(
+            result,
+            spread,
+            1 - array.less_equal(gap, CONFIRMED * variances),
+            "no_standard_errors",
+            "finite differences do not give the standard error of @ to three digits; supply derivatives, or let \z
+                the function be recorded"
+        )
+    end
+    spread.inverse = array.where(array.isfinite(spread.inverse), spread.inverse, 0)
+    return spread
+end
+
+---Whether the other parameters are at a regular optimum while some of an open domain go to its edge, or to infinity.
+---Their errors are then those of the model at that limit.
+---@param task nadir.Task
+---@param outcome nadir.Outcome
+local function holds_at_an_edge(task, outcome)
+    if outcome.status ~= "no_finite_optimum" or outcome.cause ~= "rest_holds" then return false end
+    for _, i in ipairs(outcome.marks.unbounded) do
+        local domain = task.layout:locate(i).domain
+        if domain == "free" or domain == "bounded" then return false end
+    end
+    return true
+end
+
+---@param result nadir.Result
+---@param session nadir.Session
+---@param outcome nadir.Outcome
+function M.attach(result, session, outcome)
+    local origin = results.origin(result)
+    local task = origin.task --[[@as nadir.Task]]
+    local size = task.layout.size
+    if size > MOST_PARAMETERS then
+        findings.add(
+            result,
+            "no_standard_errors",
+            nil,
+            "standard errors are computed for at most %d parameters",
+            MOST_PARAMETERS
+        )
+        return M.complete(result, { rank = outcome.rank })
+    end
+    session:lift_deadline()
+    local has_errors = size > 0 and (result.converged or holds_at_an_edge(task, outcome))
+    local unchecked = has_errors and task:is_supplied() and task.options.check_gradient == false
+    local fault = unchecked and require("nadir.model.check").find_fault(task:metered(), origin.theta, false)
+    if fault then
+        findings.add(
+            result,
+            "no_standard_errors",
+            nil,
+            "standard errors would rest on a wrong derivative: %s",
+            fault
+        )
+    end
+    if fault or not has_errors then
+        result.hessian = core.fill(NAN, 0, size, size)
+        return M.complete(result, blank(size, outcome.rank))
+    end
+    local stretch, hessian = session:stretch(), session:hessian()
+    local back = stretch and M.left_inverse(stretch)
+    result.hessian = task.sign * (back and core.cross(back, core.dot(hessian, back)) or hessian)
+    M.complete(result, measure(result, task, session, outcome))
+end
+
+return M

@@ -1,0 +1,288 @@
+---Words the verdict's evidence as findings, and the first of them as the result's message. It decides nothing.
+local array = require "nadir.array"
+local core = require "nadir.core"
+local findings = require "nadir.result.findings"
+local progress = require "nadir.solve.review"
+local results = require "nadir.result"
+local text = require "nadir.base.text"
+
+local add, positions_of = findings.add, findings.positions
+
+local function all_parameters(task) return positions_of(array.ones(task.layout.size)) end
+
+local function describe_terms(terms, weights)
+    local bad = (1 - array.isfinite(terms)) * (weights and array.sign(weights) or 1)
+    local rows, parts = positions_of(bad), {}
+    if #rows == 0 then return nil end
+    local missing = positions_of(bad * array.isnan(terms))
+    parts[1] = ("%d of %d terms %s not finite at the start, in %s %s"):format(
+        #rows,
+        #terms,
+        #rows == 1 and "is" or "are",
+        #rows == 1 and "row" or "rows",
+        text.list(rows, 10)
+    )
+    if #missing > 0 and #missing < #rows then
+        local infinite = positions_of(bad * (1 - array.isnan(terms)))
+        parts[2] = (" (%d are NaN; %d infinite, in %s %s)"):format(
+            #missing,
+            #infinite,
+            #infinite == 1 and "row" or "rows",
+            text.list(infinite, 10)
+        )
+    end
+    return table.concat(parts)
+        .. (#rows < #terms and "; look for missing values (nd.drop_missing) or impossible ones in those rows" or "")
+end
+
+local function no_next_step(result)
+    add(
+        result,
+        "not_finite",
+        nil,
+        "the next step, or a derivative here, is not finite; keep to the function's domain with nd.positive or \z
+            nd.bounded"
+    )
+end
+
+---@param result nadir.Result
+---@param task nadir.Task
+local function explain_not_finite(result, task, session)
+    local value = task.has_residuals and result.history[1].value or result.value
+    local theta = results.origin(result).theta
+    if result.iterations > 0 or type(value) == "number" and value - value == 0 then return no_next_step(result) end
+    local terms = task.terms and session:spend() and task.terms(theta)
+    local seen = core.kind(terms) == "vector" and task.kind ~= "root" and describe_terms(terms, task.weights)
+    local advice = seen and seen:find(";") and ""
+        or "; check the data for missing values, and start inside the function's domain"
+    local origin = task:may_record() and session:spend() and session:blame()
+    return add(
+        result,
+        "not_finite",
+        nil,
+        "%s%s%s",
+        seen or ("the function is %s at the start"):format(text.number(value)),
+        advice,
+        origin and (". It first arises at %s"):format(origin) or ""
+    )
+end
+
+-- An entry of a simplex has gone to the edge, while the others only followed, below this share of its start.
+local VANISHED = 1e-6
+
+---Sorts the unbounded parameters into those at the edge of an open domain, and those on their way to infinity.
+---@param task nadir.Task
+local function edges_and_infinities(task, theta, unbounded)
+    local edges, far = {}, {}
+    for _, i in ipairs(unbounded) do
+        local domain, share = task.layout:locate(i).domain, theta[i] / task.layout.start[i]
+        if
+            domain == "probability"
+            or domain == "positive" and share < 1
+            or domain == "simplex" and share < VANISHED
+        then
+            edges[#edges + 1] = i
+        elseif domain ~= "simplex" then
+            far[#far + 1] = i
+        end
+    end
+    return edges, #edges + #far > 0 and far or unbounded
+end
+
+---How to word each status. Each gets the result, the task, the outcome and the session.
+local FAILURES = {}
+
+function FAILURES.stopped(result) add(result, "stopped", nil, "the callback stopped the search") end
+function FAILURES.interrupted(result) add(result, "stopped", nil, "Ctrl-C stopped the search") end
+function FAILURES.not_finite(result, task, _, session) explain_not_finite(result, task, session) end
+function FAILURES.saddle(result) add(result, "saddle") end
+function FAILURES.cycle(result) add(result, "cycle") end
+FAILURES.max_iterations, FAILURES.max_evaluations, FAILURES.max_time =
+    progress.budget, progress.budget, progress.budget
+
+function FAILURES.flat(result, task, outcome)
+    add(result, "plateau", outcome.marks.plateau or outcome.marks.no_effect or all_parameters(task))
+end
+
+function FAILURES.diverged(result, task, outcome)
+    if task.kind == "root" then
+        return add(
+            result,
+            "no_root",
+            nil,
+            "the steps fly away; start nearer the root, or bracket it with nd.root_between"
+        )
+    elseif outcome.cause == "flew_away" then
+        return task.options.damping == false
+            and add(result, "stalled", nil, "the undamped steps fly away; leave `damping` on")
+    end
+    local rising, edges =
+        task.sign < 0, edges_and_infinities(task, results.origin(result).theta, outcome.marks.unbounded or {})
+    local advice = task.kind == "mle" and "; is the sign wrong? nd.mle wants the log-likelihood, not its negative"
+        or ("; is the sign wrong (nd.%s goes the other way), or is a bound missing?"):format(
+            rising and "minimize" or "maximize"
+        )
+    if task.kind == "mle" then
+        advice = advice
+            .. ". If not, a scale or a threshold has collapsed onto a data point: start elsewhere, or bound it away"
+    end
+    add(result, "runaway", edges, rising and "rising" or "falling", advice)
+end
+
+function FAILURES.no_finite_optimum(result, task, outcome)
+    local edges, far =
+        edges_and_infinities(task, results.origin(result).theta, outcome.marks.unbounded or all_parameters(task))
+    if #edges > 0 then add(result, "edge_of_domain", edges) end
+    if #far == 0 then return end
+    local is_limit = outcome.cause == "rest_holds" and #far == 1 and task.layout:locate(far[1]).domain == "positive"
+    local advice = task.kind ~= "mle" and "; start elsewhere, or bound the search with nd.bounded"
+        or is_limit and ", so the simpler model at that limit fits as well"
+        or ", as when a predictor separates the outcomes; drop it, add a penalty, or bound it"
+    add(result, "optimum_at_infinity", far, advice)
+end
+
+function FAILURES.imprecise(result, task, outcome)
+    local vague = outcome.marks.vague or all_parameters(task)
+    if outcome.cause == "collinear" then return add(result, "collinear", vague) end
+    add(
+        result,
+        "noise",
+        vague,
+        text.number(outcome.noise, 2),
+        text.number(outcome.accuracy, 2),
+        text.number(task.options.tolerance or 1e-6),
+        result.differentiation == "finite-difference"
+                and "loosen `tolerance`, remove large constants from the value, or supply a gradient"
+            or "loosen `tolerance`, or centre and rescale the data"
+    )
+end
+
+local WHY_STALLED = {
+    wall = "the search ended against a jump, and better points may lie along it; express a penalty or NaN with \z
+        nd.bounded or other parameters, or tighten any solver inside the function",
+    kinks = "the search is held up by kinks; write them with nd.abs, nd.min and nd.max rather than with `if`, and \z
+        let the function be recorded",
+    uncertified = "no better point was found, but the function does not follow its derivatives here, as in a very \z
+        narrow valley; centre and rescale the data, or reparametrise",
+    slope = "the search crawls along a long valley; start nearer the answer, or reparametrise",
+    slope_by_name = 'the method stopped where the function still slopes; use method = "auto"',
+    other = "the slope points to better values that no step reaches, as at a jump or where the function stops being \z
+        finite; declare its domain with nd.bounded",
+}
+
+function FAILURES.stalled(result, task, outcome)
+    local cause = outcome.cause
+    if cause == "singular_step" then return add(result, "zero_derivative", nil, "leave `damping` on") end
+    if cause == "endless_step" then return no_next_step(result) end
+    local by_name = cause == "slope" and (task.options.method or "auto") ~= "auto"
+    add(result, "stalled", nil, WHY_STALLED[by_name and "slope_by_name" or cause] or WHY_STALLED.other)
+end
+
+function FAILURES.zero_derivative(result)
+    add(result, "zero_derivative", nil, "start elsewhere, or bracket the root with nd.root_between")
+end
+
+function FAILURES.pole(result, _, outcome)
+    local kind = outcome.cause == "jump" and "jump, or rounding noise" or "pole"
+    add(result, "pole", nil, text.number(results.origin(result).theta[1], 10), kind)
+end
+
+function FAILURES.no_root(result, _, outcome)
+    if outcome.cause == "vanishing" then
+        return add(
+            result,
+            "no_root",
+            nil,
+            "|f| has all but vanished, yet x is not pinned down: this is an asymptote, a near miss, or a multiple \z
+                root that needs a looser `tolerance`"
+        )
+    end
+    add(
+        result,
+        "no_root",
+        nil,
+        "|f| gets no lower than %s here, and there is no root at this point; there may be none, or it needs another \z
+            start",
+        text.number(array.max(array.abs(result.value)), 3)
+    )
+end
+
+-- A sum of squares is worse than another by this share; and is all rounding at this share of that of the data.
+local CLEARLY_WORSE, EXACT_FIT = 1e-6, 1e-20
+
+local function explain_success(result, task, outcome)
+    local marks = outcome.marks
+    if marks.ridge then
+        add(
+            result,
+            "not_identified",
+            marks.ridge,
+            #marks.ridge > 1
+                    and marks.redundant
+                    and "@ can change together without changing the value, so they are not identified; fix one \z
+                        with nd.fixed"
+                or "the value is level around this point in @, so the optimum is not unique"
+        )
+    end
+    if marks.no_effect then
+        add(
+            result,
+            "not_identified",
+            marks.no_effect,
+            "the value does not depend on @; remove or fix what is not used"
+        )
+    end
+    if marks.vague then FAILURES.imprecise(result, task, outcome) end
+    if outcome.lower then
+        add(
+            result,
+            "better_elsewhere",
+            nil,
+            ("another route reached %s without converging"):format(text.number(task.sign * outcome.lower, 8))
+        )
+    end
+    if task.curve then
+        local y, weights = task.curve.y, (task.weights or array.ones(#task.curve.y)) / (task.sigma or 1) ^ 2
+        y = array.where(weights, y, 0)
+        local constant = array.sum(weights * (y - array.sum(weights * y) / array.sum(weights)) ^ 2)
+        if result.value > constant * (1 + CLEARLY_WORSE) + EXACT_FIT * array.sum(weights * y ^ 2) then
+            add(result, "worse_than_constant", nil, text.number(result.value), text.number(constant))
+        end
+    end
+end
+
+---@param result nadir.Result
+---@param session nadir.Session
+---@param outcome nadir.Outcome
+---@param reason? string why derivatives were not all automatic
+return function(result, session, outcome, reason)
+    local task = results.origin(result).task --[[@as nadir.Task]]
+    if result.converged then
+        explain_success(result, task, outcome)
+    else
+        FAILURES[result.status](result, task, outcome, session)
+        if result.status ~= "not_finite" or result.iterations > 0 then progress.review(result) end
+    end
+    local first = result.findings[1]
+    for _, finding in ipairs(result.findings) do
+        first = finding.code == "learning_rate_too_large" and finding or first
+    end
+    result.message = result.converged and "converged" or first and first.message or result.status
+    if outcome.marks.bound then add(result, "on_bound", outcome.marks.bound) end
+    if
+        reason
+        and reason ~= ""
+        and (result.differentiation ~= "automatic" or reason:find("^its branches"))
+        and result.status ~= "interrupted"
+    then
+        add(
+            result,
+            "finite_differences",
+            nil,
+            result.differentiation == "automatic" and "in part " or "",
+            (reason:find("^[^ ]+:%d+:") or reason:find("^%[") or reason:find("^%("))
+                    and "recording failed at " .. reason
+                or reason
+        )
+    end
+end
