@@ -3,9 +3,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "array/number.h"
-#include "array/records.h"
 #include "bind/value.h"
+#include "io/number.h"
+#include "io/records.h"
 
 static const char CLASS[] = "nadir.records";
 enum { MOST_SPELLINGS = 64 };

@@ -1,7 +1,7 @@
 /* The methods of a session that give derivatives at its point, as precisely as they can be had.
  * Matrices are in the search variables, but without the bending of their transform; session:stretch converts. */
 #include "bind/session.h"
-#include "graph/pools.h"
+#include "model/pools.h"
 
 /* A Hessian that takes longer is not found again for a move of a tenth of a resolution. */
 static const double DEAR_NANOSECONDS = 1e5;

@@ -1,7 +1,7 @@
 /* What the driver calls back: the history, and the user's watcher, schedule and minibatches. */
+#include "base/threads.h"
 #include "bind/interrupt.h"
 #include "bind/session.h"
-#include "linalg/threads.h"
 
 static void run_hook(nd_session *s, nd_lua_task *task, void *data)
 {

@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "linalg/threads.h"
+#include "base/threads.h"
 
 volatile sig_atomic_t nd_interrupted;
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "array/buffer.h"
+#include "base/buffer.h"
 #include "bind/bind.h"
 #include "linalg/dense.h"
 

@@ -1,8 +1,8 @@
 #include "bind/objective.h"
 
+#include "base/threads.h"
 #include "bind/interrupt.h"
 #include "linalg/dense.h"
-#include "linalg/threads.h"
 
 enum {
     SHORT_TAPE = 2000,   /* always worth recording again */

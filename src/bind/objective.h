@@ -4,8 +4,8 @@
 #define ND_OBJECTIVE_H
 
 #include "bind/value.h"
-#include "graph/smoothing.h"
 #include "linalg/vector.h"
+#include "model/smoothing.h"
 
 /* The user values of the userdata that holds the objective, which is at stack index 1 while it is evaluated. */
 enum {

@@ -12,10 +12,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/threads.h"
 #include "bind/interrupt.h"
 #include "bind/snapshot.h"
 #include "bind/value.h"
-#include "linalg/threads.h"
 
 static const char CHANNEL[] = "nadir.channel", SHIELD[] = "nadir.shield";
 

@@ -1,6 +1,6 @@
 /* The methods of a session that look for the optimum. */
 #include "bind/session.h"
-#include "gsl/gsl_methods.h"
+#include "solve/gsl_methods.h"
 
 static void set_residual_count(nd_session *s, size_t count)
 {

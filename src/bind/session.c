@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/threads.h"
 #include "bind/interrupt.h"
-#include "linalg/threads.h"
 
 static const char CLASS[] = "nadir.session";
 static const double DEFAULT_TOLERANCE = 1e-6;

@@ -1,10 +1,10 @@
 /* The sparse matrix type. */
-#include "array/sparse.h"
+#include "linalg/sparse.h"
 
 #include <string.h>
 
-#include "array/svmlight.h"
 #include "bind/value.h"
+#include "io/svmlight.h"
 
 static const char CLASS[] = "nadir.sparse";
 

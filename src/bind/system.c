@@ -10,10 +10,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/threads.h"
 #include "bind/bind.h"
 #include "linalg/blas_memory.h"
 #include "linalg/kernels.h"
-#include "linalg/threads.h"
 
 static int l_clock(lua_State *L)
 {

@@ -2,7 +2,7 @@
 
 #include <stdatomic.h>
 
-#include "array/operation.h"
+#include "ops/operation.h"
 
 /* Named axes lie below this, and the others count up from it. */
 #define FIRST_UNNAMED ((nd_axis)1 << 63)

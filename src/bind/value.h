@@ -5,8 +5,8 @@
 
 #include "bind/bind.h"
 #include "bind/traits.h"
-#include "graph/replay.h"
-#include "graph/tape.h"
+#include "model/replay.h"
+#include "trace/tape.h"
 
 struct nd_recording {
     nd_replay replay;

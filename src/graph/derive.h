@@ -2,7 +2,7 @@
 #ifndef ND_DERIVE_H
 #define ND_DERIVE_H
 
-#include "graph/graph.h"
+#include "ops/graph.h"
 
 /* The gradient of Σ weights ⊙ output in ND_POINT, with the weights held constant (reverse mode). */
 nd_id nd_gradient_of(nd_graph *graph, nd_id output, nd_id weights);

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/scratch.h"
 #include "graph/derive.h"
-#include "linalg/scratch.h"
 
 enum { FEW_ROWS = 32, MOST_TERMS = 48, MOST_BASIS_COLUMNS = 512 };
 

@@ -4,9 +4,9 @@
 #ifndef ND_PROGRAM_H
 #define ND_PROGRAM_H
 
-#include "array/loop.h"
-#include "graph/graph.h"
-#include "linalg/scratch.h"
+#include "base/scratch.h"
+#include "ops/graph.h"
+#include "ops/loop.h"
 
 enum { ND_MOST_OUTPUTS = 5 };
 typedef enum { ND_POINT_SECTION, ND_DIRECTION_SECTION } nd_section;

@@ -3,7 +3,7 @@
 #ifndef ND_ALLOCATOR_H
 #define ND_ALLOCATOR_H
 
-#include "linalg/scratch.h"
+#include "base/scratch.h"
 
 /* Enough for the userdata of an array. */
 enum { ND_SIZE_CLASSES = 10 };

@@ -13,7 +13,7 @@
 #include <readline/history.h>
 #include <readline/readline.h>
 
-#include "linalg/threads.h"
+#include "base/threads.h"
 
 /* Signal handlers and readline's callbacks take no argument of ours. */
 static lua_State *volatile running;

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-#include "linalg/threads.h"
+#include "base/threads.h"
 
 /* OpenBLAS exports these without a header. A buffer that is freed stays mapped, for the next call to use. */
 void *blas_memory_alloc(int position);

@@ -4,8 +4,8 @@
 #include <float.h>
 #include <lapacke.h>
 
-#include "linalg/scratch.h"
-#include "linalg/threads.h"
+#include "base/scratch.h"
+#include "base/threads.h"
 #include "linalg/vector.h"
 
 /* Up to this many columns, our kernels beat BLAS, which first packs its operands. */

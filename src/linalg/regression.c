@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/scratch.h"
 #include "linalg/dense.h"
-#include "linalg/scratch.h"
 #include "linalg/vector.h"
 
 /* Of a column's norm. R's 1e-7 would discard a term of NIST's Filip polynomial. */

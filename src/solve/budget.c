@@ -1,6 +1,6 @@
 #include "solve/budget.h"
 
-#include "linalg/threads.h"
+#include "base/threads.h"
 
 static bool is_interrupted(const nd_budget *budget)
 {

@@ -5,7 +5,7 @@
 
 #include <signal.h>
 
-#include "linalg/function.h"
+#include "solve/function.h"
 #include "solve/problem.h"
 #include "solve/status.h"
 

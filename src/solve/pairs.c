@@ -4,7 +4,7 @@
 
 #include <float.h>
 
-#include "linalg/threads.h"
+#include "base/threads.h"
 
 enum { BLOCK = 1024, MOST_CHUNKS = 32, CHUNK_LEAST = 8192 };
 /* The inner products of each stored pair with the new pair and the new gradient. */

@@ -2,7 +2,7 @@
 #ifndef ND_PROBLEM_H
 #define ND_PROBLEM_H
 
-#include "linalg/scratch.h"
+#include "base/scratch.h"
 #include "linalg/vector.h"
 
 typedef struct {

@@ -5,8 +5,8 @@
 
 #include <stdbool.h>
 
-#include "linalg/function.h"
-#include "linalg/scratch.h"
+#include "base/scratch.h"
+#include "solve/function.h"
 
 typedef enum {
     ND_FREE,        /* θ = z */

@@ -3,7 +3,7 @@
 
 #include "linalg/dense.h"
 #include "solve/method.h"
-#include "solve/model.h"
+#include "solve/quadratic.h"
 
 enum { MOST_TRIALS = 200, LONGEST_LEAP = 1000, MOST_UPDATES = 10 };
 /* Ratios of the fall to the predicted one: a step is taken, shrinks the radius, is trusted, doubles the radius, or
@@ -26,7 +26,7 @@ static const double CLOSER = 10;
 static const double WORTHWHILE_GAIN = 1e-10, TINY_VARIABLE = 1e-8;
 
 typedef struct {
-    nd_model model;
+    nd_quadratic model;
     double radius;
     double *step, *projected;
     double *matrix, *vector;
@@ -123,7 +123,7 @@ static void *start(nd_run *run, bool gauss_newton)
                   .vector = nd_scratch_doubles(scratch, n),
                   .jacobian = nd_scratch_doubles(scratch, m * (n + 1)),
                   .triangle = nd_scratch_doubles(scratch, gauss_newton ? (n + 1) * (n + 1) : 0)};
-    nd_model_init(&t->model, scratch, n, gauss_newton);
+    nd_quadratic_init(&t->model, scratch, n, gauss_newton);
     t->model.matrix = t->matrix;
     t->model.vector = t->vector;
     if (!scratch->failed && !remodel(run->f, t, &run->point))
@@ -152,10 +152,10 @@ static void choose_units(const nd_run *run, region *t)
             units[i] = (largest > 0 ? largest : nd_max(sqrt(fabs(run->point.gradient[i]) * size), LEAST_UNITS)) / size;
         t->model.fixed[i] = nd_blocked(run->problem, i, run->point.x[i], -run->point.gradient[i], 0);
     }
-    nd_model_changed(&t->model);
+    nd_quadratic_changed(&t->model);
 }
 
-static double scaled_length(const nd_model *model, const double *step)
+static double scaled_length(const nd_quadratic *model, const double *step)
 {
     for (size_t i = 0; i < model->n; i++)
         model->work[i] = model->units[i] * step[i];
@@ -169,7 +169,7 @@ static double first_radius(const nd_run *run, region *t)
         return RELATIVE_RADIUS;
     if (t->model.gauss_newton && size > 0)
         return size;
-    double length = nd_model_step(&t->model, INFINITY, t->step);
+    double length = nd_quadratic_step(&t->model, INFINITY, t->step);
     return length > 0 ? length : nd_max(size, scaled_length(&t->model, run->problem->start));
 }
 
@@ -186,7 +186,7 @@ static bool rein_in(const nd_run *run, region *t, size_t i)
 static double step_within_face(const nd_run *run, region *t)
 {
     for (;;) {
-        double length = nd_model_step(&t->model, t->radius, t->step);
+        double length = nd_quadratic_step(&t->model, t->radius, t->step);
         bool held = false;
         for (size_t i = 0; i < run->problem->n && !isnan(length); i++) {
             if (!t->model.fixed[i] && nd_blocked(run->problem, i, run->point.x[i], t->step[i], 0))
@@ -196,7 +196,7 @@ static double step_within_face(const nd_run *run, region *t)
         }
         if (!held)
             return length;
-        nd_model_changed(&t->model);
+        nd_quadratic_changed(&t->model);
     }
 }
 
@@ -212,7 +212,7 @@ static bool place_trial(nd_run *run, region *t)
     nd_step(n, run->trial.x, -1, x, t->projected);
     if (longest < 1) {
         nd_scale(n, longest * (1 + 4 * DBL_EPSILON), t->step);
-        if (nd_model_fall(&t->model, t->step) > nd_model_fall(&t->model, t->projected)) {
+        if (nd_quadratic_fall(&t->model, t->step) > nd_quadratic_fall(&t->model, t->projected)) {
             nd_step(n, x, 1, t->step, run->trial.x);
             nd_clip(problem, run->trial.x);
         }
@@ -268,7 +268,7 @@ static nd_status iterate(nd_run *run)
         if (!(length > 0))
             return ND_FINISHED;
         bool at_bound = place_trial(run, t), interior = length < AT_RADIUS * t->radius;
-        double predicted = nd_model_fall(&t->model, t->step);
+        double predicted = nd_quadratic_fall(&t->model, t->step);
         if (!at_bound && (!(predicted > rounding) || (interior && is_close(run, t->step, predicted)))) {
             if (interior || trials > 0 || run->iteration > 0 || t->radius > GREATEST_RADIUS)
                 return ND_FINISHED;

@@ -1,0 +1,60 @@
+/* replay.h: a recorded function, which answers requests at any point where its guards hold.
+ * Each kind of request is derived and compiled when it is first made. */
+#ifndef ND_REPLAY_H
+#define ND_REPLAY_H
+
+#include "graph/program.h"
+#include "model/pieces.h"
+#include "solve/function.h"
+
+typedef enum {
+    ND_FOR_VALUE,
+    ND_FOR_GRADIENT,
+    ND_FOR_HESSIAN,
+    ND_FOR_PRODUCT,
+    ND_FOR_RESIDUALS,
+    ND_FOR_JACOBIAN,
+    ND_FOR_GAUSS_NEWTON,
+    ND_FOR_ROUNDING,
+    ND_FOR_STEPS,
+    ND_PURPOSES
+} nd_purpose;
+
+typedef struct {
+    nd_graph graph;
+    nd_id value, guards;
+    nd_id residuals, gradient; /* -1 where there are none, or none yet */
+    nd_kinks kinks;
+    bool rounding_is_complete;
+    nd_id ties;
+    double lasting_ties; /* those that no move of the point breaks, as in max(a × 0, 0) */
+    nd_program programs[ND_PURPOSES];
+    bool current[ND_PURPOSES]; /* the program's point section has run, at the point that it holds */
+    int borrowed_answers;      /* requests that a richer program has answered */
+} nd_replay;
+
+typedef enum { ND_REPLAYED, ND_GUARD_FAILED, ND_TOO_LARGE } nd_replay_outcome;
+
+typedef enum {
+    ND_VALUE,
+    ND_RESIDUALS,   /* the value is Σ output² */
+    ND_SMOOTH_VALUE /* known to have no kinks */
+} nd_output_kind;
+
+/* Takes a graph that is already built in replay->graph. */
+void nd_replay_start(nd_replay *replay, nd_id output, nd_id guards, nd_output_kind kind);
+void nd_replay_free(nd_replay *replay);
+
+/* `trusted` skips the guards: at the recorded point itself, only rounding can make one fail.
+ * Exactly on a kink, derivatives are the mean of those on two opposite sides. So kinks that cancel do no harm. */
+nd_replay_outcome nd_replay_evaluate(nd_replay *replay, const double *x, bool trusted, const nd_request *request);
+
+/* A number that is the same at two points where every guard and step comes out the same; NaN where a guard fails. */
+double nd_replay_piece(nd_replay *replay, const double *x);
+
+/* The number of residuals, looking for them in a scalar objective if need be; 0 where there are none. */
+size_t nd_replay_residual_count(nd_replay *replay);
+/* The work of one whole request, in about nanoseconds; infinite where it cannot be had. */
+double nd_replay_cost(nd_replay *replay, nd_purpose purpose);
+
+#endif

@@ -1,0 +1,151 @@
+#include "model/smoothing.h"
+
+#include <stdlib.h>
+
+#include "graph/derive.h"
+#include "linalg/vector.h"
+
+/* One direction can be all but parallel to a kink, so the unit is the greatest move along several. */
+enum { DIRECTIONS = 3 };
+/* The share of the scales by which x moves for that: short enough to keep to the function's domain. */
+static const double SHORT_MOVE = 1e-3;
+/* An argument that does not move needs no smoothing, only a width whose square is not 0. */
+static const double LEAST_UNIT = 1e-100;
+
+static nd_id arguments_of(nd_graph *graph, const nd_kinks *kinks, size_t entries)
+{
+    nd_id column = ND_ZERO;
+    for (size_t k = 0, offset = 0; k < kinks->count; k++) {
+        nd_id argument = nd_kink_argument(graph, kinks->nodes[k]);
+        column = nd_place(graph, column, argument, offset, entries);
+        offset += nd_size_of(graph, argument);
+    }
+    return nd_expand(graph, column, entries, 1);
+}
+
+static bool measure_units(nd_replay *original, const double *x, const double *scales, size_t entries, double *units)
+{
+    nd_program program;
+    nd_id arguments = arguments_of(&original->graph, &original->kinks, entries);
+    if (!nd_program_compile(&program, &original->graph, &arguments, 1))
+        return false;
+    double *here = nd_scratch_doubles(&program.scratch, entries);
+    double *moved = nd_scratch_doubles(&program.scratch, program.inputs);
+    bool done = !program.scratch.failed && nd_program_run(&program, ND_POINT_SECTION, x);
+    if (done)
+        nd_copy(entries, program.output[0], here);
+    for (uint64_t seed = 0; done && seed < DIRECTIONS; seed++) {
+        for (size_t i = 0; i < program.inputs; i++)
+            moved[i] = x[i] + SHORT_MOVE * scales[i] * nd_probe_entry(seed, i);
+        done = nd_program_run(&program, ND_POINT_SECTION, moved);
+        for (size_t k = 0; k < entries; k++) {
+            double move = fabs(program.output[0][k] - here[k]) / SHORT_MOVE;
+            units[k] = nd_max(units[k], isfinite(move) ? move : 0);
+        }
+    }
+    for (size_t k = 0; k < entries; k++)
+        units[k] = nd_max(units[k], LEAST_UNIT);
+    nd_program_free(&program);
+    return done;
+}
+
+static nd_id apply(nd_graph *graph, int code, nd_id a, nd_id b)
+{
+    return nd_map(graph, code, a, b, ND_ZERO);
+}
+
+static nd_id hypotenuse(nd_graph *graph, nd_id square, nd_id width)
+{
+    return apply(graph, ND_SQRT, nd_add(graph, square, apply(graph, ND_SQUARE, width, ND_ZERO)), ND_ZERO);
+}
+
+static nd_id soft_greatest(nd_graph *graph, nd_node node, nd_id greatest, nd_id widths)
+{
+    int sum = node.operation.code == ND_MAX_DOWN ? ND_SUM_DOWN : ND_SUM_ACROSS;
+    nd_id width = nd_structure(graph, node.operation, widths, ND_ZERO, (size_t)node.rows, (size_t)node.columns);
+    nd_id shift = apply(graph, ND_SHIFT, greatest, ND_ZERO);
+    nd_id exponents = apply(graph, ND_DIV, apply(graph, ND_SUB, graph->nodes[greatest].in[0], shift), width);
+    nd_id total = nd_derived(graph, sum, apply(graph, ND_EXP, exponents, ND_ZERO), ND_ZERO);
+    return nd_add(graph, shift, apply(graph, ND_MUL, width, apply(graph, ND_LOG, total, ND_ZERO)));
+}
+
+/* The smooth form of a kink's node, whose operands are already smooth. */
+static nd_id smooth_form(nd_graph *graph, nd_id kink, nd_id widths)
+{
+    nd_node node = graph->nodes[kink];
+    int code = node.operation.code;
+    if (!nd_is_elementwise(code))
+        return soft_greatest(graph, node, kink, widths);
+    if (code == ND_SQRT)
+        return hypotenuse(graph, node.in[0], widths);
+    nd_id size = hypotenuse(graph, apply(graph, ND_SQUARE, nd_kink_argument(graph, kink), ND_ZERO), widths);
+    if (code == ND_ABS)
+        return size;
+    nd_id twice = apply(graph, code == ND_MAX ? ND_ADD : ND_SUB, nd_add(graph, node.in[0], node.in[1]), size);
+    /* An infinite operand, as in max(-inf, a), makes no kink. */
+    nd_id is_finite = apply(graph, ND_LESS, size, nd_number(graph, INFINITY));
+    return nd_map(graph, ND_WHERE, is_finite, apply(graph, ND_MUL, nd_number(graph, 0.5), twice), kink);
+}
+
+static nd_id copy_smoothed(nd_graph *graph, const nd_replay *original, nd_buffer *widths, nd_id *copies)
+{
+    const nd_kinks *kinks = &original->kinks;
+    size_t entries = widths->bytes / sizeof(double), offset = 0, next = 0;
+    /* Behind a copy, the widths are read at each run instead of being folded into other constants. */
+    nd_id all_widths = nd_structure(graph, (nd_operation){.code = ND_COPY}, nd_constant(graph, widths, entries, 1),
+                                    ND_ZERO, entries, 1);
+    for (nd_id id = 0; id <= original->value && !graph->failed; id++) {
+        nd_node node = original->graph.nodes[id];
+        const nd_id in[3] = {copies[node.in[0]], copies[node.in[1]], copies[node.in[2]]};
+        copies[id] = nd_copy_node(graph, node, in);
+        if (next == kinks->count || kinks->nodes[next] != id)
+            continue;
+        nd_node shape = graph->nodes[nd_kink_argument(graph, copies[id])];
+        nd_id its_widths = nd_slice(graph, all_widths, offset, (size_t)shape.rows, (size_t)shape.columns);
+        copies[id] = smooth_form(graph, copies[id], its_widths);
+        offset += nd_size_of(graph, its_widths);
+        next++;
+    }
+    return copies[original->value];
+}
+
+bool nd_smooth(nd_smoothing *s, nd_replay *original, const double *x, const double *scales)
+{
+    size_t entries = 0;
+    for (size_t k = 0; k < original->kinks.count; k++)
+        entries += nd_size_of(&original->graph, nd_kink_argument(&original->graph, original->kinks.nodes[k]));
+    /* One entry to spare, since a constant of one entry is a number. */
+    *s = (nd_smoothing){.widths = entries < ND_MAX_ENTRIES ? nd_buffer_new((entries + 1) * sizeof(double)) : NULL,
+                        .units = calloc(entries + 1, sizeof(double))};
+    nd_id *copies = calloc((size_t)original->value + 1, sizeof *copies);
+    nd_graph *graph = &s->replay.graph;
+    bool ready = s->widths && s->units && copies && measure_units(original, x, scales, entries, s->units) &&
+                 nd_graph_init(graph, nd_size_of(&original->graph, ND_POINT));
+    if (ready)
+        nd_replay_start(&s->replay, copy_smoothed(graph, original, s->widths, copies), ND_ZERO, ND_SMOOTH_VALUE);
+    free(copies);
+    if (ready && !graph->failed)
+        return true;
+    nd_smoothing_free(s);
+    return false;
+}
+
+void nd_smoothing_free(nd_smoothing *s)
+{
+    nd_replay_free(&s->replay);
+    nd_buffer_release(s->widths);
+    free(s->units);
+    *s = (nd_smoothing){0};
+}
+
+nd_replay_outcome nd_smoothing_evaluate(nd_smoothing *s, const double *x, const nd_request *request)
+{
+    if (request->kink_width != s->width) {
+        double *widths = s->widths->data;
+        s->width = request->kink_width;
+        for (size_t k = 0; k < s->widths->bytes / sizeof *widths; k++)
+            widths[k] = s->width * s->units[k];
+        memset(s->replay.current, false, sizeof s->replay.current);
+    }
+    return nd_replay_evaluate(&s->replay, x, true, request);
+}

@@ -1,0 +1,10 @@
+/* squares.h: recognises an objective that is a sum of squares, so that Gauss-Newton methods can take it. */
+#ifndef ND_SQUARES_H
+#define ND_SQUARES_H
+
+#include "ops/graph.h"
+
+/* A column r such that the number `value` is Σ r² plus a constant, or -1 where none is found. */
+nd_id nd_find_residuals(nd_graph *graph, nd_id value);
+
+#endif

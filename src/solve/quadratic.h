@@ -1,0 +1,30 @@
+/* quadratic.h: a quadratic model of f, and its exact minimiser within an ellipsoid (Moré and Sorensen 1983). */
+#ifndef ND_QUADRATIC_H
+#define ND_QUADRATIC_H
+
+#include "solve/problem.h"
+
+typedef struct {
+    size_t n;
+    /* Newton: g'p + p'Hp / 2, with `matrix` H and `vector` g.
+     * Gauss-Newton: |c + R p|² - |c|², with `matrix` R and `vector` c, which keeps twice the digits of R'R. */
+    bool gauss_newton;
+    const double *matrix, *vector;
+    double *units; /* the region is |units ⊙ p| <= radius */
+    bool *fixed;   /* variables that may not move */
+
+    bool diagonalised;
+    double *axes, *curvatures, *slopes, *work, *spare;
+} nd_quadratic;
+
+void nd_quadratic_init(nd_quadratic *model, nd_scratch *scratch, size_t n, bool gauss_newton);
+/* Call after changing the matrix, the vector, the units or what is fixed. */
+void nd_quadratic_changed(nd_quadratic *model);
+
+/* Writes the step, and returns its length in the model's units; NaN where the model is not finite. An infinite
+ * radius gives the Newton step, or where there is none the length of the scaled gradient. */
+double nd_quadratic_step(nd_quadratic *model, double radius, double *step);
+/* The fall in f that the model predicts. */
+double nd_quadratic_fall(nd_quadratic *model, const double *step);
+
+#endif
