@@ -25,43 +25,65 @@ for _, name in ipairs { "minimize", "maximize", "mle", "least_squares", "curve_f
     nd[name] = solve[name]
 end
 
--- The rest loads when it is first called, which keeps start-up short. A module without names is the function itself.
-local ON_DEMAND = {
+---A module's function, or without a name the module itself. It loads when first called, which keeps start-up short.
+---@param module string
+---@param name? string
+---@return function
+local function on_demand(module, name)
+    local loaded ---@type any
+    return function(...)
+        loaded = loaded or name and require("nadir." .. module)[name] or require("nadir." .. module)
+        return loaded(...)
+    end
+end
+
+-- A module without names is the function itself.
+local FUNCTIONS = {
     ["array.random"] = { "rng" },
-    data = {
-        "names",
-        "filter",
-        "drop_missing",
-        "factor",
-        "standardize",
-        "quantile",
-        "median",
-    },
+    data = { "names", "filter", "drop_missing", "factor", "standardize", "quantile", "median" },
     ["data.design"] = { "design" },
     ["data.read_csv"] = {},
     ["data.write_csv"] = {},
     ["data.read_svmlight"] = {},
-    ["solve.roots"] = { "root", "root_between" },
-    ["solve.linear"] = { "ols", "linear_cg" },
     ["model.derivatives"] = { "gradient", "hessian", "hessian_product", "jacobian" },
     ["model.check"] = { "check_gradient", "check_hessian", "check_jacobian" },
-    inference = { "lrtest" },
-    ["report.chart"] = {},
     ["result.json"] = { "to_json", "from_json" },
+    ["solve.roots"] = { "root", "root_between" },
+    ["solve.linear"] = { "ols", "linear_cg" },
     parallel = { "map" },
     ["parallel.multistart"] = {},
+    inference = { "lrtest" },
     ["inference.bootstrap"] = {},
+    ["report.chart"] = {},
 }
-
-for module, names in pairs(ON_DEMAND) do
+for module, names in pairs(FUNCTIONS) do
     for _, name in ipairs(names[1] and names or { module:match("[^.]*$") }) do
-        local loaded ---@type any
-        nd[name] = function(...)
-            loaded = loaded or names[1] and require("nadir." .. module)[name] or require("nadir." .. module)
-            return loaded(...)
-        end
+        nd[name] = on_demand(module, names[1] and name)
     end
 end
+
+local RESULT_METHODS = {
+    inference = { "cov", "cor", "table", "ellipse", "draws", "delta", "predict" },
+    ["inference.intervals"] = { "confint" },
+    ["inference.profile"] = { "profile" },
+    ["inference.sandwich"] = { "sandwich" },
+    ["inference.crosscheck"] = { "crosscheck" },
+    ["inference.diagnose"] = { "diagnose" },
+    ["report.plot"] = { "plot" },
+    ["report.page"] = { "report" },
+}
+local results = require "nadir.result"
+for module, names in pairs(RESULT_METHODS) do
+    for _, name in ipairs(names) do
+        results.add_method(name, on_demand(module, name))
+    end
+end
+
+local classes = require "nadir.base.classes"
+classes.Result.__tostring = on_demand("report.summary", "show")
+classes.Check.plot = on_demand("report.plot", "sweep")
+classes.Profile.plot = on_demand("report.plot", "profile")
+classes.Multistart.plot = on_demand("report.plot", "multistart")
 
 nd.clock, nd.testing = core.clock, require "nadir.tools.testing"
 

@@ -9,14 +9,36 @@ local M = { less = compare.less, less_equal = compare.less_equal }
 function M.greater(a, b) return compare.less(b, a) end
 function M.greater_equal(a, b) return compare.less_equal(b, a) end
 
+---@return boolean
+function M.is_text(column) return type(column) == "table" and type(column[1]) == "string" end
+
+local function mask_of(column, test)
+    local mask = {}
+    for i, cell in ipairs(column) do
+        mask[i] = test(cell) and 1 or 0
+    end
+    return core.as_array(mask, "a column")
+end
+
+local function is_missing_text(cell) return cell == "" or cell == "NA" end
+
+---@param column string[]
+---@return nadir.Array
+function M.missing_text(column) return mask_of(column, is_missing_text) end
+
+---1 where a column of text holds `wanted`, and NaN where it is missing, unless a missing cell is what is wanted.
+local function matches(column, wanted)
+    local mask = mask_of(column, function(cell) return cell == wanted end)
+    return is_missing_text(wanted) and mask or core.elementwise.where(M.missing_text(column), 0 / 0, mask)
+end
+
 ---Extends a comparison of numbers to that of a column of text with a string.
 local function with_text(comparison)
     return function(a, b)
         if type(a) == "string" then
             a, b = b, a
         end
-        local data = type(b) == "string" and require "nadir.data"
-        if data and data.is_text(a) then return comparison(data.matches(a, b), 1) end
+        if type(b) == "string" and M.is_text(a) then return comparison(matches(a, b), 1) end
         return comparison(a, b)
     end
 end

@@ -1,5 +1,6 @@
 ---Errors that name their cause and the user's line.
 local core = require "nadir.core"
+local text = require "nadir.base.text"
 
 local M = {}
 
@@ -12,7 +13,7 @@ function M.fail(message, ...) return core.fail(select("#", ...) > 0 and message:
 ---@param message string
 function M.warn(message)
     io.stdout:flush()
-    io.stderr:write(require("nadir.base.text").printable(core.where() .. "warning: " .. message), "\n")
+    io.stderr:write(text.printable(core.where() .. "warning: " .. message), "\n")
 end
 
 ---An error with its traceback, less the frames of nadir itself, unless that is where it arose.

@@ -4,7 +4,6 @@ local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local further = require "nadir.array.further"
 local masks = require "nadir.array.masks"
-local parameters = require "nadir.model.parameters"
 local text = require "nadir.base.text"
 
 local fail, kind = errors.fail, core.kind
@@ -89,8 +88,7 @@ end
 ---@return boolean
 function M.is_data(value) return getmetatable(value) == Data end
 
----@return boolean
-function M.is_text(column) return type(column) == "table" and type(column[1]) == "string" end
+M.is_text = masks.is_text
 
 ---The column of this name, or an error that suggests another.
 ---@param data nadir.Data
@@ -167,31 +165,12 @@ function M.filter(data, mask)
     return M.take(data, masks.positions("nd.filter", mask))
 end
 
-local function mask_of(column, test)
-    local mask = {}
-    for i, cell in ipairs(column) do
-        mask[i] = test(cell) and 1 or 0
-    end
-    return core.as_array(mask, "a column")
-end
-
-local function is_missing_text(cell) return cell == "" or cell == "NA" end
-
 ---1 where a column is missing: NaN among numbers, and "" or "NA" in text.
 ---@return nadir.Array
 function M.missing(column)
-    if M.is_text(column) then return mask_of(column, is_missing_text) end
+    if M.is_text(column) then return masks.missing_text(column) end
     local mask = array.isnan(column)
     return kind(mask) == "matrix" and array.max(mask, "rows") or mask
-end
-
----1 where a column of text holds `wanted`, and NaN where it is missing, unless a missing cell is what is wanted.
----@param column string[]
----@param wanted string
----@return nadir.Array
-function M.matches(column, wanted)
-    local mask = mask_of(column, function(cell) return cell == wanted end)
-    return is_missing_text(wanted) and mask or array.where(M.missing(column), 0 / 0, mask)
 end
 
 ---The rows with no missing value in the named columns, or in any.
@@ -236,7 +215,7 @@ function M.quantile(values, shares, ...)
     if ... ~= nil then
         fail("nd.quantile: too many arguments; give the values in one list, and the shares in another")
     end
-    local sorted = parameters.entries("nd.quantile", values):tolist()
+    local sorted = core.plain(core.join({ values }, "nd.quantile"), "nd.quantile"):tolist()
     if array.min(shares) < 0 or not (array.max(shares) <= 1) then fail("nd.quantile: shares go from 0 to 1") end
     if #sorted == 0 or array.sum(array.isnan(sorted)) > 0 then return core.elementwise.mul(shares, 0 / 0) end
     table.sort(sorted)

@@ -2,6 +2,7 @@
 local array = require "nadir.array"
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
+local known_methods = require "nadir.solve.methods"
 local random = require "nadir.array.random"
 local results = require "nadir.result"
 local text = require "nadir.base.text"
@@ -133,7 +134,7 @@ function M.crosscheck(result, options)
     local methods = options.methods or default_methods(task)
     local theta = array.where(array.isnan(origin.theta), 0, origin.theta)
     for _, method in ipairs(options.methods or {}) do
-        local known = require("nadir.solve.methods")[method]
+        local known = known_methods[method]
         if
             task.kind == "root"
             or not known

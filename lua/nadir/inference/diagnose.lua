@@ -6,6 +6,7 @@ local findings = require "nadir.result.findings"
 local progress = require "nadir.solve.review"
 local random = require "nadir.array.random"
 local results = require "nadir.result"
+local solve = require "nadir.solve"
 local text = require "nadir.base.text"
 
 local M = {}
@@ -53,7 +54,7 @@ local function sensitivity(result, task, count)
     local same, other, better = 0, 0, nil
     local level = SAME_IN_NOISE * (results.origin(result).noise or 0) + SAME_VALUE * math.abs(result.value)
     for _ = 1, count do
-        local again = require("nadir.solve").again(
+        local again = solve.again(
             task,
             session:parameters(z + NEARBY * array.where(z, array.abs(z), 1) * rng:uniform(#z, -1, 1))
         )

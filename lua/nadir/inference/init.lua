@@ -3,14 +3,17 @@ local array = require "nadir.array"
 local core = require "nadir.core"
 local data = require "nadir.data"
 local dependence = require "nadir.inference.dependence"
+local derivatives = require "nadir.model.derivatives"
 local design = require "nadir.data.design"
 local errors = require "nadir.base.errors"
 local factors = require "nadir.inference.factor"
 local findings = require "nadir.result.findings"
+local random = require "nadir.array.random"
 local results = require "nadir.result"
 local returns = require "nadir.model.returns"
 local sample = require "nadir.inference.sample"
 local slopes = require "nadir.inference.slopes"
+local solve = require "nadir.solve"
 local text = require "nadir.base.text"
 
 local rules = errors.rules
@@ -134,35 +137,6 @@ function M.printable(value, labels, title, columns, se)
     })
 end
 
-local CONFINT = { level = rules.share, method = errors.one_of("wald", "profile"), workers = rules.size }
-
----@param fit nadir.Result
----@param options? { level?: number, method?: "wald"|"profile", workers?: integer }
----@return { lower: any, upper: any, level: number, method: string, findings: nadir.Finding[], better?: nadir.Result }
-function M.confint(fit, options)
-    options = errors.check_options("fit:confint", options, CONFINT)
-    local origin = M.origin_of(fit, "fit:confint")
-    local interval = { level = options.level or 0.95, method = options.method or "wald", findings = {} }
-    local lower, upper
-    if interval.method == "profile" then
-        lower, upper = require("nadir.inference.profile").limits(fit, interval, options.workers)
-    else
-        lower, upper = M.wald(fit, interval.level)
-    end
-    interval.lower, interval.upper = origin.layout:shape(lower), origin.layout:shape(upper)
-    local title = ("%s%% %s intervals"):format(
-        text.number(100 * interval.level),
-        interval.method == "wald" and "Wald" or "profile"
-    )
-    return M.printable(
-        interval,
-        fit.labels or fit.names,
-        title,
-        { { "estimate", origin.theta }, { "lower", lower }, { "upper", upper } },
-        M.resolution(origin.theta, origin.layout:flatten(fit.se, "se"), lower, upper)
-    )
-end
-
 ---The summary as a table of columns, for nd.write_csv.
 ---@param fit nadir.Result
 ---@param options? { level?: number }
@@ -256,7 +230,7 @@ function M.draws(fit, count, options)
     errors.check(who, "the count", count, rules.count)
     local root = joint_root(fit, who, core.fill(1, 1, origin.layout.size):tolist(), fit.rank)
     local size = root.columns
-    local normal = core.slice(require("nadir.array.random").rng(options.seed):normal(size * count), 0, size, count)
+    local normal = core.slice(random.rng(options.seed):normal(size * count), 0, size, count)
     local points, draws = core.dot(root, normal) + array.columns(origin.theta), {}
     for k = 1, count do
         draws[k] = origin.layout:shape(points:column(k))
@@ -277,9 +251,9 @@ local function moves_along_ridge(fit, g, depends, value, se)
     if not origin.task or array.sum(depends) == 0 then return depends end
     local task = results.task_of(fit, "fit:delta")
     local session <close> = task:open { at = origin.theta }
-    local z, rng = session:variables(), require("nadir.array.random").rng(0)
+    local z, rng = session:variables(), random.rng(0)
     local moved = session:parameters(z + array.where(z, z, 1) * rng:uniform(#z, -0.2, 0.2))
-    local other = require("nadir.solve").again(task, moved)
+    local other = solve.again(task, moved)
     local gap = other.converged and array.abs(task:as_vector(g(other.x), g) - value) or math.huge
     return depends * array.less(1e-4 * se + 1e-5 * array.abs(value), gap)
 end
@@ -342,7 +316,7 @@ function M.delta(fit, quantity, options)
     errors.check(who, "the function", quantity, rules.call)
     local function g(p) return returns.list(who, quantity, quantity(p)) end
     local theta = array.where(array.isnan(origin.theta), 0, origin.theta)
-    local at, is_number = require("nadir.model.derivatives").linearise_at(who, g, origin.layout:restart(theta))
+    local at, is_number = derivatives.linearise_at(who, g, origin.layout:restart(theta))
     local jacobian, value = at.jacobian, at.value
     local factor = factors.of(fit, options.vcov and as_covariance(who, options.vcov, #theta))
     local spread = origin.spread --[[@as nadir.Spread]]

@@ -1,5 +1,6 @@
 ---Profile likelihoods: one parameter is held, and the fit is repeated over the rest.
 local array = require "nadir.array"
+local classes = require "nadir.base.classes"
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local findings = require "nadir.result.findings"
@@ -111,7 +112,7 @@ function Profiler:solve_from(value, from)
         options
     )
     local session <close> = inner:open()
-    local finite, replaying = solve.begin(inner, session)
+    local finite, replaying = inner:begin(session)
     local status = finite and solve.search(inner, session, replaying).status or "not_finite"
     if session:status() == "interrupted" then errors.fail("interrupted") end
     local rest, least = session:state()
@@ -256,7 +257,7 @@ function M.limits(fit, interval, workers)
     return limits[1], limits[0]
 end
 
-local Profile = {}
+local Profile = classes.Profile
 Profile.__index = Profile
 
 function Profile:__tostring()
@@ -279,9 +280,6 @@ function Profile:__tostring()
         self.findings[1] and "\n" .. findings.show(self.findings) or ""
     )
 end
-
----@param path? string
-function Profile:plot(path, options) return require("nadir.report.plot").profile(self, path, options) end
 
 ---The curve, a little beyond its limits.
 ---@param fit nadir.Result

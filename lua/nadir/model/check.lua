@@ -1,7 +1,9 @@
 ---Checks supplied derivatives against differences. An entry is accused only when it is off by far more than the
 ---differences' own error, and is not a slope on either side of a kink.
 local array = require "nadir.array"
+local classes = require "nadir.base.classes"
 local core = require "nadir.core"
+local derivatives = require "nadir.model.derivatives"
 local errors = require "nadir.base.errors"
 local random = require "nadir.array.random"
 local tasks = require "nadir.model.task"
@@ -255,7 +257,7 @@ end
 ---@field components nadir.Comparison[]
 ---@field sweep? table
 ---@field what string
-local Check = {}
+local Check = classes.Check
 Check.__index = Check
 
 function Check:__tostring()
@@ -278,10 +280,6 @@ function Check:__tostring()
         #rows > 1 and "\n" .. text.table(rows, "lrrrl") or ""
     )
 end
-
----Draws the step-size sweep.
----@param path? string
-function Check:plot(path, options) return require("nadir.report.plot").sweep(self, path, options) end
 
 ---@return nadir.Check
 local function conclude(what, components)
@@ -422,7 +420,7 @@ function M.check_hessian(f, hessian, x)
     local task = public_task("nd.check_hessian", "minimize", f, x, { hessian = hessian or false })
     local layout = task.layout
     local function gradient(theta)
-        return layout:flatten(require("nadir.model.derivatives").gradient(f, layout:restart(theta)), "the gradient")
+        return layout:flatten(derivatives.gradient(f, layout:restart(theta)), "the gradient")
     end
     return check_matrix(
         "Hessian",

@@ -1,8 +1,8 @@
 ---Derivatives at a point: automatic where the function can be recorded, and otherwise by differences.
+local array = require "nadir.array"
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local returns = require "nadir.model.returns"
-local solve = require "nadir.solve"
 local tasks = require "nadir.model.task"
 
 local M = {}
@@ -13,11 +13,21 @@ local function new_task(who, task_kind, f, x, options)
     return tasks.new(who, task_kind, f, x, errors.check_options(who, options, OPTIONS))
 end
 
+---∂variables/∂parameters: the left inverse of the session's stretch.
+---@param stretch nadir.Array
+---@return nadir.Array
+function M.left_inverse(stretch)
+    if stretch.rows == stretch.columns then return array.diag(1 / array.diag(stretch)) end
+    local units = array.transpose(array.max(array.abs(stretch), "columns"))
+    local unit = stretch / units
+    return core.solve(core.cross(unit, unit), array.transpose(unit)) / array.transpose(units)
+end
+
 ---@param session nadir.Session
 ---@return nadir.Array|nil
 local function variables_by_parameters(session)
     local stretch = session:stretch()
-    return stretch and require("nadir.solve.covariance").left_inverse(stretch)
+    return stretch and M.left_inverse(stretch)
 end
 
 ---@param session nadir.Session
@@ -31,7 +41,7 @@ end
 function M.gradient(f, x, options)
     local task = new_task("nd.gradient", "minimize", f, x, options)
     local session <close> = task:open()
-    solve.begin(task, session, 1)
+    task:begin(session, 1)
     session:gradient()
     raise_if_interrupted(session)
     return task.layout:shape(select(3, session:state()), 0)
@@ -43,7 +53,7 @@ end
 function M.hessian(f, x, options)
     local task = new_task("nd.hessian", "minimize", f, x, options)
     local session <close> = task:open()
-    solve.begin(task, session, 2)
+    task:begin(session, 2)
     local back, hessian = variables_by_parameters(session), session:hessian()
     raise_if_interrupted(session)
     hessian = back and core.cross(back, core.dot(hessian, back)) or hessian
@@ -59,7 +69,7 @@ function M.hessian_product(f, x, direction, options)
     local v = layout:flatten(direction, "nd.hessian_product: the direction")
     layout.blocks, layout.lower, layout.upper = { "free", layout.size }, layout:edges()
     local session <close> = task:open()
-    solve.begin(task, session, 2)
+    task:begin(session, 2)
     local product = session:product(v)
     raise_if_interrupted(session)
     return layout:shape(product, 0)

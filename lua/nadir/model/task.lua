@@ -2,8 +2,8 @@
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local new_layout = require "nadir.model.layout"
+local parameters = require "nadir.model.parameters"
 local returns = require "nadir.model.returns"
-local solver_options = require "nadir.solve.options"
 
 local kind, where = core.kind, core.elementwise.where
 
@@ -35,6 +35,8 @@ local M = {}
 
 -- The list of all rows then takes 4 GB.
 local MOST_SAMPLES = 250000000
+-- Two calls at one point may differ by this share, as when `pairs` adds terms in another order.
+local REPEATABLE = 1e-12
 
 ---Raises about what a function returned, at the line where that function begins.
 ---@return any never
@@ -233,6 +235,29 @@ function Task:is_supplied() return (self.gradient or self.jacobian) ~= nil end
 ---@return boolean
 function Task:may_record() return not self:is_supplied() and self.options.differentiation ~= "finite-difference" end
 
+---Evaluates the start, and sets up its derivatives.
+---@param session nadir.Session
+---@param order? integer of the derivatives that the user will see, which are then checked too
+---@return boolean finite
+---@return boolean replaying
+function Task:begin(session, order)
+    local value = session:value()
+    if value - value ~= 0 then return false, false end
+    if self:may_record() and session:record(order) then return true, true end
+    local again = session:value()
+    if math.abs(again - value) > REPEATABLE * math.abs(value) or again ~= again then
+        errors.fail(
+            '%s: two calls at one point gave %.15g and %.15g; is a variable, such as a sum, missing its `local`? \z
+                If the function draws random numbers, give it a fixed seed (nd.rng(1) inside it), or use \z
+                method = "sgd" with `samples`',
+            self.who,
+            self.sign * value,
+            self.sign * again
+        )
+    end
+    return true, false
+end
+
 ---Evaluates a newly opened session, and records the function where that is allowed.
 function Task:prime(session)
     session:value()
@@ -249,6 +274,28 @@ end
 ---@param i integer
 ---@return string
 function Task:label(i) return self.layout:name(i, self.options.labels) end
+
+---Frequency weights or standard deviations, as a plain vector.
+---@param who string
+---@param name "weights"|"sigma"
+---@return nadir.Array
+local function per_observation(who, name, values)
+    values = parameters.entries(who, values)
+    local least = name == "weights" and core.elementwise.less_equal(0, values) or core.elementwise.less(0, values)
+    local bad = core.which(1 - least * core.elementwise.less(values, math.huge))
+    if #bad > 0 then
+        errors.fail(
+            "%s: `%s` must be finite and %s, but row %d is %s",
+            who,
+            name,
+            name == "weights" and "not negative" or "positive",
+            bad[1],
+            errors.describe(values[bad[1]])
+        )
+    end
+    if core.sum(values) == 0 then errors.fail("%s: `%s` are all zero", who, name) end
+    return values
+end
 
 local OBJECTIVES = {
     minimize = scalar_objective,
@@ -272,8 +319,8 @@ function M.new(who, task_kind, user, start, options)
         layout = new_layout(who, start),
         sign = (task_kind == "maximize" or task_kind == "mle") and -1 or 1,
         has_residuals = task_kind == "least_squares" or task_kind == "root",
-        weights = options.weights and solver_options.per_observation(who, "weights", options.weights),
-        sigma = options.sigma and solver_options.per_observation(who, "sigma", options.sigma),
+        weights = options.weights and per_observation(who, "weights", options.weights),
+        sigma = options.sigma and per_observation(who, "sigma", options.sigma),
     }, Task)
     if options.labels then self.layout:check_labels(who, options.labels) end
     if options.samples then

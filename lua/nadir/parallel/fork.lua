@@ -1,10 +1,11 @@
 ---Runs a schedule on forked workers, which inherit every closure and array as they stand.
 local core = require "nadir.core"
+local progress_line = require "nadir.base.progress"
 local schedules = require "nadir.parallel.schedule"
 
 ---@param runner nadir.Runner
 local function serve(channel, runner)
-    require("nadir.solve.watch").progress_allowed = false
+    progress_line.allowed = false
     for message in channel.receive, channel do
         runner:perform(schedules.read_batch(message), function(_, answer) channel:send(answer) end)
     end

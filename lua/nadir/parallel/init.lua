@@ -2,11 +2,11 @@
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local further = require "nadir.array.further"
+local progress_line = require "nadir.base.progress"
 local random = require "nadir.array.random"
 local schedules = require "nadir.parallel.schedule"
 local tasks = require "nadir.parallel.task"
 local text = require "nadir.base.text"
-local watch = require "nadir.solve.watch"
 
 local M = {}
 
@@ -80,7 +80,7 @@ local function gather(job)
     if cluster and cluster.rank > 0 then return cluster.serve(runner) end
     local _ <close> = core.shield()
     local store <close> = job.checkpoint and open_checkpoint(runner, fingerprint.keys, team) or nil
-    local progress <close> = watch.progress()
+    local progress <close> = progress_line.new()
     local schedule = schedules.new(runner, progress, store)
     local workers = count_workers(job, job.count - schedule.done)
     if team then

@@ -1,11 +1,14 @@
 ---Solves from many starts, and merges the runs into distinct, verified optima.
 local array = require "nadir.array"
+local classes = require "nadir.base.classes"
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local new_basins = require "nadir.parallel.basins"
 local new_layout = require "nadir.model.layout"
 local parallel = require "nadir.parallel"
 local results = require "nadir.result"
+local rules_by_solver = require("nadir.solve.options").rules
+local solve = require "nadir.solve"
 local text = require "nadir.base.text"
 
 local WHO, DEFAULT_STARTS, LEAST_BEFORE_STOPPING = "nd.multistart", 100, 20
@@ -34,7 +37,7 @@ local function split_options(given)
     local ours, theirs = {}, {}
     for name, value in pairs(errors.check(WHO, "the options", given or {}, rules.table)) do
         local known_to_solvers = false
-        for _, solver_rules in pairs(require("nadir.solve.options").rules) do
+        for _, solver_rules in pairs(rules_by_solver) do
             known_to_solvers = known_to_solvers or solver_rules[name]
         end
         (known_to_solvers and not OPTIONS[name] and theirs or ours)[name] = value
@@ -104,7 +107,7 @@ local function digest(result)
     }
 end
 
-local Search = {}
+local Search = classes.Multistart
 Search.__index = Search
 
 local function count_reasons(failures)
@@ -171,9 +174,6 @@ function Search:__tostring()
     return table.concat(lines, "\n")
 end
 
----@param path? string
-function Search:plot(path, options) return require("nadir.report.plot").multistart(self, path, options) end
-
 ---What the user sees of a run. Until the basins are ranked, `optimum` is the basin itself.
 local function describe_run(index, run, layout, starts, basin)
     local failed = parallel.is_failure(run)
@@ -223,8 +223,8 @@ end
 ---@return table
 return function(f, start, given)
     local options, solver_options = split_options(given)
-    local layout, solver = new_layout(WHO, start), options.solver or require("nadir.solve").minimize
-    if solver == require("nadir.solve").curve_fit then
+    local layout, solver = new_layout(WHO, start), options.solver or solve.minimize
+    if solver == solve.curve_fit then
         errors.fail("%s: give the residuals, model(x, p) - y, with solver = nd.least_squares", WHO)
     end
     if layout.size == 0 then errors.fail("%s: every parameter is fixed", WHO) end

@@ -1,7 +1,8 @@
----What every solver returns. Its longer methods live in their own modules, which load when first called.
+---What every solver returns. Higher layers supply its methods.
+local classes = require "nadir.base.classes"
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
-local watch = require "nadir.solve.watch"
+local history = require "nadir.result.history"
 
 ---@class nadir.Finding
 ---@field code string
@@ -50,9 +51,8 @@ local watch = require "nadir.solve.watch"
 
 local M = {}
 
--- A function has not changed if its value is within this share, or this many times its noise; or if its equations,
--- which at a root are all rounding, are within the last.
-local SAME_VALUE, SAME_IN_NOISE, SAME_EQUATIONS = 1e-9, 1e3, 1e-3
+-- A function has not changed if its value is within this share, or this many times its noise.
+local SAME_VALUE, SAME_IN_NOISE = 1e-9, 1e3
 
 ---Set while many fits run whose failures are counted rather than announced.
 M.silent = false
@@ -60,36 +60,24 @@ M.silent = false
 ---@type table<nadir.Result, nadir.Origin>
 local origins = setmetatable({}, { __mode = "k" })
 
-local METHODS = {
-    crosscheck = "nadir.inference.crosscheck",
-    diagnose = "nadir.inference.diagnose",
-    plot = "nadir.report.plot",
-    report = "nadir.report.page",
-    cov = "nadir.inference",
-    cor = "nadir.inference",
-    confint = "nadir.inference",
-    table = "nadir.inference",
-    ellipse = "nadir.inference",
-    draws = "nadir.inference",
-    delta = "nadir.inference",
-    predict = "nadir.inference",
-    sandwich = "nadir.inference.sandwich",
-    profile = "nadir.inference.profile",
-}
-M.method_names = errors.sorted_keys(METHODS)
-
-local Result = {}
+local Result = classes.Result
 
 ---@return boolean
 function M.is_result(value) return getmetatable(value) == Result end
 
 local methods, name_of_method = {}, {}
-for name, module in pairs(METHODS) do
+
+---@type string[]
+M.method_names = {}
+
+---@param name string
+---@param method fun(result: nadir.Result, ...): any
+function M.add_method(name, method)
     methods[name] = function(result, ...)
         if not M.is_result(result) then errors.fail("call it with a colon, as in fit:%s()", name) end
-        return require(module)[name](result, ...)
+        return method(result, ...)
     end
-    name_of_method[methods[name]] = name
+    name_of_method[methods[name]], M.method_names[#M.method_names + 1] = name, name
 end
 
 ---@return string|nil
@@ -98,7 +86,7 @@ function M.method_name(value) return name_of_method[value] end
 -- Names and history can be long, and most callers read neither.
 local LAZY = {
     names = function(origin) return origin.layout:names() end,
-    history = function(origin) return origin.numbers and watch.history(origin.task, origin.numbers) end,
+    history = function(origin) return origin.numbers and history.rows(origin.task, origin.numbers) end,
 }
 
 function Result:__index(key)
@@ -113,8 +101,6 @@ function Result:__pairs()
     self.names, self.history = self.names, self.history
     return next, self, nil
 end
-
-function Result:__tostring() return require("nadir.report.summary").show(self) end
 
 ---@param fields table
 ---@param origin nadir.Origin
@@ -172,75 +158,6 @@ function M.position(result, who, name)
         tostring(name),
         errors.suggest(name, result.labels or result.names)
     )
-end
-
----@param task nadir.Task
----@param session nadir.Session
----@param outcome nadir.Outcome
----@return nadir.Result
-function M.from_session(task, session, outcome)
-    local theta, value, gradient, iterations, evaluations, differenced, reason = session:state()
-    local layout, labels = task.layout, task.options.labels
-    local replayed = session:cost("value") and not differenced
-    local result = M.new({
-        solver = task.who:sub(4),
-        x = layout:shape(theta),
-        value = task.sign * value,
-        gradient = layout:shape(task.sign > 0 and gradient or -gradient, 0),
-        labels = labels and layout:names(labels),
-        status = outcome.status,
-        converged = outcome.status == "converged",
-        findings = {},
-        iterations = iterations,
-        evaluations = evaluations,
-        method = outcome.method,
-        differentiation = task:is_supplied() and "supplied" or replayed and "automatic" or "finite-difference",
-    }, {
-        layout = layout,
-        theta = theta,
-        task = task,
-        numbers = session:history(),
-        noise = outcome.noise,
-    })
-    if task.kind == "root" then
-        local equations = task.f(theta)
-        result.value = layout.root.kind == "number" and #equations == 1 and equations[1] or equations:tolist()
-        result.differentiation = task.bracket and "none" or result.differentiation
-        origins[result].noise = SAME_EQUATIONS * core.largest(core.elementwise.abs(equations))
-    end
-    if origins[result].numbers.columns == 0 then
-        result.history = {
-            {
-                iteration = 0,
-                value = task.sign * value,
-                gradient_norm = 0 / 0,
-                step_size = 0,
-                step_norm = 0,
-                evaluations = evaluations,
-                x = layout:shape(theta),
-            },
-        }
-    end
-    if
-        outcome.status == "converged"
-        and not next(outcome.marks)
-        and not reason
-        and not outcome.lower
-        and not task.curve
-    then
-        result.message = "converged"
-    else
-        require("nadir.solve.explain")(result, session, outcome, reason)
-    end
-    if task.curve and outcome.status ~= "interrupted" then
-        result.residuals = -task.terms(theta) * (task.sigma or 1)
-        result.fitted = task.curve.y - result.residuals
-    end
-    if task.kind == "mle" or task.kind == "least_squares" then
-        require("nadir.solve.covariance").attach(result, session, outcome)
-    end
-    result.evaluations, task.session = select(5, session:state()), nil
-    return result
 end
 
 ---Warns of, or raises for, a result that has not converged.

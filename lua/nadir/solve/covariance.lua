@@ -1,6 +1,7 @@
 ---Standard errors and the other figures of a fit. Whatever cannot be trusted is NaN, with a finding.
 local array = require "nadir.array"
 local core = require "nadir.core"
+local derivatives = require "nadir.model.derivatives"
 local findings = require "nadir.result.findings"
 local jacobian_holds = require "nadir.solve.jacobian"
 local results = require "nadir.result"
@@ -37,16 +38,6 @@ local function mask_of(size, ...)
         end
     end
     return mask
-end
-
----∂variables/∂parameters: the left inverse of the session's stretch.
----@param stretch nadir.Array
----@return nadir.Array
-function M.left_inverse(stretch)
-    if stretch.rows == stretch.columns then return array.diag(1 / array.diag(stretch)) end
-    local units = array.transpose(array.max(array.abs(stretch), "columns"))
-    local unit = stretch / units
-    return core.solve(core.cross(unit, unit), array.transpose(unit)) / array.transpose(units)
 end
 
 local function columns_of(matrix, first, last)
@@ -303,7 +294,7 @@ function M.attach(result, session, outcome)
         return M.complete(result, blank(size, outcome.rank))
     end
     local stretch, hessian = session:stretch(), session:hessian()
-    local back = stretch and M.left_inverse(stretch)
+    local back = stretch and derivatives.left_inverse(stretch)
     result.hessian = task.sign * (back and core.cross(back, core.dot(hessian, back)) or hessian)
     M.complete(result, measure(result, task, session, outcome))
 end

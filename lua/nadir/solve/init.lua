@@ -1,6 +1,8 @@
 ---The solvers for minima: from the user's call, through the checks and the search, to a result.
+local conclude = require "nadir.solve.conclude"
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
+local progress_line = require "nadir.base.progress"
 local results = require "nadir.result"
 local returns = require "nadir.model.returns"
 local solver_options = require "nadir.solve.options"
@@ -9,33 +11,6 @@ local tasks = require "nadir.model.task"
 local watch = require "nadir.solve.watch"
 
 local M = {}
-
--- Two calls at one point may differ by this share, as when `pairs` adds terms in another order.
-local REPEATABLE = 1e-12
-
----Evaluates the start, and sets up its derivatives.
----@param task nadir.Task
----@param session nadir.Session
----@param order? integer of the derivatives that the user will see, which are then checked too
----@return boolean finite
----@return boolean replaying
-function M.begin(task, session, order)
-    local value = session:value()
-    if value - value ~= 0 then return false, false end
-    if task:may_record() and session:record(order) then return true, true end
-    local again = session:value()
-    if math.abs(again - value) > REPEATABLE * math.abs(value) or again ~= again then
-        errors.fail(
-            '%s: two calls at one point gave %.15g and %.15g; is a variable, such as a sum, missing its `local`? \z
-                If the function draws random numbers, give it a fixed seed (nd.rng(1) inside it), or use \z
-                method = "sgd" with `samples`',
-            task.who,
-            task.sign * value,
-            task.sign * again
-        )
-    end
-    return true, false
-end
 
 ---@param task nadir.Task
 ---@param theta nadir.Array
@@ -96,10 +71,10 @@ end
 ---@return nadir.Result
 function M.run(task)
     solver_options.check_method(task.who, task.options, task.layout, task.has_residuals)
-    local progress <close> = watch.progress()
+    local progress <close> = progress_line.new()
     local session <close> = task:open(add_hooks(task, watch.settings(task, progress)))
     task.session = session
-    local all_rows, finite, replaying = task.rows, M.begin(task, session)
+    local all_rows, finite, replaying = task.rows, task:begin(session)
     local method, outcome = task.options.method or "auto", nil
     -- The fitted values take one more call, which is paid for while the budget can.
     if task.curve then session:spend() end
@@ -115,7 +90,7 @@ function M.run(task)
     if not outcome or session:status() ~= "running" then
         outcome = strategy.new(task, session, false):judge(outcome and outcome.method or method, "not_finite")
     end
-    local result = results.from_session(task, session, outcome)
+    local result = conclude(task, session, outcome)
     progress:__close()
     return results.announce(result, task.options, task.who)
 end

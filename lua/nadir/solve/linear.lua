@@ -4,6 +4,7 @@ local core = require "nadir.core"
 local covariance = require "nadir.solve.covariance"
 local errors = require "nadir.base.errors"
 local findings = require "nadir.result.findings"
+local progress_line = require "nadir.base.progress"
 local results = require "nadir.result"
 local solver_options = require "nadir.solve.options"
 local tasks = require "nadir.model.task"
@@ -166,7 +167,7 @@ function M.linear_cg(A, b, options)
         options.start and array.array(options.start) or array.zeros(n),
         options
     )
-    local progress <close> = watch.progress()
+    local progress <close> = progress_line.new()
     local settings = watch.settings(task, progress)
     local start = task.layout.start
     local deadline = core.clock() + (options.max_time or math.huge)

@@ -1,8 +1,6 @@
 ---Which options each solver takes. One that is misspelt, or that the method would ignore, is an error.
-local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local methods = require "nadir.solve.methods"
-local parameters = require "nadir.model.parameters"
 
 local rules, fail = errors.rules, errors.fail
 
@@ -141,28 +139,6 @@ function M.check_method(who, options, layout, has_residuals)
     if options.samples and options.weights then
         fail("%s: with `samples`, apply the weights inside the function", who)
     end
-end
-
----Frequency weights or standard deviations, as a plain vector.
----@param who string
----@param name "weights"|"sigma"
----@return nadir.Array
-function M.per_observation(who, name, values)
-    values = parameters.entries(who, values)
-    local least = name == "weights" and core.elementwise.less_equal(0, values) or core.elementwise.less(0, values)
-    local bad = core.which(1 - least * core.elementwise.less(values, math.huge))
-    if #bad > 0 then
-        fail(
-            "%s: `%s` must be finite and %s, but row %d is %s",
-            who,
-            name,
-            name == "weights" and "not negative" or "positive",
-            bad[1],
-            errors.describe(values[bad[1]])
-        )
-    end
-    if core.sum(values) == 0 then fail("%s: `%s` are all zero", who, name) end
-    return values
 end
 
 return M

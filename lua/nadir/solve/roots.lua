@@ -1,7 +1,10 @@
 ---Roots of one equation or of a system.
 local array = require "nadir.array"
+local conclude = require "nadir.solve.conclude"
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
+local parameters = require "nadir.model.parameters"
+local progress_line = require "nadir.base.progress"
 local results = require "nadir.result"
 local solve = require "nadir.solve"
 local solver_options = require "nadir.solve.options"
@@ -44,7 +47,7 @@ local function judge(task, session, method, stop, bracketed)
 end
 
 local function finish(task, session, outcome)
-    return (results.announce(results.from_session(task, session, outcome), task.options, task.who))
+    return (results.announce(conclude(task, session, outcome), task.options, task.who))
 end
 
 ---@class nadir.RootSearch
@@ -125,10 +128,10 @@ function M.root(f, start, options)
     if method:find("^gsl") and (task.options.damping ~= nil or task.layout.lower) then
         errors.fail('%s: method "%s" would ignore `damping` and bounds', who, method)
     end
-    local progress <close> = watch.progress()
+    local progress <close> = progress_line.new()
     local session <close> = task:open(watch.settings(task, progress))
     task.session = session
-    local finite, replaying = solve.begin(task, session)
+    local finite, replaying = task:begin(session)
     -- The equations at the answer take one more call, which is paid for while the budget can.
     session:spend()
     if
@@ -180,13 +183,7 @@ function M.root_between(f, a, b, options)
         errors.fail("%s: the ends of the bracket must be finite numbers", who)
     end
     a, b = math.min(a, b), math.max(a, b)
-    local task = tasks.new(
-        who,
-        "root",
-        f,
-        require("nadir.model.parameters").bounded(a, a, b),
-        solver_options.check(who, options)
-    )
+    local task = tasks.new(who, "root", f, parameters.bounded(a, a, b), solver_options.check(who, options))
     local method = task.options.method == "auto" and "brent" or task.options.method or "brent"
     if not BRACKETING[method] then
         errors.fail(
@@ -210,7 +207,7 @@ function M.root_between(f, a, b, options)
             text.number(at_b[1])
         )
     end
-    local session <close> = task:open(watch.settings(task, watch.progress()))
+    local session <close> = task:open(watch.settings(task, progress_line.new()))
     task.session = session
     session:value()
     -- The two ends have been called, and the equation at the answer will be.

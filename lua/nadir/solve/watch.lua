@@ -1,47 +1,12 @@
----The history, and what follows it live: `trace`, `callback` and the progress line.
+---What follows a search live: `trace`, `callback` and the progress line.
 local core = require "nadir.core"
+local history = require "nadir.result.history"
+local progress_line = require "nadir.base.progress"
 local text = require "nadir.base.text"
 
 local M = {}
 
-local FIELDS, PATH_LIMIT = 5, 100
-
----@class nadir.HistoryRow
----@field iteration integer
----@field value number
----@field gradient_norm number
----@field step_size number
----@field step_norm number
----@field evaluations integer
----@field x any
-
----@param task nadir.Task
----@param numbers nadir.Array the session's history, from `offset` on
----@return nadir.HistoryRow
-local function row_at(task, iteration, numbers, offset)
-    local fields = core.unpack(numbers, offset, FIELDS)
-    return {
-        iteration = iteration,
-        value = task.sign * fields[1],
-        gradient_norm = fields[2],
-        step_size = fields[3],
-        step_norm = fields[4],
-        evaluations = math.tointeger(fields[5]),
-        x = numbers.rows > FIELDS and task.layout:shape(core.slice(numbers, offset + FIELDS, task.layout.size))
-            or nil,
-    }
-end
-
----@param task nadir.Task
----@param numbers nadir.Array a column for each iteration
----@return nadir.HistoryRow[]
-function M.history(task, numbers)
-    local rows = {}
-    for i = 1, numbers.columns do
-        rows[i] = row_at(task, i - 1, numbers, (i - 1) * numbers.rows)
-    end
-    return rows
-end
+local FIELDS, PATH_LIMIT = history.FIELDS, 100
 
 local TRACED_PARAMETERS = 3
 
@@ -68,31 +33,6 @@ local function print_row(task, row, numbers)
     io.stdout:write(format:format(table.unpack(cells)))
 end
 
----A line on the terminal that is rewritten in place, and erased when its holder closes.
----@class nadir.Progress
----@field shown? boolean
-local Progress = {}
-Progress.__index = Progress
-
-local owner
-M.progress_allowed = core.terminal(2) ~= nil
-
----@param line string
-function Progress:show(line)
-    if not M.progress_allowed or owner and owner ~= self then return end
-    owner, self.shown = self, true
-    io.stderr:write("\r", line:sub(1, (core.terminal(2) or 80) - 1), "\27[K")
-end
-
-function Progress:__close()
-    if not self.shown then return end
-    io.stderr:write("\r\27[K")
-    owner, self.shown = nil, false
-end
-
----@return nadir.Progress
-function M.progress() return setmetatable({}, Progress) end
-
 ---Adds the limits and the watcher of a solve to a session's settings.
 ---@param task nadir.Task
 ---@param progress nadir.Progress
@@ -105,12 +45,12 @@ function M.settings(task, progress)
         keep_path = options.keep_path or options.keep_path == nil and task.layout.size <= PATH_LIMIT,
     }
     local live = options.trace or options.callback
-    if not live and not M.progress_allowed then return settings end
+    if not live and not progress_line.allowed then return settings end
     local began = core.clock()
     local due = began + 1
     settings.watch_interval = not live and 0.2 or nil
     function settings.watch(iteration, numbers)
-        local row = row_at(task, iteration, numbers, 0)
+        local row = history.row_at(task, iteration, numbers, 0)
         if options.trace then
             print_row(task, row, numbers)
         elseif core.clock() >= due then

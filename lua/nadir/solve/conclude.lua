@@ -1,0 +1,75 @@
+---Turns a finished search into its result, with findings and standard errors.
+local core = require "nadir.core"
+local results = require "nadir.result"
+
+-- The equations at a root are all rounding, so their noise is this share of the largest.
+local SAME_EQUATIONS = 1e-3
+
+---@param task nadir.Task
+---@param session nadir.Session
+---@param outcome nadir.Outcome
+---@return nadir.Result
+return function(task, session, outcome)
+    local theta, value, gradient, iterations, evaluations, differenced, reason = session:state()
+    local layout, labels = task.layout, task.options.labels
+    local replayed = session:cost("value") and not differenced
+    local result = results.new({
+        solver = task.who:sub(4),
+        x = layout:shape(theta),
+        value = task.sign * value,
+        gradient = layout:shape(task.sign > 0 and gradient or -gradient, 0),
+        labels = labels and layout:names(labels),
+        status = outcome.status,
+        converged = outcome.status == "converged",
+        findings = {},
+        iterations = iterations,
+        evaluations = evaluations,
+        method = outcome.method,
+        differentiation = task:is_supplied() and "supplied" or replayed and "automatic" or "finite-difference",
+    }, {
+        layout = layout,
+        theta = theta,
+        task = task,
+        numbers = session:history(),
+        noise = outcome.noise,
+    })
+    if task.kind == "root" then
+        local equations = task.f(theta)
+        result.value = layout.root.kind == "number" and #equations == 1 and equations[1] or equations:tolist()
+        result.differentiation = task.bracket and "none" or result.differentiation
+        results.origin(result).noise = SAME_EQUATIONS * core.largest(core.elementwise.abs(equations))
+    end
+    if results.origin(result).numbers.columns == 0 then
+        result.history = {
+            {
+                iteration = 0,
+                value = task.sign * value,
+                gradient_norm = 0 / 0,
+                step_size = 0,
+                step_norm = 0,
+                evaluations = evaluations,
+                x = layout:shape(theta),
+            },
+        }
+    end
+    if
+        outcome.status == "converged"
+        and not next(outcome.marks)
+        and not reason
+        and not outcome.lower
+        and not task.curve
+    then
+        result.message = "converged"
+    else
+        require("nadir.solve.explain")(result, session, outcome, reason)
+    end
+    if task.curve and outcome.status ~= "interrupted" then
+        result.residuals = -task.terms(theta) * (task.sigma or 1)
+        result.fitted = task.curve.y - result.residuals
+    end
+    if task.kind == "mle" or task.kind == "least_squares" then
+        require("nadir.solve.covariance").attach(result, session, outcome)
+    end
+    result.evaluations, task.session = select(5, session:state()), nil
+    return result
+end
