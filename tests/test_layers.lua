@@ -87,6 +87,12 @@ end
 
 function TestLayers.test_no_cycle() lu.assertNil(find_cycle(SOURCES)) end
 
+function TestLayers.test_no_module_asks_which_kind_a_task_is()
+    for module, source in pairs(SOURCES) do
+        lu.assertNil(source:match("task%.kind [=~]=[^\n]*") or source:match('%.solver [=~]= "[^\n]*'), module)
+    end
+end
+
 function TestLayers.test_faults_are_seen()
     local sources = {
         ["nadir.array"] = 'function f() return require("nadir.solve").g() end',

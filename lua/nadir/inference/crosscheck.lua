@@ -26,8 +26,7 @@ local SHORT = "GSL stopped short"
 local OTHER_ROOT = "GSL found another root"
 
 local function default_methods(task)
-    if task.bracket then return { "gsl.brent" } end
-    if task.kind == "root" then return { "gsl.newton", "gsl.hybridsj" } end
+    if task.kind.rivals then return task.kind.rivals end
     local n = task.layout:dimension()
     if task.has_residuals and task.count >= n then return { "gsl.lm", "gsl.bfgs2" } end
     return { "gsl.bfgs2", "gsl.conjugate_pr", n <= 12 and "gsl.nmsimplex2" or nil }
@@ -77,15 +76,11 @@ local function solve_with(task, method, start, options)
     if session:run(method, settings) == "interrupted" then errors.fail("interrupted") end
     local u, _, _, iterations, evaluations = session:state()
     local theta = fold(u)
-    local value = task.f(theta)
-    value = task.kind == "root" and array.max(array.abs(value))
-        or task.has_residuals and array.sum(value ^ 2)
-        or task.sign * value
     return {
         method = method,
         theta = theta,
         x = layout:shape(theta),
-        value = value,
+        value = task.kind.value_of(task.f(theta)),
         iterations = iterations,
         evaluations = evaluations,
     }
@@ -101,9 +96,13 @@ local function judge(run, result, ours, tolerance, level)
             / array.max(array.abs(theta), NEAR_ZERO * array.min(array.where(start, array.abs(start), 1), 1))
     )
     run.theta = nil
-    local gain = task.sign * (ours - run.value)
-    if run.distance <= tolerance and (task.kind ~= "root" or result.converged) then return AGREES end
-    if task.kind == "root" then return run.value > level and SHORT or result.converged and OTHER_ROOT or BETTER end
+    local is_near = run.distance <= tolerance
+    if task.kind.seeks_zero then
+        if is_near and result.converged then return AGREES end
+        return run.value > level and SHORT or result.converged and OTHER_ROOT or BETTER
+    end
+    if is_near then return AGREES end
+    local gain = task.kind.gain(ours, run.value)
     return math.abs(gain) <= level and AGREES or gain > level and BETTER or SHORT
 end
 
@@ -136,7 +135,7 @@ function M.crosscheck(result, options)
     for _, method in ipairs(options.methods or {}) do
         local known = known_methods[method]
         if
-            task.kind == "root"
+            task.kind.rivals
             or not known
             or not method:find("^gsl")
             or known.residuals and not (task.has_residuals and task.count >= #theta)
@@ -146,8 +145,8 @@ function M.crosscheck(result, options)
     end
     local session <close> = task:open { at = theta }
     local z, first = session:variables(), result.history[1].value
-    local ours = task.kind == "root" and array.max(array.abs(task.f(theta))) or result.value
-    local level = task.kind == "root" and SAME_EQUATIONS * math.abs(first)
+    local ours = task.kind.seeks_zero and task.kind.value_of(task.f(theta)) or result.value
+    local level = task.kind.seeks_zero and SAME_EQUATIONS * math.abs(first)
         or SAME_IN_NOISE * session:noise() + SAME_OF_FALL * math.abs(first - ours)
     local check = {
         runs = {},

@@ -138,7 +138,7 @@ function M.diagnose(result, options)
         and result.status ~= "not_finite"
         and origin.layout.size > 0
         and results.task_of(result, "result:diagnose")
-    local is_search = task and task.kind ~= "root" and result.differentiation ~= "none"
+    local is_search = task and not task.kind.seeks_zero and result.differentiation ~= "none"
     local hessian = task
         and (is_search and progress.hessian_at(task, origin.theta) or task.linear and result.hessian)
     if hessian then

@@ -6,6 +6,7 @@ local errors = require "nadir.base.errors"
 local findings = require "nadir.result.findings"
 local first_crossing = require "nadir.inference.crossing"
 local inference = require "nadir.inference"
+local kinds = require "nadir.model.kinds"
 local new_axis = require "nadir.inference.axis"
 local parameters = require "nadir.model.parameters"
 local results = require "nadir.result"
@@ -106,7 +107,7 @@ function Profiler:solve_from(value, from)
     if task.jacobian then options.differentiation = "finite-difference" end
     local inner = tasks.new(
         task.who,
-        task.has_residuals and "least_squares" or "minimize",
+        task.has_residuals and kinds.least_squares or kinds.minimize,
         function(pieces) return task.f(whole(pieces)) end,
         start,
         options

@@ -48,7 +48,7 @@ end
 
 ---A model that estimates the errors' scale contains every multiple of its `sigma`.
 local function errors_differ(small, big)
-    if small.solver == "mle" or big.solver == "mle" then return false end
+    if results.kind_of(small).is_likelihood or results.kind_of(big).is_likelihood then return false end
     local sigma, other = by_row("sigma", small, big)
     if not (sigma and other) then return false end
     return differ(sigma, big.df and other * (sigma[1] / other[1]) or other, sigma)

@@ -28,7 +28,7 @@ local GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 ---@param task nadir.Task
 ---@param codes nadir.Array
 local function share_observations(task, theta, codes)
-    if task.kind ~= "mle" then return false end
+    if not task.kind.is_likelihood then return false end
     local session <close> = task:open { f = task.terms, residuals = true, at = theta, plain = true }
     session:value()
     session:record(0)

@@ -5,6 +5,7 @@ local classes = require "nadir.base.classes"
 local core = require "nadir.core"
 local derivatives = require "nadir.model.derivatives"
 local errors = require "nadir.base.errors"
+local kinds = require "nadir.model.kinds"
 local random = require "nadir.array.random"
 local tasks = require "nadir.model.task"
 local text = require "nadir.base.text"
@@ -394,7 +395,7 @@ end
 ---@param gradient function
 ---@return nadir.Check
 function M.check_gradient(f, gradient, x)
-    local task = public_task("nd.check_gradient", "minimize", f, x, { gradient = gradient or false })
+    local task = public_task("nd.check_gradient", kinds.minimize, f, x, { gradient = gradient or false })
     local check, checker = check_task(task, task.layout.start, ONE_BY_ONE, PROBES)
     ---@cast checker nadir.Checker
     local shown = check.components[1] or checker:component(1)
@@ -409,7 +410,7 @@ end
 ---@param jacobian function
 ---@return nadir.Check
 function M.check_jacobian(f, jacobian, x)
-    local task = public_task("nd.check_jacobian", "least_squares", f, x, { jacobian = jacobian or false })
+    local task = public_task("nd.check_jacobian", kinds.least_squares, f, x, { jacobian = jacobian or false })
     return (check_task(task, task.layout.start, ONE_BY_ONE, PROBES))
 end
 
@@ -417,7 +418,7 @@ end
 ---@param hessian function
 ---@return nadir.Check
 function M.check_hessian(f, hessian, x)
-    local task = public_task("nd.check_hessian", "minimize", f, x, { hessian = hessian or false })
+    local task = public_task("nd.check_hessian", kinds.minimize, f, x, { hessian = hessian or false })
     local layout = task.layout
     local function gradient(theta)
         return layout:flatten(derivatives.gradient(f, layout:restart(theta)), "the gradient")

@@ -2,6 +2,7 @@
 local array = require "nadir.array"
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
+local kinds = require "nadir.model.kinds"
 local returns = require "nadir.model.returns"
 local tasks = require "nadir.model.task"
 
@@ -39,7 +40,7 @@ end
 ---@param options? table
 ---@return any gradient in the shape of x
 function M.gradient(f, x, options)
-    local task = new_task("nd.gradient", "minimize", f, x, options)
+    local task = new_task("nd.gradient", kinds.minimize, f, x, options)
     local session <close> = task:open()
     task:begin(session, 1)
     session:gradient()
@@ -51,7 +52,7 @@ end
 ---@param options? table
 ---@return any hessian a matrix in the order of the parameters' names; a number if x is one
 function M.hessian(f, x, options)
-    local task = new_task("nd.hessian", "minimize", f, x, options)
+    local task = new_task("nd.hessian", kinds.minimize, f, x, options)
     local session <close> = task:open()
     task:begin(session, 2)
     local back, hessian = variables_by_parameters(session), session:hessian()
@@ -64,7 +65,7 @@ end
 ---@param f function
 ---@param options? table
 function M.hessian_product(f, x, direction, options)
-    local task = new_task("nd.hessian_product", "minimize", f, x, options)
+    local task = new_task("nd.hessian_product", kinds.minimize, f, x, options)
     local layout = task.layout
     local v = layout:flatten(direction, "nd.hessian_product: the direction")
     layout.blocks, layout.lower, layout.upper = { "free", layout.size }, layout:edges()
@@ -104,7 +105,7 @@ end
 function M.linearise_at(who, f, x, options)
     errors.check(who, "the function", f, errors.rules.call)
     local is_number
-    local task = new_task(who, "least_squares", function(p)
+    local task = new_task(who, kinds.least_squares, function(p)
         local value = returns.list(who, f, f(p))
         is_number = core.kind(value) == "number"
         return value

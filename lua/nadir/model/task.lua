@@ -5,11 +5,11 @@ local new_layout = require "nadir.model.layout"
 local parameters = require "nadir.model.parameters"
 local returns = require "nadir.model.returns"
 
-local kind, where = core.kind, core.elementwise.where
+local kind = core.kind
 
 ---@class nadir.Task
 ---@field who string the public function
----@field kind "minimize"|"maximize"|"mle"|"least_squares"|"root"
+---@field kind nadir.Kind
 ---@field user function
 ---@field layout nadir.Layout
 ---@field options table
@@ -69,14 +69,14 @@ function Task:as_vector(value, user)
         if first == "vector" or first == "table" then return core.join(list, what) end
         if math.type((next(list))) then core.check_list(list, what) end
     end
-    if its_kind == "matrix" and (self.kind ~= "mle" or value.columns == 1) and value.rows * value.columns > 0 then
+    if
+        its_kind == "matrix"
+        and (self.kind.takes_matrix or value.columns == 1)
+        and value.rows * value.columns > 0
+    then
         return core.slice(value, 0, value.rows * value.columns)
     end
-    return self:fail_result(
-        user or self.user,
-        self.kind == "mle" and "a number, or a list or vector of terms" or "a list or array of numbers",
-        value
-    )
+    return self:fail_result(user or self.user, self.kind.expected_terms, value)
 end
 
 function Task:check_count(count)
@@ -91,47 +91,6 @@ function Task:check_count(count)
         )
     end
     if not self.rows or #self.rows == self.options.samples then self.count = count end
-end
-
----A row of weight zero is left out, even where its term is not finite.
-local function weighted(values, weights, has_zeros)
-    return (has_zeros and where(weights, values, 0) or values) * weights
-end
-
-local function scalar_objective(self)
-    local user, sign = self.user, self.sign
-    return function(theta)
-        local value = returns.total(self.who, user, self:call(user, theta))
-        if type(value) ~= "number" and kind(value) ~= "number" then
-            local is_many = kind(value) == "vector" or type(value) == "table"
-            self:fail_result(
-                user,
-                is_many and "one number (add them with nd.sum, or use nd.mle or nd.least_squares)" or "a number",
-                value
-            )
-        end
-        return sign > 0 and value or -value
-    end
-end
-
-local function likelihood(self)
-    local weights = self.weights
-    local has_zeros = weights and #core.which(weights) < #weights
-    function self.terms(theta)
-        local value = returns.terms(self.who, self.user, self:call(self.user, theta))
-        if kind(value) == "number" then return value end
-        value = self:as_vector(value)
-        self:check_count(#value)
-        return value
-    end
-    return function(theta)
-        local terms = self.terms(theta)
-        if not weights then return -core.sum(terms) end
-        if kind(terms) == "number" then
-            errors.fail("%s: `weights` need one term per observation, not their total", self.who)
-        end
-        return -core.sum(weighted(terms, weights, has_zeros))
-    end
 end
 
 ---A supplied matrix, as rows or as an array. Rows may have the start's shape.
@@ -157,26 +116,6 @@ function Task:as_matrix(value, rows, user, what)
         self:fail_result(user, ("a %s of %d rows and %d columns"):format(what, rows, columns), matrix or value)
     end
     return matrix
-end
-
-local function sum_of_squares(self)
-    local jacobian = self.options.jacobian or self.options.derivative
-    local factors = self.weights and core.elementwise.sqrt(self.weights)
-    local has_zeros = factors and #core.which(factors) < #factors
-    -- For one unknown, a second number is more likely the slope than another equation.
-    local read = self.kind == "root" and self.layout.size == 1 and returns.terms or returns.list
-    function self.terms(theta)
-        local residuals = self:as_vector(read(self.who, self.user, self:call(self.user, theta)))
-        self:check_count(#residuals)
-        return self.sigma and residuals / self.sigma or residuals
-    end
-    self.jacobian = jacobian
-        and function(theta)
-            local matrix = self:as_matrix(self:call(jacobian, theta), self.count, jacobian, "Jacobian")
-            matrix = self.sigma and matrix / core.slice(self.sigma, 0, self.count, 1) or matrix
-            return factors and weighted(matrix, core.slice(factors, 0, self.count, 1), has_zeros) or matrix
-        end
-    return factors and function(theta) return weighted(self.terms(theta), factors, has_zeros) end or self.terms
 end
 
 local function supply_derivatives(self)
@@ -297,16 +236,8 @@ local function per_observation(who, name, values)
     return values
 end
 
-local OBJECTIVES = {
-    minimize = scalar_objective,
-    maximize = scalar_objective,
-    mle = likelihood,
-    least_squares = sum_of_squares,
-    root = sum_of_squares,
-}
-
 ---@param who string
----@param task_kind string
+---@param task_kind nadir.Kind
 ---@param options table already checked
 ---@return nadir.Task
 function M.new(who, task_kind, user, start, options)
@@ -317,8 +248,8 @@ function M.new(who, task_kind, user, start, options)
         user = user,
         options = options,
         layout = new_layout(who, start),
-        sign = (task_kind == "maximize" or task_kind == "mle") and -1 or 1,
-        has_residuals = task_kind == "least_squares" or task_kind == "root",
+        sign = task_kind.sign,
+        has_residuals = task_kind.has_residuals,
         weights = options.weights and per_observation(who, "weights", options.weights),
         sigma = options.sigma and per_observation(who, "sigma", options.sigma),
     }, Task)
@@ -332,7 +263,7 @@ function M.new(who, task_kind, user, start, options)
             self.rows[i] = i
         end
     end
-    self.f = OBJECTIVES[task_kind](self)
+    self.f = task_kind.objective(self)
     supply_derivatives(self)
     return self
 end

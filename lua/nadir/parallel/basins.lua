@@ -1,6 +1,5 @@
 ---Sorts converged runs, as they come, into optima. Two runs share one if they end close together, with no hill between.
 local array = require "nadir.array"
-local core = require "nadir.core"
 local new_index = require "nadir.parallel.neighbours"
 local parallel = require "nadir.parallel"
 
@@ -143,13 +142,8 @@ return function(starts, task, tolerance)
     local spread = array.mean(array.abs(starts - array.columns(centre)), "rows")
     local floor = array.min(spread, array.where(centre, array.abs(centre), math.huge))
     local scale = array.where(spread, spread, array.where(centre, array.abs(centre), 1))
-    local function height(theta)
-        local value = task.f(theta)
-        if task.kind == "root" then return core.largest(array.abs(value)) end
-        return task.has_residuals and core.sum(value ^ 2) or value
-    end
     return setmetatable({
-        height = height,
+        height = function(theta) return task.sign * task.kind.value_of(task.f(theta)) end,
         floor = SHARE_OF_SPREAD * array.where(floor, floor, 1),
         scale = scale,
         closeness = TOLERANCES * (tolerance or 1e-6),

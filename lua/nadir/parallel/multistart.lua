@@ -87,7 +87,7 @@ local function digest(result)
         errors.fail("%s: the solver must return a result, not %s", WHO, errors.describe(result))
     end
     local origin = results.origin(result)
-    local is_root, ridge = origin.task.kind == "root", nil
+    local is_root, ridge = origin.task.kind.seeks_zero, nil
     for _, finding in ipairs(result.findings) do
         for _, name in ipairs(finding.code == "not_identified" and finding.parameters or {}) do
             ridge = ridge or array.zeros(origin.layout.size)

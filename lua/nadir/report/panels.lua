@@ -26,9 +26,7 @@ local function positive_only(values) return array.where(array.less(0, values), v
 
 local function has_any(values) return array.sum(array.isfinite(values)) > 0 end
 
-local function value_name(result)
-    return result.solver == "mle" and "log-likelihood" or result.se ~= nil and "sum of squares" or "value"
-end
+local function value_name(result) return results.kind_of(result).value_name end
 
 ---The distance of the value from the final one, the gradient and the step, by iteration.
 ---@param result nadir.Result
@@ -36,7 +34,7 @@ end
 function M.history(result)
     local history = result.history
     local iterations, values = thinned(field_of(history, "iteration")), thinned(field_of(history, "value"))
-    local is_root = result.solver:find("^root")
+    local is_root = results.kind_of(result).seeks_zero
     local gaps = positive_only(array.abs(values - (is_root and 0 or result.converged and result.value or 0 / 0)))
     local left = {
         title = "Convergence",
@@ -88,7 +86,7 @@ local function slicer(result, task, i, j)
         if j then theta[j] = y end
         local value = task.f(theta)
         return not task.has_residuals and task.sign * value
-            or task.kind == "root" and #value == 1 and value[1]
+            or task.kind.seeks_zero and #value == 1 and value[1]
             or array.sum(value ^ 2)
     end
 end
@@ -188,7 +186,7 @@ end
 ---@return nadir.Panel[]
 function M.fit(fit, options)
     local task, theta = results.task_of(fit, "result:plot"), results.origin(fit).theta
-    if task.kind ~= "least_squares" then
+    if not (task.kind.is_fit and task.has_residuals) then
         errors.fail('result:plot: kind "fit" is for nd.curve_fit, nd.least_squares and nd.ols')
     end
     local residuals, source = -task.terms(theta) * (task.sigma or 1), task.curve or task.linear

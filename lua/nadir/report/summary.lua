@@ -9,17 +9,6 @@ local M = {}
 
 local MOST_ROWS = 60
 
-local TITLES = {
-    minimize = "Minimum",
-    maximize = "Maximum",
-    mle = "Maximum likelihood",
-    least_squares = "Least squares",
-    curve_fit = "Curve fit",
-    ols = "Linear least squares",
-    root = "Root",
-    root_between = "Root",
-    linear_cg = "Linear system",
-}
 local DERIVATIVES = {
     automatic = ", automatic derivatives",
     supplied = ", supplied derivatives",
@@ -32,12 +21,12 @@ local DERIVATIVES = {
 ---@return string effort
 function M.heading(result)
     local verdict = result.converged and "converged" or ("NOT CONVERGED (%s)"):format(result.status)
-    local effort = result.solver == "ols" and ""
+    local effort = results.kind_of(result).is_direct and ""
         or (", %s, %s"):format(
             text.count(result.iterations, "iteration"),
             text.count(result.evaluations, "evaluation")
         )
-    return ("%s: %s"):format(TITLES[result.solver], verdict),
+    return ("%s: %s"):format(results.kind_of(result).title, verdict),
         result.method .. effort .. DERIVATIVES[result.differentiation]
 end
 
@@ -92,7 +81,7 @@ function M.figures(result)
         return "value " .. value
     end
     local lines = {}
-    if result.solver ~= "mle" then
+    if not results.kind_of(result).is_likelihood then
         lines[1] = (result.df and "sum of squares %s" or "chi-squared %s"):format(text.number(result.value, 8))
             .. (
                 result.df

@@ -3,6 +3,7 @@ local classes = require "nadir.base.classes"
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local history = require "nadir.result.history"
+local kinds = require "nadir.model.kinds"
 
 ---@class nadir.Finding
 ---@field code string
@@ -114,6 +115,11 @@ end
 ---@return nadir.Origin
 function M.origin(result) return origins[result] end
 
+---A result that was read back from JSON has a kind too, though no task.
+---@param result nadir.Result
+---@return nadir.Kind
+function M.kind_of(result) return kinds[result.solver] end
+
 ---The task behind a result, once it is known that the function still gives the result's value.
 ---@param result nadir.Result
 ---@param who string
@@ -122,14 +128,8 @@ function M.task_of(result, who)
     local origin = origins[result]
     local task = origin.task
         or errors.fail("%s needs the function, which this result does not hold; fit again from its `x`", who)
-    local now, stored = task.f(origin.theta), result.value
-    if task.kind == "root" then
-        now = core.largest(core.elementwise.abs(now - core.join({ stored }, who)))
-        stored = 0
-    else
-        now = task.has_residuals and core.sum(now ^ 2) or task.sign * now
-    end
-    if math.abs(now - stored) > SAME_VALUE * math.abs(stored) + SAME_IN_NOISE * (origin.noise or 0) then
+    local gap, scale = task.kind.change(task.f(origin.theta), result.value)
+    if gap > SAME_VALUE * scale + SAME_IN_NOISE * (origin.noise or 0) then
         errors.fail(
             "%s: the function or its data have changed since the fit, whose value was %s; fit again",
             who,

@@ -1,9 +1,18 @@
 ---Turns a finished search into its result, with findings and standard errors.
-local core = require "nadir.core"
 local results = require "nadir.result"
 
 -- The equations at a root are all rounding, so their noise is this share of the largest.
 local SAME_EQUATIONS = 1e-3
+
+---The value of a root is its equations, and not the sum of their squares.
+---@param result nadir.Result
+---@param task nadir.Task
+local function show_equations(result, task, theta)
+    local equations = task.f(theta)
+    result.value = task.layout.root.kind == "number" and #equations == 1 and equations[1] or equations:tolist()
+    result.differentiation = task.bracket and "none" or result.differentiation
+    results.origin(result).noise = SAME_EQUATIONS * task.kind.value_of(equations)
+end
 
 ---@param task nadir.Task
 ---@param session nadir.Session
@@ -33,12 +42,7 @@ return function(task, session, outcome)
         numbers = session:history(),
         noise = outcome.noise,
     })
-    if task.kind == "root" then
-        local equations = task.f(theta)
-        result.value = layout.root.kind == "number" and #equations == 1 and equations[1] or equations:tolist()
-        result.differentiation = task.bracket and "none" or result.differentiation
-        results.origin(result).noise = SAME_EQUATIONS * core.largest(core.elementwise.abs(equations))
-    end
+    if task.kind.seeks_zero then show_equations(result, task, theta) end
     if results.origin(result).numbers.columns == 0 then
         result.history = {
             {
@@ -67,9 +71,7 @@ return function(task, session, outcome)
         result.residuals = -task.terms(theta) * (task.sigma or 1)
         result.fitted = task.curve.y - result.residuals
     end
-    if task.kind == "mle" or task.kind == "least_squares" then
-        require("nadir.solve.covariance").attach(result, session, outcome)
-    end
+    if task.kind.is_fit then require("nadir.solve.covariance").attach(result, session, outcome) end
     result.evaluations, task.session = select(5, session:state()), nil
     return result
 end

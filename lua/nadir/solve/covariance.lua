@@ -80,12 +80,12 @@ end
 
 ---@param task nadir.Task
 local function estimates_variance(task)
-    return task.kind == "least_squares" and (not task.sigma or task.options.absolute_sigma == false)
+    return not task.kind.is_likelihood and (not task.sigma or task.options.absolute_sigma == false)
 end
 
 local function add_likelihood(result, task, rank)
     local n, scaling = result.nobs, task.sigma and array.sum((task.weights or 1) * array.log(task.sigma)) or 0
-    if task.kind == "mle" then
+    if task.kind.is_likelihood then
         result.loglik = result.value
     elseif estimates_variance(task) then
         result.loglik, rank =

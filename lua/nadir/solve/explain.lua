@@ -52,7 +52,7 @@ local function explain_not_finite(result, task, session)
     local theta = results.origin(result).theta
     if result.iterations > 0 or type(value) == "number" and value - value == 0 then return no_next_step(result) end
     local terms = task.terms and session:spend() and task.terms(theta)
-    local seen = core.kind(terms) == "vector" and task.kind ~= "root" and describe_terms(terms, task.weights)
+    local seen = core.kind(terms) == "vector" and not task.kind.seeks_zero and describe_terms(terms, task.weights)
     local advice = seen and seen:find(";") and ""
         or "; check the data for missing values, and start inside the function's domain"
     local origin = task:may_record() and session:spend() and session:blame()
@@ -105,7 +105,7 @@ function FAILURES.flat(result, task, outcome)
 end
 
 function FAILURES.diverged(result, task, outcome)
-    if task.kind == "root" then
+    if task.kind.seeks_zero then
         return add(
             result,
             "no_root",
@@ -116,17 +116,8 @@ function FAILURES.diverged(result, task, outcome)
         return task.options.damping == false
             and add(result, "stalled", nil, "the undamped steps fly away; leave `damping` on")
     end
-    local rising, edges =
-        task.sign < 0, edges_and_infinities(task, results.origin(result).theta, outcome.marks.unbounded or {})
-    local advice = task.kind == "mle" and "; is the sign wrong? nd.mle wants the log-likelihood, not its negative"
-        or ("; is the sign wrong (nd.%s goes the other way), or is a bound missing?"):format(
-            rising and "minimize" or "maximize"
-        )
-    if task.kind == "mle" then
-        advice = advice
-            .. ". If not, a scale or a threshold has collapsed onto a data point: start elsewhere, or bound it away"
-    end
-    add(result, "runaway", edges, rising and "rising" or "falling", advice)
+    local edges = edges_and_infinities(task, results.origin(result).theta, outcome.marks.unbounded or {})
+    add(result, "runaway", edges, task.sign < 0 and "rising" or "falling", task.kind.runaway_advice)
 end
 
 function FAILURES.no_finite_optimum(result, task, outcome)
@@ -135,10 +126,7 @@ function FAILURES.no_finite_optimum(result, task, outcome)
     if #edges > 0 then add(result, "edge_of_domain", edges) end
     if #far == 0 then return end
     local is_limit = outcome.cause == "rest_holds" and #far == 1 and task.layout:locate(far[1]).domain == "positive"
-    local advice = task.kind ~= "mle" and "; start elsewhere, or bound the search with nd.bounded"
-        or is_limit and ", so the simpler model at that limit fits as well"
-        or ", as when a predictor separates the outcomes; drop it, add a penalty, or bound it"
-    add(result, "optimum_at_infinity", far, advice)
+    add(result, "optimum_at_infinity", far, task.kind.infinity_advice(is_limit))
 end
 
 function FAILURES.imprecise(result, task, outcome)

@@ -2,6 +2,7 @@
 local conclude = require "nadir.solve.conclude"
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
+local kinds = require "nadir.model.kinds"
 local progress_line = require "nadir.base.progress"
 local results = require "nadir.result"
 local returns = require "nadir.model.returns"
@@ -111,22 +112,23 @@ function M.again(task, theta)
     return (M.run(copy))
 end
 
-local function solver(who, task_kind)
+local function solver(name)
+    local who = "nd." .. name
     return function(f, start, options)
-        return (M.run(tasks.new(who, task_kind, f, start, solver_options.check(who, options))))
+        return (M.run(tasks.new(who, kinds[name], f, start, solver_options.check(who, options))))
     end
 end
 
 ---@alias nadir.Solver fun(f: function, start: any, options?: table): nadir.Result
 
 ---@type nadir.Solver
-M.minimize = solver("nd.minimize", "minimize")
+M.minimize = solver("minimize")
 ---@type nadir.Solver
-M.maximize = solver("nd.maximize", "maximize")
+M.maximize = solver("maximize")
 ---@type nadir.Solver
-M.mle = solver("nd.mle", "mle")
+M.mle = solver("mle")
 ---@type nadir.Solver
-M.least_squares = solver("nd.least_squares", "least_squares")
+M.least_squares = solver("least_squares")
 
 ---A list of numbers becomes an array; anything else, such as a table of columns, is the model's own affair.
 local function as_predictor(x)
@@ -152,7 +154,7 @@ function M.curve_fit(model, x, y, start, options)
     options.jacobian = jacobian and function(p) return jacobian(x, p) end
     options.sigma = type(options.sigma) == "number" and core.fill(options.sigma, 0, #y) or options.sigma
     local task
-    task = tasks.new(who, "least_squares", function(p)
+    task = tasks.new(who, kinds.curve_fit, function(p)
         local predicted = returns.predictions(who, model, model(x, p))
         if core.kind(predicted) ~= "number" then
             predicted = task:as_vector(predicted, model)

@@ -4,6 +4,7 @@ local core = require "nadir.core"
 local covariance = require "nadir.solve.covariance"
 local errors = require "nadir.base.errors"
 local findings = require "nadir.result.findings"
+local kinds = require "nadir.model.kinds"
 local progress_line = require "nadir.base.progress"
 local results = require "nadir.result"
 local solver_options = require "nadir.solve.options"
@@ -68,7 +69,7 @@ function M.ols(X, y, options)
     options.sigma = type(options.sigma) == "number" and core.fill(options.sigma, 0, #y) or options.sigma
     local task = tasks.new(
         who,
-        "least_squares",
+        kinds.ols,
         function(b) return core.dot(X, array.where(array.isnan(b), 0, b)) - y end,
         array.zeros(X.columns),
         options
@@ -162,7 +163,7 @@ function M.linear_cg(A, b, options)
     local n, multiply = #b, as_operator(who, "A", A, #b)
     local task = tasks.new(
         who,
-        "least_squares",
+        kinds.linear_cg,
         function(x) return array.array(multiply(x)) - b end,
         options.start and array.array(options.start) or array.zeros(n),
         options

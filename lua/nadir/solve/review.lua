@@ -111,8 +111,7 @@ function M.budget(result)
     local task = results.origin(result).task --[[@as nadir.Task]]
     local history = result.history
     local last, before = history[#history], history[math.max(#history - 1, 1)]
-    local gain = task.kind == "root" and math.abs(before.value) - math.abs(last.value)
-        or task.sign * (before.value - last.value)
+    local gain = task.kind.gain(before.value, last.value)
     local seen = ("the limit on %s was reached "):format(LIMIT_NAMES[result.status])
         .. (
             gain > 0

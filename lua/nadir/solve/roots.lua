@@ -3,6 +3,7 @@ local array = require "nadir.array"
 local conclude = require "nadir.solve.conclude"
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
+local kinds = require "nadir.model.kinds"
 local parameters = require "nadir.model.parameters"
 local progress_line = require "nadir.base.progress"
 local results = require "nadir.result"
@@ -119,7 +120,7 @@ end
 ---@return nadir.Result
 function M.root(f, start, options)
     local who = "nd.root"
-    local task = tasks.new(who, "root", f, start, solver_options.check(who, options))
+    local task = tasks.new(who, kinds.root, f, start, solver_options.check(who, options))
     if task.layout.size == 0 then errors.fail("%s: every unknown is fixed", who) end
     local method = task.options.method or "auto"
     if not NEWTON[method] then
@@ -183,7 +184,8 @@ function M.root_between(f, a, b, options)
         errors.fail("%s: the ends of the bracket must be finite numbers", who)
     end
     a, b = math.min(a, b), math.max(a, b)
-    local task = tasks.new(who, "root", f, parameters.bounded(a, a, b), solver_options.check(who, options))
+    local task =
+        tasks.new(who, kinds.root_between, f, parameters.bounded(a, a, b), solver_options.check(who, options))
     local method = task.options.method == "auto" and "brent" or task.options.method or "brent"
     if not BRACKETING[method] then
         errors.fail(

@@ -75,13 +75,13 @@ function Search:is_named() return (self.task.options.method or "auto") ~= "auto"
 ---@param stop string why the method stopped
 ---@return nadir.Outcome
 function Search:judge(method, stop)
-    local options, kind = self.task.options, self.task.kind
+    local options = self.task.options
     local outcome = self.session:judge {
         stop = stop == "max_iterations" and self.iterations > 0 and "finished" or stop,
         named = self:is_named(),
         fixed_steps = options.learning_rate or options.damping == false or method == "sgd" or method == "adam",
         exact = self.exact,
-        is_fit = kind == "mle" or kind == "least_squares",
+        is_fit = self.task.kind.is_fit,
     }
     ---@cast outcome nadir.Outcome
     outcome.method = method

@@ -3,6 +3,7 @@ local array = require "nadir.array"
 local core = require "nadir.core"
 local data = require "nadir.data"
 local errors = require "nadir.base.errors"
+local kinds = require "nadir.model.kinds"
 local new_layout = require "nadir.model.layout"
 local parameters = require "nadir.model.parameters"
 local read = require "nadir.result.json.read"
@@ -114,7 +115,7 @@ local function restore_result(version, fields)
         #stored.theta == layout.size
             and #fields.names == layout.size
             and fields.status
-            and fields.solver
+            and kinds[fields.solver]
             and fields.findings,
         "a part of it is missing"
     )
