@@ -51,7 +51,7 @@ end
 local function sensitivity(result, task, count)
     local session <close> = task:open()
     local z, rng, theta = session:variables(), random.rng(task.options.seed), results.origin(result).theta
-    local same, other, better = 0, 0, nil
+    local same, other, better = 0, 0, nil ---@type integer, integer, nadir.Result?
     local level = SAME_IN_NOISE * (results.origin(result).noise or 0) + SAME_VALUE * math.abs(result.value)
     for _ = 1, count do
         local again = solve.again(

@@ -63,7 +63,7 @@ local function pictures_of(result)
         and (task.layout:locate(1).domain == "simplex" or task.layout:locate(math.min(size, 2)).domain == "simplex")
     local usable = task and size > 0 and result.status ~= "not_finite"
     local has_errors = usable and result.converged and result.vcov and (result.residual_sd or 1) > 0
-    offer(usable and task.has_residuals and result.se ~= nil, "Fit", "fit")
+    offer(task and usable and task.has_residuals and result.se ~= nil, "Fit", "fit")
     offer(has_errors, "Profiles", "profile")
     offer(has_errors and size > 1 and result:cor(1, 2) == result:cor(1, 2), "Confidence ellipse", "ellipse")
     offer(#result.history > 1, "Convergence", "history")
