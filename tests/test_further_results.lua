@@ -16,6 +16,19 @@ function TestFurtherResults.test_they_are_no_arguments()
     refuses("parentheses", nd.concat, nd.standardize(x))
 end
 
+function TestFurtherResults.test_they_are_no_base_of_a_logarithm()
+    close({ nd.log(nd.standardize(x))[3], math.log(nd.standardize(x))[3] }, { 0, 0 })
+    close(nd.log(nd.factor { 10, 30 }), { 0, math.log(2) })
+    close(nd.log({ 9, 27 }, 3), { 2, 3 })
+end
+
+function TestFurtherResults.test_a_library_function_gets_no_index_from_map()
+    close(nd.map(nd.log, { 2, 3 }), { math.log(2), math.log(3) })
+    close(nd.map(math.atan, { 1, 1 }), { math.pi / 4, math.pi / 4 })
+    close(nd.map(nd.max, { { -3, -2 }, { 0, -1 } }), { -2, 0 })
+    close(nd.map(function(item, index) return item * index end, { 5, 5 }), { 5, 10 })
+end
+
 function TestFurtherResults.test_other_arguments_still_count()
     local z, mean, sd = nd.standardize(x)
     close({ mean, sd }, { 103, 2 })

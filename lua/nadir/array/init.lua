@@ -41,7 +41,6 @@ local M = {
     less = each.less,
     less_equal = each.less_equal,
     lgamma = each.lgamma,
-    log = each.log,
     log10 = each.log10,
     log1p = each.log1p,
     log2 = each.log2,
@@ -139,6 +138,11 @@ function M.linspace(first, last, count)
     local points = first + each.sub(last, first) * core.fill(0, 1, count) / math.max(count - 1, 1)
     if count > 1 then points[count] = last end
     return points
+end
+
+function M.log(x, base, ...)
+    if base == nil then return each.log(x) end
+    return each.log(further.dropped(x, base, ...))
 end
 
 function M.atan(y, x) return each.atan(y, x or 1) end

@@ -36,7 +36,7 @@ local BASIC =
 ---@return string
 function M.hex(bytes) return ("%016x"):format(core.hash(bytes)) end
 
-local function is_users(f) return debug.getinfo(f, "S").what ~= "C" and not library.is_nadir_function(f) end
+local is_users = library.is_users
 
 local function library_names()
     local names = { [package] = "package", [package.loaded] = "modules" }

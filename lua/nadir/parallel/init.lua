@@ -2,6 +2,7 @@
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local further = require "nadir.array.further"
+local library = require "nadir.parallel.library"
 local progress_line = require "nadir.base.progress"
 local random = require "nadir.array.random"
 local schedules = require "nadir.parallel.schedule"
@@ -175,10 +176,12 @@ function M.map(f, list, options)
     end
     errors.check("nd.map", "the second argument", list, errors.rules.list)
     options = errors.check_options("nd.map", options, M.OPTIONS)
+    -- A function of Lua's or nadir's would take the index for an option, as nd.log would for its base.
+    local call = library.is_users(f) and f or function(item) return f(item) end
     local values, count = M.run {
         who = "nd.map",
         count = #list,
-        run = function(index) return sole_result(further.dropped(f(list[index], index))) end,
+        run = function(index) return sole_result(further.dropped(call(list[index], index))) end,
         seed = random.job_seed(options.seed),
         workers = options.workers,
         checkpoint = options.checkpoint,

@@ -13,4 +13,8 @@ function M.is_nadir_module(name) return name == "nadir" or type(name) == "string
 ---@return boolean
 function M.is_nadir_function(f) return debug.getinfo(f, "S").source:sub(1, #SOURCE_PREFIX) == SOURCE_PREFIX end
 
+---@param f function
+---@return boolean
+function M.is_users(f) return debug.getinfo(f, "S").what ~= "C" and not M.is_nadir_function(f) end
+
 return M
