@@ -184,7 +184,8 @@ static void push_array_map(lua_State *L, int code, nd_value in[3], const char *w
         views[k].values = nd_view_of(&in[k]).values;
         live |= nd_value_is_live(L, &in[k]);
     }
-    if (!nd_compute(&(nd_operation){.code = (uint8_t)code}, views, &out))
+    nd_operation operation = nd_map_operation(code);
+    if (!nd_compute(&(nd_call){&operation, views, out, 0}))
         nd_fail_for_memory(L);
     if (!live)
         return;

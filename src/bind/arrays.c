@@ -133,7 +133,7 @@ static int l_index(lua_State *L)
         if (is_better_picked(L, &whole, count))
             push_picked(L, whole.array, table->data, count);
         else
-            nd_push_operation(L, (nd_operation){.code = ND_GATHER, .table = table}, &whole, NULL, count,
+            nd_push_operation(L, (nd_operation){.op = &nd_gather_op, .table = table}, &whole, NULL, count,
                               whole.array->columns, is_matrix(L) ? 2 : 1);
         if (is_matrix(L))
             inherit_columns(L, whole.array);
@@ -224,7 +224,7 @@ static int l_slice(lua_State *L)
     if (offset + rows * columns > nd_entries(whole.array))
         nd_fail(L, "%s has too few entries", nd_describe(L, whole.array));
     if (rows * columns < nd_entries(whole.array)) {
-        nd_push_operation(L, (nd_operation){.code = ND_SLICE, .offset = (int32_t)offset}, &whole, NULL, rows, columns,
+        nd_push_operation(L, (nd_operation){.op = &nd_slice_op, .offset = (int32_t)offset}, &whole, NULL, rows, columns,
                           matrix ? 2 : 1);
         return 1;
     }

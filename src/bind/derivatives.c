@@ -113,8 +113,9 @@ static int l_pools(lua_State *L)
     for (int k = 0; k < 3; k++)
         results[k] = nd_values(nd_new_array(L, found.count, 1, false));
     nd_program program = {0};
-    bool done =
-        nd_program_compile(&program, graph, outputs, 4) && nd_program_run(&program, ND_POINT_SECTION, o->recorded_at);
+    bool done = nd_replay_compile(&o->recording.replay, &program, outputs, 4);
+    nd_program_set(&program, ND_POINT_INPUT, o->recorded_at);
+    done = done && nd_program_run(&program, ND_WITH_POINT);
     for (int k = 0; done && k < 3; k++)
         nd_copy(found.count, program.output[k], results[k]);
     lua_pushnumber(L, done ? *program.output[3] : 0);

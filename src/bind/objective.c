@@ -189,7 +189,7 @@ static void call_recording(lua_State *L, void *data)
     const call *c = data;
     nd_objective *o = c->objective;
     nd_recording *recording = &o->recording;
-    nd_bind_node(L, push_call(L, c, ND_FUNCTION), ND_POINT);
+    nd_bind_node(L, push_call(L, c, ND_FUNCTION), recording->replay.point);
     lua_call(L, 1, 1);
     nd_value output = nd_check_value(L, -1, "the function's result");
     if (o->gives_residuals != !!output.array)
@@ -231,7 +231,7 @@ bool nd_record(nd_objective *o, const double *theta)
     recording->abandoned[0] = '\0';
     recording->operations_left = most_operations(o);
     nd_tape_init(&recording->tape, graph);
-    bool ready = nd_graph_init(graph, o->parameters) && o->recorded_at;
+    bool ready = nd_replay_init(&recording->replay, o->parameters) && o->recorded_at;
     if (ready && !protect_within(o, recording, call_recording, &(call){o, theta, NULL}))
         nd_protect(o, blame_error, recording);
     o->tape_length = recording->tape.count;

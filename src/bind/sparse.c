@@ -143,7 +143,7 @@ static int l_dot(lua_State *L)
     if (b.array->rows != (transposed ? sparse->rows : sparse->columns))
         nd_fail(L, "nd.dot: the sides of a sparse %d by %d matrix and %s do not match", (int)sparse->rows,
                 (int)sparse->columns, nd_describe(L, b.array));
-    nd_operation product = {.code = transposed ? ND_SPARSE_CROSS_PRODUCT : ND_SPARSE_PRODUCT, .table = table};
+    nd_operation product = {.op = transposed ? &nd_sparse_cross_product_op : &nd_sparse_product_op, .table = table};
     nd_push_operation(L, product, &b, NULL, transposed ? sparse->columns : sparse->rows, b.array->columns,
                       b.array->is_matrix ? 2 : 1);
     return 1;

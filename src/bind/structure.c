@@ -41,7 +41,7 @@ static void flatten(lua_State *L, nd_axis axis)
         array->node = nd_slice(&nd_context_of(L)->active->replay.graph, array->node, 0, array->rows, 1);
 }
 
-static int reduce(lua_State *L, uint8_t down, uint8_t across, const char *who)
+static int reduce(lua_State *L, const nd_op *down, const nd_op *across, const char *who)
 {
     lua_settop(L, 2);
     nd_value a = nd_check_value(L, 1, who);
@@ -54,29 +54,29 @@ static int reduce(lua_State *L, uint8_t down, uint8_t across, const char *who)
         lua_settop(L, 1);
     } else if (way) {
         bool rows = *way == 'r';
-        nd_push_operation(L, (nd_operation){.code = rows ? across : down}, &a, NULL, rows ? a.array->rows : 1,
+        nd_push_operation(L, (nd_operation){.op = rows ? across : down}, &a, NULL, rows ? a.array->rows : 1,
                           rows ? 1 : a.array->columns, 2);
         flatten(L, rows ? a.array->traits.down : a.array->traits.across);
-    } else if (down == ND_SUM_DOWN && a.array->cells && nd_value_is_live(L, &a)) {
+    } else if (down == &nd_sum_down_op && a.array->cells && nd_value_is_live(L, &a)) {
         push_sum_on_tape(L, a.array, NULL);
     } else if (a.array->columns == 1) {
-        nd_push_operation(L, (nd_operation){.code = down}, &a, NULL, 1, 1, 0);
+        nd_push_operation(L, (nd_operation){.op = down}, &a, NULL, 1, 1, 0);
     } else {
-        nd_push_operation(L, (nd_operation){.code = down}, &a, NULL, 1, a.array->columns, 2);
+        nd_push_operation(L, (nd_operation){.op = down}, &a, NULL, 1, a.array->columns, 2);
         nd_value row = nd_check_value(L, -1, who);
-        nd_push_operation(L, (nd_operation){.code = across}, &row, NULL, 1, 1, 0);
+        nd_push_operation(L, (nd_operation){.op = across}, &row, NULL, 1, 1, 0);
     }
     return 1;
 }
 
 static int l_sum(lua_State *L)
 {
-    return reduce(L, ND_SUM_DOWN, ND_SUM_ACROSS, "nd.sum");
+    return reduce(L, &nd_sum_down_op, &nd_sum_across_op, "nd.sum");
 }
 
 static int l_largest(lua_State *L)
 {
-    return reduce(L, ND_MAX_DOWN, ND_MAX_ACROSS, "nd.max");
+    return reduce(L, &nd_max_down_op, &nd_max_across_op, "nd.max");
 }
 
 static _Noreturn void fail_product(lua_State *L, const nd_array *a, const nd_array *b)
@@ -96,7 +96,7 @@ static int l_cross(lua_State *L)
         push_sum_on_tape(L, a.array, b.array);
         return 1;
     }
-    nd_push_operation(L, (nd_operation){.code = ND_CROSS_PRODUCT}, &a, &b, a.array->columns, b.array->columns, rank);
+    nd_push_operation(L, (nd_operation){.op = &nd_cross_product_op}, &a, &b, a.array->columns, b.array->columns, rank);
     if (rank == 1)
         flatten(L, 0);
     nd_inherit_axes(L, a.array->traits.across, b.array->traits.across);
@@ -111,7 +111,8 @@ static int l_dot(lua_State *L)
         return l_cross(L);
     if (a.array->columns != b.array->rows)
         fail_product(L, a.array, b.array);
-    nd_push_operation(L, (nd_operation){.code = ND_PRODUCT}, &a, &b, a.array->rows, b.array->columns, rank_of(b.array));
+    nd_push_operation(L, (nd_operation){.op = &nd_product_op}, &a, &b, a.array->rows, b.array->columns,
+                      rank_of(b.array));
     nd_inherit_axes(L, a.array->traits.down, b.array->traits.across);
     return 1;
 }
@@ -119,7 +120,7 @@ static int l_dot(lua_State *L)
 static int l_transpose(lua_State *L)
 {
     nd_value a = {.array = nd_check_array(L, 1, "nd.transpose")};
-    nd_push_operation(L, (nd_operation){.code = ND_TRANSPOSE}, &a, NULL, a.array->columns, a.array->rows, 2);
+    nd_push_operation(L, (nd_operation){.op = &nd_transpose_op}, &a, NULL, a.array->columns, a.array->rows, 2);
     nd_inherit_axes(L, a.array->traits.across, a.array->traits.down);
     nd_test_array(L, -1)->traits.is_turned_column = a.array->columns == 1 && a.array->rows > 1;
     return 1;
@@ -128,7 +129,7 @@ static int l_transpose(lua_State *L)
 static int l_running_sum(lua_State *L)
 {
     nd_value a = {.array = nd_check_array(L, 1, "nd.cumsum")};
-    nd_push_operation(L, (nd_operation){.code = ND_RUNNING_SUM}, &a, NULL, a.array->rows, a.array->columns,
+    nd_push_operation(L, (nd_operation){.op = &nd_running_sum_op}, &a, NULL, a.array->rows, a.array->columns,
                       rank_of(a.array));
     nd_inherit_axes(L, a.array->traits.down, a.array->traits.across);
     return 1;
@@ -143,7 +144,7 @@ static int l_group_sum(lua_State *L)
     if (table->bytes / sizeof(int32_t) != a.array->rows)
         nd_fail(L, "nd.group_sum: there are %d values but %d group numbers", (int)a.array->rows,
                 (int)(table->bytes / sizeof(int32_t)));
-    nd_push_operation(L, (nd_operation){.code = ND_SCATTER, .table = table}, &a, NULL, count, a.array->columns,
+    nd_push_operation(L, (nd_operation){.op = &nd_scatter_op, .table = table}, &a, NULL, count, a.array->columns,
                       rank_of(a.array));
     nd_inherit_axes(L, 0, a.array->traits.across);
     return 1;
@@ -164,21 +165,21 @@ static int l_solve(lua_State *L)
     if (b.array->rows != a.array->rows)
         nd_fail(L, "nd.linear_solve: the matrix has %d rows, but the right-hand side is %s", (int)a.array->rows,
                 nd_describe(L, b.array));
-    nd_push_operation(L, (nd_operation){.code = ND_SOLVE}, &a, &b, b.array->rows, b.array->columns, rank_of(b.array));
+    nd_push_operation(L, (nd_operation){.op = &nd_solve_op}, &a, &b, b.array->rows, b.array->columns, rank_of(b.array));
     return 1;
 }
 
 static int l_log_determinant(lua_State *L)
 {
     nd_value a = check_square(L, "nd.logdet");
-    nd_push_operation(L, (nd_operation){.code = ND_LOG_DETERMINANT}, &a, NULL, 1, 1, 0);
+    nd_push_operation(L, (nd_operation){.op = &nd_log_determinant_op}, &a, NULL, 1, 1, 0);
     return 1;
 }
 
 static int l_log_abs_determinant(lua_State *L)
 {
     nd_value a = check_square(L, "nd.logabsdet");
-    nd_push_operation(L, (nd_operation){.code = ND_LOG_DETERMINANT, .offset = 1}, &a, NULL, 1, 1, 0);
+    nd_push_operation(L, (nd_operation){.op = &nd_log_determinant_op, .offset = 1}, &a, NULL, 1, 1, 0);
     return 1;
 }
 

@@ -2,8 +2,6 @@
 
 #include <stdatomic.h>
 
-#include "ops/operation.h"
-
 /* Named axes lie below this, and the others count up from it. */
 #define FIRST_UNNAMED ((nd_axis)1 << 63)
 
@@ -78,17 +76,10 @@ nd_masking nd_masking_of_map(int code, const nd_masking operands[3], bool adds_a
     }
 }
 
-nd_masking nd_masking_of_operation(int code, nd_masking operand)
+nd_masking nd_masking_of_operation(const nd_op *op, nd_masking operand)
 {
-    switch (code) {
-    case ND_GATHER:
-    case ND_SLICE:
-    case ND_TRANSPOSE:
-    case ND_MAX_ACROSS:
-    case ND_MAX_DOWN: return operand;
-    case ND_SUM_ACROSS:
-    case ND_SUM_DOWN:
-    case ND_SCATTER: return weaker(ND_SUM_OF_MASKS, operand);
-    default: return ND_NO_MASK;
-    }
+    if (op == &nd_sum_across_op || op == &nd_sum_down_op || op == &nd_scatter_op)
+        return weaker(ND_SUM_OF_MASKS, operand);
+    bool only_selects = op->operands == 1 && op->rounding == nd_rounds_nothing;
+    return only_selects ? operand : ND_NO_MASK;
 }

@@ -3,8 +3,7 @@
 #ifndef ND_TRAITS_H
 #define ND_TRAITS_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "ops/ops.h"
 
 /* The identity of a matrix's rows, or of its columns, which results inherit; 0 where it is not known.
  * It tells which side of a square matrix a vector of sums, or a row, belongs to. */
@@ -30,7 +29,7 @@ void nd_merge_axes(nd_traits *result, int count, const nd_traits operands[]);
 
 /* The masking of an elementwise operation's result. The numbers 0 and 1 count as masks. */
 nd_masking nd_masking_of_map(int code, const nd_masking operands[3], bool adds_a_number);
-/* And that of any other operation of operation.h, from that of its first operand. */
-nd_masking nd_masking_of_operation(int code, nd_masking operand);
+/* And that of any other operation, from that of its first operand. */
+nd_masking nd_masking_of_operation(const nd_op *op, nd_masking operand);
 
 #endif

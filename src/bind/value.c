@@ -410,14 +410,15 @@ void nd_push_operation(lua_State *L, nd_operation operation, nd_value *a, nd_val
     nd_context *context = nd_context_of(L);
     nd_value result = {.array = rank > 0 ? nd_new_array(L, rows, columns, rank == 2) : NULL};
     if (result.array && a->array)
-        result.array->traits.masking = nd_masking_of_operation(operation.code, a->array->traits.masking);
-    nd_view in[3] = {nd_view_of(a), nd_view_of(b ? b : a)}, out = nd_view_of(&result);
-    if (!nd_compute(&operation, in, &out))
+        result.array->traits.masking = nd_masking_of_operation(operation.op, a->array->traits.masking);
+    const nd_view in[] = {nd_view_of(a), nd_view_of(b ? b : a)};
+    if (!nd_compute(&(nd_call){&operation, in, nd_view_of(&result), 0}))
         nd_fail_for_memory(L);
     if (nd_either_is_live(L, a, b ? b : a)) {
         nd_id first = nd_node_of(L, a), second = b ? nd_node_of(L, b) : ND_ZERO;
         nd_graph *graph = &context->active->replay.graph;
-        nd_id node = nd_expand(graph, nd_structure(graph, operation, first, second, rows, columns), rows, columns);
+        nd_id node =
+            nd_expand(graph, nd_build(graph, operation, (nd_id[]){first, second}, rows, columns), rows, columns);
         if (result.array)
             nd_bind_node(L, result.array, node);
         else

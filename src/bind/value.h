@@ -147,7 +147,7 @@ void nd_bind_node(lua_State *L, nd_array *array, nd_id node);
 /* Pushes "a vector of 3" or "a 2 by 3 matrix". */
 const char *nd_describe(lua_State *L, const nd_array *array);
 
-/* Pushes the result of an operation of operation.h, recorded if an operand is. `rank` 0 gives a number. */
+/* Pushes the result of an operation, recorded if an operand is. `rank` 0 gives a number. */
 void nd_push_operation(lua_State *L, nd_operation operation, nd_value *a, nd_value *b, size_t rows, size_t columns,
                        int rank);
 /* Gives the value on top of the stack these axes, if it is a matrix. */

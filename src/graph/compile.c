@@ -24,59 +24,60 @@ typedef struct {
     placement *of;
     nd_id last;
     nd_id *order;
-    size_t ordered, scalars, instructions, stages;
+    size_t ordered, stages;
+    size_t emitted[ND_LOOP_STAGE + 1]; /* by the kind of stage */
     bool *slot_taken;
     size_t slot_capacity;
 } compiler;
 
-static nd_section section_of(const nd_node *node)
-{
-    return node->depends & ND_ON_DIRECTION ? ND_DIRECTION_SECTION : ND_POINT_SECTION;
-}
-
 static bool is_scalar_step(const compiler *c, nd_id id)
 {
     const nd_node *node = &c->graph->nodes[id];
-    if (node->operation.code == ND_PLACE)
+    if (node->operation.op == &nd_place_op)
         return c->of[id].in_place && nd_size_of(c->graph, node->in[1]) == 1;
-    return nd_is_elementwise(node->operation.code) && nd_size_of(c->graph, id) == 1;
+    return node->operation.op == &nd_map_op && nd_size_of(c->graph, id) == 1;
 }
 
+/* A slice is a pointer into its operand. */
 static bool needs_instruction(const nd_node *node)
 {
-    return node->operation.code < ND_OPERATION_COUNT && node->operation.code != ND_SLICE;
+    return node->operation.op->evaluate && node->operation.op != &nd_slice_op;
 }
 
 /* Whether node `id` can take its operand k block by block. */
 static bool streams(const compiler *c, nd_id id, int k)
 {
     const nd_node *node = &c->graph->nodes[id];
-    return c->of[id].loop_rows > 0 && nd_reads_rows(node->operation.code, k) &&
+    return c->of[id].loop_rows > 0 && nd_reads_rows(&node->operation, k) &&
            c->graph->nodes[node->in[k]].rows == c->of[id].loop_rows;
+}
+
+static bool is_fusable(const compiler *c, nd_id id, int k)
+{
+    const nd_node *node = &c->graph->nodes[id], *operand = &c->graph->nodes[nd_operands(node)[k]];
+    return operand->pace == node->pace && streams(c, id, k) && !nd_folds_rows(&operand->operation);
 }
 
 static void assign_level(compiler *c, nd_id id)
 {
     const nd_node *nodes = c->graph->nodes, *node = &nodes[id];
+    const nd_id *in = nd_operands(node);
     placement *place = &c->of[id];
-    int code = node->operation.code;
-    int32_t rows = nd_is_reduction(code) ? nodes[node->in[0]].rows : node->rows;
-    place->loop_rows = nd_works_by_rows(code) && rows > ND_BLOCK_ROWS ? rows : 0;
-    place->stored |= place->loop_rows == 0 || nd_is_reduction(code);
-    bool fusable[3] = {false};
-    for (int k = 0; k < nd_operand_count(code); k++) {
-        const placement *operand = &c->of[node->in[k]];
-        if (section_of(&nodes[node->in[k]]) != section_of(node))
-            continue;
-        fusable[k] = streams(c, id, k) && !nd_is_reduction(nodes[node->in[k]].operation.code);
-        int32_t level = operand->level + (operand->loop_rows > 0 && !fusable[k]);
-        place->level = level > place->level ? level : place->level;
+    bool folds = nd_folds_rows(&node->operation);
+    int32_t rows = folds ? nodes[in[0]].rows : node->rows;
+    place->loop_rows = node->operation.op->order != ND_ALL_AT_ONCE && rows > ND_BLOCK_ROWS ? rows : 0;
+    place->stored |= place->loop_rows == 0 || folds;
+    for (int k = 0; k < node->operation.operands; k++) {
+        const placement *operand = &c->of[in[k]];
+        int32_t level = operand->level + (operand->loop_rows > 0 && !is_fusable(c, id, k));
+        if (nodes[in[k]].pace == node->pace && level > place->level)
+            place->level = level;
     }
-    for (int k = 0; k < nd_operand_count(code); k++)
-        c->of[node->in[k]].stored |= !fusable[k] || c->of[node->in[k]].level != place->level;
+    for (int k = 0; k < node->operation.operands; k++)
+        c->of[in[k]].stored |= !is_fusable(c, id, k) || c->of[in[k]].level != place->level;
     /* A chain of pieces builds up one vector. */
-    place->in_place = code == ND_PLACE && nodes[node->in[0]].operation.code == ND_PLACE &&
-                      c->of[node->in[0]].uses == 1 && section_of(&nodes[node->in[0]]) == section_of(node);
+    place->in_place = node->operation.op == &nd_place_op && nd_is(c->graph, in[0], &nd_place_op) &&
+                      c->of[in[0]].uses == 1 && nodes[in[0]].pace == node->pace;
 }
 
 static int compare_in_loops(const void *left, const void *right, void *context)
@@ -88,13 +89,13 @@ static int compare_in_loops(const void *left, const void *right, void *context)
 
 static size_t bucket_of(const compiler *c, nd_id id, size_t levels)
 {
-    return 2 * (section_of(&c->graph->nodes[id]) * levels + (size_t)c->of[id].level) + (c->of[id].loop_rows > 0);
+    return 2 * (c->graph->nodes[id].pace * levels + (size_t)c->of[id].level) + (c->of[id].loop_rows > 0);
 }
 
-/* A counting sort by section, level and kind. */
+/* A counting sort by pace, level and kind. */
 static bool order_nodes(compiler *c, size_t levels)
 {
-    size_t buckets = 4 * levels, *end = nd_scratch_take(&c->scratch, buckets + 1, sizeof *end);
+    size_t buckets = 2 * ND_PACES * levels, *end = nd_scratch_take(&c->scratch, buckets + 1, sizeof *end);
     c->order = nd_scratch_take(&c->scratch, c->ordered, sizeof *c->order);
     if (c->scratch.failed)
         return false;
@@ -114,8 +115,8 @@ static bool order_nodes(compiler *c, size_t levels)
 static bool owns_memory(const compiler *c, nd_id id)
 {
     const nd_operation *operation = &c->graph->nodes[id].operation;
-    return c->of[id].uses > 0 && c->of[id].stored && !c->of[id].in_place && operation->code != ND_SLICE &&
-           !(operation->code == ND_CONSTANT && operation->table);
+    return c->of[id].uses > 0 && c->of[id].stored && !c->of[id].in_place && operation->op != &nd_slice_op &&
+           !(operation->op == &nd_constant_op && operation->table);
 }
 
 static bool assign_memory(compiler *c)
@@ -136,8 +137,10 @@ static bool assign_memory(compiler *c)
             next += nd_size_of(c->graph, id);
             if (nd_is_number(c->graph, id))
                 *place->values = node->number;
+            else if (node->operation.op == &nd_input_op)
+                memset(place->values, 0, nd_size_of(c->graph, id) * sizeof(double));
         } else if (place->uses > 0 && place->stored) {
-            place->values = node->operation.code == ND_CONSTANT
+            place->values = node->operation.op == &nd_constant_op
                                 ? node->operation.table->data
                                 : c->of[node->in[0]].values + (place->in_place ? 0 : node->operation.offset);
         }
@@ -149,15 +152,15 @@ static void emit_scalar(compiler *c, nd_id id)
 {
     const nd_node *node = &c->graph->nodes[id];
     const double *memory = c->program->memory->data;
-    nd_scalar_instruction *step = &c->program->scalars[c->scalars++];
+    nd_scalar_instruction *step = &c->program->scalars[c->emitted[ND_SCALAR_STAGE]++];
     *step = (nd_scalar_instruction){.code = node->operation.code, .out = (int32_t)(c->of[id].values - memory)};
-    for (int k = 0; k < nd_operand_count(node->operation.code); k++)
+    for (int k = 0; k < node->operation.operands; k++)
         step->in[k] = (int32_t)(c->of[node->in[k]].values - memory);
-    if (step->code == ND_PLACE) {
+    if (node->operation.op == &nd_place_op) {
         step->code = ND_ADD;
         step->in[0] = step->out += node->operation.offset;
     }
-    c->program->cost[section_of(node)] += SCALAR_COST;
+    c->program->cost[node->pace] += SCALAR_COST;
 }
 
 static nd_operand operand_of(const compiler *c, nd_id id, bool by_rows)
@@ -186,10 +189,10 @@ static bool take_slots(compiler *c, nd_stage *loop, nd_id id)
 /* Frees the block memory of operands that have no reader left; single columns only, if `narrow`. */
 static void release_operands(compiler *c, const nd_node *node, bool narrow)
 {
-    for (int k = 0; k < nd_operand_count(node->operation.code); k++) {
+    for (int k = 0; k < node->operation.operands; k++) {
         placement *operand = &c->of[node->in[k]];
         size_t width = (size_t)c->graph->nodes[node->in[k]].columns;
-        bool may_be_overwritten = width == 1 && node->columns == 1 && nd_is_elementwise(node->operation.code);
+        bool may_be_overwritten = width == 1 && node->columns == 1 && node->operation.op == &nd_map_op;
         if (!operand->stored && narrow == may_be_overwritten && --operand->uses == 0)
             memset(c->slot_taken + operand->slot, false, width);
     }
@@ -203,56 +206,102 @@ static bool emit_instruction(compiler *c, nd_stage *stage, nd_id id)
         return false;
     release_operands(c, node, false);
 
-    nd_instruction *step = &c->program->instructions[c->instructions++];
+    nd_instruction *step = &c->program->instructions[c->emitted[ND_LOOP_STAGE]++];
+    nd_view in[3];
     step->operation = node->operation;
-    step->out = operand_of(c, id, stage->rows > 0 && !nd_is_reduction(node->operation.code));
-    for (int k = 0; k < nd_operand_count(node->operation.code); k++)
+    step->out = operand_of(c, id, !nd_folds_rows(&node->operation));
+    for (int k = 0; k < node->operation.operands; k++) {
         step->in[k] = operand_of(c, node->in[k], streams(c, id, k));
-    size_t rows = nd_is_reduction(node->operation.code) ? step->in[0].view.rows : step->out.view.rows;
-    c->program->cost[section_of(node)] += STAGE_COST + nd_row_cost(step, rows) * (double)rows;
+        in[k] = step->in[k].view;
+    }
+    step->cost = nd_cost_of(&(nd_call){&step->operation, in, step->out.view, 0});
+    c->program->cost[node->pace] += STAGE_COST + step->cost;
     return true;
 }
 
-static bool shares_stage(const compiler *c, nd_id a, nd_id b)
+static bool emit_call(compiler *c, nd_id id)
 {
-    return section_of(&c->graph->nodes[a]) == section_of(&c->graph->nodes[b]) &&
-           c->of[a].loop_rows == c->of[b].loop_rows && is_scalar_step(c, a) == is_scalar_step(c, b) &&
-           (c->of[a].loop_rows == 0 || c->of[a].level == c->of[b].level);
+    const nd_node *node = &c->graph->nodes[id];
+    nd_operation *operation = nd_scratch_take(&c->program->scratch, 1, sizeof *operation);
+    nd_view *in = nd_scratch_take(&c->program->scratch, (size_t)node->operation.operands, sizeof *in);
+    if (!operation || !in)
+        return false;
+    *operation = node->operation;
+    for (int k = 0; k < operation->operands; k++)
+        in[k] = operand_of(c, nd_operands(node)[k], false).view;
+    nd_call *call = &c->program->calls[c->emitted[ND_WHOLE_STAGE]++];
+    *call = (nd_call){operation, in, operand_of(c, id, false).view, 0};
+    c->program->cost[node->pace] += STAGE_COST + nd_cost_of(call);
+    return true;
+}
+
+static int stage_kind(const compiler *c, nd_id id)
+{
+    return c->of[id].loop_rows > 0 ? ND_LOOP_STAGE : is_scalar_step(c, id) ? ND_SCALAR_STAGE : ND_WHOLE_STAGE;
+}
+
+static bool begins_stage(const compiler *c, size_t position)
+{
+    if (position == 0)
+        return true;
+    nd_id a = c->order[position - 1], b = c->order[position];
+    return c->graph->nodes[a].pace != c->graph->nodes[b].pace || stage_kind(c, a) != stage_kind(c, b) ||
+           c->of[a].loop_rows != c->of[b].loop_rows || (c->of[a].loop_rows > 0 && c->of[a].level != c->of[b].level);
+}
+
+static bool reserve_instructions(compiler *c)
+{
+    nd_program *program = c->program;
+    size_t counts[ND_LOOP_STAGE + 1] = {0}, stages = 0;
+    for (size_t i = 0; i < c->ordered; i++) {
+        counts[stage_kind(c, c->order[i])]++;
+        stages += begins_stage(c, i);
+    }
+    program->scalars = nd_scratch_take(&program->scratch, counts[ND_SCALAR_STAGE], sizeof *program->scalars);
+    program->calls = nd_scratch_take(&program->scratch, counts[ND_WHOLE_STAGE], sizeof *program->calls);
+    program->instructions = nd_scratch_take(&program->scratch, counts[ND_LOOP_STAGE], sizeof *program->instructions);
+    program->stages = nd_scratch_take(&program->scratch, stages, sizeof *program->stages);
+    return !program->scratch.failed;
 }
 
 static bool emit(compiler *c)
 {
     nd_program *program = c->program;
-    size_t scalars = 0, stages = 0;
-    for (size_t i = 0; i < c->ordered; i++) {
-        scalars += is_scalar_step(c, c->order[i]);
-        stages += i == 0 || !shares_stage(c, c->order[i - 1], c->order[i]);
-    }
-    program->scalars = nd_scratch_take(&program->scratch, scalars, sizeof *program->scalars);
-    program->instructions = nd_scratch_take(&program->scratch, c->ordered - scalars, sizeof *program->instructions);
-    program->stages = nd_scratch_take(&program->scratch, stages, sizeof *program->stages);
-    if (program->scratch.failed)
-        return false;
-    for (size_t i = 0; i < c->ordered; i++) {
+    bool done = reserve_instructions(c);
+    for (size_t i = 0; done && i < c->ordered; i++) {
         nd_id id = c->order[i];
-        bool scalar = is_scalar_step(c, id);
-        size_t rows = (size_t)c->of[id].loop_rows;
-        if (i == 0 || !shares_stage(c, c->order[i - 1], id))
-            program->stages[c->stages++] = (nd_stage){
-                .kind = scalar ? ND_SCALAR_STAGE : (rows > 0 ? ND_LOOP_STAGE : ND_WHOLE_STAGE),
-                .first = scalar ? c->scalars : c->instructions,
-                .rows = rows,
-            };
+        int kind = stage_kind(c, id);
+        if (begins_stage(c, i))
+            program->stages[c->stages++] =
+                (nd_stage){.kind = kind, .first = c->emitted[kind], .rows = (size_t)c->of[id].loop_rows};
         nd_stage *stage = &program->stages[c->stages - 1];
         stage->count++;
-        if (scalar)
+        if (kind == ND_SCALAR_STAGE)
             emit_scalar(c, id);
-        else if (!emit_instruction(c, stage, id))
-            return false;
-        if (section_of(&c->graph->nodes[id]) == ND_POINT_SECTION)
-            program->section_end[ND_POINT_SECTION] = c->stages;
+        else
+            done = kind == ND_LOOP_STAGE ? emit_instruction(c, stage, id) : emit_call(c, id);
+        for (int pace = c->graph->nodes[id].pace; pace < ND_PACES; pace++)
+            program->section_end[pace] = c->stages;
     }
-    program->section_end[ND_DIRECTION_SECTION] = c->stages;
+    return done;
+}
+
+static bool link_ends(const compiler *c, const nd_id *outputs, size_t count)
+{
+    nd_program *program = c->program;
+    const nd_graph *graph = c->graph;
+    program->input_count = graph->input_count;
+    program->inputs = nd_scratch_take(&program->scratch, graph->input_count, sizeof *program->inputs);
+    program->output = nd_scratch_take(&program->scratch, count, sizeof *program->output);
+    if (program->scratch.failed)
+        return false;
+    for (size_t k = 0; k < graph->input_count; k++) {
+        nd_id id = graph->inputs[k];
+        program->inputs[k] =
+            (nd_program_input){id <= c->last ? c->of[id].values : NULL, nd_size_of(graph, id), graph->nodes[id].pace};
+    }
+    for (size_t i = 0; i < count; i++)
+        program->output[i] = c->of[outputs[i]].values;
     return true;
 }
 
@@ -262,9 +311,9 @@ static bool compile(compiler *c, const nd_id *outputs, size_t count)
         c->of[outputs[i]].uses++;
         c->of[outputs[i]].stored = true;
     }
-    for (nd_id id = c->last; id > ND_DIRECTION; id--)
-        for (int k = 0; c->of[id].uses > 0 && k < nd_operand_count(c->graph->nodes[id].operation.code); k++)
-            c->of[c->graph->nodes[id].in[k]].uses++;
+    for (nd_id id = c->last; id > ND_ONE; id--)
+        for (int k = 0; c->of[id].uses > 0 && k < c->graph->nodes[id].operation.operands; k++)
+            c->of[nd_operands(&c->graph->nodes[id])[k]].uses++;
     size_t levels = 1;
     for (nd_id id = 0; id <= c->last; id++)
         if (c->of[id].uses > 0) {
@@ -272,25 +321,19 @@ static bool compile(compiler *c, const nd_id *outputs, size_t count)
             levels = (size_t)c->of[id].level >= levels ? (size_t)c->of[id].level + 1 : levels;
             c->ordered += needs_instruction(&c->graph->nodes[id]);
         }
-    return order_nodes(c, levels) && assign_memory(c) && emit(c);
+    return order_nodes(c, levels) && assign_memory(c) && emit(c) && link_ends(c, outputs, count);
 }
 
 bool nd_program_compile(nd_program *program, const nd_graph *graph, const nd_id *outputs, size_t count)
 {
-    *program = (nd_program){.inputs = nd_size_of(graph, ND_POINT)};
-    compiler c = {.graph = graph, .program = program, .last = ND_DIRECTION};
+    *program = (nd_program){0};
+    compiler c = {.graph = graph, .program = program};
     for (size_t i = 0; i < count; i++)
         c.last = outputs[i] > c.last ? outputs[i] : c.last;
     c.of = nd_scratch_take(&c.scratch, (size_t)c.last + 1, sizeof *c.of);
     bool compiled = c.of && !graph->failed && compile(&c, outputs, count);
-    if (compiled) {
-        program->input[ND_POINT_SECTION] = c.of[ND_POINT].values;
-        program->input[ND_DIRECTION_SECTION] = c.of[ND_DIRECTION].values;
-        for (size_t i = 0; i < count; i++)
-            program->output[i] = c.of[outputs[i]].values;
-    } else {
+    if (!compiled)
         nd_program_free(program);
-    }
     free(c.slot_taken);
     nd_scratch_free(&c.scratch);
     return compiled;

@@ -2,7 +2,7 @@
 
 #include "linalg/vector.h"
 
-static void run_scalars(const nd_scalar_instruction *step, size_t count, double *memory)
+void nd_run_scalars(const nd_scalar_instruction *step, size_t count, double *memory)
 {
     for (const nd_scalar_instruction *end = step + count; step < end; step++) {
         double a = memory[step->in[0]], b = memory[step->in[1]], *out = &memory[step->out];
@@ -18,29 +18,35 @@ static void run_scalars(const nd_scalar_instruction *step, size_t count, double 
 
 static bool run_stage(const nd_program *program, const nd_stage *stage)
 {
+    if (stage->kind == ND_LOOP_STAGE)
+        return nd_loop_run(&(nd_loop){program->instructions + stage->first, stage->count, stage->rows, stage->slots});
     if (stage->kind == ND_SCALAR_STAGE) {
-        run_scalars(program->scalars + stage->first, stage->count, program->memory->data);
+        nd_run_scalars(program->scalars + stage->first, stage->count, program->memory->data);
         return true;
     }
-    const nd_instruction *first = program->instructions + stage->first;
-    if (stage->kind == ND_LOOP_STAGE)
-        return nd_loop_run(&(nd_loop){first, stage->count, stage->rows, stage->slots});
-    for (const nd_instruction *step = first; step < first + stage->count; step++) {
-        const nd_view in[3] = {step->in[0].view, step->in[1].view, step->in[2].view};
-        if (!nd_compute(&step->operation, in, &step->out.view))
+    for (size_t k = stage->first; k < stage->first + stage->count; k++)
+        if (!nd_operate(&program->calls[k]))
             return false;
-    }
     return true;
 }
 
-bool nd_program_run(nd_program *program, nd_section section, const double *input)
+void nd_program_set(nd_program *program, size_t input, const double *values)
 {
-    if (program->input[section])
-        nd_copy(program->inputs, input, program->input[section]);
-    size_t first = section == ND_POINT_SECTION ? 0 : program->section_end[ND_POINT_SECTION];
-    for (size_t stage = first; stage < program->section_end[section]; stage++)
-        if (!run_stage(program, &program->stages[stage]))
-            return false;
+    const nd_program_input *to = input < program->input_count ? &program->inputs[input] : NULL;
+    if (!to || !to->values || memcmp(to->values, values, to->size * sizeof *values) == 0)
+        return;
+    nd_copy(to->size, values, to->values);
+    program->stale = to->pace < program->stale ? to->pace : program->stale;
+}
+
+bool nd_program_run(nd_program *program, nd_pace pace)
+{
+    for (; program->stale <= pace; program->stale++) {
+        size_t first = program->stale == 0 ? 0 : program->section_end[program->stale - 1];
+        for (size_t stage = first; stage < program->section_end[program->stale]; stage++)
+            if (!run_stage(program, &program->stages[stage]))
+                return false;
+    }
     return true;
 }
 

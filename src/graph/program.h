@@ -1,15 +1,11 @@
 /* program.h: some nodes of a graph, compiled to scalar instructions and block loops.
- * A program has two sections, so that many directions at one point repeat only the work that they change.
- * It reads the graph's constants, and so must not outlive it. */
+ * A program has a section for each pace, and runs again only those whose inputs have changed. So many directions at
+ * one point repeat only the work that they change. It reads the graph's constants, and so must not outlive it. */
 #ifndef ND_PROGRAM_H
 #define ND_PROGRAM_H
 
-#include "base/scratch.h"
-#include "ops/graph.h"
 #include "ops/loop.h"
-
-enum { ND_MOST_OUTPUTS = 5 };
-typedef enum { ND_POINT_SECTION, ND_DIRECTION_SECTION } nd_section;
+#include "ops/ops.h"
 
 /* The operands and the result are offsets into the program's memory. */
 typedef struct {
@@ -18,26 +14,40 @@ typedef struct {
 
 typedef struct {
     enum { ND_SCALAR_STAGE, ND_WHOLE_STAGE, ND_LOOP_STAGE } kind;
-    size_t first, count; /* of the scalar instructions, or of the others */
+    size_t first, count; /* in the program's list of that kind */
     size_t rows, slots;  /* of a loop */
 } nd_stage;
 
 typedef struct {
+    double *values; /* NULL where the outputs do not need it */
+    size_t size;
+    nd_pace pace;
+} nd_program_input;
+
+typedef struct {
     nd_scratch scratch;
-    nd_buffer *memory;
-    size_t inputs;
-    double *input[2]; /* by section; NULL where the input is not used */
-    const double *output[ND_MOST_OUTPUTS];
+    nd_buffer *memory; /* NULL until it is compiled */
+    nd_program_input *inputs;
+    size_t input_count;
+    const double **output;
     nd_scalar_instruction *scalars;
+    nd_call *calls;
     nd_instruction *instructions;
     nd_stage *stages;
-    size_t section_end[2];
-    double cost[2]; /* by section, in the units of nd_row_cost */
+    size_t section_end[ND_PACES];
+    double cost[ND_PACES]; /* in the units of nd_cost_of */
+    nd_pace stale;         /* the first section that must run again */
 } nd_program;
 
-/* Both are false when memory runs out. */
+/* False when memory runs out. */
 bool nd_program_compile(nd_program *program, const nd_graph *graph, const nd_id *outputs, size_t count);
-bool nd_program_run(nd_program *program, nd_section section, const double *input);
 void nd_program_free(nd_program *program);
+
+/* Copies in the values of the graph's input with this place. Inputs start as zeros. */
+void nd_program_set(nd_program *program, size_t input, const double *values);
+/* Brings up to date the outputs that change at this pace or a slower one. False when memory runs out. */
+bool nd_program_run(nd_program *program, nd_pace pace);
+
+void nd_run_scalars(const nd_scalar_instruction *step, size_t count, double *memory);
 
 #endif

@@ -10,5 +10,5 @@
     }
 ND_ELEMENTWISE(DEFINE_VALUE)
 
-#define ROW(NAME, name, operands, ...) {name, operands, value_of_##NAME},
+#define ROW(NAME, name, operands, ...) [ND_##NAME] = {name, operands, value_of_##NAME},
 const nd_elementwise nd_elementwise_table[ND_ELEMENTWISE_COUNT] = {ND_ELEMENTWISE(ROW)};

@@ -10,7 +10,7 @@
  *
  * The kernel is LOOP (the compiler vectorises it), VECTOR (kernels.c has a SIMD form) or CACHED (dear, so a
  * repeated argument is computed once). The derivatives, one per operand, are graph expressions in the operands
- * A, B, C and the result Y: K(number) is a constant, F(NAME, ...) an operation, and rules.c defines the rest.
+ * A, B, C and the result Y: K(number) is a constant, F(NAME, ...) an operation, and partials.c defines the rest.
  * TIMES is the product of derivative rules, in which zero times anything is zero. */
 // clang-format off
 #define ND_ELEMENTWISE(X) \
@@ -88,6 +88,7 @@
 // clang-format on
 
 enum {
+    ND_NOT_BY_ELEMENT,
 #define ND_ENUMERATE(NAME, ...) ND_##NAME,
     ND_ELEMENTWISE(ND_ENUMERATE)
 #undef ND_ENUMERATE

@@ -217,7 +217,7 @@ static void add_cross_product(nd_view a, nd_view b, nd_view out)
         }
 }
 
-#define LIST_MAP(NAME, ...) map_##NAME,
+#define LIST_MAP(NAME, ...) [ND_##NAME] = map_##NAME,
 const nd_kernels KERNEL_SET = {
     KERNEL_SET_NAME, {ND_ELEMENTWISE(LIST_MAP)}, sum, dot, combine_columns, add_cross_product,
 };

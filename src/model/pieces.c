@@ -22,38 +22,37 @@ static bool has_slope(int code, int k)
 static bool is_sum_of_squares(const nd_graph *graph, nd_id id, int depth)
 {
     const nd_node *node = &graph->nodes[id];
-    switch (depth < DEEPEST_SUM ? node->operation.code : ND_CONSTANT) {
-    case ND_SQUARE: return node->depends;
-    case ND_CROSS_PRODUCT: return node->in[0] == node->in[1];
-    case ND_ADD:
+    const nd_op *op = node->operation.op;
+    if (depth == DEEPEST_SUM)
+        return false;
+    if (node->operation.code == ND_ADD)
         return is_sum_of_squares(graph, node->in[0], depth + 1) && is_sum_of_squares(graph, node->in[1], depth + 1);
-    case ND_SUM_DOWN:
-    case ND_SUM_ACROSS:
-    case ND_SCATTER:
-    case ND_SLICE: return is_sum_of_squares(graph, node->in[0], depth + 1);
-    default: return false;
-    }
+    if (op == &nd_sum_down_op || op == &nd_sum_across_op || op == &nd_scatter_op || op == &nd_slice_op)
+        return is_sum_of_squares(graph, node->in[0], depth + 1);
+    return op == &nd_cross_product_op ? node->in[0] == node->in[1]
+                                      : node->operation.code == ND_SQUARE && nd_varies(graph, id);
 }
 
 static bool is_kink(const nd_graph *graph, nd_id id)
 {
-    int code = graph->nodes[id].operation.code;
-    return code == ND_ABS || code == ND_MIN || code == ND_MAX || code == ND_MAX_DOWN || code == ND_MAX_ACROSS ||
-           (code == ND_SQRT && is_sum_of_squares(graph, graph->nodes[id].in[0], 0));
+    const nd_node *node = &graph->nodes[id];
+    int code = node->operation.code;
+    return code == ND_ABS || code == ND_MIN || code == ND_MAX || node->operation.op->fold == ND_MAX ||
+           (code == ND_SQRT && is_sum_of_squares(graph, node->in[0], 0));
 }
 
-/* Marks the nodes that depend on the point and that the output needs; with `by_slope`, that its slope needs. */
+/* Marks the nodes that vary and that the output needs; with `by_slope`, that its slope needs. */
 static bool *find_needed(nd_graph *graph, nd_id output, bool by_slope)
 {
-    bool *needed = calloc((size_t)output + 1, sizeof *needed);
-    graph->failed |= !needed;
+    bool *needed = nd_graph_allocate(graph, (size_t)output + 1, sizeof *needed);
     if (needed)
-        needed[output] = graph->nodes[output].depends;
-    for (nd_id id = output; needed && id > ND_DIRECTION; id--) {
+        needed[output] = nd_varies(graph, output);
+    for (nd_id id = output; needed && id > ND_ONE; id--) {
         const nd_node *node = &graph->nodes[id];
-        for (int k = 0; needed[id] && k < nd_operand_count(node->operation.code); k++)
-            needed[node->in[k]] |=
-                graph->nodes[node->in[k]].depends && (!by_slope || has_slope(node->operation.code, k));
+        for (int k = 0; needed[id] && k < node->operation.operands; k++) {
+            nd_id operand = nd_operands(node)[k];
+            needed[operand] |= nd_varies(graph, operand) && (!by_slope || has_slope(node->operation.code, k));
+        }
     }
     return needed;
 }
@@ -62,12 +61,12 @@ nd_kinks nd_find_kinks(nd_graph *graph, nd_id output)
 {
     nd_kinks kinks = {0};
     bool any = false;
-    for (nd_id id = ND_DIRECTION + 1; id <= output; id++) {
-        kinks.has_steps |= graph->nodes[id].depends && is_step(graph->nodes[id].operation.code);
+    for (nd_id id = ND_ONE + 1; id <= output; id++) {
+        kinks.has_steps |= nd_varies(graph, id) && is_step(graph->nodes[id].operation.code);
         any |= is_kink(graph, id);
     }
     bool *needed = any ? find_needed(graph, output, true) : NULL;
-    for (nd_id id = ND_DIRECTION + 1; needed && id <= output && !graph->failed; id++) {
+    for (nd_id id = ND_ONE + 1; needed && id <= output && !graph->failed; id++) {
         if (!needed[id] || !is_kink(graph, id))
             continue;
         if (nd_reserve(&kinks.nodes, &kinks.capacity, kinks.count + 1, sizeof id))
@@ -94,7 +93,7 @@ nd_id nd_count_ties(nd_graph *graph, const nd_kinks *kinks)
     nd_id count = ND_ZERO;
     for (size_t k = 0; k < kinks->count; k++) {
         /* Equal greatest entries share the slope, which is right whatever other kinks do. */
-        if (!nd_is_elementwise(graph->nodes[kinks->nodes[k]].operation.code))
+        if (!nd_is(graph, kinks->nodes[k], &nd_map_op))
             continue;
         nd_id ties = nd_map(graph, ND_EQUAL, nd_kink_argument(graph, kinks->nodes[k]), ND_ZERO, ND_ZERO);
         count = nd_add(graph, count, nd_total(graph, ties));
@@ -106,7 +105,7 @@ nd_id nd_step_signature(nd_graph *graph, nd_id output)
 {
     bool *needed = find_needed(graph, output, false);
     nd_id signature = ND_ZERO;
-    for (nd_id id = ND_DIRECTION + 1; needed && id <= output; id++) {
+    for (nd_id id = ND_ONE + 1; needed && id <= output; id++) {
         nd_node node = graph->nodes[id];
         if (!needed[id] || !is_step(node.operation.code))
             continue;

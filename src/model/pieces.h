@@ -2,7 +2,7 @@
 #ifndef ND_PIECES_H
 #define ND_PIECES_H
 
-#include "ops/graph.h"
+#include "ops/ops.h"
 
 /* The kinks on which an output's slope depends: abs, min, max, the greatest entry, and the length of a vector. */
 typedef struct {

@@ -5,6 +5,9 @@
 #include "base/scratch.h"
 #include "graph/derive.h"
 
+/* After the numbers 0 and 1, the point and the direction. */
+enum { FIRST_MADE = ND_ONE + 3 };
+
 /* The shifted exponentials of logsumexp differ from pool to pool, so its addends are the values before them. */
 static bool subtracts_shift(const nd_graph *graph, nd_id id)
 {
@@ -16,29 +19,19 @@ static bool subtracts_shift(const nd_graph *graph, nd_id id)
 static bool gathers(const nd_graph *graph, nd_id id)
 {
     const nd_node *node = &graph->nodes[id];
-    nd_id constant = graph->nodes[node->in[0]].depends ? node->in[1] : node->in[0];
-    switch (node->operation.code) {
-    case ND_EXP: return subtracts_shift(graph, node->in[0]);
+    const nd_op *op = node->operation.op;
+    int code = node->operation.code;
+    if (code == ND_EXP)
+        return subtracts_shift(graph, node->in[0]);
     /* An array may be a mask; a single factor is a weight, or the decay of a recursion. */
-    case ND_MUL:
-    case ND_PRODUCT:
-    case ND_CROSS_PRODUCT: return !graph->nodes[constant].depends && !nd_is_number(graph, constant);
-    case ND_COPY:
-    case ND_ADD:
-    case ND_SUB:
-    case ND_WHERE:
-    case ND_SUM_ACROSS:
-    case ND_SUM_DOWN:
-    case ND_RUNNING_SUM:
-    case ND_SPARSE_PRODUCT:
-    case ND_SPARSE_CROSS_PRODUCT:
-    case ND_GATHER:
-    case ND_SCATTER:
-    case ND_TRANSPOSE:
-    case ND_PLACE: return true;
-    case ND_SLICE: return node->in[0] != ND_POINT;
-    default: return false;
+    if (code == ND_MUL || op == &nd_product_op || op == &nd_cross_product_op) {
+        nd_id constant = nd_varies(graph, node->in[0]) ? node->in[1] : node->in[0];
+        return !nd_varies(graph, constant) && !nd_is_number(graph, constant);
     }
+    if (op == &nd_slice_op)
+        return !nd_is(graph, node->in[0], &nd_input_op);
+    return code == ND_COPY || code == ND_ADD || code == ND_SUB || code == ND_WHERE || op == &nd_place_op ||
+           op->forward == nd_forward_linear;
 }
 
 static nd_id compare(nd_graph *graph, int code, nd_id a, nd_id b)
@@ -50,13 +43,13 @@ static nd_id compare(nd_graph *graph, int code, nd_id a, nd_id b)
 static nd_id seed_pools(nd_graph *graph, nd_id last, const nd_id *own, const nd_id *other, nd_id *seeds)
 {
     nd_id count = ND_ZERO;
-    for (nd_id id = ND_DIRECTION + 1; id <= last; id++) {
-        if (graph->nodes[id].operation.code != ND_LOG || own[id] == ND_ZERO || graph->nodes[own[id]].depends)
+    for (nd_id id = FIRST_MADE; id <= last; id++) {
+        if (graph->nodes[id].operation.code != ND_LOG || own[id] == ND_ZERO || nd_varies(graph, own[id]))
             continue;
         nd_id operand = graph->nodes[id].in[0];
         bool is_ratio = graph->nodes[operand].operation.code == ND_DIV;
         nd_id pool = is_ratio ? graph->nodes[operand].in[1] : operand;
-        if (!graph->nodes[pool].depends || nd_size_of(graph, pool) != nd_size_of(graph, id))
+        if (!nd_varies(graph, pool) || nd_size_of(graph, pool) != nd_size_of(graph, id))
             continue;
         nd_id lowers = is_ratio ? compare(graph, ND_LESS, ND_ZERO, own[id]) : compare(graph, ND_LESS, own[id], ND_ZERO);
         nd_id seed = nd_times(graph, lowers, compare(graph, ND_EQUAL, other[id], ND_ZERO));
@@ -68,11 +61,11 @@ static nd_id seed_pools(nd_graph *graph, nd_id last, const nd_id *own, const nd_
 
 static void list_addends(nd_graph *graph, nd_id last, const bool *passes, nd_id *const uses[2], nd_pooling *pooling)
 {
-    for (nd_id id = ND_DIRECTION + 1; id <= last; id++)
+    for (nd_id id = FIRST_MADE; id <= last; id++)
         if (!passes[id] && (uses[0][id] != ND_ZERO || uses[1][id] != ND_ZERO))
             pooling->count += nd_size_of(graph, id);
     size_t offset = 0;
-    for (nd_id id = ND_DIRECTION + 1; id <= last; id++) {
+    for (nd_id id = FIRST_MADE; id <= last; id++) {
         if (passes[id] || (uses[0][id] == ND_ZERO && uses[1][id] == ND_ZERO))
             continue;
         pooling->values = nd_place(graph, pooling->values, id, offset, pooling->count);
@@ -89,22 +82,23 @@ static void list_addends(nd_graph *graph, nd_id last, const bool *passes, nd_id 
 nd_pooling nd_find_pools(nd_graph *graph, nd_id terms, nd_buffer *side)
 {
     nd_id first = nd_constant(graph, side, nd_size_of(graph, terms), 1);
-    nd_id *adjoints[2] = {nd_adjoints_of(graph, terms, first),
-                          nd_adjoints_of(graph, terms, compare(graph, ND_EQUAL, first, ND_ZERO))};
+    nd_id second = compare(graph, ND_EQUAL, first, ND_ZERO);
+    nd_id *adjoints[2] = {nd_adjoints_of(graph, &(nd_seed){terms, first}, 1),
+                          nd_adjoints_of(graph, &(nd_seed){terms, second}, 1)};
     nd_scratch scratch = {0};
-    size_t size = (size_t)terms + ND_DIRECTION + 1;
+    size_t size = (size_t)terms + 1;
     bool *passes = nd_scratch_take(&scratch, size, sizeof *passes);
     nd_id *uses[2] = {nd_scratch_take(&scratch, size, sizeof(nd_id)), nd_scratch_take(&scratch, size, sizeof(nd_id))};
     nd_pooling pooling = {0};
     if (adjoints[0] && adjoints[1] && passes && uses[0] && uses[1]) {
-        for (nd_id id = ND_DIRECTION + 1; id <= terms; id++) {
+        for (nd_id id = FIRST_MADE; id <= terms; id++) {
             passes[id] = gathers(graph, id);
             if (subtracts_shift(graph, id))
                 passes[graph->nodes[id].in[0]] = false;
         }
         for (int k = 0; k < 2; k++) {
             pooling.pools = nd_add(graph, pooling.pools, seed_pools(graph, terms, adjoints[k], adjoints[!k], uses[k]));
-            nd_sweep_back(graph, terms, passes, uses[k]);
+            nd_sweep_back(graph, size, passes, uses[k]);
         }
         list_addends(graph, terms, passes, uses, &pooling);
     } else {

@@ -5,7 +5,7 @@
 #ifndef ND_POOLS_H
 #define ND_POOLS_H
 
-#include "ops/graph.h"
+#include "ops/ops.h"
 
 /* Every addend of a pool that only one side's terms use: its value, and how often each side's pools hold it. */
 typedef struct {

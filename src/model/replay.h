@@ -20,17 +20,21 @@ typedef enum {
     ND_PURPOSES
 } nd_purpose;
 
+/* The first inputs of a replay's graph: vectors of one length. */
+enum { ND_POINT_INPUT, ND_DIRECTION_INPUT };
+
 typedef struct {
     nd_graph graph;
+    nd_id point, direction;
     nd_id value, guards;
-    nd_id residuals, gradient; /* -1 where there are none, or none yet */
+    nd_id residuals, gradient; /* ND_NONE where there are none, or none yet */
     nd_kinks kinks;
     bool rounding_is_complete;
     nd_id ties;
     double lasting_ties; /* those that no move of the point breaks, as in max(a × 0, 0) */
+    const double **data; /* by input: see nd_replay_hold */
     nd_program programs[ND_PURPOSES];
-    bool current[ND_PURPOSES]; /* the program's point section has run, at the point that it holds */
-    int borrowed_answers;      /* requests that a richer program has answered */
+    int borrowed_answers; /* requests that a richer program has answered */
 } nd_replay;
 
 typedef enum { ND_REPLAYED, ND_GUARD_FAILED, ND_TOO_LARGE } nd_replay_outcome;
@@ -41,9 +45,16 @@ typedef enum {
     ND_SMOOTH_VALUE /* known to have no kinks */
 } nd_output_kind;
 
-/* Takes a graph that is already built in replay->graph. */
+/* Begins the graph, with its point and direction. False when memory runs out. */
+bool nd_replay_init(nd_replay *replay, size_t parameters);
+/* Once the graph is built. */
 void nd_replay_start(nd_replay *replay, nd_id output, nd_id guards, nd_output_kind kind);
 void nd_replay_free(nd_replay *replay);
+
+/* Gives an input of data these values, which must last; call it again when they change. False without memory. */
+bool nd_replay_hold(nd_replay *replay, size_t input, const double *values);
+/* Compiles further outputs of the graph, with its data. */
+bool nd_replay_compile(const nd_replay *replay, nd_program *program, const nd_id *outputs, size_t count);
 
 /* `trusted` skips the guards: at the recorded point itself, only rounding can make one fail.
  * Exactly on a kink, derivatives are the mean of those on two opposite sides. So kinks that cancel do no harm. */

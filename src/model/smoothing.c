@@ -26,18 +26,21 @@ static nd_id arguments_of(nd_graph *graph, const nd_kinks *kinks, size_t entries
 static bool measure_units(nd_replay *original, const double *x, const double *scales, size_t entries, double *units)
 {
     nd_program program;
+    size_t n = nd_size_of(&original->graph, original->point);
     nd_id arguments = arguments_of(&original->graph, &original->kinks, entries);
-    if (!nd_program_compile(&program, &original->graph, &arguments, 1))
+    if (!nd_replay_compile(original, &program, &arguments, 1))
         return false;
     double *here = nd_scratch_doubles(&program.scratch, entries);
-    double *moved = nd_scratch_doubles(&program.scratch, program.inputs);
-    bool done = !program.scratch.failed && nd_program_run(&program, ND_POINT_SECTION, x);
+    double *moved = nd_scratch_doubles(&program.scratch, n);
+    nd_program_set(&program, ND_POINT_INPUT, x);
+    bool done = !program.scratch.failed && nd_program_run(&program, ND_WITH_POINT);
     if (done)
         nd_copy(entries, program.output[0], here);
     for (uint64_t seed = 0; done && seed < DIRECTIONS; seed++) {
-        for (size_t i = 0; i < program.inputs; i++)
+        for (size_t i = 0; i < n; i++)
             moved[i] = x[i] + SHORT_MOVE * scales[i] * nd_probe_entry(seed, i);
-        done = nd_program_run(&program, ND_POINT_SECTION, moved);
+        nd_program_set(&program, ND_POINT_INPUT, moved);
+        done = nd_program_run(&program, ND_WITH_POINT);
         for (size_t k = 0; k < entries; k++) {
             double move = fabs(program.output[0][k] - here[k]) / SHORT_MOVE;
             units[k] = nd_max(units[k], isfinite(move) ? move : 0);
@@ -61,11 +64,11 @@ static nd_id hypotenuse(nd_graph *graph, nd_id square, nd_id width)
 
 static nd_id soft_greatest(nd_graph *graph, nd_node node, nd_id greatest, nd_id widths)
 {
-    int sum = node.operation.code == ND_MAX_DOWN ? ND_SUM_DOWN : ND_SUM_ACROSS;
-    nd_id width = nd_structure(graph, node.operation, widths, ND_ZERO, (size_t)node.rows, (size_t)node.columns);
+    const nd_op *sum = node.operation.op == &nd_max_down_op ? &nd_sum_down_op : &nd_sum_across_op;
+    nd_id width = nd_apply_op(graph, node.operation.op, widths, ND_ZERO);
     nd_id shift = apply(graph, ND_SHIFT, greatest, ND_ZERO);
     nd_id exponents = apply(graph, ND_DIV, apply(graph, ND_SUB, graph->nodes[greatest].in[0], shift), width);
-    nd_id total = nd_derived(graph, sum, apply(graph, ND_EXP, exponents, ND_ZERO), ND_ZERO);
+    nd_id total = nd_apply_op(graph, sum, apply(graph, ND_EXP, exponents, ND_ZERO), ND_ZERO);
     return nd_add(graph, shift, apply(graph, ND_MUL, width, apply(graph, ND_LOG, total, ND_ZERO)));
 }
 
@@ -74,7 +77,7 @@ static nd_id smooth_form(nd_graph *graph, nd_id kink, nd_id widths)
 {
     nd_node node = graph->nodes[kink];
     int code = node.operation.code;
-    if (!nd_is_elementwise(code))
+    if (code == ND_NOT_BY_ELEMENT)
         return soft_greatest(graph, node, kink, widths);
     if (code == ND_SQRT)
         return hypotenuse(graph, node.in[0], widths);
@@ -87,21 +90,22 @@ static nd_id smooth_form(nd_graph *graph, nd_id kink, nd_id widths)
     return nd_map(graph, ND_WHERE, is_finite, apply(graph, ND_MUL, nd_number(graph, 0.5), twice), kink);
 }
 
-static nd_id copy_smoothed(nd_graph *graph, const nd_replay *original, nd_buffer *widths, nd_id *copies)
+/* The copy has the original's inputs, and then the widths. */
+static nd_id copy_smoothed(nd_graph *graph, const nd_replay *original, size_t entries, nd_id *copies)
 {
     const nd_kinks *kinks = &original->kinks;
-    size_t entries = widths->bytes / sizeof(double), offset = 0, next = 0;
-    /* Behind a copy, the widths are read at each run instead of being folded into other constants. */
-    nd_id all_widths = nd_structure(graph, (nd_operation){.code = ND_COPY}, nd_constant(graph, widths, entries, 1),
-                                    ND_ZERO, entries, 1);
+    size_t offset = 0, next = 0;
+    for (size_t k = graph->input_count; k < original->graph.input_count; k++) {
+        nd_node input = original->graph.nodes[original->graph.inputs[k]];
+        nd_input(graph, input.pace, (size_t)input.rows, (size_t)input.columns);
+    }
+    nd_id all_widths = nd_input(graph, ND_WITH_DATA, entries, 1);
     for (nd_id id = 0; id <= original->value && !graph->failed; id++) {
-        nd_node node = original->graph.nodes[id];
-        const nd_id in[3] = {copies[node.in[0]], copies[node.in[1]], copies[node.in[2]]};
-        copies[id] = nd_copy_node(graph, node, in);
+        copies[id] = nd_copy_node(graph, original->graph.nodes[id], copies, graph->inputs);
         if (next == kinks->count || kinks->nodes[next] != id)
             continue;
-        nd_node shape = graph->nodes[nd_kink_argument(graph, copies[id])];
-        nd_id its_widths = nd_slice(graph, all_widths, offset, (size_t)shape.rows, (size_t)shape.columns);
+        nd_shape shape = nd_shape_of(graph, nd_kink_argument(graph, copies[id]));
+        nd_id its_widths = nd_slice(graph, all_widths, offset, shape.rows, shape.columns);
         copies[id] = smooth_form(graph, copies[id], its_widths);
         offset += nd_size_of(graph, its_widths);
         next++;
@@ -114,17 +118,18 @@ bool nd_smooth(nd_smoothing *s, nd_replay *original, const double *x, const doub
     size_t entries = 0;
     for (size_t k = 0; k < original->kinks.count; k++)
         entries += nd_size_of(&original->graph, nd_kink_argument(&original->graph, original->kinks.nodes[k]));
-    /* One entry to spare, since a constant of one entry is a number. */
-    *s = (nd_smoothing){.widths = entries < ND_MAX_ENTRIES ? nd_buffer_new((entries + 1) * sizeof(double)) : NULL,
-                        .units = calloc(entries + 1, sizeof(double))};
+    *s = (nd_smoothing){.entries = entries,
+                        .units = calloc(entries + 1, sizeof(double)),
+                        .widths = calloc(entries + 1, sizeof(double))};
     nd_id *copies = calloc((size_t)original->value + 1, sizeof *copies);
     nd_graph *graph = &s->replay.graph;
-    bool ready = s->widths && s->units && copies && measure_units(original, x, scales, entries, s->units) &&
-                 nd_graph_init(graph, nd_size_of(&original->graph, ND_POINT));
+    bool ready = s->widths && s->units && copies && entries <= ND_MAX_ENTRIES &&
+                 measure_units(original, x, scales, entries, s->units) &&
+                 nd_replay_init(&s->replay, nd_size_of(&original->graph, original->point));
     if (ready)
-        nd_replay_start(&s->replay, copy_smoothed(graph, original, s->widths, copies), ND_ZERO, ND_SMOOTH_VALUE);
+        nd_replay_start(&s->replay, copy_smoothed(graph, original, entries, copies), ND_ZERO, ND_SMOOTH_VALUE);
     free(copies);
-    if (ready && !graph->failed)
+    if (ready && !graph->failed && nd_replay_hold(&s->replay, graph->input_count - 1, s->widths))
         return true;
     nd_smoothing_free(s);
     return false;
@@ -133,7 +138,7 @@ bool nd_smooth(nd_smoothing *s, nd_replay *original, const double *x, const doub
 void nd_smoothing_free(nd_smoothing *s)
 {
     nd_replay_free(&s->replay);
-    nd_buffer_release(s->widths);
+    free(s->widths);
     free(s->units);
     *s = (nd_smoothing){0};
 }
@@ -141,11 +146,10 @@ void nd_smoothing_free(nd_smoothing *s)
 nd_replay_outcome nd_smoothing_evaluate(nd_smoothing *s, const double *x, const nd_request *request)
 {
     if (request->kink_width != s->width) {
-        double *widths = s->widths->data;
         s->width = request->kink_width;
-        for (size_t k = 0; k < s->widths->bytes / sizeof *widths; k++)
-            widths[k] = s->width * s->units[k];
-        memset(s->replay.current, false, sizeof s->replay.current);
+        for (size_t k = 0; k < s->entries; k++)
+            s->widths[k] = s->width * s->units[k];
+        nd_replay_hold(&s->replay, s->replay.graph.input_count - 1, s->widths);
     }
     return nd_replay_evaluate(&s->replay, x, true, request);
 }

@@ -8,8 +8,9 @@
 /* Starts zeroed. */
 typedef struct {
     nd_replay replay;
-    nd_buffer *widths; /* of every kink, which the replay reads */
-    double *units, width;
+    size_t entries;
+    double *units, *widths; /* of every entry of every kink */
+    double width;
 } nd_smoothing;
 
 /* The unit of each kink is how far its argument moves when x moves by about `scales`. False when memory runs out. */

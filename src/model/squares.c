@@ -31,13 +31,14 @@ static bool open_term(const nd_graph *graph, term t, terms *pending, terms *squa
     const nd_node *nodes = graph->nodes, *node = &nodes[t.node];
     nd_id a = node->in[0], b = node->in[1];
     double size = (double)nd_size_of(graph, t.node);
-    if (!node->depends)
+    if (!nd_varies(graph, t.node))
         return true;
+    if (nd_is(graph, t.node, &nd_cross_product_op))
+        return a == b && size == 1 && t.weight > 0 && push(squares, a, t.weight);
+    if (nd_is(graph, t.node, &nd_sum_down_op) || nd_is(graph, t.node, &nd_sum_across_op))
+        return push(pending, a, t.weight);
     switch (node->operation.code) {
     case ND_SQUARE: return t.weight > 0 && isfinite(t.weight) && push(squares, a, t.weight);
-    case ND_CROSS_PRODUCT: return a == b && size == 1 && t.weight > 0 && push(squares, a, t.weight);
-    case ND_SUM_DOWN:
-    case ND_SUM_ACROSS: return push(pending, a, t.weight);
     case ND_NEG: return push(pending, a, -t.weight);
     case ND_DIV: return nd_is_number(graph, b) && push(pending, a, t.weight / nodes[b].number);
     case ND_MUL:
@@ -65,7 +66,7 @@ nd_id nd_find_residuals(nd_graph *graph, nd_id value)
     size_t rows = 0, offset = 0;
     for (size_t i = 0; i < squares.count; i++)
         rows += nd_size_of(graph, squares.items[i].node);
-    nd_id column = found && rows > 0 && rows <= ND_MAX_ENTRIES ? ND_ZERO : -1;
+    nd_id column = found && rows > 0 && rows <= ND_MAX_ENTRIES ? ND_ZERO : ND_NONE;
     for (size_t i = 0; column >= 0 && i < squares.count; i++) {
         term t = squares.items[i];
         nd_id scaled = nd_map(graph, ND_MUL, nd_number(graph, sqrt(t.weight)), t.node, ND_ZERO);

@@ -2,9 +2,9 @@
 #ifndef ND_SQUARES_H
 #define ND_SQUARES_H
 
-#include "ops/graph.h"
+#include "ops/ops.h"
 
-/* A column r such that the number `value` is Σ r² plus a constant, or -1 where none is found. */
+/* A column r such that the number `value` is Σ r² plus a constant, or ND_NONE where none is found. */
 nd_id nd_find_residuals(nd_graph *graph, nd_id value);
 
 #endif

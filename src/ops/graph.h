@@ -1,73 +1,99 @@
-/* graph.h: expressions over matrices. Equal nodes are shared, and simplified as they are made.
- * Operands always precede their node, so the order of ids is an order of evaluation. */
+/* graph.h: expressions over matrices, in any number of inputs. Any of its nodes can serve as outputs, so a graph is a
+ * function. Equal nodes are shared. Operands precede their node, so the order of ids is an order of evaluation. */
 #ifndef ND_GRAPH_H
 #define ND_GRAPH_H
 
+#include "base/scratch.h"
 #include "ops/operation.h"
 
-typedef int32_t nd_id;
+/* Every graph starts with the numbers 0 and 1. */
+enum { ND_NONE = -1, ND_ZERO, ND_ONE };
 
-/* Every graph starts with these. The point and the direction are its two inputs, vectors of one length. */
-enum { ND_ZERO, ND_ONE, ND_POINT, ND_DIRECTION };
-/* The codes of nodes without operands. A constant is `number`, or the doubles in its operation's table. */
-enum { ND_CONSTANT = ND_OPERATION_COUNT, ND_INPUT };
-enum { ND_ON_POINT = 1, ND_ON_DIRECTION = 2 };
+/* How often a value changes: each of these at least as often as the last. Derivatives pass over the first. */
+typedef enum { ND_WITH_DATA, ND_WITH_POINT, ND_WITH_DIRECTION, ND_PACES } nd_pace;
 
-typedef struct {
+/* The nodes without operands. A constant is `number`, or the doubles in its table. An input's offset is its place
+ * among the graph's inputs. */
+extern const nd_op nd_constant_op, nd_input_op;
+
+struct nd_node {
     nd_operation operation;
-    nd_id in[3];
+    nd_id in[3];       /* the first operands, and ND_ZERO for those that it lacks */
+    const nd_id *list; /* all of them, where there are more */
     int32_t rows, columns;
-    uint8_t depends;
+    uint8_t pace;
     double number;
-} nd_node;
+};
 
-typedef struct {
+struct nd_graph {
     nd_node *nodes;
     size_t count, capacity;
+    nd_id *inputs;
+    size_t input_count, input_capacity;
     nd_id *index; /* a hash table of the nodes */
     size_t index_size;
+    nd_scratch lists;
     bool failed; /* out of memory: from then on, new nodes are ND_ZERO */
-} nd_graph;
+};
 
-bool nd_graph_init(nd_graph *graph, size_t inputs);
+bool nd_graph_init(nd_graph *graph);
 void nd_graph_free(nd_graph *graph);
+
+/* Zeroed memory for the caller to free, and a buffer for it to release. Without them, the graph has failed. */
+void *nd_graph_allocate(nd_graph *graph, size_t count, size_t size);
+nd_buffer *nd_graph_table(nd_graph *graph, size_t bytes);
+
+static inline const nd_id *nd_operands(const nd_node *node)
+{
+    return node->list ? node->list : node->in;
+}
+
+static inline bool nd_is(const nd_graph *graph, nd_id id, const nd_op *op)
+{
+    return graph->nodes[id].operation.op == op;
+}
+
+static inline nd_shape nd_shape_of(const nd_graph *graph, nd_id id)
+{
+    return (nd_shape){(size_t)graph->nodes[id].rows, (size_t)graph->nodes[id].columns};
+}
 
 static inline size_t nd_size_of(const nd_graph *graph, nd_id id)
 {
     return (size_t)graph->nodes[id].rows * (size_t)graph->nodes[id].columns;
 }
 
+static inline bool nd_has_shape(const nd_graph *graph, nd_id id, size_t rows, size_t columns)
+{
+    return (size_t)graph->nodes[id].rows == rows && (size_t)graph->nodes[id].columns == columns;
+}
+
+static inline bool nd_varies(const nd_graph *graph, nd_id id)
+{
+    return graph->nodes[id].pace != ND_WITH_DATA;
+}
+
 static inline bool nd_is_number(const nd_graph *graph, nd_id id)
 {
-    return graph->nodes[id].operation.code == ND_CONSTANT && !graph->nodes[id].operation.table;
+    return nd_is(graph, id, &nd_constant_op) && !graph->nodes[id].operation.table;
 }
 
 nd_id nd_number(nd_graph *graph, double number);
 /* Shares `values`. */
 nd_id nd_constant(nd_graph *graph, nd_buffer *values, size_t rows, size_t columns);
+nd_id nd_input(nd_graph *graph, nd_pace pace, size_t rows, size_t columns);
 
-/* An operation of elementwise.h; operands that it lacks are ND_ZERO. A product of derivative rules may come back
- * smaller than its operands, standing for itself repeated. */
-nd_id nd_map(nd_graph *graph, int code, nd_id a, nd_id b, nd_id c);
-nd_id nd_add(nd_graph *graph, nd_id a, nd_id b);
-nd_id nd_times(nd_graph *graph, nd_id a, nd_id b);
-/* `a` repeated to the given shape. */
-nd_id nd_expand(nd_graph *graph, nd_id a, size_t rows, size_t columns);
+/* The node of an operation as it stands, which shares its table. */
+nd_id nd_make(nd_graph *graph, nd_operation operation, const nd_id in[], size_t rows, size_t columns);
+/* The same, as its descriptor simplifies it. The operands have their full shapes. */
+nd_id nd_build(nd_graph *graph, nd_operation operation, const nd_id in[], size_t rows, size_t columns);
+/* The same, for a descriptor with a rule for its shape, and no settings. A product is zero-safe, as rules need. */
+nd_id nd_apply_op(nd_graph *graph, const nd_op *op, nd_id a, nd_id b);
 
-/* An operation of operation.h, on operands of their full shapes. Shares its table. */
-nd_id nd_structure(nd_graph *graph, nd_operation operation, nd_id a, nd_id b, size_t rows, size_t columns);
-nd_id nd_slice(nd_graph *graph, nd_id a, size_t offset, size_t rows, size_t columns);
-/* `base` (which may be a number) as a column of `rows`, with `piece` added from `offset` on. */
-nd_id nd_place(nd_graph *graph, nd_id base, nd_id piece, size_t offset, size_t rows);
-/* The sum of `a` repeated to the shape `rows` by `columns`, along each side on which `like` has length 1. */
-nd_id nd_sum_to(nd_graph *graph, nd_id a, size_t rows, size_t columns, nd_id like);
+/* A node of another graph as it stands, on the `copies` of that graph's nodes. An input becomes its argument. */
+nd_id nd_copy_node(nd_graph *graph, nd_node node, const nd_id *copies, const nd_id *arguments);
 
-/* A node like one of another graph, on these operands, and not simplified. */
-nd_id nd_copy_node(nd_graph *graph, nd_node node, const nd_id in[3]);
-/* The sum of all entries of `a`. */
-nd_id nd_total(nd_graph *graph, nd_id a);
-
-/* The derivative of an elementwise node in its operand k. */
-nd_id nd_partial(nd_graph *graph, nd_id id, int k);
+/* Marks the nodes that the outputs need, for the caller to free; NULL when the graph has failed. */
+bool *nd_find_needed(nd_graph *graph, const nd_id *outputs, size_t count);
 
 #endif

@@ -1,7 +1,6 @@
 #include "ops/loop.h"
 
 #include "base/threads.h"
-#include "linalg/sparse.h"
 #include "linalg/vector.h"
 
 enum {
@@ -18,28 +17,6 @@ typedef struct {
     size_t thread_doubles, chunk_doubles;
     double *block_memory, *partial_sums;
 } loop_run;
-
-static size_t size_of(const nd_operand *operand)
-{
-    return operand->view.rows * operand->view.columns;
-}
-
-double nd_row_cost(const nd_instruction *instruction, size_t rows)
-{
-    double in = (double)instruction->in[0].view.columns, out = (double)instruction->out.view.columns;
-    switch (instruction->operation.code) {
-    case ND_PRODUCT:
-    case ND_CROSS_PRODUCT: return 1 + in * out / 2;
-    case ND_SUM_ACROSS:
-    case ND_MAX_ACROSS: return in;
-    case ND_SPARSE_PRODUCT:
-    case ND_SPARSE_CROSS_PRODUCT: {
-        const nd_sparse *sparse = instruction->operation.table->data;
-        return out * (1 + 6 * (double)sparse->first[sparse->rows] / (double)(rows + 1));
-    }
-    default: return out * (instruction->operation.code <= ND_SQUARE ? 1 : 6);
-    }
-}
 
 static nd_view resolve(const nd_operand *operand, size_t first_row, size_t rows, double *memory, size_t stride)
 {
@@ -61,15 +38,15 @@ static void run_block(const loop_run *run, size_t block, double *memory, double 
         nd_view in[3], out = resolve(&step->out, first_row, rows, memory, stride);
         for (int k = 0; k < 3; k++)
             in[k] = resolve(&step->in[k], first_row, rows, memory, stride);
-        if (nd_is_reduction(step->operation.code)) {
+        if (nd_folds_rows(&step->operation)) {
             if (sums) {
                 out.values = sums;
-                sums += size_of(&step->out);
+                sums += nd_view_size(&step->out.view);
             }
             if (first_of_chunk)
-                nd_reduction_start(step->operation.code, size_of(&step->out), out.values);
+                nd_start_fold(step->operation.op->fold, nd_view_size(&step->out.view), out.values);
         }
-        nd_operate(&step->operation, first_row, in, &out);
+        step->operation.op->evaluate(&(nd_call){&step->operation, in, out, first_row});
     }
 }
 
@@ -89,9 +66,9 @@ static void merge_chunks(const loop_run *run)
     for (size_t chunk = 1; chunk < run->chunks; chunk++) {
         const double *sums = run->partial_sums + (chunk - 1) * run->chunk_doubles;
         for (const nd_instruction *step = loop->instructions; step < loop->instructions + loop->count; step++)
-            if (nd_is_reduction(step->operation.code)) {
-                nd_reduction_merge(step->operation.code, size_of(&step->out), sums, step->out.view.values);
-                sums += size_of(&step->out);
+            if (nd_folds_rows(&step->operation)) {
+                nd_fold(step->operation.op->fold, nd_view_size(&step->out.view), sums, step->out.view.values);
+                sums += nd_view_size(&step->out.view);
             }
     }
 }
@@ -101,8 +78,8 @@ static loop_run plan(const nd_loop *loop)
     loop_run run = {.loop = loop, .block_rows = ND_BLOCK_ROWS, .chunk_doubles = PADDING};
     double cost = 0;
     for (const nd_instruction *step = loop->instructions; step < loop->instructions + loop->count; step++) {
-        cost += nd_row_cost(step, loop->rows) * (double)loop->rows;
-        run.chunk_doubles += nd_is_reduction(step->operation.code) ? size_of(&step->out) : 0;
+        cost += step->cost;
+        run.chunk_doubles += nd_folds_rows(&step->operation) ? nd_view_size(&step->out.view) : 0;
     }
     while (run.block_rows > 64 && run.block_rows * loop->slots > BLOCK_DOUBLES)
         run.block_rows /= 2;
@@ -132,20 +109,21 @@ bool nd_loop_run(const nd_loop *loop)
     return true;
 }
 
-bool nd_compute(const nd_operation *operation, const nd_view in[3], const nd_view *out)
+bool nd_compute(const nd_call *call)
 {
-    bool reduces = nd_is_reduction(operation->code);
-    size_t rows = reduces ? in[0].rows : out->rows;
-    if (rows <= ND_BLOCK_ROWS || !nd_works_by_rows(operation->code)) {
-        if (reduces)
-            nd_reduction_start(operation->code, out->rows * out->columns, out->values);
-        nd_operate(operation, 0, in, out);
-        return true;
-    }
-    nd_instruction only = {.operation = *operation, .out = {.view = *out, .access = reduces ? ND_WHOLE : ND_BY_ROWS}};
-    for (int k = 0; k < nd_operand_count(operation->code); k++) {
-        only.in[k].view = in[k];
-        only.in[k].access = nd_reads_rows(operation->code, k) && in[k].rows == rows ? ND_BY_ROWS : ND_WHOLE;
+    const nd_operation *operation = call->operation;
+    bool folds = nd_folds_rows(operation);
+    size_t rows = folds ? call->in[0].rows : call->out.rows;
+    if (rows <= ND_BLOCK_ROWS || operation->op->order == ND_ALL_AT_ONCE)
+        return nd_operate(call);
+    nd_instruction only = {
+        .operation = *operation,
+        .out = {.view = call->out, .access = folds ? ND_WHOLE : ND_BY_ROWS},
+        .cost = nd_cost_of(call),
+    };
+    for (int k = 0; k < nd_operands_in(operation); k++) {
+        only.in[k].view = call->in[k];
+        only.in[k].access = nd_reads_rows(operation, k) && call->in[k].rows == rows ? ND_BY_ROWS : ND_WHOLE;
     }
     return nd_loop_run(&(nd_loop){.instructions = &only, .count = 1, .rows = rows});
 }

@@ -21,6 +21,7 @@ typedef struct {
 typedef struct {
     nd_operation operation;
     nd_operand in[3], out;
+    double cost; /* for all its rows */
 } nd_instruction;
 
 typedef struct {
@@ -32,13 +33,10 @@ typedef struct {
 /* Arrays with more rows than this are worth a loop. */
 enum { ND_BLOCK_ROWS = 512 };
 
-/* Roughly the arithmetic operations that an instruction spends on each of its `rows` rows. */
-double nd_row_cost(const nd_instruction *instruction, size_t rows);
-
 /* False when memory runs out. */
 bool nd_loop_run(const nd_loop *loop);
 
 /* One operation on whole arrays, threaded where that pays. */
-bool nd_compute(const nd_operation *operation, const nd_view in[3], const nd_view *out);
+bool nd_compute(const nd_call *call);
 
 #endif

@@ -19,13 +19,6 @@ struct nd_rolled {
 
 static nd_id roll(nd_tape *tape, const nd_ref *refs, size_t count);
 
-static void *allocate(nd_tape *tape, size_t count, size_t size)
-{
-    void *memory = tape->graph->failed ? NULL : calloc(count + 1, size);
-    tape->graph->failed |= !memory;
-    return memory;
-}
-
 /* The refs of a list or sum, reordered so that equal keys stand together, in their first order. */
 typedef struct {
     nd_ref *refs;
@@ -44,11 +37,11 @@ static bool group(nd_tape *tape, const nd_addend *terms, size_t count, grouping 
     size_t size = 4;
     while (size < 2 * count)
         size *= 2;
-    struct nd_rolled *table = allocate(tape, size, sizeof *table);
-    int32_t *group_of = allocate(tape, count, sizeof *group_of);
-    *g = (grouping){.refs = allocate(tape, count, sizeof *g->refs),
-                    .origin = allocate(tape, count, sizeof *g->origin),
-                    .end = allocate(tape, count + 1, sizeof *g->end)};
+    struct nd_rolled *table = nd_graph_allocate(tape->graph, size, sizeof *table);
+    int32_t *group_of = nd_graph_allocate(tape->graph, count, sizeof *group_of);
+    *g = (grouping){.refs = nd_graph_allocate(tape->graph, count, sizeof *g->refs),
+                    .origin = nd_graph_allocate(tape->graph, count, sizeof *g->origin),
+                    .end = nd_graph_allocate(tape->graph, count + 1, sizeof *g->end)};
     bool ready = table && group_of && g->refs && g->origin && g->end;
     for (size_t i = 0; ready && i < count; i++) {
         uint64_t key = key_of(tape, terms[i]);
@@ -195,33 +188,17 @@ static nd_id stack(nd_tape *tape, nd_id base, const nd_ref *refs, size_t count, 
     return base;
 }
 
-static nd_buffer *new_table(nd_tape *tape, size_t bytes)
+/* Takes over the table. */
+static nd_id gather(nd_graph *graph, nd_id source, nd_buffer *table)
 {
-    nd_buffer *table = nd_buffer_new(bytes);
-    tape->graph->failed |= !table;
-    return table;
-}
-
-/* Entries index[0], index[1], ... of `source`. Takes over the table. */
-static nd_id gather(nd_graph *graph, nd_id source, nd_buffer *table, size_t count)
-{
-    const int32_t *index = table->data;
-    bool same = true, consecutive = true;
-    for (size_t i = 1; i < count; i++) {
-        same &= index[i] == index[0];
-        consecutive &= index[i] == index[i - 1] + 1;
-    }
-    nd_id node = same || consecutive
-                     ? nd_slice(graph, source, (size_t)index[0], same ? 1 : count, 1)
-                     : nd_structure(graph, (nd_operation){.code = ND_GATHER, .table = table},
-                                    nd_slice(graph, source, 0, nd_size_of(graph, source), 1), ND_ZERO, count, 1);
+    nd_id node = nd_pick(graph, source, table);
     nd_buffer_release(table);
     return node;
 }
 
 static nd_id roll_constants(nd_tape *tape, const nd_ref *refs, size_t count)
 {
-    nd_buffer *column = new_table(tape, count * sizeof(double));
+    nd_buffer *column = nd_graph_table(tape->graph, count * sizeof(double));
     if (!column)
         return ND_ZERO;
     double *values = column->data;
@@ -239,15 +216,15 @@ static nd_id roll_constants(nd_tape *tape, const nd_ref *refs, size_t count)
 static nd_id roll_entries(nd_tape *tape, int code, const nd_ref *operands, size_t count)
 {
     if (code == ND_ELEMENT) {
-        nd_buffer *table = new_table(tape, count * sizeof(int32_t));
+        nd_buffer *table = nd_graph_table(tape->graph, count * sizeof(int32_t));
         if (!table)
             return ND_ZERO;
         memcpy(table->data, operands + count, table->bytes);
-        return gather(tape->graph, operands[0], table, count);
+        return gather(tape->graph, operands[0], table);
     }
     nd_id in[3] = {ND_ZERO, ND_ZERO, ND_ZERO};
     tape->depth++;
-    for (int k = 0; k < nd_operand_count(code); k++)
+    for (int k = 0; k < nd_elementwise_table[code].operands; k++)
         in[k] = roll(tape, operands + (size_t)k * count, count);
     tape->depth--;
     return nd_map(tape->graph, code, in[0], in[1], in[2]);
@@ -269,8 +246,8 @@ static nd_id roll_new(nd_tape *tape, const nd_ref *refs, size_t count)
         return stack(tape, ND_ZERO, refs, count, 0, count);
 
     const nd_tape_entry *first = &tape->entries[refs[0]];
-    size_t width = first->code == ND_ELEMENT ? 2 : (size_t)nd_operand_count(first->code);
-    nd_ref *operands = allocate(tape, width * count, sizeof *operands);
+    size_t width = first->code == ND_ELEMENT ? 2 : (size_t)nd_elementwise_table[first->code].operands;
+    nd_ref *operands = nd_graph_allocate(tape->graph, width * count, sizeof *operands);
     if (!operands)
         return ND_ZERO;
     bool alike = true;
@@ -297,7 +274,7 @@ static void remember(nd_tape *tape, uint64_t key, nd_id node)
 {
     if (2 * tape->rolled_count >= tape->rolled_size) {
         size_t old_size = tape->rolled_size, size = old_size ? 4 * old_size : 64;
-        struct nd_rolled *old = tape->rolled, *grown = allocate(tape, size, sizeof *grown);
+        struct nd_rolled *old = tape->rolled, *grown = nd_graph_allocate(tape->graph, size, sizeof *grown);
         if (!grown)
             return;
         tape->rolled = grown;
@@ -343,19 +320,19 @@ static nd_id lower_groups(nd_tape *tape, const grouping *g, size_t count)
             sorted =
                 nd_place(graph, sorted, nd_expand(graph, roll(tape, g->refs + first, size), size, 1), first, count);
     }
-    nd_buffer *table = new_table(tape, count * sizeof(int32_t));
+    nd_buffer *table = nd_graph_table(tape->graph, count * sizeof(int32_t));
     if (!table)
         return ND_ZERO;
     for (size_t i = 0; i < count; i++)
         ((int32_t *)table->data)[g->origin[i]] = (int32_t)i;
-    return gather(graph, sorted, table, count);
+    return gather(graph, sorted, table);
 }
 
 nd_id nd_lower_list(nd_tape *tape, const nd_ref *refs, size_t count)
 {
     if (count < LEAST_GROUP || tape->graph->failed)
         return nd_expand(tape->graph, stack(tape, ND_ZERO, refs, count, 0, count), count, 1);
-    nd_addend *terms = allocate(tape, count, sizeof *terms);
+    nd_addend *terms = nd_graph_allocate(tape->graph, count, sizeof *terms);
     if (!terms)
         return ND_ZERO;
     for (size_t i = 0; i < count; i++) {

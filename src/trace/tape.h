@@ -3,14 +3,14 @@
 #ifndef ND_TAPE_H
 #define ND_TAPE_H
 
-#include "ops/graph.h"
+#include "ops/ops.h"
 
 /* Positive for an entry, negative for a constant, 0 for nothing. */
 typedef int32_t nd_ref;
 
 enum { ND_MOST_TAPE_ENTRIES = 1 << 25 };
 /* The code of an entry that reads element in[1] of the graph's node in[0]. */
-enum { ND_ELEMENT = ND_INPUT + 1 };
+enum { ND_ELEMENT = ND_ELEMENTWISE_COUNT };
 
 typedef struct {
     nd_ref in[3];

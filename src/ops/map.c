@@ -1,0 +1,181 @@
+/* The operations by element, and the algebra by which their nodes are simplified. */
+#include "linalg/vector.h"
+#include "ops/ops.h"
+
+/* Against an addition. */
+enum { COST_OF_A_FUNCTION = 6 };
+
+static bool evaluate(const nd_call *call)
+{
+    int code = call->operation->code;
+    const nd_elementwise *row = &nd_elementwise_table[code];
+    const nd_view *in = call->in, *out = &call->out;
+    nd_map_kernel *kernel = nd_simd()->map[code];
+    for (size_t j = 0; out->rows > 0 && j < out->columns; j++) {
+        const double *columns[3];
+        unsigned repeated = 0;
+        for (int k = 0; k < 3; k++) {
+            columns[k] = nd_column(&in[k < row->operands ? k : 0], j);
+            repeated |= (unsigned)(k >= row->operands || in[k].rows == 1) << k;
+        }
+        if (repeated == 7)
+            nd_fill(out->rows, row->value(*columns[0], *columns[1], *columns[2]), nd_column(out, j));
+        else
+            kernel(out->rows, nd_column(out, j), columns, repeated);
+    }
+    return true;
+}
+
+static nd_id simplify(nd_graph *graph, nd_node node)
+{
+    return nd_map(graph, node.operation.code, node.in[0], node.in[1], node.in[2]);
+}
+
+static nd_id forward(nd_graph *graph, nd_id id, const nd_id tangents[])
+{
+    nd_id sum = ND_ZERO;
+    for (int k = 0; k < graph->nodes[id].operation.operands; k++)
+        if (tangents[k] != ND_ZERO)
+            sum = nd_add(graph, sum, nd_times(graph, nd_partial(graph, id, k), tangents[k]));
+    return sum;
+}
+
+static void reverse(nd_graph *graph, nd_id id, nd_id bar, nd_id adjoints[])
+{
+    nd_node node = graph->nodes[id];
+    for (int k = 0; k < node.operation.operands; k++)
+        if (nd_varies(graph, node.in[k]))
+            adjoints[k] = nd_sum_to(graph, nd_times(graph, bar, nd_partial(graph, id, k)), (size_t)node.rows,
+                                    (size_t)node.columns, node.in[k]);
+}
+
+static nd_id rounding(nd_graph *graph, nd_id id)
+{
+    int code = graph->nodes[id].operation.code;
+    /* The tails of distributions come from series, whose errors are many last bits. */
+    if (code >= ND_NORMAL_TAIL)
+        return ND_NONE;
+    bool selects = code == ND_COPY || code == ND_NEG || (code >= ND_ABS && code <= ND_WHERE);
+    return selects ? ND_ZERO : id;
+}
+
+static double cost(const nd_call *call)
+{
+    return (double)nd_view_size(&call->out) * (call->operation->code <= ND_SQUARE ? 1 : COST_OF_A_FUNCTION);
+}
+
+const nd_op nd_map_op = {
+    .order = ND_ROW_BY_ROW,
+    .evaluate = evaluate,
+    .simplify = simplify,
+    .forward = forward,
+    .reverse = reverse,
+    .rounding = rounding,
+    .cost = cost,
+};
+
+static nd_id make_map(nd_graph *graph, int code, nd_id a, nd_id b, nd_id c)
+{
+    const nd_id in[3] = {a, b, c};
+    const nd_node *nodes = graph->nodes;
+    if (nd_is_number(graph, a) && nd_is_number(graph, b) && nd_is_number(graph, c))
+        return nd_number(graph, nd_elementwise_table[code].value(nodes[a].number, nodes[b].number, nodes[c].number));
+    int32_t rows = 1, columns = 1;
+    for (int k = 0; k < 3; k++) {
+        rows = nodes[in[k]].rows == 1 ? rows : nodes[in[k]].rows;
+        columns = nodes[in[k]].columns == 1 ? columns : nodes[in[k]].columns;
+    }
+    return nd_make(graph, nd_map_operation(code), in, (size_t)rows, (size_t)columns);
+}
+
+static nd_id make_commutative(nd_graph *graph, int code, nd_id a, nd_id b)
+{
+    return make_map(graph, code, a < b ? a : b, a < b ? b : a, ND_ZERO);
+}
+
+nd_scaled nd_split(const nd_graph *graph, nd_id id)
+{
+    const nd_node *node = &graph->nodes[id];
+    if (nd_size_of(graph, id) == 1)
+        return (nd_scaled){id, ND_ONE};
+    if (node->operation.code == ND_TIMES && nd_size_of(graph, node->in[0]) == 1)
+        return (nd_scaled){node->in[0], node->in[1]};
+    return (nd_scaled){ND_ONE, id};
+}
+
+static nd_id product_of(nd_graph *graph, nd_id a, nd_id b)
+{
+    return a == ND_ONE ? b : b == ND_ONE ? a : make_commutative(graph, ND_TIMES, a, b);
+}
+
+nd_id nd_times(nd_graph *graph, nd_id a, nd_id b)
+{
+    if (a == ND_ZERO || b == ND_ZERO)
+        return ND_ZERO;
+    nd_scaled left = nd_split(graph, a), right = nd_split(graph, b);
+    nd_id factor = product_of(graph, left.factor, right.factor), core = product_of(graph, left.core, right.core);
+    return factor == ND_ONE ? core : core == ND_ONE ? factor : make_map(graph, ND_TIMES, factor, core, ND_ZERO);
+}
+
+static bool is_minus_one(const nd_graph *graph, nd_id id)
+{
+    return nd_is_number(graph, id) && graph->nodes[id].number == -1;
+}
+
+nd_id nd_add(nd_graph *graph, nd_id a, nd_id b)
+{
+    if (a == ND_ZERO || b == ND_ZERO)
+        return a == ND_ZERO ? b : a;
+    nd_scaled left = nd_split(graph, a), right = nd_split(graph, b);
+    if (left.core != ND_ONE && left.core == right.core)
+        return nd_times(graph, nd_add(graph, left.factor, right.factor), left.core);
+    if (left.core != ND_ONE && right.core != ND_ONE && left.factor == right.factor && left.factor != ND_ONE)
+        return nd_times(graph, left.factor, make_commutative(graph, ND_ADD, left.core, right.core));
+    if (is_minus_one(graph, right.factor))
+        return make_map(graph, ND_SUB, a, right.core, ND_ZERO);
+    if (is_minus_one(graph, left.factor))
+        return make_map(graph, ND_SUB, b, left.core, ND_ZERO);
+    return make_commutative(graph, ND_ADD, a, b);
+}
+
+static nd_id power(nd_graph *graph, nd_id base, nd_id exponent)
+{
+    double p = nd_is_number(graph, exponent) ? graph->nodes[exponent].number : NAN;
+    if (p == 1)
+        return base;
+    if (p == 0.5)
+        return make_map(graph, ND_SQRT, base, ND_ZERO, ND_ZERO);
+    if (p == -1 || p == -2)
+        return make_map(graph, ND_DIV, ND_ONE, power(graph, base, nd_number(graph, -p)), ND_ZERO);
+    if (p != 2 && p != 3 && p != 4)
+        return make_map(graph, ND_POW, base, exponent, ND_ZERO);
+    nd_id square = make_map(graph, ND_SQUARE, base, ND_ZERO, ND_ZERO);
+    return p == 2 ? square : nd_map(graph, ND_MUL, square, p == 3 ? base : square, ND_ZERO);
+}
+
+nd_id nd_map(nd_graph *graph, int code, nd_id a, nd_id b, nd_id c)
+{
+    switch (code) {
+    case ND_COPY: return a;
+    case ND_ADD: return nd_add(graph, a, b);
+    case ND_TIMES: return nd_times(graph, a, b);
+    case ND_POW: return power(graph, a, b);
+    case ND_SUB: return b == ND_ZERO ? a : make_map(graph, code, a, b, c);
+    case ND_DIV: return b == ND_ONE ? a : make_map(graph, code, a, b, c);
+    case ND_MUL:
+        if (a == ND_ONE || b == ND_ONE)
+            return a == ND_ONE ? b : a;
+        return a == b ? make_map(graph, ND_SQUARE, a, ND_ZERO, ND_ZERO) : make_commutative(graph, code, a, b);
+    default: return make_map(graph, code, a, b, c);
+    }
+}
+
+nd_id nd_expand(nd_graph *graph, nd_id a, size_t rows, size_t columns)
+{
+    return nd_has_shape(graph, a, rows, columns) ? a : nd_make(graph, nd_map_operation(ND_COPY), &a, rows, columns);
+}
+
+nd_id nd_expand_like(nd_graph *graph, nd_id a, nd_id like)
+{
+    return nd_expand(graph, a, (size_t)graph->nodes[like].rows, (size_t)graph->nodes[like].columns);
+}
