@@ -55,6 +55,7 @@ void nd_set_number_field(lua_State *L, const char *key, double number);
 void nd_open_arrays(lua_State *L);
 void nd_open_arithmetic(lua_State *L);
 void nd_open_structure(lua_State *L);
+void nd_open_matrices(lua_State *L);
 void nd_open_sparse(lua_State *L);
 void nd_open_session(lua_State *L);
 void nd_open_linear(lua_State *L);

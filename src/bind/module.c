@@ -134,6 +134,7 @@ static int open_module(lua_State *L)
     nd_open_arrays(L);
     nd_open_arithmetic(L);
     nd_open_structure(L);
+    nd_open_matrices(L);
     nd_open_sparse(L);
     nd_open_session(L);
     nd_open_linear(L);

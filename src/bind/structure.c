@@ -1,4 +1,4 @@
-/* Operations that change an array's shape: reductions, products, joins and solves. */
+/* Operations that change an array's shape: reductions, products and joins. */
 #include <string.h>
 
 #include "bind/value.h"
@@ -150,39 +150,6 @@ static int l_group_sum(lua_State *L)
     return 1;
 }
 
-static nd_value check_square(lua_State *L, const char *who)
-{
-    nd_array *a = nd_check_array(L, 1, who);
-    if (!a->is_matrix || a->rows != a->columns)
-        nd_fail(L, "%s: expected a square matrix, but got %s", who, nd_describe(L, a));
-    return (nd_value){.array = a};
-}
-
-/* core.solve(A, b): NaN where A is singular. */
-static int l_solve(lua_State *L)
-{
-    nd_value a = check_square(L, "nd.linear_solve"), b = {.array = nd_check_array(L, 2, "nd.linear_solve")};
-    if (b.array->rows != a.array->rows)
-        nd_fail(L, "nd.linear_solve: the matrix has %d rows, but the right-hand side is %s", (int)a.array->rows,
-                nd_describe(L, b.array));
-    nd_push_operation(L, (nd_operation){.op = &nd_solve_op}, &a, &b, b.array->rows, b.array->columns, rank_of(b.array));
-    return 1;
-}
-
-static int l_log_determinant(lua_State *L)
-{
-    nd_value a = check_square(L, "nd.logdet");
-    nd_push_operation(L, (nd_operation){.op = &nd_log_determinant_op}, &a, NULL, 1, 1, 0);
-    return 1;
-}
-
-static int l_log_abs_determinant(lua_State *L)
-{
-    nd_value a = check_square(L, "nd.logabsdet");
-    nd_push_operation(L, (nd_operation){.op = &nd_log_determinant_op, .offset = 1}, &a, NULL, 1, 1, 0);
-    return 1;
-}
-
 /* core.join(pieces, who): the entries of a list of numbers and arrays, end to end, as one vector. */
 static int l_join(lua_State *L)
 {
@@ -229,10 +196,7 @@ void nd_open_structure(lua_State *L)
                                          {"cross", l_cross},
                                          {"transpose", l_transpose},
                                          {"running_sum", l_running_sum},
-                                         {"solve", l_solve},
                                          {"group_sum", l_group_sum},
-                                         {"log_determinant", l_log_determinant},
-                                         {"log_abs_determinant", l_log_abs_determinant},
                                          {"join", l_join},
                                          {NULL, NULL}};
     nd_add_functions(L, functions);
