@@ -8,9 +8,9 @@ static const double DEAR_NANOSECONDS = 1e5;
 
 const double *nd_place_of_hessian(nd_session *s, const nd_evaluator *f)
 {
-    nd_objective *o = &s->objective;
-    bool reuse = nd_has_hessian_near(f, s->point.x) &&
-                 (!o->recorded || nd_replay_cost(&o->recording.replay, ND_FOR_HESSIAN) > DEAR_NANOSECONDS);
+    nd_replay *replay = nd_replay_of(&s->objective.model);
+    bool reuse =
+        nd_has_hessian_near(f, s->point.x) && (!replay || nd_replay_cost(replay, ND_FOR_HESSIAN) > DEAR_NANOSECONDS);
     return reuse ? s->hessians.last.at.x : s->point.x;
 }
 
@@ -91,7 +91,7 @@ static int l_residuals(lua_State *L)
     nd_session *s = nd_enter(L);
     nd_evaluator f = nd_evaluator_of(s, ND_PRECISE);
     const nd_array *z = nd_check_data(L, 2, "a solve inside the function");
-    luaL_argcheck(L, nd_entries(z) == s->problem.n && s->objective.gives_residuals, 2, "wrong length");
+    luaL_argcheck(L, nd_entries(z) == s->problem.n && s->objective.model.source.gives_residuals, 2, "wrong length");
     nd_residuals(&f, nd_values(z), nd_values(nd_new_array(L, s->problem.m, 1, false)));
     return leave(L, s, 1);
 }
@@ -100,12 +100,10 @@ static int l_residuals(lua_State *L)
 static int l_pools(lua_State *L)
 {
     nd_session *s = nd_enter(L);
-    nd_objective *o = &s->objective;
+    nd_replay *replay = nd_replay_of(&s->objective.model);
     const nd_array *side = nd_check_data(L, 2, "a solve inside the function");
-    luaL_argcheck(L, nd_entries(side) == s->problem.m && o->gives_residuals, 2, "wrong length");
-    nd_graph *graph = &o->recording.replay.graph;
-    nd_pooling found =
-        o->recorded ? nd_find_pools(graph, o->recording.replay.residuals, side->buffer) : (nd_pooling){0};
+    luaL_argcheck(L, nd_entries(side) == s->problem.m && s->objective.model.source.gives_residuals, 2, "wrong length");
+    nd_pooling found = replay ? nd_find_pools(&replay->graph, replay->residuals, side->buffer) : (nd_pooling){0};
     if (found.count == 0)
         return 0;
     const nd_id outputs[] = {found.values, found.uses[0], found.uses[1], found.pools};
@@ -113,8 +111,8 @@ static int l_pools(lua_State *L)
     for (int k = 0; k < 3; k++)
         results[k] = nd_values(nd_new_array(L, found.count, 1, false));
     nd_program program = {0};
-    bool done = nd_replay_compile(&o->recording.replay, &program, outputs, 4);
-    nd_program_set(&program, ND_POINT_INPUT, o->recorded_at);
+    bool done = nd_replay_compile(replay, &program, outputs, 4);
+    nd_program_set(&program, ND_POINT_INPUT, s->objective.model.recording->at);
     done = done && nd_program_run(&program, ND_WITH_POINT);
     for (int k = 0; done && k < 3; k++)
         nd_copy(found.count, program.output[k], results[k]);

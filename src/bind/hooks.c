@@ -89,7 +89,7 @@ static void call_selector(lua_State *L, void *data)
 static void select_rows(void *session, const size_t *rows, size_t count)
 {
     nd_session *s = session;
-    s->objective.stale = true;
+    s->objective.model.stale = true;
     s->hessians.known = false;
     run_hook(s, call_selector, &(batch){rows, count});
 }

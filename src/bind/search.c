@@ -1,10 +1,11 @@
 /* The methods of a session that look for the optimum. */
 #include "bind/session.h"
+#include "model/check.h"
 #include "solve/gsl_methods.h"
 
 static void set_residual_count(nd_session *s, size_t count)
 {
-    s->problem.m = s->transform.residuals = s->objective.residuals = count;
+    s->problem.m = s->transform.residuals = s->objective.model.residuals = count;
 }
 
 static int push_status(lua_State *L, nd_session *s, nd_status status)
@@ -14,13 +15,19 @@ static int push_status(lua_State *L, nd_session *s, nd_status status)
     return 1;
 }
 
+static nd_check check_of(nd_session *s)
+{
+    return (nd_check){&s->objective.model, &s->transform, nd_evaluator_of(s, ND_PRECISE), &s->point, s->seed};
+}
+
 /* session:value() -> the value of a plain call at the point, and the number of residuals */
 static int l_value(lua_State *L)
 {
     nd_session *s = nd_enter(L);
-    double value = nd_plain_value(s, s->point.x);
+    nd_check check = check_of(s);
+    double value = nd_plain_value(&check, s->point.x);
     nd_leave(L, s);
-    set_residual_count(s, s->objective.residuals);
+    set_residual_count(s, s->objective.model.residuals);
     if (!s->budget.stop)
         s->point.value = value;
     lua_pushnumber(L, s->point.value);
@@ -33,11 +40,10 @@ static int l_value(lua_State *L)
 static int l_record(lua_State *L)
 {
     nd_session *s = nd_enter(L);
-    s->hessians.known &= s->objective.automatic;
-    if (!s->objective.automatic)
-        s->objective.recordings = 0;
-    s->objective.automatic = true;
-    bool trusted = nd_check_replay(s, s->point.value, (int)luaL_optinteger(L, 2, 0));
+    nd_check check = check_of(s);
+    s->hessians.known &= check.model->automatic;
+    nd_allow_recording(check.model);
+    bool trusted = nd_check_replay(&check, (int)luaL_optinteger(L, 2, 0));
     nd_leave(L, s);
     lua_pushboolean(L, trusted);
     return 1;
@@ -53,12 +59,8 @@ static int l_status(lua_State *L)
 static int l_blame(lua_State *L)
 {
     nd_session *s = nd_enter(L);
-    nd_recording *recording = &s->objective.recording;
     nd_locate(s, &s->point);
-    recording->blaming = true;
-    nd_record(&s->objective, s->theta);
-    recording->blaming = false;
-    lua_pushstring(L, recording->blamed ? recording->abandoned : NULL);
+    lua_pushstring(L, nd_blame(&s->objective.model, s->theta));
     return 1;
 }
 
@@ -66,10 +68,10 @@ static int l_blame(lua_State *L)
 static int l_cost(lua_State *L)
 {
     static const char *const purposes[] = {"value", "gradient", "hessian", NULL};
-    nd_objective *o = &nd_enter(L)->objective;
-    if (!o->recorded)
+    nd_replay *replay = nd_replay_of(&nd_enter(L)->objective.model);
+    if (!replay)
         return 0;
-    lua_pushnumber(L, nd_replay_cost(&o->recording.replay, (nd_purpose)luaL_checkoption(L, 2, NULL, purposes)));
+    lua_pushnumber(L, nd_replay_cost(replay, (nd_purpose)luaL_checkoption(L, 2, NULL, purposes)));
     return 1;
 }
 
@@ -77,10 +79,10 @@ static int l_cost(lua_State *L)
 static int l_squares(lua_State *L)
 {
     nd_session *s = nd_enter(L);
-    nd_objective *o = &s->objective;
-    if (!o->gives_residuals) {
-        bool steady = o->recorded && o->recording.replay.guards == ND_ZERO;
-        set_residual_count(s, steady ? nd_replay_residual_count(&o->recording.replay) : 0);
+    nd_replay *replay = nd_replay_of(&s->objective.model);
+    if (!s->objective.model.source.gives_residuals) {
+        bool steady = replay && replay->guards == ND_ZERO;
+        set_residual_count(s, steady ? nd_replay_residual_count(replay) : 0);
     }
     lua_pushinteger(L, (lua_Integer)s->problem.m);
     return 1;

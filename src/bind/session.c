@@ -53,7 +53,8 @@ static int l_close(lua_State *L)
         nd_scratch_free(&s->steps.scratch);
         nd_scratch_free(&s->hessians.scratch);
         nd_transform_free(&s->transform);
-        nd_objective_free(&s->objective);
+        nd_model_free(&s->objective.model);
+        nd_scratch_free(&s->scratch);
         free(s->history);
     }
     return 0;
@@ -61,7 +62,7 @@ static int l_close(lua_State *L)
 
 static void *take(lua_State *L, nd_session *s, size_t count, size_t size)
 {
-    void *memory = nd_scratch_take(&s->objective.scratch, count, size);
+    void *memory = nd_scratch_take(&s->scratch, count, size);
     if (!memory)
         nd_fail_for_memory(L);
     return memory;
@@ -82,7 +83,7 @@ static void read_blocks(lua_State *L, nd_session *s)
         lua_pop(L, 2);
     }
     lua_pop(L, 1);
-    if (!nd_transform_init(&s->transform, nd_objective_function(&s->objective), blocks, count))
+    if (!nd_transform_init(&s->transform, nd_model_function(&s->objective.model), blocks, count))
         nd_fail_for_memory(L);
 }
 
@@ -152,15 +153,12 @@ static int l_session(lua_State *L)
     luaL_setmetatable(L, CLASS);
     nd_catch_interrupts();
     for (int slot = ND_FUNCTION; slot <= ND_SELECT_ROWS; slot++) {
-        bool given = lua_getfield(L, 1, slots[slot]) != LUA_TNIL;
-        if (slot <= ND_JACOBIAN)
-            s->objective.supplied[slot] = given;
+        lua_getfield(L, 1, slots[slot]);
         lua_setiuservalue(L, 2, slot);
     }
     read_blocks(L, s);
-    nd_objective_init(L, &s->objective, s->transform.parameters);
+    nd_objective_init(L, &s->objective, s->transform.parameters, nd_flag_field(L, 1, "residuals"));
     read_problem(L, s);
-    s->objective.gives_residuals = nd_flag_field(L, 1, "residuals");
     s->budget = read_budget(L);
     s->seed = (uint64_t)nd_clamp(nd_number_field(L, 1, "seed", 0), 0, 0x1p53);
     s->keep_path = nd_flag_field(L, 1, "keep_path");
@@ -180,7 +178,7 @@ static int l_state(lua_State *L)
     lua_pushinteger(L, s->rows > 0 ? (lua_Integer)s->rows - 1 : 0);
     lua_pushinteger(L, (lua_Integer)s->budget.evaluations);
     lua_pushboolean(L, s->point.differenced);
-    lua_getiuservalue(L, 1, ND_REASON);
+    lua_pushstring(L, s->objective.model.reason[0] ? s->objective.model.reason : NULL);
     return 7;
 }
 

@@ -18,6 +18,7 @@ typedef struct {
     double *theta, *slope; /* room for the point and its gradient in the user's parameters */
     uint64_t seed;
     bool open;
+    nd_scratch scratch;
 
     bool keep_path, watched;
     double *history; /* a row for each iteration: ND_HISTORY_FIELDS numbers, then the parameters if kept */
@@ -39,11 +40,6 @@ const double *nd_place_of_hessian(nd_session *session, const nd_evaluator *f);
 /* Sets `theta` and `slope` from a point. */
 void nd_locate(nd_session *session, const nd_point *point);
 nd_hooks nd_session_hooks(lua_State *L, nd_session *session);
-
-/* Whether the replay matches plain calls at the point and near it, recording first if need be. If not, recording is
- * given up. `plain` is the value of a plain call at the point. Derivatives up to `order` are checked too. */
-bool nd_check_replay(nd_session *session, double plain, int order);
-double nd_plain_value(nd_session *session, const double *z);
 
 extern const luaL_Reg nd_session_search_methods[], nd_session_verdict_methods[], nd_session_derivative_methods[];
 

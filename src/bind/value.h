@@ -5,18 +5,7 @@
 
 #include "bind/bind.h"
 #include "bind/traits.h"
-#include "model/replay.h"
-#include "trace/tape.h"
-
-struct nd_recording {
-    nd_replay replay;
-    nd_tape tape;
-    uint32_t serial;
-    nd_recording *outer;
-    size_t operations_left; /* on single numbers, before the function counts as endless */
-    bool blaming, blamed;   /* to be abandoned at the first value that is not finite; and so it was */
-    char abandoned[320];    /* why the recording cannot be used; empty while it can */
-};
+#include "model/recording.h"
 
 typedef struct {
     const void *tag;

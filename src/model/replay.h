@@ -34,7 +34,7 @@ typedef struct {
     double lasting_ties; /* those that no move of the point breaks, as in max(a × 0, 0) */
     const double **data; /* by input: see nd_replay_hold */
     nd_program programs[ND_PURPOSES];
-    int borrowed_answers; /* requests that a richer program has answered */
+    int substitutions; /* requests that a richer program has answered */
 } nd_replay;
 
 typedef enum { ND_REPLAYED, ND_GUARD_FAILED, ND_TOO_LARGE } nd_replay_outcome;

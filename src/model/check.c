@@ -1,0 +1,192 @@
+/* Lua cannot overload x == 0, type(x) or a table key, so a recording can lose a dependence without a sign.
+ * A second point, with every parameter moved, shows the loss. One that is lost in branches shows in the slopes. */
+#include "model/check.h"
+
+#include <float.h>
+
+#include "linalg/dense.h"
+#include "solve/slope_check.h"
+
+/* Relative to x: far above rounding and the tolerance of an inner solver, and still near. */
+static const double NEARBY = 1e-3;
+/* Along one axis a small slope cannot hide behind a large one, but each costs a few plain calls. */
+enum { MOST_CHECKED_AXES = 20, RANDOM_DIRECTIONS = 3 };
+static const size_t EVERY_AXIS = SIZE_MAX;
+/* A replay may differ by this many last bits, and by this share of the change between the two points. */
+static const double REORDERED_BITS = 64, SHARE_OF_CHANGE = 1e-9;
+/* A shorter move is likelier to stay in the function's domain and on the recorded branches. */
+enum { MOVES = 3, SHORTENING = 100 };
+
+static nd_answer call_plainly(void *transform, const double *z, const nd_request *request)
+{
+    nd_function function = nd_transformed(transform);
+    nd_request plain = *request;
+    plain.plain = true;
+    return function.evaluate(function.context, z, &plain);
+}
+
+static nd_evaluator plain_evaluator(const nd_check *c)
+{
+    nd_evaluator f = c->f;
+    f.function = (nd_function){call_plainly, c->transform};
+    return f;
+}
+
+double nd_plain_value(const nd_check *c, const double *z)
+{
+    nd_evaluator f = plain_evaluator(c);
+    return nd_value_at(&f, z);
+}
+
+/* Not counted as an evaluation, unless the function has to be recorded for it. NaN where there is no replay. */
+static double replayed_value(const nd_check *c, const double *z, double *theta, bool may_record)
+{
+    nd_model *model = c->model;
+    double value = NAN;
+    nd_to_parameters(c->transform, z, theta);
+    if (model->recording && !model->stale &&
+        nd_replay_evaluate(nd_replay_of(model), theta, false, &(nd_request){.value = &value}) == ND_REPLAYED)
+        return value;
+    if (!may_record || !nd_spend(c->f.budget))
+        return NAN;
+    if (nd_record(model, theta))
+        nd_replay_evaluate(nd_replay_of(model), theta, true, &(nd_request){.value = &value});
+    return value;
+}
+
+static bool agree(const nd_check *c, const double *z, double plain, double replayed, double change)
+{
+    /* A loop that adds equal terms rounds them all one way, which no measurement of noise would show. */
+    size_t regrouped = c->model->recording ? c->model->recording->regrouped : 0;
+    double gap = fabs(plain - replayed), roundings = REORDERED_BITS + (double)regrouped / 2;
+    if (plain == replayed || gap <= roundings * DBL_EPSILON * fabs(plain) + SHARE_OF_CHANGE * change)
+        return true;
+    if (!isfinite(plain) || !isfinite(replayed))
+        return !isfinite(plain) && !isfinite(replayed);
+    /* A function that draws random numbers would pass any gap off as noise. */
+    if (nd_plain_value(c, z) != plain)
+        return false;
+    nd_evaluator f = plain_evaluator(c);
+    return gap <= roundings * nd_noise(&f, z, plain);
+}
+
+static void move_nearby(const nd_check *c, double share, double *z)
+{
+    const nd_problem *problem = c->f.problem;
+    for (size_t i = 0; i < problem->n; i++) {
+        double x = c->point->x[i],
+               step = share * nd_probe_entry(c->seed, i) * nd_max(fabs(x), nd_scale_of(problem, i, x));
+        z[i] = x + (nd_blocked(problem, i, x, step, fabs(step)) ? -step : step);
+    }
+    nd_clip(problem, z);
+}
+
+static bool matches(const nd_check *c, double plain, double *z, double *theta)
+{
+    double replayed = replayed_value(c, c->point->x, theta, true);
+    if (!c->model->recording)
+        return c->model->automatic; /* the budget ran out first */
+    double share = NEARBY, replayed_near = NAN;
+    for (int tries = 0; tries < MOVES && !isfinite(replayed_near); tries++) {
+        move_nearby(c, share, z);
+        replayed_near = replayed_value(c, z, theta, tries == MOVES - 1);
+        share /= SHORTENING;
+    }
+    double plain_near = nd_plain_value(c, z), change = isfinite(plain_near) ? fabs(plain_near - plain) : 0;
+    return (agree(c, c->point->x, plain, replayed, change) && agree(c, z, plain_near, replayed_near, change)) ||
+           c->f.budget->stop;
+}
+
+/* A step of NEARBY times the size of variable `axis`, or of every variable, with room for twice that. */
+static void choose_step(const nd_check *c, size_t axis, uint64_t seed, double *step)
+{
+    const nd_problem *problem = c->f.problem;
+    for (size_t i = 0; i < problem->n; i++) {
+        double x = c->point->x[i], above = nd_upper_of(problem, i) - x, below = x - nd_lower_of(problem, i);
+        double length = NEARBY * nd_max(fabs(x), nd_scale_of(problem, i, x)) * nd_probe_entry(seed, i);
+        length = fabs(length) > nd_min(above, below) / 2
+                     ? copysign(nd_min(fabs(length), nd_max(above, below) / 2), above - below)
+                     : length;
+        step[i] = axis == EVERY_AXIS || axis == i ? length : 0;
+    }
+}
+
+/* Within one smooth piece, a recording's derivatives are the function's. */
+static bool keeps_to_one_piece(const nd_check *c, double *z, double *theta)
+{
+    nd_replay *replay = nd_replay_of(c->model);
+    double pieces[3];
+    for (int side = -1; side <= 1; side++) {
+        choose_step(c, EVERY_AXIS, c->seed, z);
+        nd_step(c->f.problem->n, c->point->x, side, z, z);
+        nd_clip(c->f.problem, z);
+        nd_to_parameters(c->transform, z, theta);
+        pieces[side + 1] = nd_replay_piece(replay, theta);
+    }
+    return pieces[0] == pieces[1] && pieces[1] == pieces[2];
+}
+
+/* The Hessian that the verdict used, if there is one. */
+static double curvature_along(const nd_check *c, const double *step, double *work)
+{
+    nd_evaluator f = c->f;
+    size_t n = c->f.problem->n;
+    if (nd_has_hessian_near(&f, c->point->x))
+        nd_apply(n, n, c->f.cache->last.matrix, step, work);
+    else
+        nd_hessian_product(&f, c->point, step, work);
+    return nd_dot(n, step, work);
+}
+
+static bool derivatives_hold(const nd_check *c, int order, double *step, nd_scratch *scratch)
+{
+    nd_evaluator f = c->f, plain = plain_evaluator(c);
+    bool of_residuals = c->model->source.gives_residuals;
+    size_t n = c->f.problem->n, size = of_residuals ? c->f.problem->m : 1;
+    double *base = nd_scratch_doubles(scratch, size), *slopes = nd_scratch_doubles(scratch, size);
+    double *jacobian = nd_scratch_doubles(scratch, size * n), *work = nd_scratch_doubles(scratch, n);
+    if (!nd_have_memory(c->f.budget, scratch))
+        return true;
+    nd_point at = {.x = c->point->x, .gradient = jacobian, .value = c->point->value};
+    if (of_residuals)
+        nd_jacobian(&f, &at, base, jacobian);
+    else if (nd_all_finite(n, c->point->gradient))
+        nd_copy(n, c->point->gradient, jacobian);
+    else
+        nd_evaluate(&f, &at);
+    *base = of_residuals ? *base : c->point->value;
+
+    nd_sampler sampler;
+    nd_metered metered = nd_metered_of(&plain);
+    bool hold = true, one_by_one = n <= MOST_CHECKED_AXES;
+    nd_open_sampler(&sampler, &metered, of_residuals ? ND_OF_RESIDUALS : ND_OF_VALUE, c->point->x, base);
+    for (size_t k = 0; hold && k < (one_by_one ? n : RANDOM_DIRECTIONS) && !c->f.budget->stop; k++) {
+        choose_step(c, one_by_one ? k : EVERY_AXIS, c->seed + k, step);
+        nd_apply(size, n, jacobian, step, slopes);
+        double curvature = order > 1 && !of_residuals ? curvature_along(c, step, work) : NAN;
+        hold = !nd_differences_refute(&sampler, step, (nd_claim){slopes, isnan(curvature) ? NULL : &curvature});
+    }
+    nd_scratch_free(&sampler.scratch);
+    return hold;
+}
+
+bool nd_check_replay(const nd_check *c, int order)
+{
+    nd_model *model = c->model;
+    nd_scratch scratch = {0};
+    double *z = nd_scratch_doubles(&scratch, c->f.problem->n),
+           *theta = nd_scratch_doubles(&scratch, c->transform->parameters);
+    const char *fault = NULL;
+    if (nd_have_memory(c->f.budget, &scratch) && !matches(c, c->point->value, z, theta))
+        fault = "a recording of it differs from a plain call, as when a parameter meets ==, ~=, type or tonumber, or "
+                "is a table key";
+    else if (order > 0 && model->recording && !c->f.budget->stop && !keeps_to_one_piece(c, z, theta) &&
+             !derivatives_hold(c, order, z, &scratch))
+        fault = "a recording of it has other slopes than plain calls, as when it bisects, rounds, or iterates from its "
+                "last answer";
+    nd_scratch_free(&scratch);
+    if (fault && model->automatic)
+        nd_give_up_recording(model, fault);
+    c->f.cache->known &= !fault;
+    return !fault;
+}

@@ -1,0 +1,216 @@
+#include "model/model.h"
+
+#include <stdio.h>
+
+#include "base/threads.h"
+#include "linalg/vector.h"
+
+enum {
+    SHORT_TAPE = 2000,   /* always worth recording again */
+    RECORDING_COST = 25, /* in plain calls */
+    FREE_RECORDINGS = 3, /* before their cost is weighed */
+    MOST_DIFFERENCED = 1000,
+    MOST_GRAPH_NODES = 1 << 23
+};
+
+/* No Lua operation is as quick as this, so a plain call's time bounds the length of an honest recording. */
+static const double MOST_OPERATIONS_PER_SECOND = 2e9;
+enum { OPERATIONS_ALWAYS_ALLOWED = 1 << 19 };
+
+static void discard_recording(nd_model *model)
+{
+    nd_smoothing_free(&model->smoothing);
+    nd_recording_free(model->recording);
+    model->recording = NULL;
+}
+
+void nd_model_free(nd_model *model)
+{
+    discard_recording(model);
+    nd_scratch_free(&model->scratch);
+}
+
+static void keep_reason(nd_model *model, const char *reason)
+{
+    snprintf(model->reason, sizeof model->reason, "%s", reason);
+}
+
+void nd_allow_recording(nd_model *model)
+{
+    if (!model->automatic)
+        model->recordings = 0;
+    model->automatic = true;
+}
+
+void nd_give_up_recording(nd_model *model, const char *reason)
+{
+    keep_reason(model, reason);
+    discard_recording(model);
+    model->automatic = false;
+}
+
+/* A recorded number never equals a plain one, so a loop that waits for `term == 0` would run until the tape is full. */
+static size_t most_operations(const nd_model *model)
+{
+    if (model->has_succeeded || model->first_call == 0)
+        return SIZE_MAX;
+    return OPERATIONS_ALWAYS_ALLOWED + (size_t)(MOST_OPERATIONS_PER_SECOND * model->first_call);
+}
+
+/* NULL where recording has been given up. */
+static nd_recording *make_recording(nd_model *model, const double *theta, bool *blamed)
+{
+    nd_recording *recording = nd_recording_new(model->parameters, theta);
+    bool done = false;
+    model->recordings++;
+    if (recording) {
+        recording->operations_left = most_operations(model);
+        recording->blaming = blamed != NULL;
+        done = model->source.record(model->source.context, recording);
+    }
+    if (!recording || recording->replay.graph.failed || recording->replay.graph.count > MOST_GRAPH_NODES) {
+        nd_give_up_recording(model, "the function does too many operations on single numbers to record; use arrays");
+    } else if (done) {
+        return recording;
+    } else {
+        nd_give_up_recording(model, recording->abandoned);
+        if (blamed)
+            *blamed = recording->blamed;
+    }
+    nd_recording_free(recording);
+    return NULL;
+}
+
+bool nd_record(nd_model *model, const double *theta)
+{
+    discard_recording(model);
+    model->recording = make_recording(model, theta, NULL);
+    model->stale = false;
+    model->has_succeeded |= model->recording != NULL;
+    return model->recording != NULL;
+}
+
+const char *nd_blame(nd_model *model, const double *theta)
+{
+    bool blamed = false;
+    nd_recording_free(make_recording(model, theta, &blamed));
+    return blamed ? model->reason : NULL;
+}
+
+static bool wants_derivative(const nd_request *request)
+{
+    return request->gradient || request->hessian || request->jacobian || request->product;
+}
+
+/* Recording again is paid for by the differences that it saves. */
+static bool worth_recording(nd_model *model, const nd_request *request)
+{
+    if (model->stale || request->accuracy != ND_FOR_SEARCH || !model->recording ||
+        model->recording->tape_length < SHORT_TAPE || model->recordings < FREE_RECORDINGS)
+        return true;
+    if (model->spent > model->spared) {
+        keep_reason(model, "its branches change so often that differences cost less than recording");
+        return false;
+    }
+    model->spent += RECORDING_COST;
+    return true;
+}
+
+static nd_replay_outcome replay(nd_model *model, const double *theta, const nd_request *request)
+{
+    if (!model->recording || model->stale)
+        return ND_GUARD_FAILED;
+    nd_replay *recorded = &model->recording->replay;
+    bool trusted = recorded->guards == ND_ZERO || nd_same(model->parameters, theta, model->recording->at);
+    if (request->kink_width == 0 || recorded->kinks.count == 0)
+        return nd_replay_evaluate(recorded, theta, trusted, request);
+    if (!trusted && recorded->guards != ND_ZERO && isnan(nd_replay_piece(recorded, theta)))
+        return ND_GUARD_FAILED;
+    if (!model->smoothing.widths && !nd_smooth(&model->smoothing, recorded, model->smoothed_at, model->smoothed_scales))
+        return ND_TOO_LARGE;
+    return nd_smoothing_evaluate(&model->smoothing, theta, request);
+}
+
+/* Rules such as inf / inf fail where the function itself is fine. */
+static bool has_usable_slope(const nd_model *model, const nd_request *request)
+{
+    size_t n = model->parameters;
+    if (!request->value || !isfinite(*request->value) || n > MOST_DIFFERENCED)
+        return true;
+    return (!request->gradient || nd_all_finite(n, request->gradient)) &&
+           (!request->jacobian || nd_all_finite(n * model->residuals, request->jacobian));
+}
+
+static bool answer_by_replay(nd_model *model, const double *theta, const nd_request *request)
+{
+    double n = (double)model->parameters;
+    model->spared += request->hessian ? 5 * n * n + 10 * n : wants_derivative(request) ? 2 * n + 1 : 0;
+    nd_replay_outcome outcome = replay(model, theta, request);
+    bool needs_replay = wants_derivative(request) || request->kink_width > 0;
+    if (outcome == ND_GUARD_FAILED && needs_replay && worth_recording(model, request) && nd_record(model, theta))
+        outcome = replay(model, theta, request);
+    if (outcome != ND_REPLAYED)
+        return false;
+    if (has_usable_slope(model, request))
+        return true;
+    if (request->accuracy != ND_FOR_SEARCH)
+        keep_reason(model, "the exact derivative is not finite at this point, although the function is");
+    return false;
+}
+
+static bool can_supply(const nd_model *model, const nd_request *request)
+{
+    const nd_source *source = &model->source;
+    return (!request->gradient || source->has_gradient || source->has_jacobian) &&
+           (!request->jacobian || source->has_jacobian) &&
+           (!(request->hessian || request->product) || source->has_hessian) && !request->gauss_newton &&
+           !request->rounding;
+}
+
+static nd_answer set_kink_units(nd_model *model, const double *theta, const double *scales)
+{
+    if (!model->recording || model->recording->replay.kinks.count == 0)
+        return ND_NO_DERIVATIVE;
+    if (!model->smoothed_at) {
+        model->smoothed_at = nd_scratch_doubles(&model->scratch, model->parameters);
+        model->smoothed_scales = nd_scratch_doubles(&model->scratch, model->parameters);
+    }
+    if (model->scratch.failed)
+        return ND_NO_DERIVATIVE;
+    nd_copy(model->parameters, theta, model->smoothed_at);
+    nd_copy(model->parameters, scales, model->smoothed_scales);
+    nd_smoothing_free(&model->smoothing);
+    return ND_ANSWERED;
+}
+
+static bool call_plainly(nd_model *model, const double *theta, const nd_request *request)
+{
+    double began = model->first_call > 0 ? 0 : nd_clock();
+    bool done = model->source.call(model->source.context, theta, request);
+    if (model->first_call == 0)
+        model->first_call = nd_clock() - began;
+    return done;
+}
+
+static nd_answer evaluate(void *context, const double *theta, const nd_request *request)
+{
+    nd_model *model = context;
+    if (request->kink_scales)
+        return set_kink_units(model, theta, request->kink_scales);
+    if (model->automatic && !request->plain && answer_by_replay(model, theta, request))
+        return ND_ANSWERED;
+    if (!can_supply(model, request))
+        return ND_NO_DERIVATIVE;
+    /* Residuals that were found in a recording end with it, as does its smoothed form. */
+    if ((request->residuals && !model->source.gives_residuals) || request->kink_width > 0) {
+        nd_fill(request->residuals ? model->residuals : 0, NAN, request->residuals);
+        *request->value = NAN;
+        return ND_ANSWERED;
+    }
+    return call_plainly(model, theta, request) ? ND_ANSWERED : ND_FAILED;
+}
+
+nd_function nd_model_function(nd_model *model)
+{
+    return (nd_function){evaluate, model};
+}

@@ -1,0 +1,77 @@
+#include "model/programs.h"
+
+#include <math.h>
+
+#include "graph/derive.h"
+
+/* Forward mode about triples a graph; beyond this size, differences of the gradient serve instead. */
+enum { MOST_NODES_FOR_TANGENTS = 1 << 22 };
+/* Compiling costs about this many runs, in a graph whose nodes cost no more than this on average. */
+enum { MOST_SUBSTITUTIONS = 60, MOST_COST_PER_NODE = 30 };
+
+static const double NANOSECONDS_PER_COST = 0.25;
+
+nd_purpose nd_provider_of(const nd_replay *replay, nd_purpose purpose)
+{
+    nd_purpose richer = purpose == ND_FOR_GRADIENT    ? ND_FOR_HESSIAN
+                        : purpose == ND_FOR_RESIDUALS ? ND_FOR_JACOBIAN
+                                                      : purpose;
+    const nd_program *program = &replay->programs[richer];
+    bool substitutes = program->memory && !replay->programs[purpose].memory &&
+                       replay->substitutions < MOST_SUBSTITUTIONS &&
+                       program->cost[ND_WITH_POINT] < MOST_COST_PER_NODE * (double)replay->graph.count;
+    return substitutes ? richer : purpose;
+}
+
+nd_program *nd_program_for(nd_replay *replay, nd_purpose purpose)
+{
+    nd_program *program = &replay->programs[purpose];
+    nd_graph *graph = &replay->graph;
+    if (program->memory)
+        return program;
+    nd_id outputs[ND_OUTPUTS] = {[ND_VALUE_OUTPUT] = replay->value, [ND_GUARDS_OUTPUT] = replay->guards};
+    nd_seed along = {replay->point, replay->direction};
+    if (purpose != ND_FOR_VALUE && purpose < ND_FOR_ROUNDING)
+        outputs[ND_TIES_OUTPUT] = replay->ties;
+    if (purpose == ND_FOR_ROUNDING) {
+        outputs[ND_VECTOR_OUTPUT] = nd_rounding_of(graph, replay->value, &replay->rounding_is_complete);
+    } else if (purpose == ND_FOR_STEPS) {
+        outputs[ND_VALUE_OUTPUT] = replay->kinks.has_steps ? nd_step_signature(graph, replay->value) : ND_ZERO;
+    } else if (purpose == ND_FOR_RESIDUALS || purpose == ND_FOR_JACOBIAN) {
+        outputs[ND_VECTOR_OUTPUT] = replay->residuals;
+    } else if (purpose == ND_FOR_GAUSS_NEWTON) {
+        if (replay->residuals < 0 || nd_size_of(graph, replay->residuals) < graph->count)
+            return NULL;
+        /* The gradient is 2 J'r. Its tangent through that r alone, and not through J, is 2 J'J v. */
+        size_t rows = nd_size_of(graph, replay->residuals);
+        nd_id gate = nd_make(graph, nd_map_operation(ND_COPY), &replay->residuals, rows, 1);
+        nd_id twice = nd_times(graph, nd_number(graph, 2), gate);
+        outputs[ND_VECTOR_OUTPUT] = nd_gradient_of(graph, (nd_seed){replay->residuals, twice}, replay->point);
+        outputs[ND_TANGENT_OUTPUT] = nd_factored_tangent_of(graph, outputs[ND_VECTOR_OUTPUT], along, gate);
+    } else if (purpose != ND_FOR_VALUE) {
+        if (replay->gradient < 0)
+            replay->gradient = nd_gradient_of(graph, (nd_seed){replay->value, ND_ONE}, replay->point);
+        outputs[ND_VECTOR_OUTPUT] = replay->gradient;
+    }
+    if (outputs[ND_VECTOR_OUTPUT] < 0)
+        return NULL;
+    if (purpose == ND_FOR_HESSIAN || purpose == ND_FOR_PRODUCT || purpose == ND_FOR_JACOBIAN) {
+        if (outputs[ND_VECTOR_OUTPUT] > MOST_NODES_FOR_TANGENTS)
+            return NULL;
+        outputs[ND_TANGENT_OUTPUT] = purpose == ND_FOR_HESSIAN
+                                         ? nd_factored_tangent_of(graph, outputs[ND_VECTOR_OUTPUT], along, ND_ZERO)
+                                         : nd_tangent_of(graph, outputs[ND_VECTOR_OUTPUT], along);
+    }
+    return nd_replay_compile(replay, program, outputs, ND_OUTPUTS) ? program : NULL;
+}
+
+double nd_replay_cost(nd_replay *replay, nd_purpose purpose)
+{
+    const nd_program *program = nd_program_for(replay, nd_provider_of(replay, purpose));
+    if (!program)
+        return INFINITY;
+    double directions = purpose == ND_FOR_PRODUCT   ? 1
+                        : purpose == ND_FOR_HESSIAN ? (double)nd_size_of(&replay->graph, replay->point)
+                                                    : 0;
+    return NANOSECONDS_PER_COST * (program->cost[ND_WITH_POINT] + directions * program->cost[ND_WITH_DIRECTION]);
+}

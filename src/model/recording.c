@@ -1,0 +1,38 @@
+#include "model/recording.h"
+
+#include <stdlib.h>
+
+#include "linalg/vector.h"
+
+nd_recording *nd_recording_new(size_t parameters, const double *at)
+{
+    nd_recording *recording = calloc(1, sizeof *recording);
+    if (!recording)
+        return NULL;
+    nd_tape_init(&recording->tape, &recording->replay.graph);
+    recording->at = calloc(parameters + 1, sizeof *at);
+    if (!recording->at || !nd_replay_init(&recording->replay, parameters)) {
+        nd_recording_free(recording);
+        return NULL;
+    }
+    nd_copy(parameters, at, recording->at);
+    return recording;
+}
+
+void nd_recording_finish(nd_recording *recording, nd_id output, nd_output_kind kind)
+{
+    nd_replay_start(&recording->replay, output, nd_lower_guards(&recording->tape), kind);
+    recording->tape_length = recording->tape.count;
+    recording->regrouped = recording->tape.regrouped;
+    nd_tape_free(&recording->tape);
+}
+
+void nd_recording_free(nd_recording *recording)
+{
+    if (!recording)
+        return;
+    nd_tape_free(&recording->tape);
+    nd_replay_free(&recording->replay);
+    free(recording->at);
+    free(recording);
+}

@@ -1,0 +1,31 @@
+/* recording.h: one run of a function, as a graph. Whoever runs the function writes to its graph and its tape. */
+#ifndef ND_RECORDING_H
+#define ND_RECORDING_H
+
+#include "model/replay.h"
+#include "trace/tape.h"
+
+enum { ND_REASON_SIZE = 320 };
+
+typedef struct nd_recording nd_recording;
+struct nd_recording {
+    nd_replay replay;
+    double *at;                    /* the point where it was made */
+    size_t tape_length, regrouped; /* as the tape had them at its end */
+
+    /* While it is being made. */
+    nd_tape tape;
+    uint32_t serial;
+    nd_recording *outer;
+    size_t operations_left;         /* on single numbers, before the function counts as endless */
+    bool blaming, blamed;           /* to be abandoned at the first value that is not finite; and so it was */
+    char abandoned[ND_REASON_SIZE]; /* why the recording cannot be used; empty while it can */
+};
+
+/* An empty recording, at this point. NULL when memory runs out. */
+nd_recording *nd_recording_new(size_t parameters, const double *at);
+/* Gives it the function's result, and its guards. */
+void nd_recording_finish(nd_recording *recording, nd_id output, nd_output_kind kind);
+void nd_recording_free(nd_recording *recording);
+
+#endif
