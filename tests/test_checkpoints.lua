@@ -47,6 +47,18 @@ function TestCheckpoints.test_any_change_that_a_task_can_reach()
     lu.assertNotEquals(nd.map(draw, NINE, options), nd.map(draw, NINE, options))
 end
 
+function TestCheckpoints.test_other_line_ends()
+    local folder <close> = t.folder()
+    local options = options_in(folder)
+    nd.map(math.sqrt, NINE, options)
+    local saved = t.read(options.checkpoint)
+    for _, ending in ipairs { "\r\n", " \n" } do
+        folder:write("saved", (saved:gsub("\n", ending)))
+        close(nd.map(math.sqrt, NINE, options)[9], 3)
+        lu.assertEquals(count_lines(options.checkpoint), 1 + #NINE)
+    end
+end
+
 function TestCheckpoints.test_calls_share_a_file_and_only_new_items_are_run()
     local folder <close> = t.folder()
     local options = options_in(folder)

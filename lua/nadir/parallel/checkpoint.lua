@@ -35,7 +35,7 @@ end
 ---@return table<string, string[]> the answers under each key, oldest first
 local function read_lines(content)
     local stored = {}
-    for checksum, line in content:gmatch("\n(%x+) ([^\n]*)") do
+    for checksum, line in content:gmatch("\n(%x+) ([^\n]*[^\n ])") do
         local key, answer = line:match("^(%x+) (%+.*)")
         if key and hex(line) == checksum then
             stored[key] = stored[key] or {}
@@ -122,8 +122,9 @@ function Checkpoint:__close() self.file:close() end
 return function(runner, keys)
     local job = runner.job
     open_to_append(job):close()
-    local content = files.read(job.who, job.checkpoint --[[@as string]])
-    local version = tonumber((content == "" and HEADER or content):match("^" .. FORMAT .. " (%d+)[ \n]"))
+    -- Git and editors may have changed the ends of the lines.
+    local content = files.read(job.who, job.checkpoint --[[@as string]]):gsub("\r\n?", "\n")
+    local version = tonumber((content == "" and HEADER or content):match("^" .. FORMAT .. " (%d+)%s"))
     if not version then refuse(job, "is some other kind of file") end
     if version ~= 1 and version ~= VERSION then
         refuse(job, ("has format version %s, and this nadir reads up to version %d"):format(version, VERSION))
