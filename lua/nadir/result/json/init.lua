@@ -128,6 +128,8 @@ local function restore_result(version, fields)
     })
 end
 
+local DOMAINS = errors.one_of("positive", "probability", "simplex", "bounded", "fixed")
+
 local RESTORERS = {
     ["$number"] = function(name, tree)
         local number =
@@ -151,7 +153,10 @@ local RESTORERS = {
         return restored
     end,
     ["$parameter"] = function(fields)
-        assert(fields.domain ~= "entries" and fields.domain ~= "is_wrapped", "it names no domain")
+        assert(
+            DOMAINS[2](fields.domain),
+            ("its domain is %s, not %s"):format(errors.describe(fields.domain), DOMAINS[1])
+        )
         return parameters[fields.domain](fields.value, fields.lower, fields.upper)
     end,
     ["$data"] = function(columns, tree) return data.new(columns, tree.names) end,
