@@ -21,6 +21,57 @@ local function holds(content, columns, options)
     lu.assertItemsEquals(nd.names(d), nd.names(columns), content)
 end
 
+TestDoubts = {}
+
+function TestDoubts.test_row_numbers_can_still_be_had()
+    local d = read(",y\n0,7\n1,8\n2,9\n5,4\n")
+    lu.assertEquals(nd.names(d), { "y" })
+    close(d.V1, { 0, 1, 2, 5 })
+    close(nd.filter(d, nd.less(d.y, 8)).V1, { 0, 5 })
+    close(nd.design(d, { "V1" }):column("V1"), { 0, 1, 2, 5 })
+end
+
+function TestDoubts.test_a_first_row_that_may_be_either()
+    for _, content in ipairs {
+        "0,1,2\n5,3,8\n2,9,4\n",
+        "0,1\n2.5,0.3\n1.5,0.7\n",
+        "0,1,10,100\n0.3,0.5,0.8,0.9\n0.2,0.4,0.7,1.1\n",
+        "#DIV/0!,2.5,3\n0.2,2.75,7\n0.3,3.5,4\n",
+        "about 0.1,2.5,3\n0.2,2.75,7\n0.3,3.5,4\n",
+    } do
+        refuses("header = true or header = false", read, content)
+    end
+    holds(
+        "0,10,100\n0.5,9.5,98.5\n1.5,8.5,90.5\n",
+        { V1 = { 0, 0.5, 1.5 }, V2 = { 10, 9.5, 8.5 }, V3 = { 100, 98.5, 90.5 } }
+    )
+    holds("PM2.5,2019\n1.5,3\n", { ["PM2.5"] = { 1.5 }, ["2019"] = { 3 } })
+end
+
+function TestDoubts.test_names_hide_no_row_of_text()
+    local content, names = "ann,red\nbo,blue\n", { "who", "what" }
+    refuses("header = true or header = false", read, content, { names = names })
+    holds(content, { who = { "ann", "bo" }, what = { "red", "blue" } }, { names = names, header = false })
+    holds("name,colour\nbo,blue\n", { who = { "bo" }, what = { "blue" } }, { names = names })
+end
+
+function TestDoubts.test_a_faulty_first_value_is_no_name_under_a_title()
+    for _, cell in ipairs { "ND", "<0.5", "#DIV/0!", "about 61.5", "\u{FF16}\u{FF11}" } do
+        refuses("line 2, column `weight`", read, ("weight\n%s\n72.25\n80\n"):format(cell))
+    end
+end
+
+function TestDoubts.test_numbered_items()
+    local content = "item,y\n1.1,5\n1.2,6\n1.10,7\n"
+    refuses("1.1 and 1.10", read, content)
+    holds(content, { item = { "1.1", "1.2", "1.10" }, y = { 5, 6, 7 } }, { text = { "item" } })
+    holds(content, { item = { 1.1, 1.2, 1.1 }, y = { 5, 6, 7 } }, { numbers = { "item" } })
+    holds("y\n1.1\n1.05\n1.10\n", { y = { 1.1, 1.05, 1.1 } })
+    holds("y\n2.1\n1.5\n1.50\n3.10\n", { y = { 2.1, 1.5, 1.5, 3.1 } })
+end
+
+function TestDoubts.test_one_dash_for_units() holds("name,y\n,-\nAnn,1\n", { name = { "Ann" }, y = { 1 } }) end
+
 TestStacked = {}
 
 function TestStacked.test_a_table_above_another_is_no_note()

@@ -105,8 +105,9 @@ typedef struct {
     double *values;
     size_t numbers, words;
     size_t first_word_line;
-    size_t codes;  /* numbers that may be identifiers */
-    size_t padded; /* numbers with leading zeros */
+    size_t codes;                 /* numbers that may be identifiers */
+    size_t padded;                /* numbers with leading zeros */
+    bool has_item_1, has_item_10; /* numbers that end in .1 and in .10 */
 } column;
 
 typedef struct {
@@ -141,6 +142,11 @@ static bool is_padded(const char *text, size_t length)
     return length > 2 && text[0] == '0' && text[1] >= '0' && text[1] <= '9';
 }
 
+static inline bool ends_in(const char *text, size_t length, const char *ending)
+{
+    return length >= strlen(ending) && memcmp(text + length - strlen(ending), ending, strlen(ending)) == 0;
+}
+
 /* Past 2^53 a double skips whole numbers. Quotes around leading zeros are there to keep them. */
 static bool may_be_code(const char *text, nd_field field, double value)
 {
@@ -161,6 +167,8 @@ static void read_cell(const nd_records *r, size_t k, const conventions *c, bool 
     if (number && !(numeric_codes && is_missing(c, text, length))) {
         into->numbers++;
         into->padded += is_padded(text, length);
+        into->has_item_1 |= ends_in(text, length, ".1");
+        into->has_item_10 |= ends_in(text, length, ".10");
         into->codes += may_be_code(text, field, into->values[row]);
         return;
     }
@@ -170,8 +178,8 @@ static void read_cell(const nd_records *r, size_t k, const conventions *c, bool 
 }
 
 /* reader:numbers({ decimal, thousands, missing, numeric_codes }) -> a list of { values, numbers, words, codes,
- * padded, line } with NaN for each word and no empty rows at the end; or nil, line, fault, and the record if it has the
- * wrong width */
+ * padded, has_items, line } with NaN for each word and no empty rows at the end; or nil, line, fault, and the record if
+ * it has the wrong width */
 static int l_numbers(lua_State *L)
 {
     nd_records *r = luaL_checkudata(L, 1, CLASS);
@@ -202,7 +210,7 @@ static int l_numbers(lua_State *L)
     if (r->fault)
         return push_fault(L, r);
     for (size_t k = 0; k < width; k++) {
-        lua_createtable(L, 0, 6);
+        lua_createtable(L, 0, 7);
         lua_rawgeti(L, 4, (lua_Integer)k + 1);
         nd_test_array(L, -1)->rows = kept;
         lua_setfield(L, -2, "values");
@@ -210,6 +218,7 @@ static int l_numbers(lua_State *L)
         nd_set_number_field(L, "words", (double)columns[k].words);
         nd_set_number_field(L, "codes", (double)columns[k].codes);
         nd_set_number_field(L, "padded", (double)columns[k].padded);
+        nd_set_number_field(L, "has_items", columns[k].has_item_1 && columns[k].has_item_10);
         nd_set_number_field(L, "line", (double)columns[k].first_word_line);
         lua_rawseti(L, 4, (lua_Integer)k + 1);
     }

@@ -14,6 +14,7 @@ local M = {}
 
 local order_of = setmetatable({}, { __mode = "k" })
 local errors_of = setmetatable({}, { __mode = "k" })
+local unlisted_of = setmetatable({}, { __mode = "k" })
 local Data = {}
 
 ---The names of the columns: in the file's order, and then any others alphabetically.
@@ -37,12 +38,14 @@ function M.names(data)
     return table.move(others, 1, #others, #names + 1, names)
 end
 
-local function no_column(data, name)
-    fail("there is no column `%s`%s", tostring(name), errors.suggest(name, M.names(data)))
+local function unlisted_column(data, name)
+    local unlisted = unlisted_of[data]
+    if unlisted and unlisted.name == name then return unlisted.column:copy() end
+    return fail("there is no column `%s`%s", tostring(name), errors.suggest(name, M.names(data)))
 end
 
 function Data:__index(name)
-    if type(name) == "string" then no_column(self, name) end
+    if type(name) == "string" then return unlisted_column(self, name) end
 end
 
 function Data:__newindex(name, column)
@@ -85,6 +88,17 @@ function M.new(columns, names, se)
     return setmetatable(columns, Data)
 end
 
+---Adds a column that only its name reaches, for row numbers that may after all be data.
+---@param data nadir.Data
+---@param name string
+---@param column nadir.Array
+function M.set_unlisted(data, name, column) unlisted_of[data] = { name = name, column = column } end
+
+---What a data table holds beside its entries.
+---@param data nadir.Data
+---@return table
+function M.extras(data) return { M.names(data), unlisted_of[data] } end
+
 ---@return boolean
 function M.is_data(value) return getmetatable(value) == Data end
 
@@ -93,7 +107,7 @@ M.is_text = masks.is_text
 ---The column of this name, or an error that suggests another.
 ---@param data nadir.Data
 ---@param name string
-function M.column(data, name) return rawget(data, name) or no_column(data, name) end
+function M.column(data, name) return rawget(data, name) or unlisted_column(data, name) end
 
 ---The number of rows, which every column must have.
 ---@param who string
@@ -137,6 +151,8 @@ function M.take(data, rows)
     for _, name in ipairs(names) do
         columns[name] = take_from(data[name], rows)
     end
+    local unlisted = unlisted_of[data]
+    if unlisted and #unlisted.column == #data then M.set_unlisted(columns, unlisted.name, unlisted.column[rows]) end
     return M.new(columns, names)
 end
 

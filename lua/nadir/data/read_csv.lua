@@ -1,10 +1,12 @@
 ---Reads delimited text as people save it. Where a file could mean two things, it stops and names the option to give.
 local cells = require "nadir.data.csv.cells"
+local codes = require "nadir.data.csv.codes"
 local core = require "nadir.core"
 local data = require "nadir.data"
 local dialects = require "nadir.data.csv.dialect"
 local errors = require "nadir.base.errors"
 local files = require "nadir.base.files"
+local list = require("nadir.base.text").list
 local marks = require "nadir.data.csv.marks"
 local totals = require "nadir.data.csv.totals"
 
@@ -88,7 +90,7 @@ function File:name_columns()
 end
 
 function File:read_numbers()
-    local options, codes = self.options, false
+    local options, numeric_codes = self.options, false
     local decimal, thousands, doubt = marks.choose(self.dialect, options)
     if doubt then
         local message = ', column `%s`: "%s" is ambiguous; give decimal = "." or thousands = "."'
@@ -96,7 +98,7 @@ function File:read_numbers()
     end
     local missing = options.missing and {} or MISSING
     for k, spelling in ipairs(options.missing or {}) do
-        missing[k], codes = tostring(spelling), codes or cells.is_numeric(tostring(spelling))
+        missing[k], numeric_codes = tostring(spelling), numeric_codes or cells.is_numeric(tostring(spelling))
     end
     if options.missing then table.move(MISSING, 1, #MISSING, #missing + 1, missing) end
     local reader <close> = self:reader()
@@ -104,7 +106,7 @@ function File:read_numbers()
         decimal = decimal,
         thousands = thousands,
         missing = missing,
-        numeric_codes = codes,
+        numeric_codes = numeric_codes,
     }
     if record then
         self:fail(
@@ -113,7 +115,7 @@ function File:read_numbers()
                 or give ignore = { %d }",
             #record,
             #self.names,
-            require("nadir.base.text").list(self.names),
+            list(self.names),
             line
         )
     end
@@ -198,42 +200,25 @@ function File:settle_words(j, column, texts, must_be_numbers)
     return all_truths and core.as_array(texts, "nd.read_csv") or texts
 end
 
----Whether a column of digits would lose some as numbers: leading zeros within quotes, or those past a double's reach.
-local function holds_codes(column, texts)
-    local LONGEST_EXACT = 15
-    local loses = false
-    for i, value in ipairs(column.values:tolist()) do
-        local digits = value == value and texts[i]:match("^ *%-?(%d+) *$")
-        if value == value and not digits then return false end
-        if digits and not loses then
-            local is_long = #digits > LONGEST_EXACT and digits:find("[1-9]", LONGEST_EXACT + 1)
-            loses = digits:find("^0%d") or is_long and ("%.0f"):format(math.abs(value)) ~= digits
-        end
-    end
-    return loses
-end
-
----Whether two different strings of digits would be one number, as 02134 and 2134 would.
-local function merges_codes(column, texts)
-    local spellings, merges = {}, false
-    for i, value in ipairs(column.values:tolist()) do
-        if value == value then
-            if not texts[i]:find("^%d+$") then return false end
-            spellings[value] = spellings[value] or texts[i]
-            merges = merges or spellings[value] ~= texts[i]
-        end
-    end
-    return merges
-end
-
 ---A column as the user gets it.
 ---@param texts? string[] its cells, if they may be needed
 ---@param wanted? "text"|"numbers"
 function File:settle(j, column, texts, wanted)
     if not texts or wanted == "text" then return texts or column.values end
-    local are_codes = column.codes > 0 and holds_codes(column, texts)
-        or column.padded > 0 and merges_codes(column, texts)
-    if wanted ~= "numbers" and are_codes then
+    local item, other = codes.items_in_doubt(column, texts)
+    if item and not wanted then
+        errors.fail(
+            'nd.read_csv: %s, column `%s`: %s and %s are one number, but may be two identifiers; give \z
+                text = { "%s" } or numbers = { "%s" }',
+            self.path,
+            self.names[j],
+            item,
+            other,
+            self.names[j],
+            self.names[j]
+        )
+    end
+    if not wanted and codes.are_identifiers(column, texts) then
         for i, cell in ipairs(texts) do
             texts[i] = self.missing[cell] and "" or cell
         end
@@ -353,16 +338,20 @@ function File:read()
     local columns, wanted, needed = self:read_numbers(), self:wanted_kinds(), {}
     self:check_short_header(columns)
     for j, name in ipairs(self.names) do
-        needed[j] = columns[j].words + columns[j].codes + columns[j].padded > 0 or wanted[name] == "text" or nil
+        local column = columns[j]
+        needed[j] = column.words + column.codes + column.padded + column.has_items > 0
+            or wanted[name] == "text"
+            or nil
     end
     local texts, by_name, names = self:read_texts(needed, #columns[1].values), {}, {}
     local footer = self:footer_lines(columns, texts)
     if footer then return nil, footer end
-    for j, name in ipairs(self.names) do
-        if not (j == 1 and self.unnamed_first and not wanted[name] and only_numbers_rows(columns[1])) then
-            names[#names + 1], by_name[name] = name, self:settle(j, columns[j], texts[j], wanted[name])
-        end
+    local has_row_numbers = self.unnamed_first and not wanted[self.names[1]] and only_numbers_rows(columns[1])
+    for j = has_row_numbers and 2 or 1, #self.names do
+        local name = self.names[j]
+        names[#names + 1], by_name[name] = name, self:settle(j, columns[j], texts[j], wanted[name])
     end
+    if has_row_numbers then data.set_unlisted(by_name, self.names[1], columns[1].values) end
     return data.new(by_name, names)
 end
 

@@ -100,7 +100,7 @@ function Fingerprinter:add_table(parts, value)
         parts[#parts + 1] = self:of((results.origin(value).task or {}).f)
     else
         self:add_entries(parts, value)
-        parts[#parts + 1] = self:of(data.is_data(value) and data.names(value) or debug.getmetatable(value))
+        parts[#parts + 1] = self:of(data.is_data(value) and data.extras(value) or debug.getmetatable(value))
     end
 end
 

@@ -130,7 +130,8 @@ local function is_title(records, at, width)
     local record, following = records[at], records[at + 1]
     if not following or not has_words(record) then return false end
     if width == 1 then
-        local over_name = has_words(following) and not units.judge(records, at + 1)
+        local is_value = headers.is_reading(following[1]) or headers.holds_number(following[1])
+        local over_name = has_words(following) and not is_value and not units.judge(records, at + 1)
         return #record > 1 or over_name and not has_words(records[#records])
     end
     local narrow = #record ~= width or filled(record) == 1 and record[1] ~= ""
@@ -247,8 +248,13 @@ function M.detect(text, options)
         if aligned.last_line == records[first].line then table.remove(records, first) end
         table.insert(records, first, aligned)
     end
-    local verdict = options.header == nil and not aligned and headers.judge(records, first)
-    local is_in_doubt = verdict == "either" and not commented
+    local verdict, is_presumed
+    if options.header == nil and not aligned then
+        verdict, is_presumed = headers.judge(records, first)
+    end
+    -- `names` would hide that a first row had been taken for the header.
+    local is_in_doubt = (verdict == "either" or is_presumed and options.names and records[first + 1])
+        and not commented
     local header = (options.header or aligned or verdict == "header" or is_in_doubt) and records[first] or nil
     -- As in NIST's "Data:  y  x".
     if header and found.delimiter == " " and #header == found.width + 1 and header[1]:find(":$") then

@@ -16,6 +16,21 @@ local USUAL_NAMES =
     station species group treatment condition category item product variable well date time year month"
 local NOT_MEASURED = cells.set_of "ND nd N.D. n.d. n.d N/D n/d BDL bdl BQL BLQ BLOQ NQ ERR OVRFLW Undetermined"
 
+-- A limit of detection, a spreadsheet's error, and full-width digits.
+local READINGS = { "^[<>]=? ?[%dL]", "^#[%u/0]+[!?]$", "^\xEF\xBC[\x90-\x99]" }
+
+---Whether a word stands where a measurement would, as ND, <0.5 and #DIV/0! do.
+---@param word string
+---@return boolean
+function M.is_reading(word)
+    return NOT_MEASURED[word] or cells.count(READINGS, function(form) return word:find(form) end) > 0
+end
+
+---Whether a word may be a number with a remark, as "about 0.1" and "12.5*" are.
+---@param word string
+---@return boolean
+function M.holds_number(word) return word:find("%f[%w]%d+[.,]%d") ~= nil or word:find("^[~(]?%d+%p*$") ~= nil end
+
 local function is_year(value) return value % 1 == 0 and value >= FIRST_YEAR and value <= LAST_YEAR end
 local function value_of(cell) return core.parse_number(cell, ".") or core.parse_number(cell, ",") end
 local function style_of(word) return (word:find("%d") and "0" or "") .. (word:find("^%u") and "A" or "a") end
@@ -97,7 +112,7 @@ local function order_of(values)
 end
 
 ---Whether numbers look like years, wavelengths or times that name columns. A row without a label must show more,
----since "0,100" begins many a table.
+---since "0,100" begins many a table: even steps, or that the first column does not run on from it.
 ---@param numbers nadir.FirstCell[]
 local function look_like_names(numbers, labelled)
     local values, next_values = {}, {}
@@ -108,8 +123,11 @@ local function look_like_names(numbers, labelled)
     if not ordered then return false end
     local function all(test) return cells.count(numbers, test) == #numbers end
     if all(Cell.is_lone_year) then return labelled or #numbers > 1 end
-    if labelled and even and not select(2, order_of(next_values)) then return true end
-    return (even or labelled and #numbers > 1) and all(Cell.is_foreign)
+    local counts_columns = even and values[1] == 0 and values[2] == 1
+    if (labelled and even or counts_columns) and not select(2, order_of(next_values)) then return true end
+    local has_enough = #numbers > 2 or values[1] == 0 and values[2] == 1
+    local breaks_off = has_enough and not order_of { values[1], table.unpack(numbers[1].values) }
+    return (even or labelled and #numbers > 1 or breaks_off) and all(Cell.is_foreign)
 end
 
 ---pandas numbers the columns that have no names, and puts nothing above its row labels.
@@ -139,6 +157,7 @@ end
 ---@param records nadir.Record[]
 ---@param first integer
 ---@return "header"|"data"|"either"
+---@return boolean|nil presumed it is a header only because it is all words, as the rows below are
 function M.judge(records, first)
     local head = records[first]
     if is_from_pandas(head, records[first + 1]) or is_set_off_by_quotes(head, records[first + 1]) then
@@ -155,14 +174,16 @@ function M.judge(records, first)
     end
     local like_labels = cells.count(labels, Cell.is_like_labels) > 0
     if #names > 0 then
-        local function is_reading(name) return NOT_MEASURED[name.cell] or name.cell:find("^[<>]=? ?[%dL]") end
+        local function is_reading(name) return M.is_reading(name.cell) or #numbers > 0 and M.holds_number(name.cell) end
         local in_doubt = cells.count(names, is_reading) == #names and cells.count(labels, Cell.is_usual_name) == 0
             or like_labels and #names < #head
             or numbers[1] and numbers[1].cell == head[1] and not numbers[1]:is_foreign()
         return in_doubt and records[first + 1] and "either" or "header"
     end
     local unlike_labels = cells.count(labels, Cell.is_unlike_labels) > 0
-    if #labels > 0 and cells.numbers(head) + gaps == 0 then return like_labels and "either" or "header" end
+    if #labels > 0 and cells.numbers(head) + gaps == 0 then
+        return like_labels and "either" or "header", not unlike_labels
+    end
     if like_labels or not records[first + 1] then return "data" end
     local is_bare_name = #labels > 0 and cells.filled(head) == #labels
     if is_bare_name then return unlike_labels and "header" or "either" end

@@ -78,7 +78,7 @@ function M.judge(records, at)
         if kind then found[kind] = found[kind] + 1 end
     end
     if found.unit > found.word or labelled and found.word > 0 then return "yes" end
-    if found.dash > 1 and found.dash == cells.filled(records[at]) then return "yes" end
+    if #records[at] > 1 and found.dash == cells.filled(records[at]) then return "yes" end
     local has_no_name = records[at][1]:find("^[%[(]?%-?[%])]?$") and cells.is_word(records[at + 1][1])
     local may_be = labelled or has_no_name and cells.numbers(records[at]) > 1
     return may_be and cells.numbers(records[at + 1]) > 0 and "maybe" or nil
