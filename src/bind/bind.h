@@ -64,6 +64,7 @@ void nd_open_csv(lua_State *L);
 void nd_open_system(lua_State *L);
 void nd_open_files(lua_State *L);
 void nd_open_process(lua_State *L);
+void nd_open_snapshot(lua_State *L);
 
 int luaopen_nadir_core(lua_State *L);
 

@@ -1,10 +1,11 @@
-/* Writes whole files, so that a failure leaves the old one whole. */
+/* Writes whole files, so that a failure leaves the old one whole, and tells when files have changed. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "bind/bind.h"
@@ -150,8 +151,41 @@ static int l_replace_file(lua_State *L)
     return luaL_fileresult(L, write_file(L, path, fresh), path);
 }
 
+static double in_seconds(struct timespec time)
+{
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+/* core.file_stamp(path) -> text that changes when the file does, and the time of its last change; or nil, nil, and
+ * whether something other than a plain file is there */
+static int l_file_stamp(lua_State *L)
+{
+    struct stat about;
+    bool exists = stat(luaL_checkstring(L, 1), &about) == 0;
+    if (!exists || !S_ISREG(about.st_mode)) {
+        lua_pushnil(L);
+        lua_pushnil(L);
+        lua_pushboolean(L, exists);
+        return 3;
+    }
+    lua_pushfstring(L, "%I %I %I %I %I", (lua_Integer)about.st_dev, (lua_Integer)about.st_ino,
+                    (lua_Integer)about.st_size, (lua_Integer)about.st_ctim.tv_sec, (lua_Integer)about.st_ctim.tv_nsec);
+    lua_pushnumber(L, in_seconds(about.st_ctim));
+    return 2;
+}
+
+/* core.file_time() -> now, on the clock of core.file_stamp */
+static int l_file_time(lua_State *L)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    lua_pushnumber(L, in_seconds(now));
+    return 1;
+}
+
 void nd_open_files(lua_State *L)
 {
-    static const luaL_Reg functions[] = {{"replace_file", l_replace_file}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"replace_file", l_replace_file}, {"file_stamp", l_file_stamp}, {"file_time", l_file_time}, {NULL, NULL}};
     nd_add_functions(L, functions);
 }

@@ -143,6 +143,7 @@ static int open_module(lua_State *L)
     nd_open_system(L);
     nd_open_files(L);
     nd_open_process(L);
+    nd_open_snapshot(L);
     lua_pushliteral(L, ND_VERSION);
     lua_setfield(L, -2, "version");
     return 1;

@@ -1,4 +1,4 @@
-/* What tasks need of the system: forked workers, their messages, Ctrl-C while they run, and the age of their files. */
+/* What tasks need of the system: forked workers, their messages, and Ctrl-C while they run. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -9,12 +9,10 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "base/threads.h"
 #include "bind/interrupt.h"
-#include "bind/snapshot.h"
 #include "bind/value.h"
 
 static const char CHANNEL[] = "nadir.channel", SHIELD[] = "nadir.shield";
@@ -276,38 +274,6 @@ static int l_interruptible(lua_State *L)
     return 2;
 }
 
-static double in_seconds(struct timespec time)
-{
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
-/* core.file_stamp(path) -> text that changes when the file does, and the time of its last change; or nil, nil, and
- * whether something other than a plain file is there */
-static int l_file_stamp(lua_State *L)
-{
-    struct stat about;
-    bool exists = stat(luaL_checkstring(L, 1), &about) == 0;
-    if (!exists || !S_ISREG(about.st_mode)) {
-        lua_pushnil(L);
-        lua_pushnil(L);
-        lua_pushboolean(L, exists);
-        return 3;
-    }
-    lua_pushfstring(L, "%I %I %I %I %I", (lua_Integer)about.st_dev, (lua_Integer)about.st_ino,
-                    (lua_Integer)about.st_size, (lua_Integer)about.st_ctim.tv_sec, (lua_Integer)about.st_ctim.tv_nsec);
-    lua_pushnumber(L, in_seconds(about.st_ctim));
-    return 2;
-}
-
-/* core.file_time() -> now, on the clock of core.file_stamp */
-static int l_file_time(lua_State *L)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    lua_pushnumber(L, in_seconds(now));
-    return 1;
-}
-
 void nd_open_process(lua_State *L)
 {
     static const luaL_Reg channel_methods[] = {
@@ -320,11 +286,8 @@ void nd_open_process(lua_State *L)
                                          {"shield", l_shield},
                                          {"interrupted", l_interrupted},
                                          {"interruptible", l_interruptible},
-                                         {"file_stamp", l_file_stamp},
-                                         {"file_time", l_file_time},
                                          {NULL, NULL}};
     nd_new_class(L, CHANNEL, channel_methods);
     nd_new_class(L, SHIELD, shield_methods);
     nd_add_functions(L, functions);
-    nd_open_snapshot(L);
 }

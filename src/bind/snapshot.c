@@ -1,7 +1,6 @@
-/* A store is a flat list of records. Each has a header and then its slots: a table's keys and values in the order of
+/* Remembers all that a Lua value reaches, so that changes to it can be undone.
+ * A store is a flat list of records. Each has a header and then its slots: a table's keys and values in the order of
  * `next`, a function's upvalues, or an array's user value. An open file has none. The store itself stands for nil. */
-#include "bind/snapshot.h"
-
 #include <fcntl.h>
 #include <string.h>
 
