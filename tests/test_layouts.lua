@@ -63,7 +63,7 @@ function TestNotes.test_notes_above_bare_numbers()
     holds("Cooling\n1\t9.5\n2\t7.5\n", { V1 = { 1, 2 }, V2 = { 9.5, 7.5 } })
     holds("Cooling\n" .. ROWS, BARE)
     holds("Cooling\n0,1,7\n5,3,4\n", { V1 = { 0, 5 }, V2 = { 1, 3 }, V3 = { 7, 4 } })
-    refuses("skip = 1 for a title", read, "Cooling curve\n0 1 2\n5 3 4\n")
+    refuses("skip = 1 for a title", read, "Cooling curve\n0 1 7\n5 3 4\n")
     holds("Weights of the first batch\nin 2 lots\n\n1.5\n2.5\n", { V1 = { 1.5, 2.5 } })
 end
 
