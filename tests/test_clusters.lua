@@ -28,7 +28,12 @@ local function bootstrap(d, estimate, options)
     return nd.bootstrap(d, estimate, options)
 end
 
-local LABELS = { function(k) return k end, function(k) return 100 + 7 * k end, function(k) return "no. " .. k end }
+local LABELS = {
+    function(k) return k end,
+    function(k) return 100 + 7 * k end,
+    function(k) return "no. " .. k end,
+    function(k) return 1 + k / 100 end,
+}
 
 TestClusters = {}
 
@@ -75,6 +80,12 @@ function TestClusters.test_values_that_matter_are_kept_or_the_error_is_withheld(
     local d = schools(function(k) return k <= G and MEANS[k] or 0 end)
     d.size = nd.array(d.school)
     close(bootstrap(d, function(s) return { nd.mean(s.size), nd.mean(s.school) } end).se, { SE, 0 / 0 }, 0.06)
+end
+
+function TestClusters.test_doses_from_1_on_are_no_labels()
+    local d = schools(LABELS[1])
+    d.dose = nd.array(d.school)
+    close(bootstrap(d, function(s) return nd.mean(s.dose) end).se, math.sqrt((G ^ 2 - 1) / 12 / G), 0.06)
 end
 
 function TestClusters.test_a_checkpoint_with_merged_clusters_is_refused()

@@ -67,17 +67,17 @@ local function set_column(sample, key, values)
     end
 end
 
----Whether a column may name groups within clusters: text or whole numbers, none of them in two clusters.
+---Whether a column may name groups within clusters: none of its values is in two clusters.
 local function is_nested(column, cluster_of)
     local its_type, home, repeats = type(column[1]), {}, false
+    if its_type ~= "string" and its_type ~= "number" then return false end
     for row, cell in ipairs(column) do
-        local is_label = type(cell) == "string" or type(cell) == "number" and cell % 1 == 0
-        if not is_label or type(cell) ~= its_type or (home[cell] or cluster_of[row]) ~= cluster_of[row] then
+        if type(cell) ~= its_type or cell ~= cell or (home[cell] or cluster_of[row]) ~= cluster_of[row] then
             return false
         end
         repeats, home[cell] = repeats or home[cell] ~= nil, cluster_of[row]
     end
-    -- Whole numbers that never repeat are measurements.
+    -- Numbers that never repeat are measurements.
     return (repeats or its_type == "string") and array.sum(data.missing(column)) == 0
 end
 
@@ -191,32 +191,44 @@ function Resampler:take(units)
     return taken
 end
 
----The whole sample, with each group of one column under the next one's number.
+---The whole sample, with a new label for each code of one column.
 ---@param column nadir.LabelColumn
-function Resampler:renamed(column)
+---@param label_of fun(code: integer): any
+function Resampler:relabelled(column, label_of)
     local labels = {}
     for row, code in ipairs(column.codes) do
-        labels[row] = new_label(column, math.tointeger(code % #column.levels + 1), code)
+        labels[row] = label_of(code)
     end
     local whole = data.take(self.sample, core.fill(1, 1, #labels))
     set_column(whole, column.key, labels)
     return whole
 end
 
----1 for each estimate that changes when a column's groups are renamed, and so takes its values for more than names.
----@param column nadir.LabelColumn
+---1 for each estimate that differs on a relabelled sample; nil where they cannot be had there.
 ---@param estimate fun(sample: any): nadir.Array
 ---@param theta nadir.Array
----@return nadir.Array
-function Resampler:moved_by_renaming(column, estimate, theta)
-    local exists, renamed = pcall(estimate, self:renamed(column))
-    if not exists then return array.ones(#theta) end
+---@return nadir.Array|nil
+function Resampler:moved_by(sample, estimate, theta)
+    local exists, renamed = pcall(estimate, sample)
+    if not exists then return nil end
     local change, spread = array.abs(renamed - theta) - ROUNDING * array.abs(theta), 0
     for trial = 1, array.max(change) > 0 and TRIAL_SAMPLES or 0 do
         local ended, other = pcall(estimate, self:take(random.rng(0, trial):integer(self.units, self.units)))
         spread = ended and array.max(spread, array.abs(other - theta)) or spread
     end
     return array.less(SHARE_OF_SPREAD * spread, change)
+end
+
+---1 for each estimate that takes a column's values for more than names, since it changes when each group takes the next
+---one's number. That keeps the mean of doses from 1 to n, so other columns also try fractions, which are no indices.
+---@param column nadir.LabelColumn
+---@return nadir.Array
+function Resampler:moved_by_renaming(column, estimate, theta)
+    local function next_number(code) return new_label(column, math.tointeger(code % #column.levels + 1), code) end
+    local function fraction(code) return code ^ 1.5 + 0.25 end
+    local moved = self:moved_by(self:relabelled(column, next_number), estimate, theta) or array.ones(#theta)
+    if column.is_cluster or not column.first or array.sum(moved) > 0 then return moved end
+    return self:moved_by(self:relabelled(column, fraction), estimate, theta) or moved
 end
 
 ---Renews the cluster's labels, and those of each nested column that the estimates use as names or not at all.
