@@ -21,6 +21,21 @@ local function saved(fit) return nd.from_json(nd.to_json(fit)) end
 
 TestLrtest = {}
 
+function TestLrtest.test_linear_fits_must_be_nested()
+    for seed = 1, 20 do
+        local rng, rows = nd.rng(seed), 10 * seed
+        local year, u, v = 1990 + 30 * rng:uniform(rows), rng:normal(rows), rng:normal(rows)
+        local response = 3 * v + rng:normal(rows) + (seed % 2) * 1e6
+        local options = seed % 3 == 0 and { sigma = rng:uniform(rows, 1, 3) } or nil
+        local function fit(...) return nd.ols(nd.columns(1, ...), response, options) end
+        local big = fit(year, year ^ 2, v, v + year)
+        for _, keep in ipairs { saved, function(live) return live end } do
+            t.close(nd.lrtest(keep(fit((year - 2000) ^ 2)), keep(big)).df, 2)
+            t.refuses("not nested", nd.lrtest, keep(fit(u)), keep(big))
+        end
+    end
+end
+
 function TestLrtest.test_fits_of_other_samples_are_refused()
     local edited, weights = y:copy(), { 5, 1, 1, 1, 1, 1 }
     edited[3] = edited[3] * (1 + 1e-9)

@@ -394,6 +394,11 @@ function M.lrtest(small, big)
                 a local optimum"
         )
     end
+    if sample.are_not_nested(small, big) then
+        errors.fail(
+            "nd.lrtest: the bigger model lacks a term of the smaller, so they are not nested; compare their `aic`"
+        )
+    end
     statistic = math.max(statistic, 0)
     return setmetatable({ statistic = statistic, df = df, p = core.chi_squared_upper_tail(statistic, df) }, {
         __tostring = function(test)

@@ -1,4 +1,4 @@
----Whether two fits are of one sample, as far as they show it. A fit that was read back from JSON shows as much.
+---Whether two fits are of one sample, and nested, as far as they show it. One read back from JSON shows as much.
 local array = require "nadir.array"
 local core = require "nadir.core"
 local results = require "nadir.result"
@@ -7,6 +7,8 @@ local M = {}
 
 -- What a few operations can change a number by, as when y is recovered as fitted + residuals.
 local ROUNDING = 2 ^ -48
+-- The cosine of an angle that passes for a right one, as when a column was saved with fewer digits than its parts.
+local RIGHT_ANGLE = 1e-5
 
 ---Entries that are NaN, such as those of a row of weight zero, show no difference.
 local function differ(a, b, scale) return array.sum(array.less(ROUNDING * scale, array.abs(a - b))) > 0 end
@@ -66,6 +68,26 @@ function M.difference(small, big)
     if weights_differ(small, big) then return "their `weights` differ" end
     if errors_differ(small, big) then return "their `sigma` differ" end
     return nil
+end
+
+---The weighted length of the terms that a linear fit adds up, which sets the rounding of its fitted values.
+local function length_of_terms(fit)
+    return array.sum(array.where(array.isnan(fit.x), 0, array.abs(fit.x) * array.sqrt(array.diag(fit.hessian) / 2)))
+end
+
+---Whether two linear fits of one sample are seen not to be nested. If they are, both fitted vectors lie in the span of
+---the bigger design, to which its residuals are orthogonal.
+---@param small nadir.Result
+---@param big nadir.Result
+---@return boolean
+function M.are_not_nested(small, big)
+    local _, weights = by_row("weights", small, big)
+    if not (weights and results.kind_of(small).is_direct and results.kind_of(big).is_direct) then return false end
+    local factors = array.sqrt(weights) / select(2, by_row("sigma", small, big))
+    local residuals, change = factors * big.residuals, factors * (big.fitted - small.fitted)
+    local spread, distance = math.sqrt(array.sum(residuals ^ 2)), math.sqrt(array.sum(change ^ 2))
+    local rounding = math.sqrt(#weights) * ROUNDING * (length_of_terms(small) + length_of_terms(big))
+    return math.abs(core.dot(residuals, change)) > RIGHT_ANGLE * spread * distance + rounding * (spread + distance)
 end
 
 return M
