@@ -100,6 +100,23 @@ function TestRanks.test_ranks_that_differ_give_no_answers()
     lu.assertEquals(status, 1)
 end
 
+function TestRanks.test_long_messages()
+    needs_mpi()
+    local folder <close> = t.folder()
+    folder:write(
+        "script.lua",
+        [[
+        local function long(k) return ("%07d\n"):format(k):rep(k == 1 and 1 or 2 << 20) .. k end
+        local answers = require("nadir").map(long, { 2, 3, 1 })
+        for place, k in ipairs { 2, 3, 1 } do
+            assert(answers[place] == long(k))
+        end
+        print(#table.concat(answers))
+    ]]
+    )
+    lu.assertEquals({ on_ranks(folder, 2, "script.lua") }, { ("%d\n"):format(8 * (4 << 20) + 8 + 3), 0 })
+end
+
 function TestRanks.test_another_launcher_is_refused()
     needs_mpi()
     local output, status = t.script("print 'ran'", "PMI_RANK=0 PMI_SIZE=2")
