@@ -298,6 +298,17 @@ static int l_is_recorded(lua_State *L)
     return 1;
 }
 
+/* core.masking(array, masking) -> "none", "sum" of masks or "mask", which it is first set to if that is given. */
+static int l_masking(lua_State *L)
+{
+    static const char *const NAMES[] = {[ND_NO_MASK] = "none", [ND_SUM_OF_MASKS] = "sum", [ND_MASK] = "mask", NULL};
+    nd_array *array = nd_test_array(L, 1);
+    luaL_argexpected(L, array, 1, "array");
+    array->traits.masking = (nd_masking)luaL_checkoption(L, 2, NAMES[array->traits.masking], NAMES);
+    lua_pushstring(L, NAMES[array->traits.masking]);
+    return 1;
+}
+
 /* core.kind(value): "number", "vector", "matrix" or "sparse"; otherwise Lua's type. */
 static int l_kind(lua_State *L)
 {
@@ -348,17 +359,10 @@ void nd_open_arrays(lua_State *L)
 {
     static const luaL_Reg metamethods[] = {
         {"__newindex", l_newindex}, {"__len", l_length}, {"__gc", l_collect}, {NULL, NULL}};
-    static const luaL_Reg functions[] = {{"slice", l_slice},
-                                         {"unpack", l_unpack},
-                                         {"as_array", l_as_array},
-                                         {"plain", l_plain},
-                                         {"kind", l_kind},
-                                         {"is_recorded", l_is_recorded},
-                                         {"fill", l_fill},
-                                         {"which", l_which},
-                                         {"bytes", l_bytes},
-                                         {"check_list", l_check_list},
-                                         {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"slice", l_slice}, {"unpack", l_unpack},   {"as_array", l_as_array},       {"plain", l_plain},
+        {"kind", l_kind},   {"masking", l_masking}, {"is_recorded", l_is_recorded}, {"fill", l_fill},
+        {"which", l_which}, {"bytes", l_bytes},     {"check_list", l_check_list},   {NULL, NULL}};
     nd_add_functions(L, functions);
     lua_pushvalue(L, ND_ARRAY_METATABLE);
     nd_add_functions(L, metamethods);

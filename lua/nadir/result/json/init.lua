@@ -64,6 +64,12 @@ local function reduce_table(value, depth)
     return { ["$pairs"] = tree }
 end
 
+---Only a mask without a 0 could pass for a list of indices, so only that is marked.
+local function masking_of(values)
+    local masking = core.masking(values)
+    return masking ~= "none" and #values > 0 and array.min(values) >= 1 and masking or nil
+end
+
 function reduce(value, depth)
     local kind = core.kind(value)
     if kind == "number" then return reduce_number(core.peek(value)) end
@@ -79,6 +85,7 @@ function reduce(value, depth)
             ["$array"] = reduce(value:tolist(), depth),
             columns = kind == "matrix" and value.columns or nil,
             names = value.names and reduce(value.names, depth),
+            masking = masking_of(value),
         }
     end
     if kind == "sparse" then
@@ -140,6 +147,7 @@ local RESTORERS = {
     ["$array"] = function(entries, tree)
         local restored = #entries == 0 and array.zeros(0, tree.columns) or array.array(entries)
         restored.names = tree.names
+        core.masking(restored, tree.masking)
         return restored
     end,
     ["$sparse"] = function(triples, tree)
