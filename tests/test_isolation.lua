@@ -15,6 +15,29 @@ end
 
 TestIsolation = {}
 
+function TestIsolation.test_an_iterator_of_gmatch_stays_where_it_was()
+    for workers = 1, 2 do
+        local words = ("a b c d e"):gmatch("%a")
+        words()
+        lu.assertEquals(nd.map(function() return words() end, numbers(3), { workers = workers }), { "b", "b", "b" })
+        lu.assertEquals(words(), "b")
+    end
+end
+
+function TestIsolation.test_a_mask_comes_back_as_a_mask()
+    local x = nd.array { 5, 6, 7 }
+    local masks = nd.map(function(limit) return nd.less(x, limit) end, { 9 })
+    for _, mask in ipairs {
+        masks[1],
+        nd.from_json(nd.to_json(masks[1])),
+        nd.from_json(nd.to_json(masks[1] + masks[1])),
+    } do
+        t.refuses("a mask is no list of indices", function() return x[mask] end)
+        close(x[nd.which(mask)], x)
+    end
+    close(x[nd.from_json(nd.to_json(nd.ones(2)))], { 5, 5 })
+end
+
 function TestIsolation.test_every_kind_of_change_is_undone()
     local count, list, vector, matrix = 0, { 3, 1, 2, nan = 0 / 0 }, nd.ones(3), nd.ones(2, 2)
     local row, object, class = matrix[1], {}, { __index = { size = 1 } }

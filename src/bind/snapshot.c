@@ -15,7 +15,7 @@ enum { STORE = 1, SEEN, ROOT, QUEUE };
 
 typedef struct {
     lua_Integer length, queued;
-    bool has_coroutine;
+    bool needs_copy; /* some state can be kept only by running in a copy of the process */
 } walk;
 
 /* Pops a value into the store. */
@@ -39,6 +39,16 @@ static bool is_suspended(lua_State *thread)
     lua_Debug frame;
     return lua_status(thread) == LUA_YIELD ||
            (lua_status(thread) == LUA_OK && !lua_getstack(thread, 0, &frame) && lua_gettop(thread) > 0);
+}
+
+/* Its iterator holds the text, the pattern, and its position in memory that only Lua's library can read. */
+static bool is_from_gmatch(lua_State *L, int index)
+{
+    int top = lua_gettop(L);
+    bool is_iterator = lua_iscfunction(L, index) && lua_getupvalue(L, index, 1) && lua_type(L, -1) == LUA_TSTRING &&
+                       lua_getupvalue(L, index, 3) && lua_type(L, -1) == LUA_TUSERDATA;
+    lua_settop(L, top);
+    return is_iterator;
 }
 
 /* The stream of a file that is open for reading only, or NULL. What tasks write to a file is meant to last. */
@@ -65,8 +75,7 @@ static bool can_change(lua_State *L, int index)
 /* Queues the value on top of the stack, if it can change and is new. */
 static void reach(lua_State *L, walk *w)
 {
-    if (lua_isthread(L, -1))
-        w->has_coroutine |= is_suspended(lua_tothread(L, -1));
+    w->needs_copy |= lua_isthread(L, -1) ? is_suspended(lua_tothread(L, -1)) : is_from_gmatch(L, lua_gettop(L));
     if (!can_change(L, -1))
         return;
     lua_pushvalue(L, -1);
@@ -161,7 +170,7 @@ static void remember_object(lua_State *L, walk *w, int object)
     }
 }
 
-/* core.remember(store, seen, value) -> the store's new length, and whether a suspended coroutine was reached.
+/* core.remember(store, seen, value) -> the store's new length, and whether a coroutine or iterator was reached.
  * Appends what the value reaches, nearest first, except through the keys of `seen`, to which it adds. */
 static int l_remember(lua_State *L)
 {
@@ -186,7 +195,7 @@ static int l_remember(lua_State *L)
         put(L, record + SLOT_COUNT);
     }
     lua_pushinteger(L, w.length);
-    lua_pushboolean(L, w.has_coroutine);
+    lua_pushboolean(L, w.needs_copy);
     return 2;
 }
 

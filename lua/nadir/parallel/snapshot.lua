@@ -9,7 +9,7 @@ local library = require "nadir.parallel.library"
 ---@field modules table<any, any>
 ---@field input file*
 ---@field output file*
----@field has_coroutine boolean whose progress cannot be undone
+---@field needs_copy boolean it reaches a coroutine, or an iterator of gmatch, whose progress cannot be undone
 local Snapshot = {}
 Snapshot.__index = Snapshot
 
@@ -85,8 +85,8 @@ return function(shared, item, count)
     local self = { store = {}, ends = { [0] = 0 }, modules = {}, input = io.input(), output = io.output() }
     local seen, roots = library_tables(), {}
     local function remember(value)
-        local length, has_coroutine = core.remember(self.store, seen, value)
-        self.has_coroutine = self.has_coroutine or has_coroutine
+        local length, needs_copy = core.remember(self.store, seen, value)
+        self.needs_copy = self.needs_copy or needs_copy
         return length
     end
     local indexed = tables_of(shared, seen)

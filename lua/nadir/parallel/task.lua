@@ -73,7 +73,7 @@ function Runner:run_here(index)
             )
 end
 
----Only a copy of the process leaves a coroutine where it stood.
+---Only a copy of the process leaves a coroutine, or an iterator of gmatch, where it stood.
 function Runner:run_in_a_copy(index)
     local channel, is_copy = core.fork()
     if not channel then return "-no process could be started: " .. is_copy end
@@ -98,7 +98,7 @@ function Runner:patience() return self.snapshot and self.snapshot.size * SECONDS
 ---@param deliver fun(index: integer, answer: string)
 function Runner:perform(indices, deliver)
     local snapshot, at = self.snapshot, 1
-    local run = snapshot and snapshot.has_coroutine and self.run_in_a_copy or self.run_here
+    local run = snapshot and snapshot.needs_copy and self.run_in_a_copy or self.run_here
     while indices[at] and not core.interrupted() do
         local answers, due = {}, core.clock() + self:patience()
         repeat
