@@ -17,6 +17,12 @@ struct nd_scratch_page {
     double room[];
 };
 
+struct nd_scratch_owner {
+    struct nd_scratch_owner *next;
+    void (*release)(void *object);
+    double object[];
+};
+
 void *nd_scratch_take(nd_scratch *scratch, size_t count, size_t size)
 {
     if (count > SIZE_MAX / 2 / size) {
@@ -47,8 +53,21 @@ double *nd_scratch_doubles(nd_scratch *scratch, size_t count)
     return nd_scratch_take(scratch, count, sizeof(double));
 }
 
+void *nd_scratch_own(nd_scratch *scratch, size_t size, void (*release)(void *object))
+{
+    struct nd_scratch_owner *owner = nd_scratch_take(scratch, 1, sizeof *owner + size);
+    if (!owner)
+        return NULL;
+    owner->next = scratch->owners;
+    owner->release = release;
+    scratch->owners = owner;
+    return owner->object;
+}
+
 void nd_scratch_free(nd_scratch *scratch)
 {
+    for (; scratch->owners; scratch->owners = scratch->owners->next)
+        scratch->owners->release(scratch->owners->object);
     while (scratch->pages) {
         struct nd_scratch_page *next = scratch->pages->next;
         free(scratch->pages);
