@@ -10,6 +10,7 @@ external_dependencies = {
     GSL = { header = "gsl/gsl_version.h", library = "gsl" },
     OPENBLAS = { library = "openblas" },
     LAPACKE = { header = "lapacke.h", library = "lapacke" },
+    SUITESPARSE = { header = "suitesparse/cholmod.h", library = "cholmod" },
     CSV = { header = "csv.h", library = "csv" },
     READLINE = { header = "readline/readline.h", library = "readline" },
 }

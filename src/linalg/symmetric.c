@@ -1,0 +1,107 @@
+/* The matrix's memory, and products with its factor. */
+#include "linalg/symmetric.h"
+
+#include "linalg/vector.h"
+
+static void empty(void *matrix)
+{
+    nd_symmetric *a = matrix;
+    nd_elimination_release(a->plan);
+    nd_buffer_release(a->memory);
+    nd_buffer_release(a->factor_memory);
+    *a = (nd_symmetric){0};
+}
+
+nd_symmetric *nd_symmetric_new(nd_scratch *scratch)
+{
+    return nd_scratch_own(scratch, sizeof(nd_symmetric), empty);
+}
+
+bool nd_symmetric_shape(nd_symmetric *a, nd_elimination *plan)
+{
+    if (a->plan == plan)
+        return true;
+    size_t count = nd_pattern_entries(plan->pattern);
+    nd_buffer *memory = nd_buffer_new((count + 2 * plan->n + plan->tallest) * sizeof(double));
+    if (!memory)
+        return false;
+    empty(a);
+    double *room = memory->data;
+    *a = (nd_symmetric){.plan = nd_elimination_share(plan),
+                        .entries = room,
+                        .pivots = room + count,
+                        .work = room + count + plan->n,
+                        .memory = memory};
+    return true;
+}
+
+bool nd_symmetric_copy_finite(const nd_symmetric *from, nd_symmetric *to)
+{
+    if (!nd_symmetric_shape(to, from->plan))
+        return false;
+    for (size_t k = 0, count = nd_pattern_entries(from->plan->pattern); k < count; k++)
+        to->entries[k] = isfinite(from->entries[k]) ? from->entries[k] : 0;
+    return true;
+}
+
+/* A product works on v in the plan's order, and on each supernode's rows of it gathered together. */
+typedef void panel_product(size_t height, size_t width, const double *panel, double *v);
+
+static inline void each_panel(const nd_symmetric *a, panel_product *product, bool downwards, bool writes_below,
+                              double *v)
+{
+    const nd_elimination *plan = a->plan;
+    double *ordered = a->work, *gathered = a->work + plan->n;
+    for (size_t j = 0; j < plan->n; j++)
+        ordered[j] = a->pivots[plan->variable[j]] > 0 ? v[plan->variable[j]] : 0;
+    for (size_t k = 0; k < plan->supernode_count; k++) {
+        const nd_supernode *node = &plan->supernodes[downwards ? k : plan->supernode_count - 1 - k];
+        const int32_t *rows = plan->rows + node->rows;
+        for (int32_t i = 0; i < node->height; i++)
+            gathered[i] = ordered[rows[i]];
+        product((size_t)node->height, (size_t)node->width, a->factor + node->values, gathered);
+        for (int32_t i = 0; i < (writes_below ? node->height : node->width); i++)
+            ordered[rows[i]] = gathered[i];
+    }
+    for (size_t j = 0; j < plan->n; j++)
+        v[plan->variable[j]] = a->pivots[plan->variable[j]] > 0 ? ordered[j] : 0;
+}
+
+/* A column that is left out is that of the identity, so nothing flows from it or into it. */
+static void solve_panel(size_t height, size_t width, const double *panel, double *v)
+{
+    for (size_t j = 0; j < width; j++) {
+        const double *column = panel + j * height;
+        v[j] /= column[j];
+        nd_step(height - j - 1, v + j + 1, -v[j], column + j + 1, v + j + 1);
+    }
+}
+
+static void solve_panel_transposed(size_t height, size_t width, const double *panel, double *v)
+{
+    for (size_t j = width; j-- > 0;) {
+        const double *column = panel + j * height;
+        v[j] = (v[j] - nd_dot(height - j - 1, column + j + 1, v + j + 1)) / column[j];
+    }
+}
+
+static void apply_panel_transposed(size_t height, size_t width, const double *panel, double *v)
+{
+    for (size_t j = 0; j < width; j++)
+        v[j] = nd_dot(height - j, panel + j * height + j, v + j);
+}
+
+void nd_factor_solve(const nd_symmetric *a, double *v)
+{
+    each_panel(a, solve_panel, true, true, v);
+}
+
+void nd_factor_solve_transposed(const nd_symmetric *a, double *v)
+{
+    each_panel(a, solve_panel_transposed, false, false, v);
+}
+
+void nd_factor_apply_transposed(const nd_symmetric *a, double *v)
+{
+    each_panel(a, apply_panel_transposed, true, false, v);
+}
