@@ -1,5 +1,6 @@
 /* Operations that move entries. */
 #include "linalg/vector.h"
+#include "ops/links.h"
 #include "ops/ops.h"
 
 static const int32_t *indices_of(const nd_call *call)
@@ -36,6 +37,18 @@ static void reverse_by_index(nd_graph *graph, nd_id id, nd_id bar, nd_id adjoint
     adjoints[0] = nd_transpose_of(graph, id, nd_is(graph, id, &nd_gather_op) ? &nd_scatter_op : &nd_gather_op, bar);
 }
 
+static void link_by_index(nd_links *links)
+{
+    nd_shape out = nd_linked_shape(links), in = nd_operand_shape(links, 0);
+    const int32_t *index = links->node->operation.table->data;
+    bool gathers = links->node->operation.op == &nd_gather_op;
+    for (size_t j = 0; j < out.columns; j++)
+        for (size_t i = 0; i < (gathers ? out.rows : in.rows); i++) {
+            size_t to = gathers ? i : (size_t)index[i], from = gathers ? (size_t)index[i] : i;
+            links->in_step(links, to + j * out.rows, 0, from + j * in.rows, 1);
+        }
+}
+
 const nd_op nd_gather_op = {
     .operands = 1,
     .order = ND_ROW_BY_ROW,
@@ -44,6 +57,7 @@ const nd_op nd_gather_op = {
     .forward = nd_forward_linear,
     .reverse = reverse_by_index,
     .rounding = nd_rounds_nothing,
+    .sparsity = link_by_index,
 };
 
 const nd_op nd_scatter_op = {
@@ -55,6 +69,7 @@ const nd_op nd_scatter_op = {
     .forward = nd_forward_linear,
     .reverse = reverse_by_index,
     .rounding = nd_rounds_result,
+    .sparsity = link_by_index,
 };
 
 static bool slice(const nd_call *call)
@@ -85,6 +100,12 @@ static void reverse_slice(nd_graph *graph, nd_id id, nd_id bar, nd_id adjoints[]
     adjoints[0] = nd_slice(graph, column, 0, whole.rows, whole.columns);
 }
 
+static void link_slice(nd_links *links)
+{
+    nd_shape out = nd_linked_shape(links);
+    links->in_step(links, 0, 0, (size_t)links->node->operation.offset, out.rows * out.columns);
+}
+
 const nd_op nd_slice_op = {
     .operands = 1,
     .evaluate = slice,
@@ -92,6 +113,7 @@ const nd_op nd_slice_op = {
     .forward = nd_forward_linear,
     .reverse = reverse_slice,
     .rounding = nd_rounds_nothing,
+    .sparsity = link_slice,
 };
 
 nd_id nd_slice(nd_graph *graph, nd_id a, size_t offset, size_t rows, size_t columns)
@@ -158,6 +180,16 @@ static double cost_of_place(const nd_call *call)
     return (double)nd_view_size(call->in[0].values == call->out.values ? &call->in[1] : &call->out);
 }
 
+static void link_place(nd_links *links)
+{
+    nd_shape out = nd_linked_shape(links), piece = nd_operand_shape(links, 1);
+    if (nd_operand_shape(links, 0).rows == out.rows)
+        links->whole(links, 0);
+    else
+        links->all(links, nd_column_of(out, 0), 0, nd_run_of(0, 1));
+    links->in_step(links, (size_t)links->node->operation.offset, 1, 0, piece.rows * piece.columns);
+}
+
 const nd_op nd_place_op = {
     .operands = 2,
     .evaluate = place,
@@ -165,6 +197,7 @@ const nd_op nd_place_op = {
     .forward = forward_place,
     .reverse = reverse_place,
     .rounding = nd_rounds_nothing,
+    .sparsity = link_place,
     .cost = cost_of_place,
 };
 
@@ -201,6 +234,14 @@ static void reverse_transpose(nd_graph *graph, nd_id id, nd_id bar, nd_id adjoin
     adjoints[0] = nd_transpose_of(graph, id, &nd_transpose_op, bar);
 }
 
+static void link_transpose(nd_links *links)
+{
+    nd_shape in = nd_operand_shape(links, 0);
+    for (size_t i = 0; i < in.rows; i++)
+        for (size_t j = 0; j < in.columns; j++)
+            links->in_step(links, j + i * in.columns, 0, i + j * in.rows, 1);
+}
+
 const nd_op nd_transpose_op = {
     .operands = 1,
     .shape = shape_of_transpose,
@@ -209,6 +250,7 @@ const nd_op nd_transpose_op = {
     .forward = nd_forward_linear,
     .reverse = reverse_transpose,
     .rounding = nd_rounds_nothing,
+    .sparsity = link_transpose,
 };
 
 nd_id nd_transposed(nd_graph *graph, nd_id a)

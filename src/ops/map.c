@@ -1,5 +1,6 @@
 /* The operations by element, and the algebra by which their nodes are simplified. */
 #include "linalg/vector.h"
+#include "ops/links.h"
 #include "ops/ops.h"
 
 /* Against an addition. */
@@ -64,6 +65,24 @@ static double cost(const nd_call *call)
     return (double)nd_view_size(&call->out) * (call->operation->code <= ND_SQUARE ? 1 : COST_OF_A_FUNCTION);
 }
 
+static void link_map(nd_links *links)
+{
+    nd_shape out = nd_linked_shape(links);
+    for (int k = 0; k < links->node->operation.operands; k++) {
+        nd_shape in = nd_operand_shape(links, k);
+        bool is_repeated = in.rows != out.rows || in.columns != out.columns;
+        if (!is_repeated)
+            links->whole(links, k);
+        for (size_t j = 0; is_repeated && j < out.columns; j++) {
+            size_t from = in.columns == 1 ? 0 : j * in.rows;
+            if (in.rows == out.rows)
+                links->in_step(links, j * out.rows, k, from, out.rows);
+            else
+                links->all(links, nd_column_of(out, j), k, nd_run_of(from, 1));
+        }
+    }
+}
+
 const nd_op nd_map_op = {
     .order = ND_ROW_BY_ROW,
     .evaluate = evaluate,
@@ -71,6 +90,7 @@ const nd_op nd_map_op = {
     .forward = forward,
     .reverse = reverse,
     .rounding = rounding,
+    .sparsity = link_map,
     .cost = cost,
 };
 

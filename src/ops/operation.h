@@ -10,6 +10,7 @@
 
 typedef int32_t nd_id;
 typedef struct nd_graph nd_graph;
+typedef struct nd_links nd_links;
 typedef struct nd_node nd_node;
 typedef struct nd_op nd_op;
 
@@ -62,6 +63,8 @@ struct nd_op {
     /* What the node's own rounding error is relative to. NULL, or ND_NONE, where it can exceed the result's last bit by
      * an unknown factor. */
     nd_id (*rounding)(nd_graph *graph, nd_id id);
+    /* Says which entries of the operands each entry reads; see links.h. NULL: every entry reads them all. */
+    void (*sparsity)(nd_links *links);
     /* Roughly its arithmetic operations on whole operands. NULL: a few for each entry. */
     double (*cost)(const nd_call *call);
 };

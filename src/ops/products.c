@@ -2,10 +2,13 @@
 #include "linalg/dense.h"
 #include "linalg/sparse.h"
 #include "linalg/vector.h"
+#include "ops/links.h"
 #include "ops/ops.h"
 
 /* Against an addition: an entry of a sparse matrix needs an indexed load. */
 enum { COST_OF_A_SPARSE_ENTRY = 6 };
+/* A constant matrix with at most this share of entries that are not 0, as of dummy variables, counts as sparse. */
+static const double SPARSE_SHARE = 0.25;
 
 static double zero_safe_dot(size_t n, const double *a, size_t a_step, const double *b)
 {
@@ -60,6 +63,43 @@ static void reverse_product(nd_graph *graph, nd_id id, nd_id bar, nd_id adjoints
     adjoints[1] = nd_apply_op(graph, &nd_cross_product_op, a, bar);
 }
 
+/* The values of A, if it is a constant and mostly zeros; otherwise NULL. */
+static const double *sparse_constant(const nd_links *links)
+{
+    nd_id a = links->node->in[0];
+    const nd_buffer *table = links->graph->nodes[a].operation.table;
+    if (!nd_is(links->graph, a, &nd_constant_op) || !table)
+        return NULL;
+    const double *values = table->data;
+    size_t size = nd_size_of(links->graph, a), most = (size_t)(SPARSE_SHARE * (double)size), found = 0;
+    for (size_t i = 0; i < size && found <= most; i++)
+        found += values[i] != 0;
+    return found <= most ? values : NULL;
+}
+
+/* The links that entry (i, k) of A makes in A B, or in A'B. */
+static void link_entry(nd_links *links, int b, bool crossed, size_t i, size_t k)
+{
+    nd_shape out = nd_linked_shape(links), in = nd_operand_shape(links, b);
+    for (size_t j = 0; j < out.columns; j++)
+        links->in_step(links, (crossed ? k : i) + j * out.rows, b, (crossed ? i : k) + j * in.rows, 1);
+}
+
+static void link_product(nd_links *links)
+{
+    nd_shape out = nd_linked_shape(links), a = nd_operand_shape(links, 0);
+    bool crossed = links->node->operation.op == &nd_cross_product_op;
+    const double *values = sparse_constant(links);
+    for (size_t k = 0; values && k < a.columns; k++)
+        for (size_t i = 0; i < a.rows; i++)
+            if (values[i + k * a.rows] != 0)
+                link_entry(links, 1, crossed, i, k);
+    for (size_t i = 0; !values && i < out.rows; i++)
+        links->all(links, nd_row_of(out, i), 0, crossed ? nd_column_of(a, i) : nd_row_of(a, i));
+    for (size_t j = 0; !values && j < out.columns; j++)
+        links->all(links, nd_column_of(out, j), 1, nd_column_of(nd_operand_shape(links, 1), j));
+}
+
 const nd_op nd_product_op = {
     .operands = 2,
     .order = ND_ROW_BY_ROW,
@@ -69,6 +109,7 @@ const nd_op nd_product_op = {
     .forward = nd_forward_linear,
     .reverse = reverse_product,
     .rounding = rounds_terms,
+    .sparsity = link_product,
     .cost = dense_cost,
 };
 
@@ -142,6 +183,7 @@ const nd_op nd_cross_product_op = {
     .forward = nd_forward_linear,
     .reverse = reverse_cross_product,
     .rounding = rounds_terms,
+    .sparsity = link_product,
     .cost = dense_cost,
 };
 
@@ -170,6 +212,15 @@ static void reverse_sparse(nd_graph *graph, nd_id id, nd_id bar, nd_id adjoints[
     adjoints[0] = nd_transpose_of(graph, id, is_crossed ? &nd_sparse_product_op : &nd_sparse_cross_product_op, bar);
 }
 
+static void link_sparse(nd_links *links)
+{
+    const nd_sparse *sparse = links->node->operation.table->data;
+    bool crossed = links->node->operation.op == &nd_sparse_cross_product_op;
+    for (size_t i = 0; i < sparse->rows; i++)
+        for (size_t k = sparse->first[i]; k < sparse->first[i + 1]; k++)
+            link_entry(links, 0, crossed, i, (size_t)sparse->column[k]);
+}
+
 const nd_op nd_sparse_product_op = {
     .operands = 1,
     .order = ND_ROW_BY_ROW,
@@ -177,6 +228,7 @@ const nd_op nd_sparse_product_op = {
     .evaluate = sparse_product,
     .forward = nd_forward_linear,
     .reverse = reverse_sparse,
+    .sparsity = link_sparse,
     .cost = sparse_cost,
 };
 
@@ -188,5 +240,6 @@ const nd_op nd_sparse_cross_product_op = {
     .simplify = nd_factor_out,
     .forward = nd_forward_linear,
     .reverse = reverse_sparse,
+    .sparsity = link_sparse,
     .cost = sparse_cost,
 };

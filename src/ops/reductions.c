@@ -1,5 +1,6 @@
 /* Sums and greatest entries, down the columns or across the rows, and running sums. */
 #include "linalg/vector.h"
+#include "ops/links.h"
 #include "ops/ops.h"
 
 static nd_shape one_row(nd_shape a, nd_shape b)
@@ -58,6 +59,20 @@ static void reverse_sum(nd_graph *graph, nd_id id, nd_id bar, nd_id adjoints[])
     adjoints[0] = bar;
 }
 
+static void link_down(nd_links *links)
+{
+    nd_shape out = nd_linked_shape(links);
+    for (size_t j = 0; j < out.columns; j++)
+        links->all(links, nd_column_of(out, j), 0, nd_column_of(nd_operand_shape(links, 0), j));
+}
+
+static void link_across(nd_links *links)
+{
+    nd_shape in = nd_operand_shape(links, 0);
+    for (size_t j = 0; j < in.columns; j++)
+        links->in_step(links, 0, 0, j * in.rows, in.rows);
+}
+
 const nd_op nd_sum_down_op = {
     .operands = 1,
     .order = ND_FOLDS_ROWS,
@@ -68,6 +83,7 @@ const nd_op nd_sum_down_op = {
     .forward = nd_forward_linear,
     .reverse = reverse_sum,
     .rounding = nd_rounds_result,
+    .sparsity = link_down,
     .cost = cost_of_reading,
 };
 
@@ -81,6 +97,7 @@ const nd_op nd_sum_across_op = {
     .forward = nd_forward_linear,
     .reverse = reverse_sum,
     .rounding = nd_rounds_result,
+    .sparsity = link_across,
     .cost = cost_of_reading,
 };
 
@@ -144,6 +161,7 @@ const nd_op nd_max_down_op = {
     .forward = forward_max,
     .reverse = reverse_max,
     .rounding = nd_rounds_nothing,
+    .sparsity = link_down,
 };
 
 const nd_op nd_max_across_op = {
@@ -155,6 +173,7 @@ const nd_op nd_max_across_op = {
     .forward = forward_max,
     .reverse = reverse_max,
     .rounding = nd_rounds_nothing,
+    .sparsity = link_across,
     .cost = cost_of_reading,
 };
 
@@ -187,4 +206,5 @@ const nd_op nd_running_sum_op = {
     .forward = nd_forward_linear,
     .reverse = reverse_running_sum,
     .rounding = nd_rounds_result,
+    .sparsity = link_down,
 };
