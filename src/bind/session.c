@@ -30,7 +30,8 @@ void nd_leave(lua_State *L, nd_session *s)
 
 nd_evaluator nd_evaluator_of(nd_session *s, nd_accuracy accuracy)
 {
-    return (nd_evaluator){nd_transformed(&s->transform), &s->problem, &s->budget, &s->steps, &s->hessians, accuracy};
+    return (nd_evaluator){
+        nd_transformed(&s->transform), &s->problem, &s->budget, &s->steps, &s->hessians, accuracy, false};
 }
 
 void nd_locate(nd_session *s, const nd_point *point)

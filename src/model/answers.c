@@ -1,6 +1,8 @@
 /* A replay's answers to requests, from its programs. */
 #include <float.h>
 
+#include "graph/derive.h"
+#include "graph/sparsity.h"
 #include "linalg/dense.h"
 #include "linalg/vector.h"
 #include "model/programs.h"
@@ -26,7 +28,7 @@ static nd_purpose purpose_of(const nd_request *request)
 {
     if (request->rounding)
         return ND_FOR_ROUNDING;
-    if (request->jacobian)
+    if (request->jacobian || request->slopes)
         return ND_FOR_JACOBIAN;
     if (request->residuals)
         return ND_FOR_RESIDUALS;
@@ -65,10 +67,11 @@ static bool give_derivatives(nd_program *program, size_t m, const nd_request *re
             return false;
         nd_symmetrize(n, request->hessian);
     }
-    if (request->product) {
+    if (request->direction) {
         if (!turn_to(program, request->direction))
             return false;
-        nd_copy(n, program->output[ND_TANGENT_OUTPUT], request->product);
+        nd_copy(request->slopes ? m : n, program->output[ND_TANGENT_OUTPUT],
+                request->slopes ? request->slopes : request->product);
     }
     return true;
 }
@@ -104,9 +107,10 @@ static bool give_mean_of_sides(nd_replay *replay, nd_purpose purpose, const doub
     size_t n = parameters_of(program);
     nd_scratch scratch = {0};
     nd_request other = *request;
-    double **outputs[] = {&other.gradient, &other.hessian, &other.jacobian, &other.product};
-    double *const wanted[] = {other.residuals ? NULL : other.gradient, other.hessian, other.jacobian, other.product};
-    size_t sizes[] = {n, n * n, m * n, n}, count = sizeof sizes / sizeof *sizes;
+    double **outputs[] = {&other.gradient, &other.hessian, &other.jacobian, &other.product, &other.slopes};
+    double *const wanted[] = {other.residuals ? NULL : other.gradient, other.hessian, other.jacobian, other.product,
+                              other.slopes};
+    size_t sizes[] = {n, n * n, m * n, n, m}, count = sizeof sizes / sizeof *sizes;
     for (size_t k = 0; k < count; k++)
         *outputs[k] = wanted[k] ? nd_scratch_doubles(&scratch, sizes[k]) : NULL;
     double *step = nd_scratch_doubles(&scratch, n), *at = nd_scratch_doubles(&scratch, n);
@@ -121,6 +125,22 @@ static bool give_mean_of_sides(nd_replay *replay, nd_purpose purpose, const doub
     }
     nd_scratch_free(&scratch);
     return done;
+}
+
+static void give_structure(nd_replay *replay, nd_structure *structure)
+{
+    nd_graph *graph = &replay->graph;
+    structure->of_jacobian &= replay->residuals >= 0;
+    if (!structure->of_jacobian && replay->gradient < 0)
+        replay->gradient = nd_gradient_of(graph, (nd_seed){replay->value, ND_ONE}, replay->point);
+    nd_id vector = structure->of_jacobian ? replay->residuals : replay->gradient;
+    if (replay->pattern_of != vector) {
+        size_t most = nd_most_sparse_entries(nd_size_of(graph, vector), nd_size_of(graph, replay->point));
+        nd_pattern_release(replay->pattern);
+        replay->pattern = nd_pattern_of(graph, vector, replay->point, most);
+        replay->pattern_of = vector;
+    }
+    structure->pattern = replay->pattern;
 }
 
 nd_replay_outcome nd_replay_evaluate(nd_replay *replay, const double *x, bool trusted, const nd_request *request)
@@ -138,6 +158,8 @@ nd_replay_outcome nd_replay_evaluate(nd_replay *replay, const double *x, bool tr
         *request->value = *program->output[ND_VALUE_OUTPUT];
     if (request->residuals)
         nd_copy(m, program->output[ND_VECTOR_OUTPUT], request->residuals);
+    if (request->structure)
+        give_structure(replay, request->structure);
     if (request->rounding)
         *request->rounding =
             (nd_rounding){DBL_EPSILON / 2 * *program->output[ND_VECTOR_OUTPUT], replay->rounding_is_complete};

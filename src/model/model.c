@@ -99,7 +99,7 @@ const char *nd_blame(nd_model *model, const double *theta)
 
 static bool wants_derivative(const nd_request *request)
 {
-    return request->gradient || request->hessian || request->jacobian || request->product;
+    return request->gradient || request->hessian || request->jacobian || request->direction || request->structure;
 }
 
 /* Recording again is paid for by the differences that it saves. */
@@ -164,7 +164,7 @@ static bool can_supply(const nd_model *model, const nd_request *request)
     return (!request->gradient || source->has_gradient || source->has_jacobian) &&
            (!request->jacobian || source->has_jacobian) &&
            (!(request->hessian || request->product) || source->has_hessian) && !request->gauss_newton &&
-           !request->rounding;
+           !request->rounding && !request->slopes && !request->structure;
 }
 
 static nd_answer set_kink_units(nd_model *model, const double *theta, const double *scales)

@@ -17,7 +17,7 @@ void nd_replay_start(nd_replay *replay, nd_id output, nd_id guards, nd_output_ki
     bool as_residuals = kind == ND_RESIDUALS;
     nd_graph *graph = &replay->graph;
     replay->guards = guards;
-    replay->gradient = ND_NONE;
+    replay->gradient = replay->pattern_of = ND_NONE;
     replay->substitutions = 0;
     replay->residuals = as_residuals ? output : ND_NONE;
     replay->value = as_residuals ? nd_total(graph, nd_map(graph, ND_SQUARE, output, ND_ZERO, ND_ZERO)) : output;
@@ -30,6 +30,8 @@ void nd_replay_free(nd_replay *replay)
 {
     for (int purpose = 0; purpose < ND_PURPOSES; purpose++)
         nd_program_free(&replay->programs[purpose]);
+    nd_pattern_release(replay->pattern);
+    replay->pattern = NULL;
     free(replay->data);
     replay->data = NULL;
     free(replay->kinks.nodes);

@@ -34,6 +34,8 @@ typedef struct {
     double lasting_ties; /* those that no move of the point breaks, as in max(a × 0, 0) */
     const double **data; /* by input: see nd_replay_hold */
     nd_program programs[ND_PURPOSES];
+    nd_id pattern_of; /* the residuals or the gradient, once their pattern has been sought; otherwise ND_NONE */
+    nd_pattern *pattern;
     int substitutions; /* requests that a richer program has answered */
 } nd_replay;
 

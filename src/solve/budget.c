@@ -36,9 +36,9 @@ bool nd_have_memory(nd_budget *budget, const nd_scratch *scratch)
 static void spoil(const nd_problem *problem, const nd_request *request)
 {
     size_t n = problem->n, m = problem->m;
-    double *outputs[] = {request->value,     request->gradient, request->hessian,
-                         request->residuals, request->jacobian, request->product};
-    size_t sizes[] = {1, n, n * n, m, m * n, n};
+    double *outputs[] = {request->value,    request->gradient, request->hessian, request->residuals,
+                         request->jacobian, request->product,  request->slopes};
+    size_t sizes[] = {1, n, n * n, m, m * n, n, m};
     for (size_t k = 0; k < sizeof sizes / sizeof *sizes; k++)
         if (outputs[k])
             nd_fill(sizes[k], NAN, outputs[k]);

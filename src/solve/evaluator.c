@@ -102,8 +102,9 @@ const nd_hessian *nd_hessian_at(const nd_evaluator *f, nd_point *point)
                           .gradient_errors = nd_scratch_doubles(&cache->scratch, n)};
     if (!nd_have_memory(f->budget, &cache->scratch))
         return NULL;
+    nd_refresh_cache(cache);
     nd_evaluator precise = nd_with_accuracy(f, f->accuracy == ND_FOR_SEARCH ? ND_PRECISE : f->accuracy);
-    if (!cache->known || cache->accuracy != precise.accuracy || !nd_same(n, point->x, h->at.x)) {
+    if (!cache->has_last || cache->accuracy != precise.accuracy || !nd_same(n, point->x, h->at.x)) {
         nd_copy(n, point->x, h->at.x);
         nd_request request = {.value = &h->at.value, .gradient = h->at.gradient, .hessian = h->matrix};
         h->at.differenced = false;
@@ -111,26 +112,31 @@ const nd_hessian *nd_hessian_at(const nd_evaluator *f, nd_point *point)
         if (h->differenced)
             difference_hessian(&precise, h);
         cache->accuracy = precise.accuracy;
-        cache->known = !nd_stopped(f);
+        cache->has_last = !nd_stopped(f);
     }
-    if (!cache->known)
+    if (!cache->has_last)
         return NULL;
     nd_copy_point(n, &h->at, point);
     return h;
+}
+
+bool nd_keeps_hessian(const nd_problem *problem, const nd_point *at, size_t i, double curvature, double x,
+                      bool differenced)
+{
+    double share = differenced ? NEAR_DIFFERENCED : NEAR_EXACT, natural = sqrt(fabs(at->value / curvature));
+    return !(fabs(x - at->x[i]) > share * nd_min(nd_scale_of(problem, i, x), natural));
 }
 
 bool nd_has_hessian_near(const nd_evaluator *f, const double *x)
 {
     const nd_hessian *h = &f->cache->last;
     size_t n = f->problem->n;
-    if (!f->cache->known || (f->accuracy == ND_SECOND_OPINION) != (f->cache->accuracy == ND_SECOND_OPINION))
+    if (!f->cache->known || !f->cache->has_last ||
+        (f->accuracy == ND_SECOND_OPINION) != (f->cache->accuracy == ND_SECOND_OPINION))
         return false;
-    double share = h->differenced ? NEAR_DIFFERENCED : NEAR_EXACT;
-    for (size_t i = 0; i < n; i++) {
-        double natural = sqrt(fabs(h->at.value / h->matrix[i + i * n]));
-        if (fabs(x[i] - h->at.x[i]) > share * nd_min(nd_scale_of(f->problem, i, x[i]), natural))
+    for (size_t i = 0; i < n; i++)
+        if (!nd_keeps_hessian(f->problem, &h->at, i, h->matrix[i + i * n], x[i], h->differenced))
             return false;
-    }
     return true;
 }
 

@@ -12,13 +12,24 @@ typedef struct {
     double *errors, *gradient_errors; /* of the entries, where at.differenced */
 } nd_hessian;
 
-/* The last Hessian. Starts zeroed; whoever changes the function clears `known`. */
+typedef struct nd_sparsity nd_sparsity; /* see sparse_hessian.h */
+
+/* The last Hessians. Starts zeroed; whoever changes the function clears `known`. */
 typedef struct {
     nd_hessian last;
     nd_accuracy accuracy;
     bool known;
+    bool has_last, has_sparse[2]; /* while `known`: the dense one; the sparse one, and 2 J'J */
+    nd_sparsity *sparsity;
     nd_scratch scratch;
 } nd_hessian_cache;
+
+static inline void nd_refresh_cache(nd_hessian_cache *cache)
+{
+    if (!cache->known)
+        cache->has_last = cache->has_sparse[0] = cache->has_sparse[1] = false;
+    cache->known = true;
+}
 
 typedef struct {
     nd_function function;
@@ -27,6 +38,7 @@ typedef struct {
     nd_step_memory *steps;
     nd_hessian_cache *cache;
     nd_accuracy accuracy;
+    bool gauss_newton; /* its sparse Hessian is 2 J'J */
 } nd_evaluator;
 
 static inline nd_evaluator nd_with_accuracy(const nd_evaluator *f, nd_accuracy accuracy)
@@ -66,6 +78,9 @@ void nd_jacobian(const nd_evaluator *f, nd_point *point, double *residuals, doub
 const nd_hessian *nd_hessian_at(const nd_evaluator *f, nd_point *point);
 /* Whether the cache holds a Hessian from so near x that another would be no better. */
 bool nd_has_hessian_near(const nd_evaluator *f, const double *x);
+/* The test for variable i, where the Hessian at `at` has this diagonal entry. */
+bool nd_keeps_hessian(const nd_problem *problem, const nd_point *at, size_t i, double curvature, double x,
+                      bool differenced);
 void nd_hessian_product(const nd_evaluator *f, const nd_point *point, const double *direction, double *product);
 
 #endif

@@ -2,9 +2,7 @@
 #ifndef ND_FUNCTION_H
 #define ND_FUNCTION_H
 
-#include <stdbool.h>
-
-#include <stddef.h>
+#include "linalg/pattern.h"
 
 /* How much a derivative may cost. */
 typedef enum {
@@ -19,6 +17,20 @@ typedef struct {
     bool complete; /* it covers every operation */
 } nd_rounding;
 
+/* Where the derivatives have entries: the Jacobian, if that is wanted and there is one, and otherwise the Hessian.
+ * The pattern is the function's own, so whoever keeps it takes a share. It is NULL where they are dense. */
+typedef struct {
+    bool of_jacobian;
+    nd_pattern *pattern;
+} nd_structure;
+
+/* A matrix is sparse with up to a quarter of its entries, and within what memory allows. */
+static inline size_t nd_most_sparse_entries(size_t rows, size_t columns)
+{
+    const size_t most = 100000000;
+    return rows * columns / 4 < most ? rows * columns / 4 : most;
+}
+
 /* What is wanted at one point: each pointer that is not NULL. Matrices are stored by columns. */
 typedef struct {
     double *value;
@@ -26,8 +38,10 @@ typedef struct {
     double *hessian;         /* n by n */
     double *residuals;       /* m, where the value is their sum of squares plus a constant */
     double *jacobian;        /* m by n */
-    const double *direction; /* n, given with `product` */
+    const double *direction; /* n, given with `product` or `slopes` */
     double *product;         /* n: the Hessian times `direction` */
+    double *slopes;          /* m: the Jacobian times `direction`. Only a replay gives it. */
+    nd_structure *structure; /* alone; only a replay gives it */
     bool gauss_newton;       /* the Hessian without the residuals' own curvature: 2 J'J. Only a replay gives it. */
     nd_rounding *rounding;   /* only a replay gives it */
     /* Only a replay with kinks answers these. `kink_scales` (n, alone) sets the unit of each kink: how far its argument

@@ -3,6 +3,7 @@
 #include <float.h>
 
 #include "linalg/dense.h"
+#include "solve/sparse_step.h"
 
 /* A pivot below this share of its column has lost too many digits: in a Cholesky factor, and in a QR one. */
 static const double LEAST_CHOLESKY_PIVOT = 1e-6, LEAST_QR_PIVOT = 1e-7;
@@ -12,17 +13,20 @@ static const double RIDGE_ROUNDING = 1e3;
 static const double OVER_RADIUS = 1.001;
 enum { MOST_SHIFTS = 50 };
 
-void nd_quadratic_init(nd_quadratic *model, nd_scratch *scratch, size_t n, bool gauss_newton)
+void nd_quadratic_init(nd_quadratic *model, nd_scratch *scratch, size_t n, bool gauss_newton, bool sparse)
 {
+    size_t square = sparse ? 0 : n * n;
     *model = (nd_quadratic){.n = n,
                             .gauss_newton = gauss_newton,
                             .units = nd_scratch_doubles(scratch, n),
                             .fixed = nd_scratch_take(scratch, n, sizeof(bool)),
-                            .axes = nd_scratch_doubles(scratch, n * n),
+                            .sparse = sparse ? nd_symmetric_new(scratch) : NULL,
+                            .weights = nd_scratch_doubles(scratch, sparse ? n : 0),
+                            .axes = nd_scratch_doubles(scratch, square),
                             .curvatures = nd_scratch_doubles(scratch, n),
                             .slopes = nd_scratch_doubles(scratch, n),
                             .work = nd_scratch_doubles(scratch, n),
-                            .spare = nd_scratch_doubles(scratch, gauss_newton ? 2 * n * n : 0)};
+                            .spare = nd_scratch_doubles(scratch, gauss_newton ? 2 * square : 0)};
 }
 
 void nd_quadratic_changed(nd_quadratic *model)
@@ -134,7 +138,7 @@ static void solve_on_axes(const nd_quadratic *model, double radius, double *step
     }
 }
 
-double nd_quadratic_step(nd_quadratic *model, double radius, double *step)
+static double dense_step(nd_quadratic *model, double radius, double *step)
 {
     size_t n = model->n;
     if (model->diagonalised || !solve_directly(model, step) || !(nd_norm(n, step) <= radius)) {
@@ -149,17 +153,33 @@ double nd_quadratic_step(nd_quadratic *model, double radius, double *step)
             nd_fill(n, 0, model->work);
         nd_apply(n, n, model->axes, model->work, step);
     }
-    double length = nd_norm(n, step);
-    for (size_t i = 0; i < n; i++)
+    return nd_norm(n, step);
+}
+
+double nd_quadratic_step(nd_quadratic *model, double radius, double *step)
+{
+    double length = (model->sparse ? nd_sparse_step : dense_step)(model, radius, step);
+    for (size_t i = 0; i < model->n; i++)
         step[i] = model->fixed[i] ? 0 : step[i] / model->units[i];
     return length;
+}
+
+double nd_quadratic_root(const nd_quadratic *model, size_t i)
+{
+    size_t n = model->n;
+    if (model->sparse)
+        return sqrt(fabs(nd_diagonal_of(model->sparse, i)));
+    return model->gauss_newton ? nd_norm(n, model->matrix + i * n) : sqrt(fabs(model->matrix[i + i * n]));
 }
 
 double nd_quadratic_fall(nd_quadratic *model, const double *step)
 {
     size_t n = model->n;
-    nd_apply(n, n, model->matrix, step, model->work);
-    if (model->gauss_newton)
+    if (model->sparse)
+        nd_symmetric_apply(model->sparse, step, model->work);
+    else
+        nd_apply(n, n, model->matrix, step, model->work);
+    if (model->gauss_newton && !model->sparse)
         return -2 * nd_dot(n, model->vector, model->work) - nd_dot(n, model->work, model->work);
     return -nd_dot(n, model->vector, step) - nd_dot(n, step, model->work) / 2;
 }

@@ -48,6 +48,8 @@ bool nd_transform_init(nd_transform *transform, nd_function inner, const nd_bloc
 
 void nd_transform_free(nd_transform *transform)
 {
+    nd_pattern_release(transform->inner_pattern);
+    nd_pattern_release(transform->pattern);
     nd_scratch_free(&transform->scratch);
 }
 
@@ -192,8 +194,54 @@ static void pull_back_hessian(nd_transform *t, double *matrix, const double *gra
     nd_symmetrize(n, hessian);
 }
 
+static bool acts_by_entry(nd_domain domain)
+{
+    return domain == ND_FREE || domain == ND_POSITIVE || domain == ND_PROBABILITY;
+}
+
+nd_pattern *nd_transform_pattern(const nd_transform *transform, size_t most)
+{
+    nd_pattern_builder stretch = nd_pattern_begin(transform->parameters, transform->variables, most);
+    EACH_BLOCK(c, transform)
+    for (size_t i = 0; i < c.block->size && stretch.pattern; i++) {
+        bool alone = acts_by_entry(c.block->domain);
+        for (size_t j = alone ? i : 0; j < (alone ? i + 1 : variables_in(c.block)); j++)
+            nd_pattern_add(&stretch, &(int32_t){(int32_t)(c.z + j)}, 1);
+        nd_pattern_end_row(&stretch);
+    }
+    return nd_pattern_end(&stretch);
+}
+
+/* With S = ∂θ/∂z, that of J S; or of S'(H + I) S, whose second term covers the transform's own bending. */
+static nd_pattern *pull_back_pattern(const nd_transform *t, nd_structure inner)
+{
+    size_t most = nd_most_sparse_entries(inner.pattern->rows, t->variables);
+    nd_pattern *stretch = nd_transform_pattern(t, most);
+    nd_pattern *matrix = inner.of_jacobian ? nd_pattern_share(inner.pattern) : nd_pattern_symmetric(inner.pattern);
+    nd_pattern *right = nd_pattern_product(matrix, stretch, most);
+    nd_pattern *left = inner.of_jacobian ? NULL : nd_pattern_transpose(stretch, NULL);
+    nd_pattern *whole = inner.of_jacobian ? nd_pattern_share(right) : nd_pattern_product(left, right, most);
+    nd_pattern *const parts[] = {stretch, matrix, right, left};
+    for (size_t k = 0; k < sizeof parts / sizeof(nd_pattern *); k++)
+        nd_pattern_release(parts[k]);
+    return whole;
+}
+
+static void pull_back_structure(nd_transform *t, nd_structure *structure)
+{
+    if (structure->pattern != t->inner_pattern) {
+        nd_pattern_release(t->inner_pattern);
+        nd_pattern_release(t->pattern);
+        t->inner_pattern = nd_pattern_share(structure->pattern);
+        t->pattern = structure->pattern ? pull_back_pattern(t, *structure) : NULL;
+    }
+    structure->pattern = t->pattern;
+}
+
 static void pull_back_all(nd_transform *t, const nd_request *inner, const nd_request *request)
 {
+    if (request->structure)
+        pull_back_structure(t, request->structure);
     if (inner->gradient)
         pull_back(t, t->theta, t->gradient, t->gradient, 1);
     if (request->gradient)
@@ -221,10 +269,10 @@ static nd_answer evaluate(void *context, const double *z, const nd_request *requ
         inner.hessian = nd_scratch_doubles(&scratch, size * size);
     if (request->jacobian && size != t->variables)
         inner.jacobian = nd_scratch_doubles(&scratch, t->residuals * size);
-    if (request->product) {
+    if (request->direction) {
         nd_push_forward(t, t->theta, request->direction, t->direction);
         inner.direction = t->direction;
-        inner.product = t->product;
+        inner.product = request->product ? t->product : NULL;
     }
     if (request->kink_scales) {
         nd_push_forward(t, t->theta, request->kink_scales, t->direction);

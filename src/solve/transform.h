@@ -27,6 +27,7 @@ typedef struct {
     size_t block_count, variables, parameters;
     bool identity;
     double *theta, *gradient, *direction, *product;
+    nd_pattern *inner_pattern, *pattern; /* the last that was asked for, and the same in z */
     nd_scratch scratch;
 } nd_transform;
 
@@ -39,6 +40,8 @@ nd_function nd_transformed(nd_transform *transform);
 
 void nd_to_parameters(const nd_transform *transform, const double *z, double *theta);
 void nd_to_variables(const nd_transform *transform, const double *theta, double *z);
+/* The pattern of ∂θ/∂z, for the caller to release; NULL where it has over `most` entries, or memory runs out. */
+nd_pattern *nd_transform_pattern(const nd_transform *transform, size_t most);
 /* dθ = (∂θ/∂z) dz */
 void nd_push_forward(const nd_transform *transform, const double *theta, const double *dz, double *dtheta);
 /* The gradient in θ from that in z; along a simplex, its entries sum to zero. */

@@ -4,6 +4,7 @@
 #include "linalg/dense.h"
 #include "solve/method.h"
 #include "solve/quadratic.h"
+#include "solve/sparse_hessian.h"
 
 enum { MOST_TRIALS = 200, LONGEST_LEAP = 1000, MOST_UPDATES = 10 };
 /* Ratios of the fall to the predicted one: a step is taken, shrinks the radius, is trusted, doubles the radius, or
@@ -32,7 +33,7 @@ typedef struct {
     double *matrix, *vector;
     double *jacobian, *triangle; /* [J r] and the R of its QR factorisation */
     bool trusted;                /* the last step did as predicted, so the next will probably be taken */
-    bool by_products, exact_hessians;
+    bool by_products, exact_hessians, may_update;
     int updates; /* since the last exact Hessian */
 } region;
 
@@ -75,10 +76,27 @@ static bool linearise(const nd_evaluator *f, region *t, nd_point *at)
     return true;
 }
 
+static bool remodel_sparsely(const nd_evaluator *f, region *t, nd_point *at)
+{
+    nd_evaluator own = *f;
+    own.gauss_newton = t->model.gauss_newton;
+    const nd_symmetric *hessian = nd_sparse_hessian_at(&own, at);
+    if (!hessian || !nd_point_is_finite(f->problem->n, at))
+        return false;
+    if (!nd_symmetric_copy_finite(hessian, t->model.sparse)) {
+        f->budget->stop = ND_NO_MEMORY;
+        return false;
+    }
+    nd_copy(f->problem->n, at->gradient, t->vector);
+    return true;
+}
+
 /* Evaluates `at` and makes the model its own, unless something there is not finite. */
 static bool remodel(const nd_evaluator *f, region *t, nd_point *at)
 {
     size_t n = f->problem->n;
+    if (t->model.sparse)
+        return remodel_sparsely(f, t, at);
     if (t->model.gauss_newton)
         return linearise_by_products(f, t, at) || linearise(f, t, at);
     const nd_hessian *hessian = nd_hessian_at(f, at);
@@ -110,20 +128,22 @@ static bool update_model(nd_run *run, region *t)
 
 static void *start(nd_run *run, bool gauss_newton)
 {
-    size_t n = run->problem->n, m = gauss_newton ? run->problem->m : 0;
+    bool sparse = nd_is_sparse(run->f, run->point.x);
+    size_t n = run->problem->n, side = sparse ? 0 : n, m = gauss_newton && !sparse ? run->problem->m : 0;
     nd_scratch *scratch = &run->scratch;
     region *t = nd_scratch_take(scratch, 1, sizeof *t);
     if (!t)
         return NULL;
     *t = (region){.radius = INFINITY,
                   .by_products = m > ND_TALL,
+                  .may_update = run->settings->secant_updates && !sparse,
                   .step = nd_scratch_doubles(scratch, n),
                   .projected = nd_scratch_doubles(scratch, n),
-                  .matrix = nd_scratch_doubles(scratch, n * n),
+                  .matrix = nd_scratch_doubles(scratch, side * side),
                   .vector = nd_scratch_doubles(scratch, n),
                   .jacobian = nd_scratch_doubles(scratch, m * (n + 1)),
-                  .triangle = nd_scratch_doubles(scratch, gauss_newton ? (n + 1) * (n + 1) : 0)};
-    nd_quadratic_init(&t->model, scratch, n, gauss_newton);
+                  .triangle = nd_scratch_doubles(scratch, gauss_newton ? (side + 1) * (side + 1) : 0)};
+    nd_quadratic_init(&t->model, scratch, n, gauss_newton, sparse);
     t->model.matrix = t->matrix;
     t->model.vector = t->vector;
     if (!scratch->failed && !remodel(run->f, t, &run->point))
@@ -139,11 +159,10 @@ static void choose_units(const nd_run *run, region *t)
     double *units = t->model.units, largest = 0;
     for (size_t i = 0; i < n; i++) {
         double x = run->point.x[i], size = nd_typical_size(run->problem, i, x);
-        double curvature = t->model.gauss_newton ? nd_norm(n, t->matrix + i * n) : sqrt(fabs(t->matrix[i + i * n]));
         if (run->settings->relative)
             units[i] = 1 / (nd_is_logarithmic(run->problem, i) ? 1 : nd_max(fabs(x), LEAST_RELATIVE_SIZE * size));
         else
-            units[i] = nd_max(curvature, UNITS_KEPT * units[i]);
+            units[i] = nd_max(nd_quadratic_root(&t->model, i), UNITS_KEPT * units[i]);
         largest = nd_max(largest, units[i] * size);
     }
     for (size_t i = 0; i < n; i++) {
@@ -241,7 +260,7 @@ static bool is_close(const nd_run *run, const double *step, double predicted)
 static double try_value(nd_run *run, region *t)
 {
     const nd_evaluator *f = run->f;
-    if (run->settings->secant_updates) {
+    if (t->may_update) {
         nd_evaluate(f, &run->trial);
         return run->trial.value;
     }
@@ -280,8 +299,7 @@ static nd_status iterate(nd_run *run)
         bool good = isfinite(fall) && (ratio > TAKEN || (at_bound && predicted <= rounding && fall >= -rounding));
         t->trusted = ratio > TRUSTED;
         good = good && !nd_same(problem->n, run->trial.x, run->point.x);
-        bool updated =
-            good && run->settings->secant_updates && t->trusted && t->updates < MOST_UPDATES && update_model(run, t);
+        bool updated = good && t->may_update && t->trusted && t->updates < MOST_UPDATES && update_model(run, t);
         t->updates = updated ? t->updates + 1 : 0;
         good = updated || (good && remodel(f, t, &run->trial));
         if (!good || (ratio < POOR && predicted > rounding))

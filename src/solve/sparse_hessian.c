@@ -1,0 +1,238 @@
+#include "solve/sparse_hessian.h"
+
+#include "linalg/colouring.h"
+
+/* Up to this many variables, whole matrices cost no more than finding the pattern. */
+enum { MOST_ALWAYS_DENSE = 100 };
+/* A factor takes at most some seconds, and 1.6 GB. */
+static const double MOST_FLOPS = 2e11, MOST_FACTOR_VALUES = 2e8;
+
+typedef struct {
+    nd_symmetric *matrix;
+    nd_point at;
+} kept_matrix;
+
+typedef struct {
+    nd_colouring colouring;
+    nd_pattern *transposed;
+    int32_t *source; /* of each entry of the transpose */
+    double *entries, *residuals, *slopes;
+} jacobian;
+
+/* All that follows from one pattern. */
+struct nd_sparsity {
+    nd_structure structure;
+    nd_elimination *plan; /* NULL where the Hessian is dense */
+    nd_colouring colouring;
+    jacobian jacobian;
+    kept_matrix hessian, gram;
+    double *direction, *product;
+    nd_scratch scratch;
+};
+
+static void forget(void *sparsity)
+{
+    nd_sparsity *s = sparsity;
+    nd_pattern_release(s->structure.pattern);
+    nd_pattern_release(s->jacobian.transposed);
+    nd_elimination_release(s->plan);
+    nd_scratch_free(&s->scratch);
+    *s = (nd_sparsity){0};
+}
+
+/* That of J'J, which covers the Hessian's. One long row of J makes it dense, and is seen before the work is done. */
+static nd_pattern *pattern_of_gram(nd_sparsity *s, size_t most)
+{
+    const nd_pattern *p = s->structure.pattern;
+    for (size_t i = 0; i < p->rows; i++)
+        if (nd_row_length(p, i) * nd_row_length(p, i) > most)
+            return NULL;
+    s->jacobian.source = nd_scratch_take(&s->scratch, nd_pattern_entries(p), sizeof(int32_t));
+    s->jacobian.transposed = s->jacobian.source ? nd_pattern_transpose(p, s->jacobian.source) : NULL;
+    return nd_pattern_product(s->jacobian.transposed, p, most);
+}
+
+static void analyse(nd_sparsity *s)
+{
+    size_t n = s->structure.pattern->columns;
+    nd_pattern *found = s->structure.of_jacobian ? pattern_of_gram(s, nd_most_sparse_entries(n, n))
+                                                 : nd_pattern_share(s->structure.pattern);
+    nd_pattern *symmetric = nd_pattern_symmetric(found);
+    nd_pattern_release(found);
+    s->plan = nd_plan_elimination(symmetric, MOST_FLOPS, MOST_FACTOR_VALUES);
+    nd_pattern_release(symmetric);
+    s->direction = nd_scratch_doubles(&s->scratch, n);
+    s->product = nd_scratch_doubles(&s->scratch, n);
+    if (s->plan)
+        nd_colour_symmetric(&s->colouring, s->plan->pattern, &s->scratch);
+}
+
+/* A request that is part of one already paid for. */
+static bool ask_further(const nd_evaluator *f, const double *x, nd_request request)
+{
+    nd_evaluator precise = nd_with_accuracy(f, ND_PRECISE);
+    size_t spent = f->budget->evaluations, allowed = f->budget->max_evaluations;
+    f->budget->max_evaluations = SIZE_MAX;
+    bool answered = nd_ask_exactly(&precise, x, request);
+    f->budget->evaluations = spent;
+    f->budget->max_evaluations = allowed;
+    return answered;
+}
+
+bool nd_is_sparse(const nd_evaluator *f, const double *x)
+{
+    nd_hessian_cache *cache = f->cache;
+    if (f->problem->n <= MOST_ALWAYS_DENSE)
+        return false;
+    if (!cache->sparsity)
+        cache->sparsity = nd_scratch_own(&cache->scratch, sizeof *cache->sparsity, forget);
+    if (!nd_have_memory(f->budget, &cache->scratch) || !nd_all_finite(f->problem->n, x))
+        return false;
+    nd_sparsity *s = cache->sparsity;
+    nd_structure now = {.of_jacobian = f->problem->m > 0};
+    ask_further(f, x, (nd_request){.structure = &now});
+    if (nd_stopped(f))
+        return false;
+    /* A branch that has changed gives a new recording, but seldom another pattern. */
+    bool same = now.of_jacobian == s->structure.of_jacobian && nd_same_pattern(now.pattern, s->structure.pattern);
+    nd_pattern_share(now.pattern);
+    if (same)
+        nd_pattern_release(s->structure.pattern);
+    else
+        forget(s);
+    s->structure = now;
+    if (!same && now.pattern)
+        analyse(s);
+    return nd_have_memory(f->budget, &s->scratch) && s->plan;
+}
+
+bool nd_was_sparse(const nd_evaluator *f)
+{
+    return f->cache->sparsity && f->cache->sparsity->plan;
+}
+
+size_t nd_sparse_colours(const nd_evaluator *f)
+{
+    return f->cache->sparsity->colouring.colours;
+}
+
+double nd_sparse_flops(const nd_evaluator *f)
+{
+    return f->cache->sparsity->plan->flops;
+}
+
+/* The first request gives more than its product, which goes to the same place for every colour. */
+static bool read_colours(const nd_evaluator *f, const nd_colouring *colouring, const double *x, nd_request first,
+                         double *entries)
+{
+    nd_sparsity *s = f->cache->sparsity;
+    nd_request others = {.direction = first.direction, .product = first.product, .slopes = first.slopes};
+    for (size_t colour = 0; colour < colouring->colours; colour++) {
+        nd_colour_direction(colouring, colour, s->direction);
+        if (!ask_further(f, x, colour == 0 ? first : others))
+            return false;
+        nd_read_product(colouring, colour, first.slopes ? first.slopes : first.product, entries);
+    }
+    return true;
+}
+
+static bool find_hessian(const nd_evaluator *f, nd_sparsity *s)
+{
+    nd_point *at = &s->hessian.at;
+    nd_request first = {
+        .value = &at->value, .gradient = at->gradient, .direction = s->direction, .product = s->product};
+    return read_colours(f, &s->colouring, at->x, first, s->hessian.matrix->entries);
+}
+
+/* Row j of 2 J'J gathers the rows of J that have column j (Gustavson 1978). */
+static void multiply_out(nd_sparsity *s)
+{
+    const nd_pattern *rows = s->structure.pattern, *columns = s->jacobian.transposed, *gram = s->plan->pattern;
+    const double *entries = s->jacobian.entries;
+    double *sums = s->product;
+    nd_fill(gram->rows, 0, sums);
+    for (size_t j = 0; j < gram->rows; j++) {
+        for (int32_t at = columns->first[j]; at < columns->first[j + 1]; at++) {
+            int32_t i = columns->column[at];
+            double entry = entries[s->jacobian.source[at]];
+            for (int32_t k = rows->first[i]; k < rows->first[i + 1]; k++)
+                sums[rows->column[k]] += entry * entries[k];
+        }
+        for (int32_t k = gram->first[j]; k < gram->first[j + 1]; k++) {
+            s->gram.matrix->entries[k] = 2 * sums[gram->column[k]];
+            sums[gram->column[k]] = 0;
+        }
+    }
+}
+
+static bool find_gram(const nd_evaluator *f, nd_sparsity *s)
+{
+    const nd_pattern *p = s->structure.pattern;
+    jacobian *j = &s->jacobian;
+    nd_point *at = &s->gram.at;
+    if (!s->structure.of_jacobian)
+        return false;
+    if (!j->entries) {
+        j->entries = nd_scratch_doubles(&s->scratch, nd_pattern_entries(p));
+        j->residuals = nd_scratch_doubles(&s->scratch, p->rows);
+        j->slopes = nd_scratch_doubles(&s->scratch, p->rows);
+        s->scratch.failed |= !nd_colour_columns(&j->colouring, p, &s->scratch);
+    }
+    nd_request first = {.value = &at->value, .residuals = j->residuals, .direction = s->direction, .slopes = j->slopes};
+    if (!nd_have_memory(f->budget, &s->scratch) || !read_colours(f, &j->colouring, at->x, first, j->entries))
+        return false;
+    multiply_out(s);
+    nd_pattern_apply_transposed(p, j->entries, j->residuals, at->gradient);
+    nd_scale(p->columns, 2, at->gradient);
+    return true;
+}
+
+static kept_matrix *kept_for(const nd_evaluator *f)
+{
+    nd_sparsity *s = f->cache->sparsity;
+    nd_refresh_cache(f->cache);
+    return f->gauss_newton ? &s->gram : &s->hessian;
+}
+
+const nd_symmetric *nd_sparse_hessian_at(const nd_evaluator *f, nd_point *point)
+{
+    size_t n = f->problem->n;
+    if (!nd_is_sparse(f, point->x))
+        return NULL;
+    nd_sparsity *s = f->cache->sparsity;
+    kept_matrix *kept = kept_for(f);
+    bool *known = &f->cache->has_sparse[f->gauss_newton];
+    if (!kept->matrix) {
+        *known = false;
+        *kept = (kept_matrix){.matrix = nd_symmetric_new(&s->scratch), .at = nd_new_point(&s->scratch, n)};
+        s->scratch.failed |= !kept->matrix || !nd_symmetric_shape(kept->matrix, s->plan);
+    }
+    if (!nd_have_memory(f->budget, &s->scratch))
+        return NULL;
+    if (!*known || !nd_same(n, point->x, kept->at.x)) {
+        nd_copy(n, point->x, kept->at.x);
+        *known = nd_spend(f->budget) && (f->gauss_newton ? find_gram : find_hessian)(f, s);
+    }
+    if (!*known)
+        return NULL;
+    nd_copy_point(n, &kept->at, point);
+    return kept->matrix;
+}
+
+const double *nd_place_of_sparse_hessian(const nd_evaluator *f, const double *x)
+{
+    const kept_matrix *kept = kept_for(f);
+    bool known = kept->matrix && f->cache->has_sparse[f->gauss_newton];
+    for (size_t i = 0; known && i < f->problem->n; i++)
+        if (!nd_keeps_hessian(f->problem, &kept->at, i, nd_diagonal_of(kept->matrix, i), x[i], false))
+            return x;
+    return known ? kept->at.x : x;
+}
+
+void nd_gauss_newton_product(const nd_evaluator *f, const double *direction, double *product)
+{
+    const nd_sparsity *s = f->cache->sparsity;
+    nd_pattern_apply(s->structure.pattern, s->jacobian.entries, direction, s->jacobian.slopes);
+    nd_pattern_apply_transposed(s->structure.pattern, s->jacobian.entries, s->jacobian.slopes, product);
+    nd_scale(f->problem->n, 2, product);
+}

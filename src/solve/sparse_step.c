@@ -1,0 +1,103 @@
+/* Solves (H + λI) p = -g for a shift λ that makes p about as long as the radius (Moré and Sorensen 1983). Each λ costs
+ * a factorisation, so the search starts from the last one and is easily satisfied. */
+#include "solve/sparse_step.h"
+
+#include <float.h>
+
+/* A shift of this share of the largest row is rounding. It lets a singular matrix be factorised. */
+static const double LEAST_SHIFT = 1e-14;
+/* A step within these shares of the radius will do, and so will any once this many have been found. */
+static const double SHORTEST = 0.6, LONGEST = 1.2;
+enum { MOST_STEPS = 3, MOST_FACTORS = 40 };
+/* Where nothing better is known, the next shift is at least this share of one that is too large. */
+static const double SHARE_OF_HIGH = 1e-2;
+
+typedef struct {
+    double low, high, rounding;
+} bracket;
+
+/* From Gershgorin's discs. */
+static bracket bound_shift(const nd_quadratic *model, double slope, double radius)
+{
+    const nd_pattern *p = model->sparse->plan->pattern;
+    double largest = 0, concave = 0, lowest = 0;
+    for (size_t i = 0; i < model->n; i++) {
+        double row = 0, diagonal = model->weights[i] * nd_diagonal_of(model->sparse, i) * model->weights[i];
+        for (int32_t k = p->first[i]; k < p->first[i + 1]; k++)
+            row += model->weights[i] * fabs(model->sparse->entries[k]) * model->weights[p->column[k]];
+        largest = nd_max(largest, row);
+        concave = nd_max(concave, -diagonal);
+        lowest = nd_max(lowest, row - fabs(diagonal) - diagonal);
+    }
+    double rounding = LEAST_SHIFT * largest;
+    return (bracket){nd_max(concave, slope / radius - largest),
+                     slope / radius + (model->gauss_newton ? 0 : lowest) + 2 * rounding, rounding};
+}
+
+static bool factorise(nd_quadratic *model, double shift)
+{
+    if (!model->diagonalised || model->shift != shift)
+        model->diagonalised =
+            nd_factorise(model->sparse, (nd_pivoting){model->weights, shift, .stops = true}) == ND_DEFINITE;
+    model->shift = shift;
+    return model->diagonalised;
+}
+
+static double solve(const nd_quadratic *model, double *step)
+{
+    for (size_t i = 0; i < model->n; i++)
+        step[i] = -model->weights[i] * model->vector[i];
+    nd_factor_solve(model->sparse, step);
+    nd_factor_solve_transposed(model->sparse, step);
+    return nd_norm(model->n, step);
+}
+
+/* Newton's method on 1 / |p(λ)|. */
+static double next_shift(const nd_quadratic *model, const double *step, double length, double radius)
+{
+    nd_copy(model->n, step, model->work);
+    nd_factor_solve(model->sparse, model->work);
+    return model->shift + pow(length / nd_norm(model->n, model->work), 2) * (length - radius) / radius;
+}
+
+static double within(bracket b, double shift)
+{
+    if (b.low == 0 && !(shift > b.rounding))
+        return b.rounding;
+    return shift > b.low && shift <= b.high ? shift : nd_max(sqrt(b.low) * sqrt(b.high), SHARE_OF_HIGH * b.high);
+}
+
+double nd_sparse_step(nd_quadratic *model, double radius, double *step)
+{
+    for (size_t i = 0; i < model->n; i++) {
+        model->weights[i] = model->fixed[i] ? 0 : 1 / model->units[i];
+        step[i] = -model->weights[i] * model->vector[i];
+    }
+    double slope = nd_norm(model->n, step), length = NAN;
+    if (!(slope > 0))
+        return slope;
+    bracket b = bound_shift(model, slope, radius);
+    if (isinf(radius) && b.low == 0 && factorise(model, b.rounding))
+        return solve(model, step);
+    if (isinf(radius))
+        return nd_sparse_step(model, slope, step);
+    double shift = model->diagonalised ? model->shift : within(b, model->is_damped ? model->shift : 0);
+    for (int factors = 0, steps = 0; factors < MOST_FACTORS && steps < MOST_STEPS; factors++) {
+        if (!factorise(model, shift)) {
+            b.low = nd_max(shift, DBL_MIN);
+            b.high = nd_max(b.high, 2 * shift);
+            shift = within(b, NAN);
+            continue;
+        }
+        length = solve(model, step);
+        model->is_damped = shift > b.rounding || length > radius;
+        if (length <= LONGEST * radius && (!model->is_damped || length >= SHORTEST * radius))
+            break;
+        *(length < radius ? &b.high : &b.low) = shift;
+        shift = within(b, next_shift(model, step, length, radius));
+        steps++;
+    }
+    if (length > radius)
+        nd_scale(model->n, radius / length, step);
+    return isfinite(length) && model->is_damped ? radius : length;
+}
