@@ -69,6 +69,9 @@ void nd_buffer_release(nd_buffer *buffer)
 {
     if (!buffer || --buffer->references > 0)
         return;
+    if (buffer->finish)
+        buffer->finish(buffer->data);
+    buffer->finish = NULL;
     if (buffer->bytes < LARGE || buffer->bytes > SPARE_BYTES) {
         free(buffer);
         return;

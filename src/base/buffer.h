@@ -11,6 +11,7 @@
 typedef struct {
     size_t references, bytes;
     void *data;
+    void (*finish)(void *data); /* or NULL: frees what the data own, when the last reference goes */
 } nd_buffer;
 
 /* Not zeroed; NULL when memory runs out. */

@@ -2,6 +2,7 @@
 
 #include "linalg/dense.h"
 #include "linalg/vector.h"
+#include "trace/recursions.h"
 
 const char nd_number_tag = 0, nd_array_tag = 0;
 
@@ -172,14 +173,19 @@ nd_id nd_node_of(lua_State *L, const nd_value *value)
     nd_recording *recording = nd_context_of(L)->active;
     nd_graph *graph = &recording->replay.graph;
     nd_array *array = value->array;
-    if (!array)
-        return value->ref ? nd_lower(&recording->tape, value->ref) : nd_number(graph, value->number);
+    if (!array && !value->ref)
+        return nd_number(graph, value->number);
+    if (!array) {
+        nd_roll_recursions(&recording->tape);
+        return nd_lower(&recording->tape, value->ref);
+    }
     if (!array_is_live(L, array))
         return nd_constant(graph, array->buffer, array->rows, array->columns);
     if (array->cells) {
         nd_ref *refs = array->cells->data;
         for (size_t i = 0; i < nd_entries(array); i++)
             refs[i] = nd_ref_of_entry(L, array, i);
+        nd_roll_recursions(&recording->tape);
         nd_id column = nd_lower_list(&recording->tape, refs, nd_entries(array));
         nd_bind_node(L, array, nd_slice(graph, column, 0, array->rows, array->columns));
     }

@@ -258,6 +258,7 @@ static bool reserve_instructions(compiler *c)
         stages += begins_stage(c, i);
     }
     program->scalars = nd_scratch_take(&program->scratch, counts[ND_SCALAR_STAGE], sizeof *program->scalars);
+    program->scalar_count = counts[ND_SCALAR_STAGE];
     program->calls = nd_scratch_take(&program->scratch, counts[ND_WHOLE_STAGE], sizeof *program->calls);
     program->instructions = nd_scratch_take(&program->scratch, counts[ND_LOOP_STAGE], sizeof *program->instructions);
     program->stages = nd_scratch_take(&program->scratch, stages, sizeof *program->stages);
@@ -327,9 +328,7 @@ static bool compile(compiler *c, const nd_id *outputs, size_t count)
 bool nd_program_compile(nd_program *program, const nd_graph *graph, const nd_id *outputs, size_t count)
 {
     *program = (nd_program){0};
-    compiler c = {.graph = graph, .program = program};
-    for (size_t i = 0; i < count; i++)
-        c.last = outputs[i] > c.last ? outputs[i] : c.last;
+    compiler c = {.graph = graph, .program = program, .last = nd_last_of(outputs, count)};
     c.of = nd_scratch_take(&c.scratch, (size_t)c.last + 1, sizeof *c.of);
     bool compiled = c.of && !graph->failed && compile(&c, outputs, count);
     if (!compiled)

@@ -31,6 +31,7 @@ typedef struct {
     size_t input_count;
     const double **output;
     nd_scalar_instruction *scalars;
+    size_t scalar_count;
     nd_call *calls;
     nd_instruction *instructions;
     nd_stage *stages;

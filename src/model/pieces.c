@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "base/scratch.h"
+#include "graph/recurrence.h"
 #include "linalg/vector.h"
 
 /* A length written out term by term has a few terms; a longer sum is no single kink in practice. */
@@ -41,13 +41,13 @@ static bool is_kink(const nd_graph *graph, nd_id id)
            (code == ND_SQRT && is_sum_of_squares(graph, node->in[0], 0));
 }
 
-/* Marks the nodes that vary and that the output needs; with `by_slope`, that its slope needs. */
-static bool *find_needed(nd_graph *graph, nd_id output, bool by_slope)
+/* Marks the nodes that vary and that the outputs need; with `by_slope`, that their slopes need. */
+static bool *find_needed(nd_graph *graph, const nd_id *outputs, size_t count, bool by_slope)
 {
-    bool *needed = nd_graph_allocate(graph, (size_t)output + 1, sizeof *needed);
-    if (needed)
-        needed[output] = nd_varies(graph, output);
-    for (nd_id id = output; needed && id > ND_ONE; id--) {
+    bool *needed = nd_graph_allocate(graph, graph->count, sizeof *needed);
+    for (size_t k = 0; needed && k < count; k++)
+        needed[outputs[k]] = nd_varies(graph, outputs[k]);
+    for (nd_id id = (nd_id)graph->count - 1; needed && id > ND_ONE; id--) {
         const nd_node *node = &graph->nodes[id];
         for (int k = 0; needed[id] && k < node->operation.operands; k++) {
             nd_id operand = nd_operands(node)[k];
@@ -57,22 +57,39 @@ static bool *find_needed(nd_graph *graph, nd_id output, bool by_slope)
     return needed;
 }
 
-nd_kinks nd_find_kinks(nd_graph *graph, nd_id output)
+static void add_kink(nd_graph *graph, nd_kinks *kinks, nd_kink kink)
+{
+    graph->failed |= !nd_reserve(&kinks->list, &kinks->capacity, kinks->count + 1, sizeof kink);
+    if (!graph->failed)
+        kinks->list[kinks->count++] = kink;
+}
+
+static void add_kinks_of_steps(nd_graph *graph, nd_id id, bool is_needed, nd_kinks *kinks)
+{
+    const nd_recurrence *recurrence = nd_recurrence_of(graph, id);
+    for (size_t k = 0; recurrence && k < recurrence->kind_count; k++) {
+        nd_step_kind *kind = &recurrence->kinds[k];
+        nd_kinks own = nd_find_kinks(&kind->body, kind->results, kind->writes);
+        kinks->has_steps |= own.has_steps;
+        for (size_t i = 0; is_needed && i < own.count; i++) {
+            nd_unfold(graph, id, k, &own.list[i].node, 1);
+            add_kink(graph, kinks, (nd_kink){own.list[i].node, id});
+        }
+        graph->failed |= kind->body.failed;
+        free(own.list);
+    }
+}
+
+nd_kinks nd_find_kinks(nd_graph *graph, const nd_id *outputs, size_t count)
 {
     nd_kinks kinks = {0};
-    bool any = false;
-    for (nd_id id = ND_ONE + 1; id <= output; id++) {
+    nd_id last = nd_last_of(outputs, count);
+    bool *needed = find_needed(graph, outputs, count, true);
+    for (nd_id id = ND_ONE + 1; needed && id <= last; id++) {
         kinks.has_steps |= nd_varies(graph, id) && is_step(graph->nodes[id].operation.code);
-        any |= is_kink(graph, id);
-    }
-    bool *needed = any ? find_needed(graph, output, true) : NULL;
-    for (nd_id id = ND_ONE + 1; needed && id <= output && !graph->failed; id++) {
-        if (!needed[id] || !is_kink(graph, id))
-            continue;
-        if (nd_reserve(&kinks.nodes, &kinks.capacity, kinks.count + 1, sizeof id))
-            kinks.nodes[kinks.count++] = id;
-        else
-            graph->failed = true;
+        add_kinks_of_steps(graph, id, needed[id], &kinks);
+        if (needed[id] && is_kink(graph, id))
+            add_kink(graph, &kinks, (nd_kink){id, id});
     }
     free(needed);
     return kinks;
@@ -93,26 +110,36 @@ nd_id nd_count_ties(nd_graph *graph, const nd_kinks *kinks)
     nd_id count = ND_ZERO;
     for (size_t k = 0; k < kinks->count; k++) {
         /* Equal greatest entries share the slope, which is right whatever other kinks do. */
-        if (!nd_is(graph, kinks->nodes[k], &nd_map_op))
+        if (!nd_is(graph, kinks->list[k].node, &nd_map_op))
             continue;
-        nd_id ties = nd_map(graph, ND_EQUAL, nd_kink_argument(graph, kinks->nodes[k]), ND_ZERO, ND_ZERO);
+        nd_id ties = nd_map(graph, ND_EQUAL, nd_kink_argument(graph, kinks->list[k].node), ND_ZERO, ND_ZERO);
         count = nd_add(graph, count, nd_total(graph, ties));
     }
     return count;
 }
 
-nd_id nd_step_signature(nd_graph *graph, nd_id output)
+static nd_id signature_of(nd_graph *graph, const nd_id *outputs, size_t count)
 {
-    bool *needed = find_needed(graph, output, false);
-    nd_id signature = ND_ZERO;
-    for (nd_id id = ND_ONE + 1; needed && id <= output; id++) {
-        nd_node node = graph->nodes[id];
-        if (!needed[id] || !is_step(node.operation.code))
-            continue;
+    bool *needed = find_needed(graph, outputs, count, false);
+    nd_id signature = ND_ZERO, last = nd_last_of(outputs, count);
+    for (nd_id id = ND_ONE + 1; needed && id <= last; id++) {
+        const nd_recurrence *recurrence = needed[id] ? nd_recurrence_of(graph, id) : NULL;
         /* A remainder changes all the time, so it always counts as a change of step. */
-        nd_id weight = nd_number(graph, nd_probe_entry(0, (size_t)id));
-        signature = nd_add(graph, signature, nd_times(graph, weight, nd_total(graph, id)));
+        nd_id own = needed[id] && is_step(graph->nodes[id].operation.code) ? nd_total(graph, id) : ND_ZERO;
+        for (size_t k = 0; recurrence && k < recurrence->kind_count; k++) {
+            nd_step_kind *kind = &recurrence->kinds[k];
+            nd_id column = signature_of(&kind->body, kind->results, kind->writes);
+            nd_unfold(graph, id, k, &column, 1);
+            own = nd_add(graph, own, nd_total(graph, column));
+        }
+        if (own != ND_ZERO)
+            signature = nd_add(graph, signature, nd_times(graph, nd_number(graph, nd_probe_entry(0, (size_t)id)), own));
     }
     free(needed);
     return signature;
+}
+
+nd_id nd_step_signature(nd_graph *graph, nd_id output)
+{
+    return signature_of(graph, &output, 1);
 }

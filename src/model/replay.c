@@ -21,7 +21,7 @@ void nd_replay_start(nd_replay *replay, nd_id output, nd_id guards, nd_output_ki
     replay->substitutions = 0;
     replay->residuals = as_residuals ? output : ND_NONE;
     replay->value = as_residuals ? nd_total(graph, nd_map(graph, ND_SQUARE, output, ND_ZERO, ND_ZERO)) : output;
-    replay->kinks = kind == ND_SMOOTH_VALUE ? (nd_kinks){0} : nd_find_kinks(graph, replay->value);
+    replay->kinks = kind == ND_SMOOTH_VALUE ? (nd_kinks){0} : nd_find_kinks(graph, &replay->value, 1);
     replay->ties = nd_count_ties(graph, &replay->kinks);
     replay->lasting_ties = 0;
 }
@@ -34,7 +34,7 @@ void nd_replay_free(nd_replay *replay)
     replay->pattern = NULL;
     free(replay->data);
     replay->data = NULL;
-    free(replay->kinks.nodes);
+    free(replay->kinks.list);
     replay->kinks = (nd_kinks){0};
     nd_graph_free(&replay->graph);
 }

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "graph/derive.h"
+#include "graph/recurrence.h"
 #include "linalg/vector.h"
 
 /* One direction can be all but parallel to a kink, so the unit is the greatest move along several. */
@@ -16,7 +16,7 @@ static nd_id arguments_of(nd_graph *graph, const nd_kinks *kinks, size_t entries
 {
     nd_id column = ND_ZERO;
     for (size_t k = 0, offset = 0; k < kinks->count; k++) {
-        nd_id argument = nd_kink_argument(graph, kinks->nodes[k]);
+        nd_id argument = nd_kink_argument(graph, kinks->list[k].node);
         column = nd_place(graph, column, argument, offset, entries);
         offset += nd_size_of(graph, argument);
     }
@@ -90,45 +90,114 @@ static nd_id smooth_form(nd_graph *graph, nd_id kink, nd_id widths)
     return nd_map(graph, ND_WHERE, is_finite, apply(graph, ND_MUL, nd_number(graph, 0.5), twice), kink);
 }
 
-/* The copy has the original's inputs, and then the widths. */
-static nd_id copy_smoothed(nd_graph *graph, const nd_replay *original, size_t entries, nd_id *copies)
+static nd_id smooth_recurrence(nd_graph *graph, const nd_graph *from, nd_id id, const nd_id *copies,
+                               const nd_id *widths);
+
+/* Replaces the outputs by their smooth copies in `graph`. `widths` has a node for each kink. */
+static void copy_smoothed(nd_graph *graph, const nd_graph *from, const nd_kinks *kinks, const nd_id *widths,
+                          nd_id *outputs, size_t count)
 {
-    const nd_kinks *kinks = &original->kinks;
-    size_t offset = 0, next = 0;
+    nd_id *copies = nd_graph_allocate(graph, from->count, sizeof *copies), last = nd_last_of(outputs, count);
+    size_t next = 0;
+    for (nd_id id = 0; id <= last && !graph->failed; id++) {
+        size_t first = next;
+        while (next < kinks->count && kinks->list[next].holder == id)
+            next++;
+        if (next > first && nd_recurrence_of(from, id)) {
+            copies[id] = smooth_recurrence(graph, from, id, copies, widths + first);
+            continue;
+        }
+        copies[id] = nd_copy_node(graph, from->nodes[id], copies, graph->inputs);
+        if (next > first)
+            copies[id] = smooth_form(graph, copies[id], widths[first]);
+    }
+    for (size_t k = 0; k < count; k++)
+        outputs[k] = copies ? copies[outputs[k]] : ND_ZERO;
+    free(copies);
+}
+
+/* The width of each kink becomes one more operand. Returns their number. */
+static size_t smooth_steps(nd_step_kind *smooth, nd_step_kind *kind)
+{
+    nd_kinks kinks = nd_find_kinks(&kind->body, kind->results, kind->writes);
+    *smooth = (nd_step_kind){
+        .steps = kind->steps, .writes = kind->writes, .reads = kind->reads, .operands = kind->operands + kinks.count};
+    nd_graph *body = &smooth->body;
+    nd_graph_init(body);
+    for (size_t k = 0; k < smooth->reads + smooth->operands; k++)
+        nd_input(body, ND_WITH_POINT, 1, 1);
+    smooth->results = nd_graph_allocate(body, kind->writes, sizeof(nd_id));
+    if (smooth->results) {
+        memcpy(smooth->results, kind->results, kind->writes * sizeof(nd_id));
+        const nd_id *widths = body->inputs + kind->reads + kind->operands;
+        copy_smoothed(body, &kind->body, &kinks, widths, smooth->results, kind->writes);
+    }
+    free(kinks.list);
+    return kinks.count;
+}
+
+static nd_id smooth_recurrence(nd_graph *graph, const nd_graph *from, nd_id id, const nd_id *copies,
+                               const nd_id *widths)
+{
+    const nd_recurrence *original = nd_recurrence_of(from, id);
+    nd_buffer *table = nd_new_recurrence(original->kind_count);
+    if (!table) {
+        graph->failed = true;
+        return ND_ZERO;
+    }
+    nd_recurrence *smooth = table->data;
+    smooth->runs = nd_buffer_share(original->runs);
+    smooth->sources = nd_buffer_share(original->sources);
+    size_t count = original->operands;
+    for (size_t k = 0; k < original->kind_count; k++) {
+        count += smooth_steps(&smooth->kinds[k], &original->kinds[k]);
+        graph->failed |= smooth->kinds[k].body.failed;
+    }
+    nd_id *operands = nd_graph_allocate(graph, count, sizeof *operands), *next = operands;
+    const nd_id *own = nd_operands(&from->nodes[id]);
+    for (size_t k = 0; operands && k < original->kind_count; k++)
+        for (size_t i = 0; i < smooth->kinds[k].operands; i++)
+            *next++ = i < original->kinds[k].operands ? copies[*own++] : *widths++;
+    nd_id states = operands ? nd_finish_recurrence(graph, table, operands) : ND_ZERO;
+    free(operands);
+    nd_buffer_release(table);
+    return states;
+}
+
+/* The copy has the original's inputs, and then the widths. */
+static nd_id smooth_value(nd_graph *graph, nd_replay *original, size_t entries)
+{
     for (size_t k = graph->input_count; k < original->graph.input_count; k++) {
         nd_node input = original->graph.nodes[original->graph.inputs[k]];
         nd_input(graph, input.pace, (size_t)input.rows, (size_t)input.columns);
     }
-    nd_id all_widths = nd_input(graph, ND_WITH_DATA, entries, 1);
-    for (nd_id id = 0; id <= original->value && !graph->failed; id++) {
-        copies[id] = nd_copy_node(graph, original->graph.nodes[id], copies, graph->inputs);
-        if (next == kinks->count || kinks->nodes[next] != id)
-            continue;
-        nd_shape shape = nd_shape_of(graph, nd_kink_argument(graph, copies[id]));
-        nd_id its_widths = nd_slice(graph, all_widths, offset, shape.rows, shape.columns);
-        copies[id] = smooth_form(graph, copies[id], its_widths);
-        offset += nd_size_of(graph, its_widths);
-        next++;
+    nd_id all_widths = nd_input(graph, ND_WITH_DATA, entries, 1), value = original->value;
+    nd_id *widths = nd_graph_allocate(graph, original->kinks.count, sizeof *widths);
+    for (size_t k = 0, offset = 0; widths && k < original->kinks.count; k++) {
+        nd_shape shape =
+            nd_shape_of(&original->graph, nd_kink_argument(&original->graph, original->kinks.list[k].node));
+        widths[k] = nd_slice(graph, all_widths, offset, shape.rows, shape.columns);
+        offset += shape.rows * shape.columns;
     }
-    return copies[original->value];
+    copy_smoothed(graph, &original->graph, &original->kinks, widths, &value, 1);
+    free(widths);
+    return value;
 }
 
 bool nd_smooth(nd_smoothing *s, nd_replay *original, const double *x, const double *scales)
 {
     size_t entries = 0;
     for (size_t k = 0; k < original->kinks.count; k++)
-        entries += nd_size_of(&original->graph, nd_kink_argument(&original->graph, original->kinks.nodes[k]));
+        entries += nd_size_of(&original->graph, nd_kink_argument(&original->graph, original->kinks.list[k].node));
     *s = (nd_smoothing){.entries = entries,
                         .units = calloc(entries + 1, sizeof(double)),
                         .widths = calloc(entries + 1, sizeof(double))};
-    nd_id *copies = calloc((size_t)original->value + 1, sizeof *copies);
     nd_graph *graph = &s->replay.graph;
-    bool ready = s->widths && s->units && copies && entries <= ND_MAX_ENTRIES &&
+    bool ready = s->widths && s->units && entries <= ND_MAX_ENTRIES &&
                  measure_units(original, x, scales, entries, s->units) &&
                  nd_replay_init(&s->replay, nd_size_of(&original->graph, original->point));
     if (ready)
-        nd_replay_start(&s->replay, copy_smoothed(graph, original, entries, copies), ND_ZERO, ND_SMOOTH_VALUE);
-    free(copies);
+        nd_replay_start(&s->replay, smooth_value(graph, original, entries), ND_ZERO, ND_SMOOTH_VALUE);
     if (ready && !graph->failed && nd_replay_hold(&s->replay, graph->input_count - 1, s->widths))
         return true;
     nd_smoothing_free(s);

@@ -197,12 +197,9 @@ nd_id nd_copy_node(nd_graph *graph, nd_node node, const nd_id *copies, const nd_
 bool *nd_find_needed(nd_graph *graph, const nd_id *outputs, size_t count)
 {
     bool *needed = nd_graph_allocate(graph, graph->count, sizeof *needed);
-    nd_id last = ND_ZERO;
-    for (size_t i = 0; needed && i < count; i++) {
+    for (size_t i = 0; needed && i < count; i++)
         needed[outputs[i]] = true;
-        last = outputs[i] > last ? outputs[i] : last;
-    }
-    for (nd_id id = last; id > ND_ONE; id--)
+    for (nd_id id = nd_last_of(outputs, count); needed && id > ND_ONE; id--)
         for (int k = 0; needed[id] && k < graph->nodes[id].operation.operands; k++)
             needed[nd_operands(&graph->nodes[id])[k]] = true;
     return needed;

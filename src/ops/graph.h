@@ -93,6 +93,14 @@ nd_id nd_apply_op(nd_graph *graph, const nd_op *op, nd_id a, nd_id b);
 /* A node of another graph as it stands, on the `copies` of that graph's nodes. An input becomes its argument. */
 nd_id nd_copy_node(nd_graph *graph, nd_node node, const nd_id *copies, const nd_id *arguments);
 
+static inline nd_id nd_last_of(const nd_id *nodes, size_t count)
+{
+    nd_id last = ND_ZERO;
+    for (size_t k = 0; k < count; k++)
+        last = nodes[k] > last ? nodes[k] : last;
+    return last;
+}
+
 /* Marks the nodes that the outputs need, for the caller to free; NULL when the graph has failed. */
 bool *nd_find_needed(nd_graph *graph, const nd_id *outputs, size_t count);
 

@@ -7,11 +7,6 @@
 #include "linalg/vector.h"
 #include "trace/tape.h"
 
-enum {
-    LEAST_GROUP = 16, /* below this, a column operation costs more than scalar ones */
-    DEEPEST = 600     /* of recursion; deeper expressions stay scalar */
-};
-
 struct nd_rolled {
     uint64_t key; /* 0 where empty */
     nd_id node;
@@ -82,10 +77,10 @@ static nd_id lower_sum(nd_tape *tape, const nd_addend *terms, size_t count)
     for (size_t k = 0, first = 0; k < g.groups; first = g.end[k++]) {
         size_t size = g.end[k] - first;
         int code = terms[g.origin[first]].sign < 0 ? ND_SUB : ND_ADD;
-        if (size >= LEAST_GROUP)
+        if (size >= ND_LEAST_GROUP)
             sum =
                 nd_map(graph, code, sum, nd_sum_to(graph, roll(tape, g.refs + first, size), size, 1, ND_ONE), ND_ZERO);
-        for (size_t i = first; size < LEAST_GROUP && i < g.end[k]; i++)
+        for (size_t i = first; size < ND_LEAST_GROUP && i < g.end[k]; i++)
             sum = nd_map(graph, code, sum, nd_lower(tape, g.refs[i]), ND_ZERO);
     }
     free_grouping(&g);
@@ -130,7 +125,7 @@ static nd_id lower_chain(nd_tape *tape, nd_ref ref)
 
 static bool ends_long_chain(const nd_tape *tape, const nd_tape_entry *entry)
 {
-    if (entry->addends < LEAST_GROUP || tape->depth > DEEPEST)
+    if (entry->addends < ND_LEAST_GROUP || tape->depth > ND_DEEPEST_ROLL)
         return false;
     nd_ref before = entry->in[addends_of(tape, entry->in[0]) < addends_of(tape, entry->in[1])];
     return tape->entries[before].uses < 2 && tape->entries[before].node < 0;
@@ -241,8 +236,8 @@ static nd_id roll_new(nd_tape *tape, const nd_ref *refs, size_t count)
         return roll_constants(tape, refs, count);
     /* Overlapping lists, as in a stencil, repeat work; and sums longer than the list are better rolled alone. */
     tape->rolled_entries += count;
-    if (!entries || tape->depth > DEEPEST || tape->rolled_entries > 8 * tape->count ||
-        (tape->entries[refs[0]].addends > count && tape->entries[refs[0]].addends > 4 * LEAST_GROUP))
+    if (!entries || tape->depth > ND_DEEPEST_ROLL || tape->rolled_entries > 8 * tape->count ||
+        (tape->entries[refs[0]].addends > count && tape->entries[refs[0]].addends > 4 * ND_LEAST_GROUP))
         return stack(tape, ND_ZERO, refs, count, 0, count);
 
     const nd_tape_entry *first = &tape->entries[refs[0]];
@@ -314,7 +309,7 @@ static nd_id lower_groups(nd_tape *tape, const grouping *g, size_t count)
     nd_id sorted = ND_ZERO;
     for (size_t k = 0, first = 0; k < g->groups; first = g->end[k++]) {
         size_t size = g->end[k] - first;
-        if (size < LEAST_GROUP)
+        if (size < ND_LEAST_GROUP)
             sorted = stack(tape, sorted, g->refs + first, size, first, count);
         else
             sorted =
@@ -330,7 +325,7 @@ static nd_id lower_groups(nd_tape *tape, const grouping *g, size_t count)
 
 nd_id nd_lower_list(nd_tape *tape, const nd_ref *refs, size_t count)
 {
-    if (count < LEAST_GROUP || tape->graph->failed)
+    if (count < ND_LEAST_GROUP || tape->graph->failed)
         return nd_expand(tape->graph, stack(tape, ND_ZERO, refs, count, 0, count), count, 1);
     nd_addend *terms = nd_graph_allocate(tape->graph, count, sizeof *terms);
     if (!terms)
@@ -345,6 +340,15 @@ nd_id nd_lower_list(nd_tape *tape, const nd_ref *refs, size_t count)
     free_grouping(&g);
     free(terms);
     return column;
+}
+
+nd_id nd_lower_rows(nd_tape *tape, const nd_ref *refs, size_t count)
+{
+    uint64_t key = key_of(tape, (nd_addend){refs[0], 1});
+    for (size_t i = 1; i < count; i++)
+        if (key_of(tape, (nd_addend){refs[i], 1}) != key)
+            return nd_lower_list(tape, refs, count);
+    return roll(tape, refs, count);
 }
 
 nd_id nd_lower_guards(nd_tape *tape)

@@ -6,7 +6,7 @@
 
 void nd_tape_init(nd_tape *tape, nd_graph *graph)
 {
-    *tape = (nd_tape){.graph = graph, .count = 1, .constant_count = 1};
+    *tape = (nd_tape){.graph = graph, .count = 1, .surveyed = 1, .constant_count = 1};
 }
 
 void nd_tape_free(nd_tape *tape)
@@ -33,38 +33,58 @@ nd_ref nd_tape_constant(nd_tape *tape, double number)
     return -(nd_ref)tape->constant_count++;
 }
 
-nd_ref nd_tape_map(nd_tape *tape, int code, const nd_ref in[3])
+/* Sets the pattern and the addends, from the operands'. */
+static inline void describe(const nd_tape *tape, nd_tape_entry *entry)
+{
+    uint64_t pattern = entry->code;
+    unsigned addends = 0;
+    if (entry->code == ND_ELEMENT)
+        pattern += (uint64_t)entry->in[0] << 8;
+    for (int k = 0; entry->code != ND_ELEMENT && k < 3 && entry->in[k] != 0; k++) {
+        pattern *= 0x9E3779B97F4A7C15U;
+        if (entry->in[k] < 0)
+            continue;
+        const nd_tape_entry *operand = &tape->entries[entry->in[k]];
+        pattern += operand->pattern;
+        addends = operand->addends > addends ? operand->addends : addends;
+    }
+    entry->addends = entry->code == ND_ADD || entry->code == ND_SUB ? (uint16_t)(addends + (addends < UINT16_MAX)) : 0;
+    entry->pattern = (uint32_t)(pattern * 0xBF58476D1CE4E5B9U >> 32);
+}
+
+static inline nd_ref append(nd_tape *tape, int code, nd_ref a, nd_ref b, nd_ref c)
 {
     if (!make_room(tape, &tape->entries, &tape->capacity, tape->count, sizeof *tape->entries))
         return 0;
-    uint64_t pattern = (uint64_t)code + 1;
-    unsigned addends = 0;
-    for (int k = 0; k < 3 && in[k] != 0; k++) {
-        pattern *= 0x9E3779B97F4A7C15U;
-        if (in[k] < 0)
-            continue;
-        nd_tape_entry *operand = &tape->entries[in[k]];
-        pattern += operand->pattern;
-        operand->uses += operand->uses < 2;
-        addends = operand->addends > addends ? operand->addends : addends;
-    }
-    tape->entries[tape->count] = (nd_tape_entry){
-        .in = {in[0], in[1], in[2]},
-        .code = (uint8_t)code,
-        .addends = code == ND_ADD || code == ND_SUB ? (uint16_t)(addends + (addends < UINT16_MAX)) : 0,
-        .pattern = (uint32_t)(pattern * 0xBF58476D1CE4E5B9U >> 32),
-        .node = -1,
-    };
+    nd_tape_entry entry = {.in = {a, b, c}, .code = (uint8_t)code, .node = ND_NONE};
+    describe(tape, &entry);
+    tape->entries[tape->count] = entry;
     return (nd_ref)tape->count++;
+}
+
+nd_ref nd_tape_map(nd_tape *tape, int code, const nd_ref in[3])
+{
+    for (int k = 0; k < 3; k++)
+        if (in[k] > 0)
+            tape->entries[in[k]].uses += tape->entries[in[k]].uses < UINT8_MAX;
+    return append(tape, code, in[0], in[1], in[2]);
 }
 
 nd_ref nd_tape_element(nd_tape *tape, nd_id node, size_t index)
 {
-    if (!make_room(tape, &tape->entries, &tape->capacity, tape->count, sizeof *tape->entries))
-        return 0;
-    tape->entries[tape->count] =
-        (nd_tape_entry){.in = {node, (nd_ref)index}, .code = ND_ELEMENT, .pattern = 0x51ED270BU, .node = -1};
-    return (nd_ref)tape->count++;
+    return append(tape, ND_ELEMENT, node, (nd_ref)index, 0);
+}
+
+void nd_tape_make_element(nd_tape *tape, nd_ref ref, nd_id node, size_t index)
+{
+    nd_tape_entry *entry = &tape->entries[ref];
+    *entry = (nd_tape_entry){.in = {node, (nd_ref)index}, .code = ND_ELEMENT, .uses = entry->uses, .node = entry->node};
+}
+
+void nd_tape_repattern(nd_tape *tape, nd_ref first)
+{
+    for (size_t ref = (size_t)first; ref < tape->count; ref++)
+        describe(tape, &tape->entries[ref]);
 }
 
 void nd_tape_guard(nd_tape *tape, int code, nd_ref a, nd_ref b, bool outcome)

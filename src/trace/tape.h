@@ -15,7 +15,7 @@ enum { ND_ELEMENT = ND_ELEMENTWISE_COUNT };
 typedef struct {
     nd_ref in[3];
     uint8_t code;
-    uint8_t uses;     /* stops counting at 2 */
+    uint8_t uses;     /* stops counting at its greatest value */
     uint16_t addends; /* the length of the chain of additions that ends here */
     uint32_t pattern; /* a hash of the expression, blind to its constants and elements */
     nd_id node;       /* -1 until lowered */
@@ -39,6 +39,7 @@ typedef struct {
     struct nd_rolled *rolled; /* a hash table of the lists that have become columns */
     size_t rolled_count, rolled_size;
     size_t rolled_entries;
+    size_t surveyed;  /* the entries that have been searched for recursions */
     size_t regrouped; /* terms of sums that were put in another order, which changes their rounding */
     int depth;
 } nd_tape;
@@ -52,6 +53,17 @@ nd_ref nd_tape_element(nd_tape *tape, nd_id node, size_t index);
 /* Notes that the recording is only valid while the comparison `code` of a and b gives `outcome`. */
 void nd_tape_guard(nd_tape *tape, int code, nd_ref a, nd_ref b, bool outcome);
 
+/* Makes an entry read its value from a node. Call nd_tape_repattern after the last such change. */
+void nd_tape_make_element(nd_tape *tape, nd_ref ref, nd_id node, size_t index);
+void nd_tape_repattern(nd_tape *tape, nd_ref first);
+
+enum {
+    ND_LEAST_GROUP = 16,  /* below this, a column operation costs more than scalar ones */
+    ND_DEEPEST_ROLL = 600 /* deeper expressions are not rolled from the top down */
+};
+
+/* A column, or one number where they are all the same. */
+nd_id nd_lower_rows(nd_tape *tape, const nd_ref *refs, size_t count);
 /* A number; a column; and a number that is 0 exactly where every guard holds. */
 nd_id nd_lower(nd_tape *tape, nd_ref ref);
 nd_id nd_lower_list(nd_tape *tape, const nd_ref *refs, size_t count);

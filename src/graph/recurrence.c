@@ -1,0 +1,258 @@
+#include "graph/recurrence.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "graph/derive.h"
+#include "graph/inline.h"
+#include "graph/substitution.h"
+
+#define EACH_KIND(kind, recurrence) \
+    for (nd_step_kind *kind = (recurrence)->kinds; (kind) < (recurrence)->kinds + (recurrence)->kind_count; (kind)++)
+
+static void free_recurrence(void *data)
+{
+    nd_recurrence *recurrence = data;
+    EACH_KIND(kind, recurrence)
+    {
+        nd_program_free(&kind->program);
+        nd_graph_free(&kind->body);
+        free(kind->results);
+        free(kind->links);
+    }
+    free(recurrence->kinds);
+    nd_buffer_release(recurrence->runs);
+    nd_buffer_release(recurrence->sources);
+}
+
+nd_buffer *nd_new_recurrence(size_t kinds)
+{
+    nd_step_kind *list = calloc(kinds, sizeof *list);
+    nd_buffer *table = list ? nd_buffer_new(sizeof(nd_recurrence)) : NULL;
+    if (!table) {
+        free(list);
+        return NULL;
+    }
+    *(nd_recurrence *)table->data = (nd_recurrence){.kinds = list, .kind_count = kinds};
+    table->finish = free_recurrence;
+    return table;
+}
+
+/* A column that is copied to or from the memory of a body at each step. */
+typedef struct {
+    double *in_body, *column;
+} port;
+
+/* Lists the operands that are columns, and sets those that are numbers. */
+static size_t connect(const nd_call *call, const nd_step_kind *kind, port *ports)
+{
+    size_t count = 0;
+    for (size_t k = 0; k < kind->operands; k++) {
+        const nd_view *operand = &call->in[kind->first_operand + k];
+        double *in_body = kind->program.inputs[kind->reads + k].values;
+        if (in_body && operand->rows > 1)
+            ports[count++] = (port){in_body, operand->values};
+        else if (in_body)
+            *in_body = *operand->values;
+    }
+    return count;
+}
+
+static void take_steps(const nd_call *call, nd_step_run run, const port *ports, size_t port_count)
+{
+    const nd_recurrence *recurrence = call->operation->table->data;
+    const nd_step_kind *kind = &recurrence->kinds[run.kind];
+    const nd_program *program = &kind->program;
+    const int32_t *sources = (const int32_t *)recurrence->sources->data + kind->first_read;
+    double *states = call->out.values, *written = states + kind->first_write;
+    for (size_t step = (size_t)run.first_step; step < (size_t)run.first_step + (size_t)run.steps; step++) {
+        for (size_t k = 0; k < kind->reads; k++)
+            if (program->inputs[k].values)
+                *program->inputs[k].values = states[sources[k * kind->steps + step]];
+        for (size_t k = 0; k < port_count; k++)
+            *ports[k].in_body = ports[k].column[step];
+        nd_run_scalars(program->scalars, program->scalar_count, program->memory->data);
+        for (size_t k = 0; k < kind->writes; k++)
+            written[k * kind->steps + step] = *program->output[k];
+    }
+}
+
+static bool evaluate(const nd_call *call)
+{
+    const nd_recurrence *recurrence = call->operation->table->data;
+    port *ports = calloc(recurrence->operands + 1, sizeof *ports);
+    size_t *port_counts = calloc(recurrence->kind_count, sizeof *port_counts);
+    bool ready = ports && port_counts;
+    for (size_t k = 0; ready && k < recurrence->kind_count; k++)
+        port_counts[k] = connect(call, &recurrence->kinds[k], ports + recurrence->kinds[k].first_operand);
+    const nd_step_run *runs = recurrence->runs->data;
+    for (size_t k = 0; ready && k < recurrence->runs->bytes / sizeof *runs; k++)
+        take_steps(call, runs[k], ports + recurrence->kinds[runs[k].kind].first_operand, port_counts[runs[k].kind]);
+    free(ports);
+    free(port_counts);
+    return ready;
+}
+
+/* The arguments of a kind's body, for the caller to free. Those of the rules are left as zeros. */
+static nd_id *arguments_of(nd_graph *graph, nd_id id, const nd_step_kind *kind)
+{
+    nd_node node = graph->nodes[id];
+    nd_id *arguments = nd_graph_allocate(graph, kind->body.input_count, sizeof *arguments);
+    for (size_t k = 0; arguments && k < kind->reads; k++)
+        arguments[k] = nd_read_column(graph, node.operation.table->data, kind, k, id);
+    for (size_t k = 0; arguments && k < kind->operands; k++)
+        arguments[kind->reads + k] = nd_operands(&node)[kind->first_operand + k];
+    return arguments;
+}
+
+void nd_unfold(nd_graph *graph, nd_id id, size_t kind_number, nd_id *nodes, size_t count)
+{
+    nd_step_kind *kind = &((nd_recurrence *)graph->nodes[id].operation.table->data)->kinds[kind_number];
+    nd_id *arguments = arguments_of(graph, id, kind);
+    nd_inline(graph, &kind->body, arguments, nodes, count);
+    free(arguments);
+}
+
+/* (I - ∂Φ/∂S)⁻¹ right, or its transpose */
+static nd_id solve(nd_graph *graph, nd_id id, bool backwards, nd_id right)
+{
+    nd_buffer *table = graph->nodes[id].operation.table;
+    const nd_recurrence *recurrence = table->data;
+    nd_id *operands = nd_graph_allocate(graph, 1 + recurrence->links, sizeof *operands);
+    if (!operands)
+        return ND_ZERO;
+    operands[0] = right;
+    EACH_KIND(kind, recurrence)
+    {
+        nd_id *slopes = operands + 1 + kind->first_link;
+        for (size_t k = 0; k < kind->link_count; k++)
+            slopes[k] = kind->links[k].slope;
+        nd_unfold(graph, id, (size_t)(kind - recurrence->kinds), slopes, kind->link_count);
+    }
+    nd_id solution = nd_substitute(graph, table, backwards, operands);
+    free(operands);
+    return solution;
+}
+
+/* `right` plus one kind's share of ∂Φ/∂U dU. */
+static nd_id push_operands(nd_graph *graph, nd_id id, nd_step_kind *kind, const nd_id tangents[], nd_id right)
+{
+    nd_id *arguments = arguments_of(graph, id, kind), *moves = nd_graph_allocate(graph, kind->writes, sizeof *moves);
+    nd_seed *seeds = nd_graph_allocate(graph, kind->operands, sizeof *seeds);
+    if (seeds) {
+        for (size_t k = 0, operand = kind->reads; k < kind->operands; k++, operand++) {
+            arguments[operand + kind->operands] = tangents[k];
+            seeds[k] = (nd_seed){kind->body.inputs[operand], kind->body.inputs[operand + kind->operands]};
+        }
+        memcpy(moves, kind->results, kind->writes * sizeof *moves);
+        nd_sweep_forward(&kind->body, seeds, kind->operands, moves, kind->writes);
+        nd_inline(graph, &kind->body, arguments, moves, kind->writes);
+    }
+    for (size_t k = 0; seeds && k < kind->writes; k++)
+        if (moves[k] != ND_ZERO)
+            right = nd_place(graph, right, nd_expand(graph, moves[k], kind->steps, 1), nd_write_offset(kind, k),
+                             nd_size_of(graph, id));
+    free(arguments);
+    free(moves);
+    free(seeds);
+    return right;
+}
+
+static nd_id forward(nd_graph *graph, nd_id id, const nd_id tangents[])
+{
+    const nd_recurrence *recurrence = graph->nodes[id].operation.table->data;
+    nd_id right = ND_ZERO;
+    EACH_KIND(kind, recurrence)
+    right = push_operands(graph, id, kind, tangents + kind->first_operand, right);
+    return solve(graph, id, false, right);
+}
+
+/* One kind's share of (∂Φ/∂U)' weights. */
+static void pull_operands(nd_graph *graph, nd_id id, nd_step_kind *kind, nd_id weights, nd_id adjoints[])
+{
+    nd_id *arguments = arguments_of(graph, id, kind);
+    nd_seed *seeds = nd_graph_allocate(graph, kind->writes, sizeof *seeds);
+    for (size_t k = 0, input = kind->reads + 2 * kind->operands; seeds && k < kind->writes; k++, input++) {
+        arguments[input] = nd_write_column(graph, kind, k, weights);
+        seeds[k] = (nd_seed){kind->results[k], kind->body.inputs[input]};
+    }
+    nd_id *in_body = seeds ? nd_adjoints_of(&kind->body, seeds, kind->writes) : NULL;
+    graph->failed |= !in_body;
+    for (size_t k = 0; in_body && k < kind->operands; k++)
+        adjoints[k] =
+            nd_varies(graph, arguments[kind->reads + k]) ? in_body[kind->body.inputs[kind->reads + k]] : ND_ZERO;
+    nd_inline(graph, &kind->body, arguments, adjoints, kind->operands);
+    for (size_t k = 0; in_body && k < kind->operands; k++)
+        adjoints[k] = nd_sum_to(graph, adjoints[k], kind->steps, 1, arguments[kind->reads + k]);
+    free(arguments);
+    free(seeds);
+    free(in_body);
+}
+
+static void reverse(nd_graph *graph, nd_id id, nd_id bar, nd_id adjoints[])
+{
+    const nd_recurrence *recurrence = graph->nodes[id].operation.table->data;
+    nd_id weights = solve(graph, id, true, bar);
+    EACH_KIND(kind, recurrence)
+    pull_operands(graph, id, kind, weights, adjoints + kind->first_operand);
+}
+
+static double cost(const nd_call *call)
+{
+    const nd_recurrence *recurrence = call->operation->table->data;
+    double sum = 0;
+    EACH_KIND(kind, recurrence)
+    sum += kind->program.cost[ND_WITH_POINT] * (double)kind->steps;
+    return sum;
+}
+
+static const nd_op recurrence_op = {.evaluate = evaluate, .forward = forward, .reverse = reverse, .cost = cost};
+
+const nd_recurrence *nd_recurrence_of(const nd_graph *graph, nd_id id)
+{
+    return nd_is(graph, id, &recurrence_op) ? graph->nodes[id].operation.table->data : NULL;
+}
+
+static void find_links(nd_step_kind *kind)
+{
+    nd_graph *body = &kind->body;
+    nd_id *slopes = nd_graph_allocate(body, kind->reads * kind->writes, sizeof *slopes);
+    size_t count = 0;
+    for (size_t read = 0; slopes && read < kind->reads; read++) {
+        nd_id *column = memcpy(slopes + read * kind->writes, kind->results, kind->writes * sizeof *slopes);
+        nd_sweep_forward(body, &(nd_seed){body->inputs[read], ND_ONE}, 1, column, kind->writes);
+        for (size_t write = 0; write < kind->writes; write++)
+            count += column[write] != ND_ZERO;
+    }
+    kind->links = nd_graph_allocate(body, count, sizeof *kind->links);
+    for (size_t write = 0; kind->links && write < kind->writes; write++)
+        for (size_t read = 0; read < kind->reads; read++)
+            if (slopes[write + read * kind->writes] != ND_ZERO)
+                kind->links[kind->link_count++] = (nd_link){write, read, slopes[write + read * kind->writes]};
+    free(slopes);
+}
+
+nd_id nd_finish_recurrence(nd_graph *graph, nd_buffer *table, const nd_id *operands)
+{
+    nd_recurrence *recurrence = table->data;
+    size_t reads = 0;
+    EACH_KIND(kind, recurrence)
+    {
+        graph->failed |= !nd_program_compile(&kind->program, &kind->body, kind->results, kind->writes);
+        find_links(kind);
+        /* The rules' inputs: a tangent for each operand, and an adjoint for each write. */
+        for (size_t k = 0; k < kind->operands + kind->writes; k++)
+            nd_input(&kind->body, ND_WITH_DIRECTION, 1, 1);
+        graph->failed |= kind->body.failed;
+        kind->first_write = recurrence->states;
+        kind->first_read = reads;
+        kind->first_operand = recurrence->operands;
+        kind->first_link = recurrence->links;
+        recurrence->states += kind->writes * kind->steps;
+        reads += kind->reads * kind->steps;
+        recurrence->operands += kind->operands;
+        recurrence->links += kind->link_count;
+    }
+    nd_operation operation = {.op = &recurrence_op, .table = table, .operands = (int32_t)recurrence->operands};
+    return nd_make(graph, operation, operands, recurrence->states, 1);
+}

@@ -1,0 +1,177 @@
+#include "graph/substitution.h"
+
+#include <stdlib.h>
+
+#include "linalg/vector.h"
+
+/* Against an addition on columns: each link waits for its loads, and each step for the last. */
+enum { COST_OF_A_LINK = 5 };
+
+nd_id nd_read_column(nd_graph *graph, const nd_recurrence *recurrence, const nd_step_kind *kind, size_t read,
+                     nd_id vector)
+{
+    nd_operation gather = {.op = &nd_gather_op, .table = recurrence->sources};
+    nd_id reads = nd_build(graph, gather, &vector, recurrence->sources->bytes / sizeof(int32_t), 1);
+    return nd_slice(graph, reads, nd_read_offset(kind, read), kind->steps, 1);
+}
+
+nd_id nd_write_column(nd_graph *graph, const nd_step_kind *kind, size_t write, nd_id vector)
+{
+    return nd_slice(graph, vector, nd_write_offset(kind, write), kind->steps, 1);
+}
+
+/* A link as the loops need it. Links of one write stand together. */
+typedef struct {
+    const double *slope;
+    size_t mask; /* of the step: 0 where the slope is one number */
+    const int32_t *source;
+    double *written;
+    bool ends_write;
+} term;
+
+static inline double times(double slope, double x)
+{
+    double product = slope * x;
+    return isnan(product) && (slope == 0 || x == 0) ? 0 : product;
+}
+
+static void run_forwards(const term *terms, size_t count, nd_step_run run, double *x)
+{
+    for (size_t step = (size_t)run.first_step; step < (size_t)run.first_step + (size_t)run.steps; step++) {
+        double sum = 0;
+        for (const term *t = terms; t < terms + count; t++) {
+            sum += times(t->slope[step & t->mask], x[t->source[step]]);
+            if (t->ends_write) {
+                t->written[step] += sum;
+                sum = 0;
+            }
+        }
+    }
+}
+
+static void run_backwards(const term *terms, size_t count, nd_step_run run, double *x)
+{
+    for (size_t step = (size_t)run.first_step + (size_t)run.steps; step-- > (size_t)run.first_step;)
+        for (const term *t = terms; t < terms + count; t++)
+            x[t->source[step]] += times(t->slope[step & t->mask], t->written[step]);
+}
+
+static void list_terms(const nd_call *call, const nd_step_kind *kind, term *terms)
+{
+    const nd_recurrence *recurrence = call->operation->table->data;
+    for (size_t k = 0; k < kind->link_count; k++) {
+        const nd_link *link = &kind->links[k];
+        const nd_view *slope = &call->in[1 + kind->first_link + k];
+        terms[kind->first_link + k] = (term){
+            .slope = slope->values,
+            .mask = slope->rows == 1 ? 0 : SIZE_MAX,
+            .source = (const int32_t *)recurrence->sources->data + nd_read_offset(kind, link->read),
+            .written = call->out.values + nd_write_offset(kind, link->write),
+            .ends_write = k + 1 == kind->link_count || link[1].write != link->write,
+        };
+    }
+}
+
+static bool evaluate(const nd_call *call)
+{
+    const nd_recurrence *recurrence = call->operation->table->data;
+    term *terms = calloc(recurrence->links + 1, sizeof *terms);
+    if (!terms)
+        return false;
+    for (size_t k = 0; k < recurrence->kind_count; k++)
+        list_terms(call, &recurrence->kinds[k], terms);
+    nd_copy(recurrence->states, call->in[0].values, call->out.values);
+    bool backwards = call->operation->offset;
+    size_t runs = recurrence->runs->bytes / sizeof(nd_step_run);
+    for (size_t k = 0; k < runs; k++) {
+        nd_step_run run = ((const nd_step_run *)recurrence->runs->data)[backwards ? runs - 1 - k : k];
+        const nd_step_kind *kind = &recurrence->kinds[run.kind];
+        (backwards ? run_backwards : run_forwards)(terms + kind->first_link, kind->link_count, run, call->out.values);
+    }
+    free(terms);
+    return true;
+}
+
+/* The node's own solve, or its transpose, on another right-hand side. */
+static nd_id solve_again(nd_graph *graph, nd_id id, bool transposed, nd_id right)
+{
+    nd_node node = graph->nodes[id];
+    nd_id *operands = nd_graph_allocate(graph, (size_t)node.operation.operands, sizeof *operands);
+    if (!operands)
+        return ND_ZERO;
+    memcpy(operands, nd_operands(&node), (size_t)node.operation.operands * sizeof *operands);
+    operands[0] = right;
+    nd_id solution = nd_substitute(graph, node.operation.table, node.operation.offset != transposed, operands);
+    free(operands);
+    return solution;
+}
+
+/* `base` plus L x, or plus L'x, for these entries of L. */
+static nd_id add_product(nd_graph *graph, nd_id id, nd_id base, const nd_id *slopes)
+{
+    const nd_recurrence *recurrence = graph->nodes[id].operation.table->data;
+    bool backwards = graph->nodes[id].operation.offset;
+    size_t length = backwards ? recurrence->sources->bytes / sizeof(int32_t) : recurrence->states;
+    nd_id product = backwards ? ND_ZERO : base;
+    for (const nd_step_kind *kind = recurrence->kinds; kind < recurrence->kinds + recurrence->kind_count; kind++)
+        for (size_t slot = 0; slot < (backwards ? kind->reads : kind->writes); slot++) {
+            nd_id sum = ND_ZERO;
+            for (size_t k = 0; k < kind->link_count; k++) {
+                nd_link link = kind->links[k];
+                if ((backwards ? link.read : link.write) != slot)
+                    continue;
+                nd_id x = backwards ? nd_write_column(graph, kind, link.write, id)
+                                    : nd_read_column(graph, recurrence, kind, link.read, id);
+                sum = nd_add(graph, sum, nd_times(graph, slopes[kind->first_link + k], x));
+            }
+            size_t offset = backwards ? nd_read_offset(kind, slot) : nd_write_offset(kind, slot);
+            product = sum == ND_ZERO ? product : nd_place(graph, product, sum, offset, length);
+        }
+    if (!backwards || product == ND_ZERO)
+        return backwards ? base : product;
+    nd_operation scatter = {.op = &nd_scatter_op, .table = recurrence->sources};
+    return nd_add(graph, base, nd_build(graph, scatter, &product, recurrence->states, 1));
+}
+
+/* dx = (I - L)⁻¹(db + dL x) */
+static nd_id forward(nd_graph *graph, nd_id id, const nd_id tangents[])
+{
+    return solve_again(graph, id, false, add_product(graph, id, tangents[0], tangents + 1));
+}
+
+/* b̄ = (I - L')⁻¹x̄, L̄ = b̄ x' */
+static void reverse(nd_graph *graph, nd_id id, nd_id bar, nd_id adjoints[])
+{
+    nd_node node = graph->nodes[id];
+    const nd_recurrence *recurrence = node.operation.table->data;
+    adjoints[0] = solve_again(graph, id, true, bar);
+    nd_id read = node.operation.offset ? adjoints[0] : id, written = node.operation.offset ? id : adjoints[0];
+    for (const nd_step_kind *kind = recurrence->kinds; kind < recurrence->kinds + recurrence->kind_count; kind++)
+        for (size_t k = 0, operand = 1 + kind->first_link; k < kind->link_count; k++, operand++) {
+            nd_id left = nd_write_column(graph, kind, kind->links[k].write, written);
+            nd_id entries = nd_times(graph, left, nd_read_column(graph, recurrence, kind, kind->links[k].read, read));
+            adjoints[operand] = nd_sum_to(graph, entries, kind->steps, 1, nd_operands(&node)[operand]);
+        }
+}
+
+static double cost(const nd_call *call)
+{
+    const nd_recurrence *recurrence = call->operation->table->data;
+    double links = 0;
+    for (size_t k = 0; k < recurrence->kind_count; k++)
+        links += (double)recurrence->kinds[k].link_count * (double)recurrence->kinds[k].steps;
+    return COST_OF_A_LINK * links;
+}
+
+static const nd_op substitution_op = {.evaluate = evaluate, .forward = forward, .reverse = reverse, .cost = cost};
+
+nd_id nd_substitute(nd_graph *graph, nd_buffer *table, bool backwards, nd_id *operands)
+{
+    const nd_recurrence *recurrence = table->data;
+    if (operands[0] == ND_ZERO)
+        return ND_ZERO;
+    operands[0] = nd_expand(graph, operands[0], recurrence->states, 1);
+    nd_operation operation = {
+        .op = &substitution_op, .table = table, .offset = backwards, .operands = 1 + (int32_t)recurrence->links};
+    return nd_make(graph, operation, operands, recurrence->states, 1);
+}

@@ -1,0 +1,221 @@
+/* An entry in the midst of a recursion has a long chain of operations behind it and another ahead. Others like it, by a
+ * hash of their nearest operands, are the same line of the loop in its first and last steps. A step ends where few
+ * values are in use, and before the first line that comes round again. */
+#include "trace/recursions.h"
+
+#include "linalg/vector.h"
+
+enum {
+    LEAST_ENTRIES = 256, /* fewer cost less as they are */
+    LONG_CHAIN = 48,     /* longer than a formula that is written out */
+    SHARED = 100,        /* a value that is used this often is a constant of the loop, and tells its lines apart */
+    FEW_ELEMENTS = 64,   /* so does an element of an array this short */
+    BITS_PER_LEVEL = 11, /* a hash of 64 bits thus forgets the operands beyond six levels */
+    LINE_BITS = 16
+};
+
+enum { AFTER_RECURSION = 4, BEFORE_RECURSION = 8 };
+
+/* The lists by entry start at `first`. */
+typedef struct {
+    nd_tape *tape;
+    nd_ref first, end;
+    uint16_t *depth, *line;
+    uint8_t *roles;
+    nd_scratch scratch;
+} survey;
+
+static void *take(survey *s, size_t count, size_t size)
+{
+    void *memory = nd_scratch_take(&s->scratch, count, size);
+    s->tape->graph->failed |= !memory;
+    return memory;
+}
+
+/* Its operands that are still on the tape; none for one that has been lowered, or that reads a node. */
+static inline int operands_of(const nd_tape_entry *entry)
+{
+    return entry->code == ND_ELEMENT || entry->node >= 0 ? 0 : entry->in[2] ? 3 : entry->in[1] ? 2 : 1;
+}
+
+/* The partial sums of a total are no recursion. */
+static inline unsigned chain_through(const nd_tape_entry *entry, const nd_tape_entry *operand, unsigned length)
+{
+    bool only_adds = entry->addends > 0 && operand->addends > 0 && operand->uses < 2;
+    return length + (!only_adds && length < UINT16_MAX);
+}
+
+/* Returns the deepest entry that is no sum, or any entry of a long chain of sums. */
+static nd_ref measure_depths(survey *s)
+{
+    const nd_tape_entry *entries = s->tape->entries;
+    nd_ref deepest = s->first;
+    for (nd_ref ref = s->first; ref < s->end; ref++) {
+        const nd_tape_entry *entry = &entries[ref];
+        unsigned depth = 0;
+        for (int k = operands_of(entry); k-- > 0;) {
+            nd_ref in = entry->in[k];
+            unsigned through = in >= s->first ? chain_through(entry, &entries[in], s->depth[in - s->first]) : 0;
+            depth = through > depth ? through : depth;
+        }
+        s->depth[ref - s->first] = (uint16_t)depth;
+        if (depth > s->depth[deepest - s->first] + (entry->addends > 0 ? LONG_CHAIN : 0U))
+            deepest = ref;
+    }
+    return deepest;
+}
+
+/* Many short series of one length are better rolled side by side, as the rows of a sum are. */
+static bool repeats_across_rows(const survey *s, nd_ref deepest)
+{
+    const nd_tape_entry *entries = s->tape->entries;
+    size_t alike = 0;
+    for (nd_ref ref = s->first; s->depth[deepest - s->first] <= ND_DEEPEST_ROLL && ref < s->end; ref++)
+        alike += entries[ref].pattern == entries[deepest].pattern;
+    return alike >= ND_LEAST_GROUP;
+}
+
+static uint64_t hash_of_leaf(const survey *s, const nd_tape_entry *entry)
+{
+    if (entry->code != ND_ELEMENT)
+        return 0;
+    bool is_short = nd_size_of(s->tape->graph, entry->in[0]) <= FEW_ELEMENTS;
+    return nd_mix((uint64_t)entry->in[0] << 32 | (is_short ? (uint32_t)entry->in[1] : 0));
+}
+
+static void hash_lines(survey *s, uint64_t *hashes)
+{
+    static const uint64_t ODD[] = {0x9E3779B97F4A7C15U, 0xBF58476D1CE4E5B9U, 0x94D049BB133111EBU};
+    const nd_tape_entry *entries = s->tape->entries;
+    for (nd_ref ref = s->first; ref < s->end; ref++) {
+        const nd_tape_entry *entry = &entries[ref];
+        uint64_t hash = hash_of_leaf(s, entry);
+        for (int k = operands_of(entry); k-- > 0;) {
+            nd_ref in = entry->in[k];
+            hash += ODD[k] * (in >= s->first ? hashes[in - s->first] : 1);
+        }
+        hash = (hash << BITS_PER_LEVEL) + ODD[0] * entry->code;
+        s->line[ref - s->first] = (uint16_t)(nd_mix(hash) >> (64 - LINE_BITS));
+        bool is_shared = entry->uses >= SHARED && s->depth[ref - s->first] < LONG_CHAIN;
+        hashes[ref - s->first] = is_shared ? nd_mix((uint64_t)ref) : hash;
+    }
+}
+
+static void find_recursive_lines(const survey *s, uint8_t *heights, bool *is_recursive)
+{
+    const nd_tape_entry *entries = s->tape->entries;
+    for (nd_ref ref = s->end; ref-- > s->first;) {
+        const nd_tape_entry *entry = &entries[ref];
+        unsigned height = heights[ref - s->first];
+        if (height == LONG_CHAIN && s->depth[ref - s->first] >= LONG_CHAIN)
+            is_recursive[s->line[ref - s->first]] = true;
+        for (int k = operands_of(entry); k-- > 0;) {
+            nd_ref in = entry->in[k];
+            unsigned through = in >= s->first ? chain_through(entry, &entries[in], height) : 0;
+            if (through > 0 && through > heights[in - s->first])
+                heights[in - s->first] = (uint8_t)(through < LONG_CHAIN ? through : LONG_CHAIN);
+        }
+    }
+}
+
+/* The recursive lines, and all that lies between two of them. Returns the number of those entries. */
+static size_t mark_recursion(survey *s, const bool *is_recursive)
+{
+    const nd_tape_entry *entries = s->tape->entries;
+    const uint8_t between = AFTER_RECURSION | BEFORE_RECURSION;
+    for (nd_ref ref = s->first; ref < s->end; ref++) {
+        int operands = operands_of(&entries[ref]);
+        uint8_t role = operands > 0 && is_recursive[s->line[ref - s->first]] ? between : 0;
+        for (int k = 0; k < operands; k++)
+            role |= entries[ref].in[k] >= s->first ? s->roles[entries[ref].in[k] - s->first] & AFTER_RECURSION : 0;
+        s->roles[ref - s->first] = role;
+    }
+    size_t count = 0;
+    for (nd_ref ref = s->end; ref-- > s->first;) {
+        bool is_inside = (s->roles[ref - s->first] & between) == between;
+        s->roles[ref - s->first] |= is_inside ? ND_IN_RECURSION : 0;
+        count += is_inside;
+        for (int k = operands_of(&entries[ref]); k-- > 0;)
+            if (entries[ref].in[k] >= s->first)
+                s->roles[entries[ref].in[k] - s->first] |= is_inside ? BEFORE_RECURSION : ND_READ_OUTSIDE;
+    }
+    return count;
+}
+
+/* Lists the entries, and counts the values of the recursion that are in use just before each. */
+static void count_live_values(const survey *s, nd_steps *steps, bool *is_read, int32_t *live)
+{
+    size_t position = steps->count;
+    int32_t count = 0;
+    for (nd_ref ref = s->end; ref-- > s->first;) {
+        if (!(s->roles[ref - s->first] & ND_IN_RECURSION))
+            continue;
+        const nd_tape_entry *entry = &s->tape->entries[ref];
+        count -= is_read[ref - s->first];
+        for (int k = operands_of(entry); k-- > 0;) {
+            nd_ref at = entry->in[k] - s->first;
+            if (at >= 0 && s->roles[at] & ND_IN_RECURSION && !is_read[at]) {
+                is_read[at] = true;
+                count++;
+            }
+        }
+        steps->entries[--position] = ref;
+        live[position] = count;
+    }
+}
+
+/* `last_seen` holds, by line, a position counted from 1. */
+static void cut_steps(const survey *s, nd_steps *steps, const int32_t *live, int32_t *last_seen, bool *begins_step)
+{
+    int32_t start = 0;
+    for (int32_t position = 0; (size_t)position < steps->count; position++) {
+        uint16_t line = s->line[steps->entries[position] - s->first];
+        int32_t cut = position;
+        if (!begins_step[line] && last_seen[line] > start) {
+            for (int32_t at = position - 1; at >= last_seen[line]; at--)
+                cut = live[at] < live[cut] ? at : cut;
+            begins_step[s->line[steps->entries[cut] - s->first]] = true;
+        }
+        if (position > 0 && begins_step[s->line[steps->entries[cut] - s->first]])
+            start = steps->step_end[steps->steps++] = cut;
+        last_seen[line] = position + 1;
+    }
+    steps->step_end[steps->steps++] = (int32_t)steps->count;
+}
+
+static void find_steps(survey *s)
+{
+    size_t size = (size_t)(s->end - s->first), lines = (size_t)1 << LINE_BITS;
+    uint64_t *hashes = take(s, size, sizeof *hashes);
+    uint8_t *heights = take(s, size, sizeof *heights);
+    bool *is_recursive = take(s, lines, sizeof(bool));
+    s->line = take(s, size, sizeof *s->line);
+    s->roles = take(s, size, sizeof *s->roles);
+    if (s->scratch.failed)
+        return;
+    hash_lines(s, hashes);
+    find_recursive_lines(s, heights, is_recursive);
+    nd_steps steps = {.first = s->first, .count = mark_recursion(s, is_recursive), .roles = s->roles};
+    steps.entries = take(s, steps.count, sizeof *steps.entries);
+    steps.step_end = take(s, steps.count, sizeof *steps.step_end);
+    int32_t *live = take(s, steps.count, sizeof *live), *last_seen = take(s, lines, sizeof *last_seen);
+    bool *is_read = take(s, size, sizeof(bool)), *begins_step = take(s, lines, sizeof(bool));
+    if (s->scratch.failed || steps.count == 0)
+        return;
+    count_live_values(s, &steps, is_read, live);
+    cut_steps(s, &steps, live, last_seen, begins_step);
+    nd_roll_steps(s->tape, &steps);
+}
+
+void nd_roll_recursions(nd_tape *tape)
+{
+    if (tape->count - tape->surveyed < LEAST_ENTRIES || tape->graph->failed)
+        return;
+    survey s = {.tape = tape, .first = (nd_ref)tape->surveyed, .end = (nd_ref)tape->count};
+    s.depth = take(&s, tape->count - tape->surveyed, sizeof *s.depth);
+    tape->surveyed = tape->count;
+    nd_ref deepest = s.depth ? measure_depths(&s) : 0;
+    if (deepest && s.depth[deepest - s.first] >= 2 * LONG_CHAIN && !repeats_across_rows(&s, deepest))
+        find_steps(&s);
+    nd_scratch_free(&s.scratch);
+}
