@@ -40,6 +40,7 @@ end
 -- A module without names is the function itself.
 local FUNCTIONS = {
     ["array.random"] = { "rng" },
+    ["array.scan"] = {},
     data = { "names", "filter", "drop_missing", "factor", "standardize", "quantile", "median" },
     ["data.design"] = { "design" },
     ["data.read_csv"] = {},
