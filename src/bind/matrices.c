@@ -1,5 +1,10 @@
-/* Functions of a square matrix. */
+/* Functions of a square matrix. Each gives NaN where its decomposition fails. */
+#include "ops/matrices.h"
 #include "bind/value.h"
+#include "linalg/factor.h"
+
+/* The registry's table of the last factor. Its one weak key is the matrix. */
+static const char LAST_FACTOR = 0;
 
 static nd_value check_square(lua_State *L, const char *who)
 {
@@ -9,37 +14,192 @@ static nd_value check_square(lua_State *L, const char *who)
     return (nd_value){.array = a};
 }
 
-/* core.solve(A, b): NaN where A is singular. */
+static void evaluate(lua_State *L, nd_operation operation, nd_value in[], nd_value *result)
+{
+    nd_view views[3];
+    for (int k = 0; k < operation.op->operands; k++)
+        views[k] = nd_view_of(&in[k]);
+    if (!nd_operate(&(nd_call){&operation, views, nd_view_of(result), 0}))
+        nd_fail_for_memory(L);
+}
+
+static void record(lua_State *L, nd_operation operation, const nd_value in[], nd_value *result)
+{
+    bool live = false;
+    for (int k = 0; k < operation.op->operands; k++)
+        live |= nd_value_is_live(L, &in[k]);
+    if (!live)
+        return;
+    nd_id operands[3];
+    for (int k = 0; k < operation.op->operands; k++)
+        operands[k] = nd_node_of(L, &in[k]);
+    nd_recording *recording = nd_context_of(L)->active;
+    nd_view shape = nd_view_of(result);
+    nd_id node = nd_make(&recording->replay.graph, operation, operands, shape.rows, shape.columns);
+    if (result->array)
+        nd_bind_node(L, result->array, node);
+    else
+        result->ref = nd_tape_element(&recording->tape, node, 0);
+}
+
+static nd_value push_result(lua_State *L, const nd_op *op, nd_value in[], size_t rows, size_t columns, bool is_matrix)
+{
+    nd_value result = {.array = nd_new_array(L, rows, columns, is_matrix)};
+    evaluate(L, (nd_operation){.op = op}, in, &result);
+    record(L, (nd_operation){.op = op}, in, &result);
+    return result;
+}
+
+static nd_array *push_plain_copy(lua_State *L, const nd_array *array)
+{
+    nd_array *same = nd_new_empty_array(L);
+    same->buffer = nd_buffer_share(array->buffer);
+    same->rows = array->rows, same->columns = array->columns;
+    return same;
+}
+
+/* Pushes the last factor, and says whether it is that of the matrix at stack index 1. Its user value shares the
+ * matrix's buffer, which any write would therefore have replaced. */
+static bool push_last_factor(lua_State *L, const nd_array *a)
+{
+    lua_rawgetp(L, LUA_REGISTRYINDEX, &LAST_FACTOR);
+    lua_pushvalue(L, 1);
+    if (lua_rawget(L, -2) == LUA_TNIL)
+        return false;
+    lua_getiuservalue(L, -1, ND_FIELDS);
+    bool is_current = nd_test_array(L, -1)->buffer == a->buffer;
+    lua_pop(L, 1);
+    return is_current;
+}
+
+static void push_new_factor(lua_State *L, nd_value *a)
+{
+    lua_rawgetp(L, LUA_REGISTRYINDEX, &LAST_FACTOR);
+    for (lua_pushnil(L); lua_next(L, -2); lua_pushnil(L)) {
+        lua_pop(L, 1);
+        lua_pushnil(L);
+        lua_rawset(L, -3);
+    }
+    nd_value factor = {.array = nd_new_array(L, nd_factor_size(a->array->rows), 1, false)};
+    evaluate(L, (nd_operation){.op = &nd_factor_op}, a, &factor);
+    push_plain_copy(L, a->array);
+    lua_setiuservalue(L, -2, ND_FIELDS);
+    lua_pushvalue(L, 1);
+    lua_pushvalue(L, -2);
+    lua_rawset(L, -4);
+}
+
+/* Of the matrix at stack index 1. Plain calls share it as nodes do, unless keeping it would cost more than making it.
+ */
+static nd_value push_factor(lua_State *L, nd_value *a)
+{
+    enum { FEW_ROWS = 8 };
+    if (a->array->rows <= FEW_ROWS)
+        return push_result(L, &nd_factor_op, a, nd_factor_size(a->array->rows), 1, false);
+    if (!push_last_factor(L, a->array))
+        push_new_factor(L, a);
+    nd_value factor = {.array = push_plain_copy(L, nd_test_array(L, -1))};
+    record(L, (nd_operation){.op = &nd_factor_op}, a, &factor);
+    return factor;
+}
+
+/* core.solve(A, b) */
 static int l_solve(lua_State *L)
 {
     nd_value a = check_square(L, "nd.linear_solve"), b = {.array = nd_check_array(L, 2, "nd.linear_solve")};
     if (b.array->rows != a.array->rows)
         nd_fail(L, "nd.linear_solve: the matrix has %d rows, but the right-hand side is %s", (int)a.array->rows,
                 nd_describe(L, b.array));
-    nd_push_operation(L, (nd_operation){.op = &nd_solve_op}, &a, &b, b.array->rows, b.array->columns,
-                      1 + b.array->is_matrix);
+    nd_value in[] = {a, push_factor(L, &a), b};
+    push_result(L, &nd_solve_op, in, b.array->rows, b.array->columns, b.array->is_matrix);
+    return 1;
+}
+
+/* core.inverse_transposed(A, who) */
+static int l_inverse_transposed(lua_State *L)
+{
+    nd_value a = check_square(L, luaL_checkstring(L, 2)), in[] = {a, push_factor(L, &a)};
+    push_result(L, &nd_inverse_op, in, a.array->rows, a.array->rows, true);
+    return 1;
+}
+
+static int push_determinant(lua_State *L, nd_determinant which, const char *who)
+{
+    nd_operation operation = {.op = &nd_log_determinant_op, .offset = (int32_t)which};
+    nd_value a = check_square(L, who), in[] = {a, push_factor(L, &a)}, result = {0};
+    evaluate(L, operation, in, &result);
+    record(L, operation, in, &result);
+    nd_push_number(L, nd_context_of(L), result.number, result.ref);
     return 1;
 }
 
 static int l_log_determinant(lua_State *L)
 {
-    nd_value a = check_square(L, "nd.logdet");
-    nd_push_operation(L, (nd_operation){.op = &nd_log_determinant_op}, &a, NULL, 1, 1, 0);
-    return 1;
+    return push_determinant(L, ND_LOG_DET, "nd.logdet");
 }
 
 static int l_log_abs_determinant(lua_State *L)
 {
-    nd_value a = check_square(L, "nd.logabsdet");
-    nd_push_operation(L, (nd_operation){.op = &nd_log_determinant_op, .offset = 1}, &a, NULL, 1, 1, 0);
+    return push_determinant(L, ND_LOG_ABS_DET, "nd.logabsdet");
+}
+
+/* core.log_definite(S, who): log det S, where S is symmetric and positive definite. */
+static int l_log_definite(lua_State *L)
+{
+    return push_determinant(L, ND_LOG_DEFINITE, luaL_checkstring(L, 2));
+}
+
+static int l_cholesky(lua_State *L)
+{
+    nd_value a = check_square(L, "nd.cholesky");
+    push_result(L, &nd_cholesky_op, &a, a.array->rows, a.array->rows, true);
+    return 1;
+}
+
+/* core.spectrum(A) -> values, vectors */
+static int l_spectrum(lua_State *L)
+{
+    nd_value a = check_square(L, "nd.eigen");
+    size_t n = a.array->rows;
+    nd_value in[] = {a, push_result(L, &nd_spectrum_op, &a, n * (n + 2), 1, false)};
+    nd_array *values = push_result(L, &nd_eigenvalues_op, in, n, 1, false).array;
+    /* So `vectors * values` scales the columns. */
+    values->traits.down = push_result(L, &nd_eigenvectors_op, in, n, n, true).array->traits.across;
+    return 2;
+}
+
+static int l_exponential(lua_State *L)
+{
+    nd_value a = check_square(L, "nd.expm");
+    push_result(L, &nd_exponential_op, &a, a.array->rows, a.array->rows, true);
+    return 1;
+}
+
+/* core.is_symmetric(A): to within rounding. It is for messages, and leaves no trace in a recording. */
+static int l_is_symmetric(lua_State *L)
+{
+    const nd_array *a = check_square(L, "is_symmetric").array;
+    lua_pushboolean(L, nd_is_nearly_symmetric(a->rows, nd_values(a)));
     return 1;
 }
 
 void nd_open_matrices(lua_State *L)
 {
     static const luaL_Reg functions[] = {{"solve", l_solve},
+                                         {"inverse_transposed", l_inverse_transposed},
                                          {"log_determinant", l_log_determinant},
                                          {"log_abs_determinant", l_log_abs_determinant},
+                                         {"log_definite", l_log_definite},
+                                         {"cholesky", l_cholesky},
+                                         {"spectrum", l_spectrum},
+                                         {"exponential", l_exponential},
+                                         {"is_symmetric", l_is_symmetric},
                                          {NULL, NULL}};
     nd_add_functions(L, functions);
+    lua_newtable(L);
+    lua_newtable(L);
+    lua_pushliteral(L, "k");
+    lua_setfield(L, -2, "__mode");
+    lua_setmetatable(L, -2);
+    lua_rawsetp(L, LUA_REGISTRYINDEX, &LAST_FACTOR);
 }

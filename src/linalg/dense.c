@@ -4,20 +4,37 @@
 #include <float.h>
 #include <lapacke.h>
 
+#include "base/buffer.h"
 #include "base/scratch.h"
-#include "base/threads.h"
+#include "linalg/panels.h"
 #include "linalg/vector.h"
 
 /* Up to this many columns, our kernels beat BLAS, which first packs its operands. */
 enum { THIN = 24 };
 /* Up to this many entries, LAPACK spends longer on setting up than plane rotations take in all. */
 enum { TINY = 36 };
-/* An inverse or a product can lose half its digits. Averaging away this much moves a determinant by its square. */
-static const double ROUNDING_ASYMMETRY = 1e-8;
 
 void nd_dense_init(void)
 {
     openblas_set_num_threads(1);
+}
+
+typedef struct {
+    nd_view a, b, out;
+    bool is_crossed; /* out += A'B, and not out = A B */
+} product;
+
+static void multiply_columns(const void *context, size_t first, size_t count)
+{
+    const product *p = context;
+    cblas_dgemm(CblasColMajor, p->is_crossed ? CblasTrans : CblasNoTrans, CblasNoTrans, (int)p->out.rows, (int)count,
+                (int)p->b.rows, 1, p->a.values, (int)p->a.stride, p->b.values + first * p->b.stride, (int)p->b.stride,
+                p->is_crossed, p->out.values + first * p->out.stride, (int)p->out.stride);
+}
+
+static void multiply_by_blas(product p)
+{
+    nd_for_panels(p.b.columns, p.a.rows * p.a.columns, multiply_columns, &p);
 }
 
 void nd_multiply(nd_view a, nd_view b, nd_view out)
@@ -30,8 +47,7 @@ void nd_multiply(nd_view a, nd_view b, nd_view out)
         cblas_dgemv(CblasColMajor, CblasNoTrans, (int)a.rows, (int)a.columns, 1, a.values, (int)a.stride, b.values, 1,
                     1, out.values, 1);
     } else {
-        cblas_dgemm(CblasColMajor, CblasNoTrans, CblasNoTrans, (int)a.rows, (int)b.columns, (int)a.columns, 1, a.values,
-                    (int)a.stride, b.values, (int)b.stride, 0, out.values, (int)out.stride);
+        multiply_by_blas((product){a, b, out, false});
     }
 }
 
@@ -40,8 +56,7 @@ void nd_add_cross_product(nd_view a, nd_view b, nd_view out)
     if (a.columns <= THIN || b.columns < 4 || a.rows == 0)
         nd_simd()->add_cross_product(a, b, out);
     else
-        cblas_dgemm(CblasColMajor, CblasTrans, CblasNoTrans, (int)a.columns, (int)b.columns, (int)a.rows, 1, a.values,
-                    (int)a.stride, b.values, (int)b.stride, 1, out.values, (int)out.stride);
+        multiply_by_blas((product){a, b, out, true});
 }
 
 void nd_apply(size_t rows, size_t columns, const double *a, const double *v, double *out)
@@ -60,6 +75,82 @@ void nd_symmetrize(size_t n, double *a)
     for (size_t j = 0; j < n; j++)
         for (size_t i = 0; i < j; i++)
             a[i + j * n] = a[j + i * n] = 0.5 * a[i + j * n] + 0.5 * a[j + i * n];
+}
+
+/* Rows of a matrix are read a strip at a time, which stays in the first-level cache. */
+enum { STRIP = 16 };
+
+bool nd_is_symmetric(size_t n, const double *a)
+{
+    bool differs = false;
+    for (size_t first = 0; first < n && !differs; first += STRIP)
+        for (size_t i = first; i < n; i++)
+            for (size_t j = first; j < first + STRIP && j < i; j++)
+                differs |= a[i + j * n] != a[j + i * n];
+    return !differs;
+}
+
+void nd_mirror_lower(size_t n, double *a)
+{
+    for (size_t first = 0; first < n; first += STRIP)
+        for (size_t i = first; i < n; i++)
+            for (size_t j = first; j < first + STRIP && j < i; j++)
+                a[j + i * n] = a[i + j * n];
+}
+
+static bool is_diagonal(size_t n, const double *a)
+{
+    for (size_t j = 0; j < n; j++)
+        for (size_t i = 0; i < n; i++)
+            if (a[i + j * n] != 0 && i != j)
+                return false;
+    return true;
+}
+
+typedef struct {
+    size_t n;
+    const double *v, *d;
+    double *middle, *out;
+    bool is_diagonal, is_symmetric;
+} sandwich;
+
+static void sandwich_columns(const void *context, size_t first, size_t count)
+{
+    const sandwich *s = context;
+    size_t n = s->n, top = s->is_symmetric ? first : 0;
+    const double *right = s->v + first * n;
+    double *middle = s->middle + first * n;
+    for (size_t i = 0; s->is_diagonal && i < n; i++)
+        s->out[first * n + i] = s->d[i + i * n];
+    for (size_t j = 0; s->is_diagonal && j < count; j++)
+        for (size_t i = 0; i < n; i++)
+            middle[i + j * n] = s->out[first * n + i] * right[i + j * n];
+    if (!s->is_diagonal)
+        cblas_dgemm(CblasColMajor, CblasTrans, CblasNoTrans, (int)n, (int)count, (int)n, 1, s->d, (int)n, right, (int)n,
+                    0, middle, (int)n);
+    cblas_dgemm(CblasColMajor, CblasNoTrans, CblasNoTrans, (int)(n - top), (int)count, (int)n, 1, s->v + top, (int)n,
+                middle, (int)n, 0, s->out + top + first * n, (int)n);
+}
+
+bool nd_sandwich(size_t n, const double *v, const double *d, double *out)
+{
+    sandwich s = {n, v, d, NULL, out, is_diagonal(n, d), nd_is_symmetric(n, d) && nd_is_symmetric(n, v)};
+    bool is_zero = s.is_diagonal;
+    for (size_t i = 0; i < n; i++)
+        is_zero &= d[i + i * n] == 0;
+    if (is_zero) {
+        nd_fill(n * n, 0, out);
+        return true;
+    }
+    nd_buffer *middle = nd_buffer_new(n * n * sizeof(double));
+    if (!middle)
+        return false;
+    s.middle = middle->data;
+    nd_for_panels(n, n * n, sandwich_columns, &s);
+    if (s.is_symmetric)
+        nd_mirror_lower(n, out);
+    nd_buffer_release(middle);
+    return true;
 }
 
 bool nd_cholesky(size_t n, double *a)
@@ -108,71 +199,6 @@ bool nd_linear_solve(size_t n, const double *a, size_t count, double *b)
     }
     nd_scratch_free(&scratch);
     return solved;
-}
-
-static double log_determinant_by_lu(size_t n, const double *a, bool *negative)
-{
-    nd_scratch scratch = {0};
-    double *factor = nd_scratch_doubles(&scratch, n * n), sum = 0;
-    lapack_int *pivots = nd_scratch_take(&scratch, n, sizeof *pivots);
-    *negative = false;
-    if (scratch.failed || !nd_all_finite(n * n, a)) {
-        sum = NAN;
-    } else if (n > 0) {
-        nd_copy(n * n, a, factor);
-        LAPACKE_dgetrf_work(LAPACK_COL_MAJOR, (int)n, (int)n, factor, (int)n, pivots);
-        for (size_t i = 0; i < n; i++) {
-            sum += log(fabs(factor[i + i * n]));
-            *negative ^= (factor[i + i * n] < 0) != ((size_t)pivots[i] != i + 1);
-        }
-    }
-    nd_scratch_free(&scratch);
-    return sum;
-}
-
-static double log_determinant_by_cholesky(size_t n, const double *a)
-{
-    nd_scratch scratch = {0};
-    double *factor = nd_scratch_doubles(&scratch, n * n), sum = NAN;
-    if (!scratch.failed) {
-        nd_copy(n * n, a, factor);
-        nd_symmetrize(n, factor);
-        sum = nd_cholesky(n, factor) ? 0 : NAN;
-    }
-    for (size_t i = 0; i < n && !isnan(sum); i++)
-        sum += 2 * log(factor[i + i * n]);
-    nd_scratch_free(&scratch);
-    return sum;
-}
-
-/* Each pair is measured against its own row and column, so that units do not matter. */
-static bool is_nearly_symmetric(size_t n, const double *a)
-{
-    for (size_t j = 0; j < n; j++)
-        for (size_t i = 0; i < j; i++) {
-            double upper = a[i + j * n], lower = a[j + i * n];
-            if (upper == lower)
-                continue;
-            double size = fmax(fabs(upper), sqrt(fabs(a[i + i * n])) * sqrt(fabs(a[j + j * n])));
-            if (!(fabs(upper - lower) <= ROUNDING_ASYMMETRY * size))
-                return false;
-        }
-    return true;
-}
-
-double nd_log_abs_determinant(size_t n, const double *a)
-{
-    bool negative;
-    return log_determinant_by_lu(n, a, &negative);
-}
-
-double nd_log_determinant(size_t n, const double *a)
-{
-    if (n > 0 && is_nearly_symmetric(n, a))
-        return log_determinant_by_cholesky(n, a);
-    bool negative;
-    double size = log_determinant_by_lu(n, a, &negative);
-    return negative && size > -INFINITY ? NAN : size;
 }
 
 bool nd_eigen(size_t n, double *a, double *values)

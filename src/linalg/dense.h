@@ -23,6 +23,11 @@ void nd_add_cross_product(nd_view a, nd_view b, nd_view out);
 void nd_apply(size_t rows, size_t columns, const double *a, const double *v, double *out);
 void nd_apply_transposed(size_t rows, size_t columns, const double *a, const double *v, double *out);
 void nd_symmetrize(size_t n, double *a);
+bool nd_is_symmetric(size_t n, const double *a);
+/* Copies the lower triangle to the upper. */
+void nd_mirror_lower(size_t n, double *a);
+/* out = V D'V, with less work where both are symmetric, or D is diagonal. False when memory runs out. */
+bool nd_sandwich(size_t n, const double *v, const double *d, double *out);
 
 /* Replaces the lower triangle of A by L, with A = L L'. False unless A is positive definite. */
 bool nd_cholesky(size_t n, double *a);
@@ -33,11 +38,6 @@ void nd_cholesky_solve(size_t n, const double *factor, size_t stride, double *b)
 
 /* Replaces the `count` columns of b by A⁻¹b. False where A is singular to working precision. */
 bool nd_linear_solve(size_t n, const double *a, size_t count, double *b);
-/* log |det A|, which is -inf for a singular matrix. */
-double nd_log_abs_determinant(size_t n, const double *a);
-/* log det A. NaN where the determinant is negative, or where A is symmetric to within rounding and not positive
- * definite: two negative variances have a positive product. */
-double nd_log_determinant(size_t n, const double *a);
 
 /* Replaces symmetric A by its eigenvectors, with `values` ascending. */
 bool nd_eigen(size_t n, double *a, double *values);

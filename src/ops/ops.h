@@ -57,9 +57,6 @@ nd_id nd_place(nd_graph *graph, nd_id base, nd_id piece, size_t offset, size_t r
 nd_id nd_pick(nd_graph *graph, nd_id source, nd_buffer *table);
 nd_id nd_transposed(nd_graph *graph, nd_id a);
 
-/* matrices.c: A⁻¹B, or NaN; and log det A, or NaN, when the offset is 0, and otherwise log |det A|. */
-extern const nd_op nd_solve_op, nd_log_determinant_op;
-
 /* rules.c: rules that several descriptors share. */
 nd_shape nd_shape_of_first(nd_shape a, nd_shape b);
 /* Forward, for an operation that is linear in each operand. */
