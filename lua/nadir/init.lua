@@ -12,6 +12,11 @@ for _, module in ipairs { "nadir.array", "nadir.array.distributions" } do
     end
 end
 
+local matrices = require "nadir.array.matrices"
+for _, name in ipairs { "cholesky", "inverse", "eigen", "expm", "outer" } do
+    nd[name] = matrices[name]
+end
+
 local masks = require "nadir.array.masks"
 for _, name in ipairs { "less", "less_equal", "greater", "greater_equal", "equal", "not_equal", "which" } do
     nd[name] = masks[name]

@@ -3,6 +3,7 @@
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local further = require "nadir.array.further"
+local mvnormal = require "nadir.array.mvnormal"
 local terms = require "nadir.array.log_terms"
 
 local each, kind = core.elementwise, core.kind
@@ -323,8 +324,8 @@ local function public(who, parameters, formula)
     return function(...) return checked(further.dropped(...)) end
 end
 
-local function catalogue(title, formula_of)
-    local functions = {}
+---@param functions table<string, function> those that are of no family
+local function catalogue(title, formula_of, functions)
     for name, family in pairs(families) do
         functions[name] = public(("nd.%s.%s"):format(title, name), family.parameters, formula_of(family))
     end
@@ -334,14 +335,14 @@ local function catalogue(title, formula_of)
                 "nd.%s has no distribution `%s`%s",
                 title,
                 tostring(name),
-                errors.suggest(name, errors.sorted_keys(families))
+                errors.suggest(name, errors.sorted_keys(functions))
             )
         end,
     })
 end
 
 return {
-    logpdf = catalogue("logpdf", density_of),
-    logcdf = catalogue("logcdf", tails(1)),
-    logsf = catalogue("logsf", tails(-1)),
+    logpdf = catalogue("logpdf", density_of, { mvnormal = mvnormal.logpdf }),
+    logcdf = catalogue("logcdf", tails(1), {}),
+    logsf = catalogue("logsf", tails(-1), {}),
 }

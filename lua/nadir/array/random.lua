@@ -3,6 +3,8 @@ local array = require "nadir.array"
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local further = require "nadir.array.further"
+local matrices = require "nadir.array.matrices"
+local mvnormal = require "nadir.array.mvnormal"
 local recipes = require "nadir.array.draws"
 
 local M = {}
@@ -162,6 +164,21 @@ for name, recipe in pairs(recipes) do
             or recipe.make(function(kind, a, b) return generator:draw(kind, size, a, b) end, table.unpack(values))
         return count and draws or draws[1]
     end
+end
+
+---A row for each draw, or without a count one vector.
+---@param count? integer
+---@return nadir.Array
+function Rng:mvnormal(count, mean, covariance)
+    local who, generator = "rng:mvnormal", generator_of(self, "mvnormal")
+    local rows = count == nil and 1 or errors.check(who, "the number of draws", count, errors.rules.count)
+    covariance = mvnormal.as_covariance(who, covariance)
+    local size, fault = covariance.rows, not core.in_solve() and matrices.why_no_covariance(covariance)
+    if fault then errors.fail("%s: the covariance %s", who, fault) end
+    mean = mvnormal.as_mean(who, mean, size, rows)
+    local standard = core.slice(generator:draw("normal", size * rows), 0, size, rows)
+    local draws = core.transpose(core.dot(core.cholesky(covariance), standard)) + mean
+    return count and draws or core.slice(draws, 0, size)
 end
 
 ---The numbers 1 to `count` in a random order.

@@ -1,0 +1,103 @@
+---Functions of matrices. A decomposition that fails raises, but to a solver it is NaN, which only means a shorter step.
+local core = require "nadir.core"
+local errors = require "nadir.base.errors"
+local further = require "nadir.array.further"
+
+local each, kind, fail = core.elementwise, core.kind, errors.fail
+
+local M = {}
+
+local function has_nan(value) return core.sum(each.not_equal(value, value)) > 0 end
+
+---Whether to raise. A missing entry in the matrix spreads, as in any other function.
+local function has_failed(result, A) return not core.in_solve() and has_nan(result) and not has_nan(A) end
+
+local function is_finite(A) return not has_nan(each.mul(A, 0)) end
+
+---@param A nadir.Numbers a square matrix
+---@param otherwise string the fault of one that is finite and symmetric
+---@return string
+local function fault_of(A, otherwise)
+    return not is_finite(A) and "has an infinite entry"
+        or not core.is_symmetric(A) and "is not symmetric"
+        or otherwise
+end
+
+---What keeps a square matrix from being a covariance, if anything.
+---@param S nadir.Array
+---@return string|nil
+function M.why_no_covariance(S)
+    if not has_nan(core.cholesky(S)) then return nil end
+    return fault_of(S, "is not positive definite")
+end
+
+---The lower triangular L with A = L L'.
+---@return nadir.Array
+function M.cholesky(A)
+    local L = core.cholesky(A)
+    if has_failed(L, A) then fail("nd.cholesky: the matrix %s", M.why_no_covariance(A)) end
+    return L
+end
+
+---@return nadir.Array
+function M.inverse(A)
+    local inverse = core.transpose(core.inverse_transposed(A, "nd.inverse"))
+    if has_failed(inverse, A) then
+        fail(
+            "nd.inverse: the matrix %s",
+            is_finite(A) and "is singular to working precision" or "has an infinite entry"
+        )
+    end
+    return inverse
+end
+
+---Of a symmetric matrix.
+---@return nadir.Array values rising
+---@return nadir.Array vectors in columns
+function M.eigen(A)
+    local values, vectors = core.spectrum(A)
+    if has_failed(values, A) then fail("nd.eigen: the matrix %s", fault_of(A, "is too large for the memory")) end
+    return further.results(values, vectors)
+end
+
+---The exponential of a square matrix.
+---@return nadir.Array
+function M.expm(A)
+    local power = core.exponential(A)
+    if has_failed(power, A) then
+        fail(
+            "nd.expm: %s",
+            is_finite(A) and "the result is beyond the range of numbers" or "the matrix has an infinite entry"
+        )
+    end
+    return power
+end
+
+local function as_vector(value, which)
+    local vector = core.as_array(value, "nd.outer")
+    if vector.columns ~= 1 then
+        fail("nd.outer: the %s argument must be a list, not %s", which, errors.describe(vector))
+    end
+    return vector
+end
+
+---The table of f(a[i], b[j]), from a single call of f on a column and a row.
+---@param f? fun(a: nadir.Array, b: nadir.Array): any by default the product
+---@return nadir.Array
+function M.outer(a, b, f)
+    a, b = as_vector(a, "first"), as_vector(b, "second")
+    if f ~= nil then errors.check("nd.outer", "the third argument", f, errors.rules.call) end
+    local rows, columns = a.rows, b.rows
+    local values = (f or each.mul)(core.slice(a, 0, rows, 1), core.slice(b, 0, 1, columns))
+    local is_matrix = kind(values) == "matrix"
+    if is_matrix and values.rows == rows and values.columns == columns then return values end
+    local fits = is_matrix
+        and (values.rows == rows or values.rows == 1)
+        and (values.columns == columns or values.columns == 1)
+    if not (fits or kind(values) == "number") then
+        fail("nd.outer: the function must give a number for each pair, but gave %s", errors.describe(values))
+    end
+    return values + core.fill(0, 0, rows, columns)
+end
+
+return M
