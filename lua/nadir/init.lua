@@ -23,7 +23,7 @@ for _, name in ipairs { "less", "less_equal", "greater", "greater_equal", "equal
 end
 
 local parameters, solve = require "nadir.model.parameters", require "nadir.solve"
-for _, name in ipairs { "positive", "probability", "simplex", "bounded", "fixed" } do
+for _, name in ipairs { "positive", "probability", "simplex", "ordered", "covariance", "bounded", "fixed" } do
     nd[name] = parameters[name]
 end
 for _, name in ipairs { "minimize", "maximize", "mle", "least_squares", "curve_fit" } do

@@ -76,7 +76,8 @@ static void read_blocks(lua_State *L, nd_session *s)
     size_t count = (size_t)luaL_len(L, -1) / 2;
     nd_block *blocks = take(L, s, count, sizeof *blocks);
     for (size_t k = 0; k < count; k++) {
-        static const char *const domains[] = {"free", "positive", "probability", "simplex", NULL};
+        static const char *const domains[] = {"free",    "positive",   "probability", "simplex",
+                                              "ordered", "covariance", NULL};
         lua_geti(L, -1, 2 * (lua_Integer)k + 1);
         lua_geti(L, -2, 2 * (lua_Integer)k + 2);
         blocks[k] = (nd_block){(nd_domain)luaL_checkoption(L, -2, NULL, domains), nd_check_count(L, -1, "a size")};
@@ -97,8 +98,8 @@ static double *read_variables(lua_State *L, nd_session *s, const char *key, doub
         luaL_argcheck(L, nd_entries(theta) == s->transform.parameters, 1, key);
         z = take(L, s, s->transform.variables, sizeof *z);
         nd_to_variables(&s->transform, nd_values(theta), z);
-        for (size_t i = 0; !isnan(instead) && s->problem.logarithmic && i < s->transform.variables; i++)
-            z[i] = s->problem.logarithmic[i] ? instead : z[i];
+        if (!isnan(instead))
+            nd_fill_open_domains(&s->transform, instead, z);
     }
     lua_pop(L, 1);
     return z;
@@ -108,9 +109,7 @@ static void mark_logarithmic(lua_State *L, nd_session *s)
 {
     bool *flag = take(L, s, s->transform.variables, sizeof *flag);
     s->problem.logarithmic = flag;
-    for (const nd_block *block = s->transform.blocks; block < s->transform.blocks + s->transform.block_count; block++)
-        for (size_t i = block->domain == ND_SIMPLEX; i < block->size; i++)
-            *flag++ = block->domain != ND_FREE;
+    nd_mark_logarithmic(&s->transform, flag);
     s->theta = take(L, s, s->transform.parameters, sizeof(double));
     s->slope = take(L, s, s->transform.parameters, sizeof(double));
 }

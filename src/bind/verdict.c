@@ -11,14 +11,14 @@ static void push_marked(lua_State *L, const nd_transform *transform, const uint8
     lua_Integer count = 0, parameter = 0;
     lua_newtable(L);
     for (const nd_block *block = transform->blocks; block < transform->blocks + transform->block_count; block++) {
-        /* The entries of a simplex move together. */
-        bool simplex = block->domain == ND_SIMPLEX;
+        /* The entries of a joint domain move together. */
+        bool joint = nd_joint_rules(block->domain);
         uint8_t shared = 0;
-        for (size_t i = 0; simplex && i + 1 < block->size; i++)
+        for (size_t i = block->domain == ND_SIMPLEX; joint && i < block->size; i++)
             shared |= *marks++;
         for (size_t i = 0; i < block->size; i++) {
             parameter++;
-            if ((simplex ? shared : *marks++) >> bit & 1) {
+            if ((joint ? shared : *marks++) >> bit & 1) {
                 lua_pushinteger(L, parameter);
                 lua_rawseti(L, -2, ++count);
             }

@@ -1,11 +1,7 @@
 #include "solve/transform.h"
 
-#include <float.h>
-
 #include "linalg/dense.h"
 #include "linalg/vector.h"
-
-static const double LEAST = 1e-300, GREATEST = 1e300, BELOW_ONE = 1 - DBL_EPSILON / 2;
 
 /* Walks the blocks, with each one's first variable `z` and first parameter `at`. */
 typedef struct {
@@ -34,12 +30,16 @@ static void next_block(cursor *c)
 bool nd_transform_init(nd_transform *transform, nd_function inner, const nd_block *blocks, size_t count)
 {
     *transform = (nd_transform){.inner = inner, .blocks = blocks, .block_count = count, .identity = true};
+    size_t largest_joint = 0;
     EACH_BLOCK(c, transform)
     {
         transform->variables += variables_in(c.block);
         transform->parameters += c.block->size;
         transform->identity &= c.block->domain == ND_FREE;
+        if (nd_joint_rules(c.block->domain) && c.block->size > largest_joint)
+            largest_joint = c.block->size;
     }
+    transform->work = nd_scratch_doubles(&transform->scratch, (ND_DOMAIN_WORK + 2) * largest_joint);
     double **vectors[] = {&transform->theta, &transform->gradient, &transform->direction, &transform->product};
     for (size_t k = 0; k < 4; k++)
         *vectors[k] = nd_scratch_doubles(&transform->scratch, transform->identity ? 0 : transform->parameters);
@@ -53,15 +53,28 @@ void nd_transform_free(nd_transform *transform)
     nd_scratch_free(&transform->scratch);
 }
 
-static void softmax(size_t size, const double *z, double *theta)
+static nd_joint_point joint_point(const nd_transform *transform, cursor c, const double *theta)
 {
-    double largest = 0, sum = 0;
-    for (size_t i = 0; i + 1 < size; i++)
-        largest = nd_max(largest, z[i]);
-    for (size_t i = 0; i < size; i++)
-        sum += theta[i] = exp((i + 1 < size ? z[i] : 0) - largest);
-    for (size_t i = 0; i < size; i++)
-        theta[i] = nd_clamp(theta[i] / sum, LEAST, BELOW_ONE);
+    return (nd_joint_point){c.block->size, theta + c.at, transform->work + 2 * c.block->size};
+}
+
+void nd_mark_logarithmic(const nd_transform *transform, bool *flags)
+{
+    EACH_BLOCK(c, transform)
+    {
+        const nd_joint_domain *joint = nd_joint_rules(c.block->domain);
+        for (size_t i = 0; i < variables_in(c.block); i++)
+            flags[c.z + i] = joint ? joint->is_logarithmic(c.block->size, i) : c.block->domain != ND_FREE;
+    }
+}
+
+void nd_fill_open_domains(const nd_transform *transform, double value, double *z)
+{
+    EACH_BLOCK(c, transform)
+    {
+        if (c.block->domain != ND_FREE)
+            nd_fill(variables_in(c.block), value, z + c.z);
+    }
 }
 
 void nd_to_parameters(const nd_transform *transform, const double *z, double *theta)
@@ -69,13 +82,14 @@ void nd_to_parameters(const nd_transform *transform, const double *z, double *th
     EACH_BLOCK(c, transform)
     {
         nd_domain domain = c.block->domain;
-        if (domain == ND_SIMPLEX)
-            softmax(c.block->size, z + c.z, theta + c.at);
-        for (size_t i = 0; domain != ND_SIMPLEX && i < c.block->size; i++) {
+        const nd_joint_domain *joint = nd_joint_rules(domain);
+        if (joint)
+            joint->to_parameters(c.block->size, z + c.z, theta + c.at);
+        for (size_t i = 0; !joint && i < c.block->size; i++) {
             double v = z[c.z + i];
             theta[c.at + i] = domain == ND_FREE       ? v
-                              : domain == ND_POSITIVE ? nd_clamp(exp(v), LEAST, GREATEST)
-                                                      : nd_clamp(nd_sigmoid(v), LEAST, BELOW_ONE);
+                              : domain == ND_POSITIVE ? nd_clamp(exp(v), ND_LEAST, ND_GREATEST)
+                                                      : nd_clamp(nd_sigmoid(v), ND_LEAST, ND_BELOW_ONE);
         }
     }
 }
@@ -83,23 +97,24 @@ void nd_to_parameters(const nd_transform *transform, const double *z, double *th
 void nd_to_variables(const nd_transform *transform, const double *theta, double *z)
 {
     EACH_BLOCK(c, transform)
-    for (size_t i = 0; i < variables_in(c.block); i++) {
-        double v = theta[c.at + i];
-        switch (c.block->domain) {
-        case ND_FREE: z[c.z + i] = v; break;
-        case ND_POSITIVE: z[c.z + i] = log(v); break;
-        case ND_PROBABILITY: z[c.z + i] = log(v) - log1p(-v); break;
-        case ND_SIMPLEX: z[c.z + i] = log(v) - log(theta[c.at + c.block->size - 1]); break;
+    {
+        nd_domain domain = c.block->domain;
+        const nd_joint_domain *joint = nd_joint_rules(domain);
+        if (joint)
+            joint->to_variables(joint_point(transform, c, theta), z + c.z);
+        for (size_t i = 0; !joint && i < c.block->size; i++) {
+            double v = theta[c.at + i];
+            z[c.z + i] = domain == ND_FREE ? v : domain == ND_POSITIVE ? log(v) : log(v) - log1p(-v);
         }
     }
 }
 
-/* dθ/dz outside a simplex. It is 0 where θ is held off the edge. */
+/* dθ/dz outside a joint domain. It is 0 where θ is held off the edge. */
 static double slope(nd_domain domain, double theta)
 {
     if (domain == ND_FREE)
         return 1;
-    if (theta <= LEAST || theta >= (domain == ND_POSITIVE ? GREATEST : BELOW_ONE))
+    if (theta <= ND_LEAST || theta >= (domain == ND_POSITIVE ? ND_GREATEST : ND_BELOW_ONE))
         return 0;
     return domain == ND_POSITIVE ? theta : theta * (1 - theta);
 }
@@ -113,28 +128,29 @@ void nd_push_forward(const nd_transform *transform, const double *theta, const d
 {
     EACH_BLOCK(c, transform)
     {
-        const double *p = theta + c.at, *v = dz + c.z;
-        size_t size = c.block->size;
-        double mean = c.block->domain == ND_SIMPLEX ? nd_dot(size - 1, p, v) : 0;
-        for (size_t i = 0; i < size; i++)
-            dtheta[c.at + i] = c.block->domain == ND_SIMPLEX ? p[i] * ((i + 1 < size ? v[i] : 0) - mean)
-                                                             : times(slope(c.block->domain, p[i]), v[i]);
+        const nd_joint_domain *joint = nd_joint_rules(c.block->domain);
+        if (joint)
+            joint->push_forward(joint_point(transform, c, theta), dz + c.z, dtheta + c.at);
+        for (size_t i = 0; !joint && i < c.block->size; i++)
+            dtheta[c.at + i] = times(slope(c.block->domain, theta[c.at + i]), dz[c.z + i]);
     }
 }
 
-/* (∂θ/∂z)' w, for vectors whose entries are `stride` apart. */
+/* (∂θ/∂z)' w, for vectors whose entries are `stride` apart. `out` may be `w`. */
 static void pull_back(const nd_transform *transform, const double *theta, const double *w, double *out, size_t stride)
 {
     EACH_BLOCK(c, transform)
     {
-        const double *p = theta + c.at, *v = w + c.at * stride;
-        double mean = 0;
-        for (size_t i = 0; c.block->domain == ND_SIMPLEX && i < c.block->size; i++)
-            mean += p[i] * v[i * stride];
+        const nd_joint_domain *joint = nd_joint_rules(c.block->domain);
+        const double *v = w + c.at * stride;
+        size_t size = c.block->size;
+        for (size_t i = 0; joint && i < size; i++)
+            transform->work[i] = v[i * stride];
+        if (joint)
+            joint->pull_back(joint_point(transform, c, theta), transform->work, transform->work + size);
         for (size_t i = 0; i < variables_in(c.block); i++)
-            out[(c.z + i) * stride] = c.block->domain == ND_SIMPLEX
-                                          ? p[i] * (v[i * stride] - mean)
-                                          : times(slope(c.block->domain, p[i]), v[i * stride]);
+            out[(c.z + i) * stride] =
+                joint ? transform->work[size + i] : times(slope(c.block->domain, theta[c.at + i]), v[i * stride]);
     }
 }
 
@@ -142,21 +158,11 @@ void nd_gradient_in_parameters(const nd_transform *transform, const double *thet
 {
     EACH_BLOCK(c, transform)
     {
-        const double *p = theta + c.at, *g = in_z + c.z;
-        double *out = in_theta + c.at, sum = 0, mean = 0;
-        size_t size = c.block->size;
-        if (c.block->domain != ND_SIMPLEX) {
-            for (size_t i = 0; i < size; i++)
-                out[i] = g[i] / slope(c.block->domain, p[i]);
-            continue;
-        }
-        for (size_t i = 0; i < size; i++) {
-            out[i] = (i + 1 < size ? g[i] : -sum) / p[i];
-            sum += i + 1 < size ? g[i] : 0;
-            mean += out[i] / (double)size;
-        }
-        for (size_t i = 0; i < size; i++)
-            out[i] -= mean;
+        const nd_joint_domain *joint = nd_joint_rules(c.block->domain);
+        if (joint)
+            joint->gradient_in_parameters(joint_point(transform, c, theta), in_z + c.z, in_theta + c.at);
+        for (size_t i = 0; !joint && i < c.block->size; i++)
+            in_theta[c.at + i] = in_z[c.z + i] / slope(c.block->domain, theta[c.at + i]);
     }
 }
 
@@ -167,13 +173,12 @@ void nd_add_bending(const nd_transform *transform, const double *theta, const do
     {
         const double *p = theta + c.at, *g = gradient_in_z + c.z, *v = direction + c.z;
         nd_domain domain = c.block->domain;
-        size_t count = variables_in(c.block);
-        double along_p = domain == ND_SIMPLEX ? nd_dot(count, p, v) : 0;
-        double along_g = domain == ND_SIMPLEX ? nd_dot(count, g, v) : 0;
-        for (size_t i = 0; domain != ND_FREE && i < count; i++)
+        const nd_joint_domain *joint = nd_joint_rules(domain);
+        if (joint)
+            joint->bending(joint_point(transform, c, theta), g, v, transform->work);
+        for (size_t i = 0; domain != ND_FREE && i < variables_in(c.block); i++)
             product[c.z + i] +=
-                sign * (domain == ND_SIMPLEX ? g[i] * (v[i] - along_p) - p[i] * along_g
-                                             : g[i] * v[i] * (domain == ND_POSITIVE ? 1 : 1 - 2 * p[i]));
+                sign * (joint ? transform->work[i] : g[i] * v[i] * (domain == ND_POSITIVE ? 1 : 1 - 2 * p[i]));
     }
 }
 
@@ -194,17 +199,12 @@ static void pull_back_hessian(nd_transform *t, double *matrix, const double *gra
     nd_symmetrize(n, hessian);
 }
 
-static bool acts_by_entry(nd_domain domain)
-{
-    return domain == ND_FREE || domain == ND_POSITIVE || domain == ND_PROBABILITY;
-}
-
 nd_pattern *nd_transform_pattern(const nd_transform *transform, size_t most)
 {
     nd_pattern_builder stretch = nd_pattern_begin(transform->parameters, transform->variables, most);
     EACH_BLOCK(c, transform)
     for (size_t i = 0; i < c.block->size && stretch.pattern; i++) {
-        bool alone = acts_by_entry(c.block->domain);
+        bool alone = !nd_joint_rules(c.block->domain);
         for (size_t j = alone ? i : 0; j < (alone ? i + 1 : variables_in(c.block)); j++)
             nd_pattern_add(&stretch, &(int32_t){(int32_t)(c.z + j)}, 1);
         nd_pattern_end_row(&stretch);

@@ -6,14 +6,8 @@
 #include <stdbool.h>
 
 #include "base/scratch.h"
+#include "solve/domains.h"
 #include "solve/function.h"
-
-typedef enum {
-    ND_FREE,        /* θ = z */
-    ND_POSITIVE,    /* θ = exp z */
-    ND_PROBABILITY, /* θ = 1 / (1 + exp -z) */
-    ND_SIMPLEX      /* θ = softmax(z, 0): one more parameter than variables */
-} nd_domain;
 
 typedef struct {
     nd_domain domain;
@@ -28,6 +22,7 @@ typedef struct {
     bool identity;
     double *theta, *gradient, *direction, *product;
     nd_pattern *inner_pattern, *pattern; /* the last that was asked for, and the same in z */
+    double *work;                        /* for the rules of the largest joint block, and for their input and output */
     nd_scratch scratch;
 } nd_transform;
 
@@ -37,6 +32,11 @@ void nd_transform_free(nd_transform *transform);
 
 /* The inner function as one of z. */
 nd_function nd_transformed(nd_transform *transform);
+
+/* Sets a flag for each variable: whether it is on a log or logit scale. */
+void nd_mark_logarithmic(const nd_transform *transform, bool *flags);
+/* Gives this value to every variable that is not simply its parameter. */
+void nd_fill_open_domains(const nd_transform *transform, double value, double *z);
 
 void nd_to_parameters(const nd_transform *transform, const double *z, double *theta);
 void nd_to_variables(const nd_transform *transform, const double *theta, double *z);

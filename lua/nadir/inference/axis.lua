@@ -76,7 +76,7 @@ end
 ---@param critical number
 ---@return nadir.Axis
 return function(layout, i, x, se, side, critical)
-    local domain, start, lower, upper = layout:locate(i).domain, layout.start[i], layout:edges()
+    local domain, start, lower, upper = layout:domain_of(i), layout.start[i], layout:edges()
     local edge = (side < 0 and lower or upper)[i]
     local axis ---@type any
     if domain == "free" or domain == "bounded" then

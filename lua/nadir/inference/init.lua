@@ -70,13 +70,13 @@ function M.wald(fit, level)
     local lower, upper = theta - margin, theta + margin
     for _, leaf in ipairs(origin.layout.leaves) do
         for i = leaf.offset + 1, leaf.domain ~= "free" and leaf.offset + leaf.count or 0 do
-            local x = theta[i]
-            if leaf.domain == "bounded" then
+            local x, domain = theta[i], origin.layout:domain_of(i)
+            if domain == "bounded" then
                 lower[i], upper[i] =
                     array.max(lower[i], origin.layout.lower[i]), array.min(upper[i], origin.layout.upper[i])
-            elseif leaf.domain == "positive" then
+            elseif domain == "positive" then
                 lower[i], upper[i] = x * math.exp(-margin[i] / x), x * math.exp(margin[i] / x)
-            else
+            elseif domain ~= "free" then
                 local centre, half = array.logit(x), margin[i] / (x * (1 - x))
                 lower[i], upper[i] = array.sigmoid(centre - half), array.sigmoid(centre + half)
             end

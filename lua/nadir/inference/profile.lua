@@ -5,10 +5,10 @@ local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local findings = require "nadir.result.findings"
 local first_crossing = require "nadir.inference.crossing"
+local held = require "nadir.inference.held"
 local inference = require "nadir.inference"
 local kinds = require "nadir.model.kinds"
 local new_axis = require "nadir.inference.axis"
-local parameters = require "nadir.model.parameters"
 local results = require "nadir.result"
 local rounding = require "nadir.inference.noise"
 local solve = require "nadir.solve"
@@ -56,54 +56,45 @@ local function new_profiler(fit, task, i)
     }, Profiler)
 end
 
----The other parameters as a start, their positions, and the factor on each: the rest of a simplex shares 1 - value.
-function Profiler:others(value, from)
-    local start, positions, factors = {}, {}, {}
-    for _, leaf in ipairs(self.task.layout.leaves) do
-        local kept, shares = {}, leaf == self.leaf and leaf.domain == "simplex"
-        for j = leaf.offset + 1, leaf.offset + leaf.count do
-            if j ~= self.i then kept[#kept + 1] = j end
-        end
-        for _, j in ipairs(kept) do
-            positions[#positions + 1], factors[#factors + 1] = j, shares and 1 - value or 1
-        end
-        local values = from[kept]
-        if leaf.domain == "simplex" then values = values / array.sum(values) end
-        if #kept > 0 then
-            local domain = shares and #kept == 1 and "fixed" or leaf.domain
-            start[#start + 1] = domain == "free" and values
-                or parameters[domain](
-                    values,
-                    leaf.lower and self.task.layout.lower[kept],
-                    leaf.upper and self.task.layout.upper[kept]
-                )
-        end
+---Each leaf as it is left when the parameter is held.
+---@return nadir.Part[]
+function Profiler:parts(value, from)
+    local parts = {}
+    for k, leaf in ipairs(self.task.layout.leaves) do
+        local entries = core.slice(from, leaf.offset, leaf.count)
+        parts[k] = leaf == self.leaf and held.without(leaf, entries, self.i - leaf.offset, value)
+            or held.whole(leaf, entries)
     end
-    return start, array.array(positions), array.array(factors)
+    return parts
 end
 
 ---The least minimised value with the parameter held, where it is reached, and the search's status.
 function Profiler:solve_from(value, from)
-    local task, n = self.task, self.task.layout.size
-    local start, positions, factors = self:others(value, from)
-    local held = array.zeros(n)
-    held[self.i] = value
-    local function whole(pieces)
-        return held + core.group_sum(core.join(pieces, "a profile") * factors, positions, n)
+    local task, parts, start, is_linear = self.task, self:parts(value, from), {}, true
+    for k, part in ipairs(parts) do
+        start[k], is_linear = part.start, is_linear and part.slopes ~= nil
     end
-    if n == 1 then
-        local alone = task.f(held)
-        return task.has_residuals and array.sum(alone ^ 2) or alone, held, "converged"
+    local function whole(pieces)
+        local entries = {}
+        for k, part in ipairs(parts) do
+            entries[k] = part.entries(pieces[k])
+        end
+        return core.join(entries, "a profile")
+    end
+    if task.layout.size == 1 then
+        local alone = task.f(whole(start))
+        return task.has_residuals and array.sum(alone ^ 2) or alone, whole(start), "converged"
     end
     local options = { differentiation = task.options.differentiation, tolerance = task.options.tolerance }
-    options.gradient = task.gradient
-        and function(pieces)
-            local slope, shaped, at = task.gradient(whole(pieces))[positions] * factors, {}, 0
-            for k, piece in ipairs(pieces) do
-                shaped[k], at = core.slice(slope, at, #piece), at + #piece
+    if task.gradient and is_linear then
+        function options.gradient(pieces)
+            local slope, shaped = task.gradient(whole(pieces)), {}
+            for k, leaf in ipairs(task.layout.leaves) do
+                shaped[k] = parts[k].slopes(core.slice(slope, leaf.offset, leaf.count))
             end
             return shaped
         end
+    end
     if task.jacobian then options.differentiation = "finite-difference" end
     local inner = tasks.new(
         task.who,

@@ -44,7 +44,7 @@ local Checker = {}
 Checker.__index = Checker
 
 local function new_checker(layout, f, slope, theta)
-    local lower, upper = layout:edges()
+    local lower, upper = layout:box_around(theta)
     -- Halfway to the edge of an open domain is as far as any step goes.
     lower = array.where(array.equal(lower, layout.lower or -math.huge), lower, (lower + theta) / 2)
     upper = array.where(array.equal(upper, layout.upper or math.huge), upper, (upper + theta) / 2)
@@ -421,7 +421,7 @@ function M.check_hessian(f, hessian, x)
     local task = public_task("nd.check_hessian", kinds.minimize, f, x, { hessian = hessian or false })
     local layout = task.layout
     local function gradient(theta)
-        return layout:flatten(derivatives.gradient(f, layout:restart(theta)), "the gradient")
+        return layout:flatten_gradient(derivatives.gradient(f, layout:restart(theta)), "the gradient")
     end
     return check_matrix(
         "Hessian",

@@ -3,6 +3,7 @@ local array = require "nadir.array"
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local kinds = require "nadir.model.kinds"
+local parameters = require "nadir.model.parameters"
 local returns = require "nadir.model.returns"
 local tasks = require "nadir.model.task"
 
@@ -14,21 +15,31 @@ local function new_task(who, task_kind, f, x, options)
     return tasks.new(who, task_kind, f, x, errors.check_options(who, options, OPTIONS))
 end
 
----∂variables/∂parameters: the left inverse of the session's stretch.
+---∂variables/∂parameters: the left inverse of the session's stretch, which is 0 across each simplex.
 ---@param stretch nadir.Array
+---@param layout nadir.Layout
 ---@return nadir.Array
-function M.left_inverse(stretch)
-    if stretch.rows == stretch.columns then return array.diag(1 / array.diag(stretch)) end
-    local units = array.transpose(array.max(array.abs(stretch), "columns"))
-    local unit = stretch / units
-    return core.solve(core.cross(unit, unit), array.transpose(unit)) / array.transpose(units)
+function M.left_inverse(stretch, layout)
+    local size, is_diagonal, square = layout.size, true, { stretch }
+    local positions = core.fill(1, 1, size)
+    for _, leaf in ipairs(layout.leaves) do
+        is_diagonal = is_diagonal and not parameters.is_joint(leaf.domain)
+        if leaf.domain == "simplex" then
+            square[#square + 1] = array.less(leaf.offset, positions)
+                * array.less_equal(positions, leaf.offset + leaf.count)
+        end
+    end
+    if is_diagonal then return array.diag(1 / array.diag(stretch)) end
+    local inverse = core.solve(core.slice(core.join(square, "a stretch"), 0, size, size), array.identity(size))
+    return inverse[core.fill(1, 1, stretch.columns)]
 end
 
 ---@param session nadir.Session
+---@param layout nadir.Layout
 ---@return nadir.Array|nil
-local function variables_by_parameters(session)
+local function variables_by_parameters(session, layout)
     local stretch = session:stretch()
-    return stretch and M.left_inverse(stretch)
+    return stretch and M.left_inverse(stretch, layout)
 end
 
 ---@param session nadir.Session
@@ -45,7 +56,7 @@ function M.gradient(f, x, options)
     task:begin(session, 1)
     session:gradient()
     raise_if_interrupted(session)
-    return task.layout:shape(select(3, session:state()), 0)
+    return task.layout:shape_gradient((select(3, session:state())))
 end
 
 ---@param f function
@@ -55,7 +66,7 @@ function M.hessian(f, x, options)
     local task = new_task("nd.hessian", kinds.minimize, f, x, options)
     local session <close> = task:open()
     task:begin(session, 2)
-    local back, hessian = variables_by_parameters(session), session:hessian()
+    local back, hessian = variables_by_parameters(session, task.layout), session:hessian()
     raise_if_interrupted(session)
     hessian = back and core.cross(back, core.dot(hessian, back)) or hessian
     return task.layout.root.kind == "number" and hessian[1][1] or hessian
@@ -68,12 +79,12 @@ function M.hessian_product(f, x, direction, options)
     local task = new_task("nd.hessian_product", kinds.minimize, f, x, options)
     local layout = task.layout
     local v = layout:flatten(direction, "nd.hessian_product: the direction")
-    layout.blocks, layout.lower, layout.upper = { "free", layout.size }, layout:edges()
+    layout.blocks, layout.lower, layout.upper = { "free", layout.size }, layout:box_around(layout.start)
     local session <close> = task:open()
     task:begin(session, 2)
     local product = session:product(v)
     raise_if_interrupted(session)
-    return layout:shape(product, 0)
+    return layout:shape_gradient(product)
 end
 
 ---A vector function of a task's flat parameters, with its value and Jacobian.
@@ -85,7 +96,7 @@ function M.linearise(task, f, theta)
     local session <close> = task:open { f = f, residuals = true, at = theta, plain = true }
     session:value()
     if task.options.differentiation ~= "finite-difference" then session:record(1) end
-    local back, jacobian, differenced, value = variables_by_parameters(session), session:jacobian()
+    local back, jacobian, differenced, value = variables_by_parameters(session, task.layout), session:jacobian()
     raise_if_interrupted(session)
     return {
         f = f,

@@ -2,6 +2,7 @@
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local parameters = require "nadir.model.parameters"
+local triangles = require "nadir.model.triangle"
 
 local fail, kind = errors.fail, core.kind
 
@@ -16,6 +17,7 @@ local DEEPEST = 20
 ---@field count integer
 ---@field rows integer of a matrix
 ---@field domain string
+---@field triangle? nadir.Triangle of a covariance, whose free entries those are
 ---@field fixed? nadir.Array
 ---@field lower? nadir.Array
 ---@field upper? nadir.Array
@@ -96,6 +98,11 @@ function Layout:add_leaf(who, value, wrapper, path, pieces)
         node.fixed = parameters.entries(who, entries)
         return node
     end
+    if domain == "covariance" then
+        node.triangle = triangles.new(node.rows)
+        entries = node.triangle:pack(entries)
+        node.count = #entries
+    end
     if wrapper then
         node.lower, node.upper = wrapper.lower, wrapper.upper
     end
@@ -155,8 +162,49 @@ end
 ---@return nadir.Array lower
 ---@return nadir.Array upper
 function Layout:edges()
-    return self:limits("lower", { positive = 0, probability = 0, simplex = 0 }),
-        self:limits("upper", { probability = 1, simplex = 1 })
+    local lower = self:limits("lower", { positive = 0, probability = 0, simplex = 0 })
+    for _, leaf in ipairs(self.leaves) do
+        for _, k in ipairs(leaf.triangle and leaf.triangle.diagonal or {}) do
+            lower[leaf.offset + k] = 0
+        end
+    end
+    return lower, self:limits("upper", { probability = 1, simplex = 1 })
+end
+
+---Those edges, drawn in around a point until every ordered list and covariance between them is inside its domain.
+---@param theta nadir.Array
+---@return nadir.Array lower
+---@return nadir.Array upper
+function Layout:box_around(theta)
+    local lower, upper = self:edges()
+    for _, leaf in ipairs(self.leaves) do
+        local room = leaf.triangle and leaf.triangle:room(core.slice(theta, leaf.offset, leaf.count))
+        for k = 1, (room or leaf.domain == "ordered") and leaf.count or 0 do
+            local i = leaf.offset + k
+            lower[i] = room and theta[i] - room[k] or k > 1 and (theta[i - 1] + theta[i]) / 2 or -math.huge
+            upper[i] = room and theta[i] + room[k] or k < leaf.count and (theta[i] + theta[i + 1]) / 2 or math.huge
+        end
+    end
+    return lower, upper
+end
+
+---The domain that scalar i has by itself: within a joint domain, that is all that is sure of it.
+---@param i integer
+---@return string
+function Layout:domain_of(i)
+    local leaf, k = self:locate(i)
+    if leaf.triangle then return leaf.triangle.row[k] == leaf.triangle.column[k] and "positive" or "free" end
+    return leaf.domain == "ordered" and "free" or leaf.domain
+end
+
+---Like an array, a list of parameters can be indexed by a list or an array of positions.
+local List = {}
+
+function List:__index(key)
+    local its_kind = kind(key)
+    if its_kind == "vector" or its_kind == "matrix" or its_kind == "table" then
+        return core.as_array(self, "indexing")[key]
+    end
 end
 
 local function build(node, flat, fill)
@@ -166,14 +214,15 @@ local function build(node, flat, fill)
         for k, key in ipairs(node.keys) do
             value[key] = build(children[k], flat, fill)
         end
-        return value
+        return node.keys[1] == 1 and setmetatable(value, List) or value
     end
     local offset = node.offset
     if node.fixed then
         flat, offset = fill and core.fill(fill, 0, node.count) or node.fixed, 0
     end
     if its_kind == "number" then return flat[offset + 1] end
-    if its_kind == "list" then return core.unpack(flat, offset, node.count) end
+    if its_kind == "list" then return setmetatable(core.unpack(flat, offset, node.count), List) end
+    if node.triangle then return node.triangle:unpack(core.slice(flat, offset, node.count)) end
     return core.slice(flat, offset, node.rows, its_kind == "matrix" and node.count // math.max(node.rows, 1) or nil)
 end
 
@@ -182,11 +231,26 @@ end
 ---@param fill? number stands for fixed parameters, instead of their values
 function Layout:shape(flat, fill) return build(self.root, flat, fill) end
 
-local function collect(node, value, what, pieces)
+---A gradient in the start's shape. The slope of an entry of a covariance is shared with its mirror image.
+---@param flat nadir.Array
+function Layout:shape_gradient(flat)
+    for _, leaf in ipairs(self.leaves) do
+        if leaf.triangle then
+            flat = flat:copy()
+            for k = 1, leaf.count do
+                flat[leaf.offset + k] = flat[leaf.offset + k] / leaf.triangle.copies[k]
+            end
+        end
+    end
+    return self:shape(flat, 0)
+end
+
+---@param packing "pack"|"pack_gradient" the method of a triangle
+local function collect(node, value, what, pieces, packing)
     local its_kind = kind(value)
     if node.kind == "table" and (its_kind == "table" or its_kind == "vector" or its_kind == "matrix") then
         for k, key in ipairs(node.keys) do
-            if not node.children[k].fixed then collect(node.children[k], value[key], what, pieces) end
+            if not node.children[k].fixed then collect(node.children[k], value[key], what, pieces, packing) end
         end
         return
     end
@@ -195,10 +259,11 @@ local function collect(node, value, what, pieces)
     end
     local is_array = its_kind == "vector" or its_kind == "matrix"
     if node.fixed then return end
+    local count = node.triangle and node.rows * node.rows or node.count
     if
         node.kind == "number" and its_kind ~= "number"
         or node.kind ~= "number"
-            and not (is_array and value.rows == node.rows and value.rows * value.columns == node.count)
+            and not (is_array and value.rows == node.rows and value.rows * value.columns == count)
     then
         fail(
             "%s must have the start's shape, but for %s it has %s",
@@ -207,7 +272,7 @@ local function collect(node, value, what, pieces)
             errors.describe(value)
         )
     end
-    pieces[#pieces + 1] = value
+    pieces[#pieces + 1] = node.triangle and node.triangle[packing](node.triangle, value) or value
 end
 
 ---The free entries of a value in the start's shape.
@@ -215,7 +280,16 @@ end
 ---@return nadir.Array
 function Layout:flatten(value, what)
     local pieces = {}
-    collect(self.root, value, what, pieces)
+    collect(self.root, value, what, pieces, "pack")
+    return core.join(pieces, what)
+end
+
+---The same for a gradient, in which the slopes of a covariance's mirror images add up.
+---@param what string
+---@return nadir.Array
+function Layout:flatten_gradient(value, what)
+    local pieces = {}
+    collect(self.root, value, what, pieces, "pack_gradient")
     return core.join(pieces, what)
 end
 
@@ -243,6 +317,14 @@ function Layout:name(i, labels)
     if leaf.kind == "number" then return leaf.path end
     local row = (k - 1) % leaf.rows + 1
     local label = labels and (labels[leaf.path] or leaf == self.root and labels)
+    if leaf.triangle then
+        local i_row, i_column = leaf.triangle.row[k], leaf.triangle.column[k]
+        return ("%s[%s][%s]"):format(
+            leaf.path,
+            label and label[i_row] or i_row,
+            label and label[i_column] or i_column
+        )
+    end
     if label and label == labels and leaf.kind ~= "matrix" then return tostring(label[row]) end
     local name = leaf.path .. "[" .. tostring(label and label[row] or row) .. "]"
     return leaf.kind == "matrix" and ("%s[%d]"):format(name, (k - 1) // leaf.rows + 1) or name

@@ -1,11 +1,12 @@
 ---The wrappers that give a parameter its domain.
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
+local matrices = require "nadir.array.matrices"
 
 local M = {}
 
 ---@class nadir.Parameter
----@field domain "positive"|"probability"|"simplex"|"bounded"|"fixed"
+---@field domain "positive"|"probability"|"simplex"|"ordered"|"covariance"|"bounded"|"fixed"
 ---@field value any
 ---@field lower? any
 ---@field upper? any
@@ -15,6 +16,11 @@ function Parameter:__tostring() return ("nd.%s(%s)"):format(self.domain, errors.
 
 ---@return boolean
 function M.is_wrapped(value) return getmetatable(value) == Parameter end
+
+---Whether the entries of a domain constrain each other.
+---@param domain string
+---@return boolean
+function M.is_joint(domain) return domain == "simplex" or domain == "ordered" or domain == "covariance" end
 
 ---The entries of a number, list or array, as a plain vector.
 ---@param who string
@@ -55,6 +61,41 @@ function M.simplex(list)
     if math.abs(core.sum(entries) - 1) > 1e-6 then
         errors.fail("nd.simplex: the weights must sum to 1, not %.8g", core.sum(entries))
     end
+    return wrapped
+end
+
+local function is_finite(v) return less(core.elementwise.abs(v), math.huge) end
+
+---@return nadir.Parameter
+function M.ordered(list)
+    local wrapped, entries = wrap("ordered", list, "finite", is_finite), M.entries("nd.ordered", list)
+    if core.kind(list) == "number" or core.kind(core.as_array(list, "nd.ordered")) ~= "vector" then
+        errors.fail("nd.ordered: expected a rising list, but got %s", errors.describe(list))
+    end
+    for i = 2, #entries do
+        if entries[i] <= entries[i - 1] then
+            errors.fail(
+                "nd.ordered: the start must rise, but entry %d is %s after %s",
+                i,
+                errors.describe(entries[i]),
+                errors.describe(entries[i - 1])
+            )
+        end
+    end
+    return wrapped
+end
+
+---@return nadir.Parameter
+function M.covariance(matrix)
+    local who = "nd.covariance"
+    local wrapped = wrap("covariance", matrix, "finite", is_finite)
+    local S = core.plain(matrix, who)
+    if core.kind(S) ~= "matrix" or S.rows ~= S.columns then
+        errors.fail("%s: expected a square matrix, but got %s", who, errors.describe(S))
+    end
+    local fault = matrices.why_no_covariance(S)
+    if fault then errors.fail("%s: the start %s", who, fault) end
+    wrapped.value = S
     return wrapped
 end
 

@@ -99,7 +99,7 @@ function Task:as_matrix(value, rows, user, what)
     if its_kind == "table" and type(value[1]) == "table" and rawlen(value[1]) == 0 then
         local flat_rows = {}
         for i, row in ipairs(value) do
-            flat_rows[i] = self.layout:flatten(row, ("%s: row %d of the %s"):format(self.who, i, what))
+            flat_rows[i] = self.layout:flatten_gradient(row, ("%s: row %d of the %s"):format(self.who, i, what))
         end
         value = flat_rows
     end
@@ -123,7 +123,7 @@ local function supply_derivatives(self)
     local what = self.who .. ": the gradient"
     self.gradient = gradient
         and function(theta)
-            local flat = self.layout:flatten(self:call(gradient, theta), what)
+            local flat = self.layout:flatten_gradient(self:call(gradient, theta), what)
             return self.sign > 0 and flat or -flat
         end
     self.hessian = hessian

@@ -5,12 +5,14 @@ local errors = require "nadir.base.errors"
 local random = require "nadir.array.random"
 
 local WHO = "nd.multistart"
+-- With this slope, the correlation of two variables reaches 0.9.
+local STEEPEST = 2
 
 local function is_pair(range)
     return type(range) == "table" and #range == 2 and type(range[1]) == "number" and type(range[2]) == "number"
 end
 
----Sets ranges[i] for each free scalar that has one. One pair may serve a whole list.
+---Sets ranges[i] for each free scalar that has one. One pair may serve a whole list; of a covariance, the variances.
 ---@param node nadir.Node
 local function collect(node, given, ranges)
     if given == nil or node.fixed then return end
@@ -32,9 +34,11 @@ local function collect(node, given, ranges)
     if not is_pair(given) and #given ~= (node.rows or 1) then
         errors.fail("%s: %s needs %d ranges, not %d", WHO, what, node.rows or 1, #given)
     end
-    for k = 1, node.count do
+    local places = node.triangle and node.triangle.diagonal
+    for k = 1, places and #places or node.count do
         local range = is_pair(given) and given or given[(k - 1) % (node.rows or 1) + 1]
         range = node.kind == "matrix"
+                and not places
                 and not is_pair(range)
                 and type(range) == "table"
                 and range[(k - 1) // node.rows + 1]
@@ -42,7 +46,7 @@ local function collect(node, given, ranges)
         if not (is_pair(range) and range[1] <= range[2] and range[2] - range[1] < math.huge) then
             errors.fail("%s: a range of %s is not a finite { low, high }", WHO, what)
         end
-        ranges[node.offset + k] = range
+        ranges[node.offset + (places and places[k] or k)] = range
     end
 end
 
@@ -63,6 +67,29 @@ local function spread(u, start, domain, lower, upper, range, name)
     return array.where(array.less(x, lower), 2 * lower - x, array.where(array.less(upper, x), 2 * upper - x, x))
 end
 
+---Brings the entries of one start, each spread alone, into their joint domain.
+---@type table<string, fun(entries: nadir.Array, leaf: nadir.Node): nadir.Numbers>
+local JOINED = {}
+
+function JOINED.simplex(entries) return entries / array.sum(entries) end
+
+function JOINED.ordered(entries)
+    local list = entries:tolist()
+    table.sort(list)
+    return list
+end
+
+---The entries below the diagonal, from 0 to 1, set the directions of the rows of a Cholesky factor.
+function JOINED.covariance(entries, leaf)
+    local triangle, root = assert(leaf.triangle), array.identity(leaf.rows)
+    for k, u in ipairs(entries) do
+        local i, j = triangle.row[k], triangle.column[k]
+        if i > j then root[i][j] = STEEPEST * (2 * u - 1) / math.sqrt(i - 1) end
+    end
+    root = root * array.columns(array.sqrt(entries[triangle.diagonal] / array.sum(root ^ 2, "rows")))
+    return triangle:pack(core.dot(root, array.transpose(root)))
+end
+
 ---@param layout nadir.Layout
 ---@param count integer
 ---@param given_ranges? table
@@ -72,16 +99,19 @@ return function(layout, count, given_ranges, seed)
     local ranges, columns, rng = {}, {}, random.rng(seed, -1)
     collect(layout.root, given_ranges, ranges)
     local lower, upper = layout:edges()
+    for i = 1, layout.size do
+        local u, domain = (rng:permutation(count) - rng:uniform(count)) / count, layout:domain_of(i)
+        columns[i] = domain == "free" and layout:locate(i).triangle and u
+            or spread(u, layout.start[i], domain, lower[i], upper[i], ranges[i], layout:name(i))
+    end
+    local starts = array.transpose(core.slice(core.join(columns, WHO), 0, count, layout.size))
     for _, leaf in ipairs(layout.leaves) do
-        local total = 0
-        for i = leaf.offset + 1, leaf.offset + leaf.count do
-            local u = (rng:permutation(count) - rng:uniform(count)) / count
-            columns[i] = spread(u, layout.start[i], leaf.domain, lower[i], upper[i], ranges[i], layout:name(i))
-            total = total + columns[i]
-        end
-        for i = leaf.offset + 1, leaf.domain == "simplex" and leaf.offset + leaf.count or 0 do
-            columns[i] = columns[i] / total
+        for k = 1, JOINED[leaf.domain] and count or 0 do
+            local entries = core.slice(starts, (k - 1) * layout.size + leaf.offset, leaf.count)
+            for i, entry in ipairs(JOINED[leaf.domain](entries, leaf)) do
+                starts[leaf.offset + i][k] = entry
+            end
         end
     end
-    return array.transpose(core.slice(core.join(columns, WHO), 0, count, layout.size))
+    return starts
 end

@@ -3,6 +3,7 @@ local errors = require "nadir.base.errors"
 local files = require "nadir.base.files"
 local gnuplot = require "nadir.report.gnuplot"
 local panels = require "nadir.report.panels"
+local is_joint = require("nadir.model.parameters").is_joint
 local results = require "nadir.result"
 local summary = require "nadir.report.summary"
 local text = require "nadir.base.text"
@@ -58,9 +59,9 @@ end
 local function pictures_of(result)
     local task, size, list = results.origin(result).task, #result.names, {}
     local function offer(possible, title, kind) list[#list + 1] = possible and { title, kind } or nil end
-    local has_simplex = size > 0
+    local are_joint = size > 0
         and task
-        and (task.layout:locate(1).domain == "simplex" or task.layout:locate(math.min(size, 2)).domain == "simplex")
+        and (is_joint(task.layout:locate(1).domain) or is_joint(task.layout:locate(math.min(size, 2)).domain))
     local usable = task and size > 0 and result.status ~= "not_finite"
     local has_errors = usable and result.converged and result.vcov and (result.residual_sd or 1) > 0
     offer(task and usable and task.has_residuals and result.se ~= nil, "Fit", "fit")
@@ -68,7 +69,7 @@ local function pictures_of(result)
     offer(has_errors and size > 1 and result:cor(1, 2) == result:cor(1, 2), "Confidence ellipse", "ellipse")
     offer(#result.history > 1, "Convergence", "history")
     offer(
-        usable and size <= 2 and #result.history > 1 and result.history[1].x ~= nil and not has_simplex,
+        usable and size <= 2 and #result.history > 1 and result.history[1].x ~= nil and not are_joint,
         "Path",
         "path"
     )

@@ -2,6 +2,7 @@
 local array = require "nadir.array"
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
+local parameters = require "nadir.model.parameters"
 local results = require "nadir.result"
 local text = require "nadir.base.text"
 
@@ -77,8 +78,14 @@ end
 
 ---The user's value with parameter i, and j if given, moved from the result's point.
 local function slicer(result, task, i, j)
-    if task.layout:locate(i).domain == "simplex" or j and task.layout:locate(j).domain == "simplex" then
-        errors.fail("result:plot: the weights of a simplex cannot move one by one; choose others with `parameters`")
+    for _, k in ipairs { i, j } do
+        local domain = task.layout:locate(k).domain
+        if parameters.is_joint(domain) then
+            errors.fail(
+                "result:plot: the entries of nd.%s cannot move one by one; choose others with `parameters`",
+                domain
+            )
+        end
     end
     return function(x, y)
         local theta = results.origin(result).theta:copy()

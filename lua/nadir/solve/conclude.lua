@@ -26,7 +26,7 @@ return function(task, session, outcome)
         solver = task.who:sub(4),
         x = layout:shape(theta),
         value = task.sign * value,
-        gradient = layout:shape(task.sign > 0 and gradient or -gradient, 0),
+        gradient = layout:shape_gradient(task.sign > 0 and gradient or -gradient),
         labels = labels and layout:names(labels),
         status = outcome.status,
         converged = outcome.status == "converged",

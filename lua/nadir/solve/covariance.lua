@@ -294,7 +294,7 @@ function M.attach(result, session, outcome)
         return M.complete(result, blank(size, outcome.rank))
     end
     local stretch, hessian = session:stretch(), session:hessian()
-    local back = stretch and derivatives.left_inverse(stretch)
+    local back = stretch and derivatives.left_inverse(stretch, task.layout)
     result.hessian = task.sign * (back and core.cross(back, core.dot(hessian, back)) or hessian)
     M.complete(result, measure(result, task, session, outcome))
 end

@@ -69,15 +69,35 @@ end
 
 -- An entry of a simplex has gone to the edge, while the others only followed, below this share of its start.
 local VANISHED = 1e-6
+-- A gap or a variance below this share of its start is closing, and not merely following others to infinity.
+local CLOSING = 1e-2
+
+---What is left of the room in an ordered list or a covariance, against the start's: the least share of a gap, or of a
+---variance given the variables before it. Those have no other edge.
+---@param layout nadir.Layout
+---@param leaf nadir.Node
+local function room_left(layout, leaf, theta)
+    local function room(flat)
+        local entries = core.slice(flat, leaf.offset, leaf.count)
+        if leaf.triangle then return array.diag(core.cholesky(leaf.triangle:unpack(entries))) ^ 2 end
+        return core.slice(entries, 1, leaf.count - 1) - core.slice(entries, 0, leaf.count - 1)
+    end
+    return array.min(room(theta) / room(layout.start))
+end
 
 ---Sorts the unbounded parameters into those at the edge of an open domain, and those on their way to infinity.
 ---@param task nadir.Task
 local function edges_and_infinities(task, theta, unbounded)
-    local edges, far = {}, {}
+    local edges, far, rooms = {}, {}, {}
     for _, i in ipairs(unbounded) do
-        local domain, share = task.layout:locate(i).domain, theta[i] / task.layout.start[i]
+        local leaf, share = task.layout:locate(i), theta[i] / task.layout.start[i]
+        local domain = leaf.domain
+        if domain == "ordered" or domain == "covariance" then
+            rooms[leaf] = rooms[leaf] or room_left(task.layout, leaf, theta)
+        end
         if
             domain == "probability"
+            or rooms[leaf] and rooms[leaf] < CLOSING
             or domain == "positive" and share < 1
             or domain == "simplex" and share < VANISHED
         then

@@ -135,7 +135,7 @@ local function restore_result(version, fields)
     })
 end
 
-local DOMAINS = errors.one_of("positive", "probability", "simplex", "bounded", "fixed")
+local DOMAINS = errors.one_of("positive", "probability", "simplex", "ordered", "covariance", "bounded", "fixed")
 
 local RESTORERS = {
     ["$number"] = function(name, tree)
