@@ -56,12 +56,13 @@ static double stirling_error(double a)
 /* v - log(1 + v), for |v| up to 1/2, from the series of atanh. */
 static double log1p_shortfall(double v)
 {
-    double u = v / (2 + v), power = 2 * u, sum = v * u;
-    for (int k = 3; fabs(power) > DBL_EPSILON * sum; k += 2) {
-        power *= u * u;
-        sum -= power / k;
+    enum { PAIRS = 9 }; /* of terms, each under a ninth of the last; the two sums do not wait for each other */
+    double u = v / (2 + v), square = u * u, even = 0, odd = 0;
+    for (int k = PAIRS - 1; k >= 0; k--) {
+        even = even * (square * square) + 2.0 / (4 * k + 3);
+        odd = odd * (square * square) + 2.0 / (4 * k + 5);
     }
-    return sum;
+    return v * u - u * square * (even + square * odd);
 }
 
 /* log(a b / c), though that may leave the range of doubles. */
@@ -94,6 +95,43 @@ static double log_rising(double b, double a)
     if (b >= STIRLING_FROM)
         return sum;
     return sum + a * log_ratio(shifted, 1, b) - log1p(growth) - (a < b ? log1p(a / b) : log_ratio(a + b, 1, b));
+}
+
+/* The terms of a tail that depend on its shapes alone. Rows share their shapes, so each thread keeps the latest. */
+typedef double shape_term(double a, double b);
+
+static double remembered(shape_term *term, double a, double b)
+{
+    enum { SLOT_BITS = 8 }; /* room for the 49 pairs of shapes in a second derivative */
+    static _Thread_local struct {
+        shape_term *term;
+        double a, b, value;
+    } slots[1 << SLOT_BITS];
+    static const uint64_t GOLDEN_RATIO = 0x9E3779B97F4A7C15U;
+    uint64_t bits[2];
+    memcpy(bits, (double[]){a, b}, sizeof bits);
+    uint64_t mixed = (bits[0] ^ bits[0] >> 32) * GOLDEN_RATIO + (bits[1] ^ bits[1] >> 32) + (uintptr_t)term;
+    size_t k = mixed * GOLDEN_RATIO >> (64 - SLOT_BITS);
+    if (slots[k].term != term || slots[k].a != a || slots[k].b != b) {
+        slots[k].value = term(a, b);
+        slots[k].term = term, slots[k].a = a, slots[k].b = b;
+    }
+    return slots[k].value;
+}
+
+/* The log of the kernel x^a (1 - x)^b / B(a, b) at its peak; for infinite b, of x^a exp(-x) / Γ(a). */
+static double log_peak(double a, double b)
+{
+    if (isinf(b))
+        return 0.5 * log(a) - HALF_LOG_2PI - stirling_error(a);
+    return 0.5 * log_ratio(a, b, a + b) - HALF_LOG_2PI +
+           (stirling_error(a + b) - stirling_error(a) - stirling_error(b));
+}
+
+/* -log(a B(a, b) b^a) for a < 1, which for infinite b is -log Γ(1 + a). */
+static double log_series_factor(double a, double b)
+{
+    return (isinf(b) ? 0 : log_rising(b, a)) - log_rising(1, a);
 }
 
 /* The lower tail of Beta(a, b) at x. The gamma distribution's tails are its limits: the lower as b grows with b x
@@ -166,15 +204,17 @@ static log_tail gamma_tail(double x, double shape, bool lower)
 {
     static const double ENDLESS = 0x1p1000;
     double gap = shape - x, spent = deviance(shape, 1, x, -gap);
-    double kernel = 0.5 * log(shape) - HALF_LOG_2PI - stirling_error(shape) - spent;
+    double kernel = remembered(log_peak, shape, INFINITY) - spent;
     if (is_nearly_normal(shape, spent)) {
         double z = copysign(sqrt(2 * spent), -gap) + 1 / (3 * sqrt(shape));
         return from_tail(nd_log_normal_cdf(lower ? z : -z), kernel);
     }
     bool below = gap + 1 > 0;
     lower_tail t = below ? (lower_tail){shape, 0, x, gap} : (lower_tail){ENDLESS, 1, shape, -gap};
-    log_tail direct = t.a < 1 ? from_tail(shape * log(x) - log_rising(1, shape) + log_power_series(t), kernel)
-                              : from_fraction(t, kernel);
+    log_tail direct =
+        t.a < 1
+            ? from_tail(shape * log(x) + remembered(log_series_factor, shape, INFINITY) + log_power_series(t), kernel)
+            : from_fraction(t, kernel);
     return below == lower ? direct : complement(direct, kernel);
 }
 
@@ -190,15 +230,14 @@ static log_tail beta_tail(double x, double y, double a, double b)
 {
     double n = a + b, gap = x < y ? gap_to_mean(x, a, b) : -gap_to_mean(y, b, a);
     double spent = deviance(a, n, x, -gap) + deviance(b, n, y, gap);
-    double kernel =
-        0.5 * log_ratio(a, b, n) - HALF_LOG_2PI - spent + (stirling_error(n) - stirling_error(a) - stirling_error(b));
+    double kernel = remembered(log_peak, a, b) - spent;
     if (is_nearly_normal(fmin(a, b), spent))
         return from_tail(nd_log_normal_cdf(copysign(sqrt(2 * spent), -gap) + (b - a) / n / (3 * sqrt(a / n * b))),
                          kernel);
     bool below = gap > x - y;
     lower_tail t = below ? (lower_tail){a, x, b * x, gap} : (lower_tail){b, y, a * y, -gap};
     double other = below ? b : a;
-    log_tail direct = t.a < 1 ? from_tail(t.a * log_ratio(other, t.x, 1) + log_rising(other, t.a) - log_rising(1, t.a) +
+    log_tail direct = t.a < 1 ? from_tail(t.a * log_ratio(other, t.x, 1) + remembered(log_series_factor, t.a, other) +
                                               log_power_series(t),
                                           kernel)
                               : from_fraction(t, kernel);
