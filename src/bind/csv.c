@@ -118,8 +118,8 @@ typedef struct {
 
 static bool is_missing(const conventions *c, const char *text, size_t length)
 {
-    for (size_t k = 0; k < c->count; k++)
-        if (c->lengths[k] == length && memcmp(c->spellings[k], text, length) == 0)
+    for (size_t k = 0; k < c->count && length > 0; k++)
+        if (c->lengths[k] == length && c->spellings[k][0] == text[0] && memcmp(c->spellings[k], text, length) == 0)
             return true;
     return length == 0;
 }
@@ -177,6 +177,20 @@ static void read_cell(const nd_records *r, size_t k, const conventions *c, bool 
         into->first_word_line = r->first_line;
 }
 
+/* Of a text that a zero byte follows. Counts that fit in a byte let the loop take a vector at a time. */
+static size_t count_lines(const char *text, size_t length)
+{
+    enum { STRIDE = 240 };
+    size_t lines = 1;
+    for (size_t at = 0; at < length; at += STRIDE) {
+        unsigned char ends = 0;
+        for (size_t i = at, end = at + STRIDE < length ? at + STRIDE : length; i < end; i++)
+            ends += (text[i] == '\n') | ((text[i] == '\r') & (text[i + 1] != '\n'));
+        lines += ends;
+    }
+    return lines;
+}
+
 /* reader:numbers({ decimal, thousands, missing, numeric_codes }) -> a list of { values, numbers, words, codes,
  * padded, has_items, line } with NaN for each word and no empty rows at the end; or nil, line, fault, and the record if
  * it has the wrong width */
@@ -185,9 +199,7 @@ static int l_numbers(lua_State *L)
     nd_records *r = luaL_checkudata(L, 1, CLASS);
     conventions c = read_conventions(L);
     bool numeric_codes = nd_flag_field(L, 2, "numeric_codes");
-    size_t lines = 1, rows = 0, kept = 0, width = r->width;
-    for (const char *at = r->at; (at += strcspn(at, "\r\n")) < r->end; at++)
-        lines += *at == '\n' || at[1] != '\n';
+    size_t lines = count_lines(r->at, (size_t)(r->end - r->at)), rows = 0, kept = 0, width = r->width;
     /* Each row takes at least a byte for each column, which bounds what a malformed text can make us allocate. */
     size_t most_rows = (size_t)(r->end - r->at) / (width ? width : 1) + 1;
     column *columns = nd_push_buffer(L, width * sizeof *columns)->data;

@@ -29,18 +29,33 @@ nd_field nd_trimmed(const char *text, nd_field field)
     return field;
 }
 
-/* Adds a field of r->text. */
-static inline void add_field(nd_records *r, nd_field field)
+/* A quick test that spares nearly every field its trimming: digits and ASCII letters are no part of a blank. */
+static inline bool is_solid(const char *text, size_t length)
 {
-    nd_field trimmed = nd_trimmed(r->text, field);
-    if (r->count >= MOST_FIELDS)
+    return length > 0 && (signed char)text[0] > ' ' && (signed char)text[length - 1] > ' ';
+}
+
+/* Adds a field of r->text. */
+static inline void add_field(nd_records *r, size_t offset, size_t length, bool quoted)
+{
+    if (r->count >= MOST_FIELDS) {
         r->fault = "there are more than 1048576 fields in a row";
-    else if (r->count >= r->field_capacity &&
-             !nd_reserve(&r->fields, &r->field_capacity, r->count + 1, sizeof *r->fields))
+        return;
+    }
+    if (r->count >= r->field_capacity && !nd_reserve(&r->fields, &r->field_capacity, r->count + 1, sizeof *r->fields)) {
         r->fault = "there is not enough memory";
-    else
-        r->fields[r->count++] = field.quoted ? field : trimmed;
+        return;
+    }
+    nd_field *field = &r->fields[r->count++];
+    *field = (nd_field){offset, length, quoted};
+    if (is_solid(r->text + offset, length)) {
+        r->filled = true;
+        return;
+    }
+    nd_field trimmed = nd_trimmed(r->text, *field);
     r->filled |= trimmed.length > 0;
+    if (!quoted)
+        *field = trimmed;
 }
 
 static void on_field(void *text, size_t length, void *context)
@@ -55,7 +70,7 @@ static void on_field(void *text, size_t length, void *context)
     if (text)
         memcpy(r->unquoted + r->text_length, text, length);
     r->text = r->unquoted;
-    add_field(r, (nd_field){r->text_length, length, r->field_quoted});
+    add_field(r, r->text_length, length, r->field_quoted);
     r->text_length += length;
 }
 
@@ -79,7 +94,7 @@ static void split_in_place(nd_records *r, const char *line, size_t length)
     for (size_t at = 0; at <= length && !r->fault;) {
         size_t size = span_to_delimiter(r, line + at, length - at);
         if (size > 0 || r->delimiter != ' ')
-            add_field(r, (nd_field){at, size, false});
+            add_field(r, at, size, false);
         at += size + 1;
     }
 }
@@ -158,10 +173,18 @@ static size_t leading_blanks(const char *text, size_t length)
  * from one delimiter to the next. Only quoted fields are strict: 5" for inches is not ambiguous. */
 static bool feed_line(nd_records *r, const char *line, size_t length)
 {
+    /* Fields without quotes may bypass the parser, provided that it still gets a last one, and so ends a record. */
+    bool may_bypass =
+        r->delimiter != ' ' && length > 0 && line[length - 1] != r->delimiter && is_solid(line + length - 1, 1);
     for (const char *at = line, *end = line + length;; at++) {
         size_t size = span_to_delimiter(r, at, (size_t)(end - at)), lead = leading_blanks(at, size);
         if (!r->in_quotes) {
             r->field_quoted = lead < size && at[lead] == '"';
+            if (may_bypass && !r->field_quoted && at + size < end) {
+                on_field((void *)at, size, r);
+                at += size;
+                continue;
+            }
             csv_set_opts(&r->parser, (r->field_quoted ? CSV_STRICT : 0) | CSV_EMPTY_IS_NULL | CSV_REPALL_NL);
         }
         for (size_t i = lead; r->field_quoted && i < size; i++)
@@ -190,7 +213,7 @@ bool nd_next_record(nd_records *r)
             continue;
         if (first && lead == length && r->blank_is_cell) {
             r->text = line;
-            add_field(r, (nd_field){0, 0, false});
+            add_field(r, 0, 0, false);
             return !r->fault;
         }
         if (first && lead < length && r->comment && line[lead] == r->comment &&
