@@ -102,3 +102,19 @@ function TestSandwich.test_shared_values_that_are_no_pooled_observations()
         end)
     end, 0)
 end
+
+TestGroupEffects = {}
+
+-- Enough rows for several blocks. A group mean's error is the length of its residuals, or of their sums by cluster,
+-- over its size.
+function TestGroupEffects.test_errors_of_group_means()
+    local groups, size = 120, 80
+    local position = nd.linspace(0, groups * size - 1, groups * size)
+    local group, cluster = nd.floor(position + 0.5) % groups + 1, (position + 0.5) // (groups * size / 4) + 1
+    local y = nd.rng(2):normal(#group, group)
+    local residuals = y - (nd.group_sum(y, group) / size)[group]
+    local by_cluster = nd.reshape(nd.group_sum(residuals, group + groups * (cluster - 1)), groups, 4)
+    local fit = nd.mle(function(mean) return nd.logpdf.normal(y, mean[group]) end, nd.zeros(groups))
+    t.close(fit:sandwich().se, nd.sqrt(nd.group_sum(residuals ^ 2, group)) / size)
+    t.close(fit:sandwich({ cluster = cluster }).se, nd.sqrt(nd.sum(by_cluster ^ 2, "rows")) / size)
+end

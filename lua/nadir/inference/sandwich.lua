@@ -23,6 +23,8 @@ local WEIGHTS_IN_TITLE = { counts = ", with weights as counts of rows", sampling
 local LEAST_SHARED, SHARED_IN_EACH, SHARED_IN_ALL = 3, 0.1, 0.5
 -- Its multiples, modulo 1, split the clusters in two without regard to any order in them.
 local GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
+-- Scores are made in blocks of about this many entries, so that only the Jacobian is held whole.
+local BLOCK_ENTRIES = 1 << 20
 
 ---Whether terms of different clusters are normalised by sums over the same observations.
 ---@param task nadir.Task
@@ -75,6 +77,40 @@ local function scores(task, at, axes)
         (slack * array.abs(at.value) + slopes.lengths(rows) * rounding) / scale
 end
 
+---R with R'R = A'A + B'B.
+local function joint_triangle(a, b)
+    return a and b and core.triangle(array.transpose(array.columns(array.transpose(a), array.transpose(b))))
+end
+
+---The middle of the sandwich; its root is NaN where a score is not finite.
+---@param at nadir.Linearised
+---@param multiples nadir.Array of each observation's score
+---@param codes? nadir.Array the cluster of each
+---@return nadir.Middle
+local function middle_of(task, at, axes, weights, multiples, codes)
+    local count, size = #at.value, axes.columns
+    -- Differences call the function for all rows at once.
+    local block = at.differenced and count or math.max(BLOCK_ENTRIES // size, 2 * size)
+    local total, slacks, sums, triangle = 0, {}, 0, nil
+    for first = 1, count, block do
+        local chosen = core.fill(first, 1, math.min(block, count - first + 1))
+        local part = setmetatable({ value = at.value[chosen], jacobian = at.jacobian[chosen] }, { __index = at })
+        local rows, slack = scores(task, part, axes)
+        rows = array.where(array.columns(weights[chosen]), rows, 0)
+        total = total + core.cross(rows, weights[chosen])
+        slacks[#slacks + 1] = array.where(weights[chosen], slack, 0) * multiples[chosen]
+        rows = rows * array.columns(multiples[chosen])
+        if codes then
+            sums = sums + array.group_sum(rows, codes[chosen], array.max(codes))
+        else
+            triangle = first == 1 and core.triangle(rows) or joint_triangle(triangle, rows)
+        end
+    end
+    triangle = codes and core.triangle(sums) or triangle or core.fill(0 / 0, 0, size, size)
+    local blur = slopes.lengths(array.transpose(core.join(slacks, WHO)))[1]
+    return { root = array.transpose(triangle), blur = blur, total = total }
+end
+
 ---A mask of the parameters that have no error, and the covariance with NaN for them.
 ---@param factor nadir.Factor
 local function covariance_of(factor)
@@ -115,9 +151,6 @@ function M.sandwich(fit, options)
     end
     local weights = task.weights or array.ones(task.count)
     local axes, at = factors.of_spread(origin.spread, 1).axes, linearised_terms(task, origin.theta)
-    local rows, slack = scores(task, at, axes)
-    rows, slack = array.where(array.columns(weights), rows, 0), array.where(weights, slack, 0)
-    local total = core.cross(rows, weights)
     local title, weighting = "Sandwich (HC0) standard errors", kind_of_weights(task, options.weights)
     local codes = core.fill(1, 1, task.count)
     if options.cluster then
@@ -127,12 +160,7 @@ function M.sandwich(fit, options)
         local levels
         codes, levels = data.factor(options.cluster)
         if #levels < 2 then errors.fail("%s: there must be at least two clusters", WHO) end
-        rows, slack = array.group_sum(rows * array.columns(weights), codes), slack * weights
         title = ("Sandwich standard errors, from %d clusters"):format(#levels)
-    else
-        -- w rows add w s s' to the middle of the sandwich, and one row that stands for w adds w² s s'.
-        local multiples = weighting == "sampling" and weights or array.sqrt(weights)
-        rows, slack = rows * array.columns(multiples), slack * multiples
     end
     if not options.independent and share_observations(task, origin.theta, codes) then
         errors.fail(
@@ -144,9 +172,11 @@ function M.sandwich(fit, options)
     end
     title = title .. (WEIGHTS_IN_TITLE[weighting] or "")
     local has_spare = has_spare_observations(fit, task, weighting)
-    local triangle = has_spare and core.triangle(rows) or core.fill(0 / 0, 0, axes.columns, axes.columns)
-    local blur = slopes.lengths(array.transpose(slack))[1]
-    local factor = { axes = axes, middle = { root = array.transpose(triangle), blur = blur, total = total } }
+    -- w rows add w s s' to the middle of the sandwich, and one row that stands for w adds w² s s'.
+    local multiples = (options.cluster or weighting == "sampling") and weights or array.sqrt(weights)
+    local middle = middle_of(task, at, axes, weights, multiples, options.cluster and codes)
+    if not has_spare then middle.root = middle.root * (0 / 0) end
+    local factor = { axes = axes, middle = middle }
     local lost, matrix = covariance_of(factor)
     local vcov, se = covariance.present(origin, matrix)
     factors.keep(vcov, factor)

@@ -14,6 +14,8 @@ local FIRST_STEP, LEAST_SHARE = 0.1, 1e-10
 local STEP_RATIO, MOST_STEPS = 2 + math.sqrt(5), 12
 -- Two steps that agree to the first share end the search. Beyond the second, their agreement means nothing.
 local SETTLED, UNRELATED = 1e-7, 0.1
+-- With fewer entries than this share, a sparse product is faster than a dense one.
+local SPARSE_SHARE = 0.02
 
 ---The length of each row, without overflow.
 ---@param matrix nadir.Array
@@ -78,6 +80,13 @@ local function by_differences(at, jacobian, axes)
     return slopes, array.where(is_level, 0, errors)
 end
 
+---The matrix as a sparse one, if it is finite and nearly all zeros, as with an effect for each group.
+local function compacted(matrix)
+    local is_sparse = matrix.columns * SPARSE_SHARE > 1
+        and array.sum(array.not_equal(matrix, 0)) < SPARSE_SHARE * matrix.rows * matrix.columns
+    return is_sparse and array.isfinite(array.sum(matrix)) == 1 and array.sparse(matrix) or matrix
+end
+
 ---@param at nadir.Linearised
 ---@param axes nadir.Array
 ---@return nadir.Array slopes a row for each value, and a column for each axis
@@ -86,7 +95,7 @@ function M.along(at, axes)
     -- A parameter that no axis moves, such as one on its bound, may have an infinite slope.
     local jacobian = array.where(array.transpose(M.lengths(axes)), at.jacobian, 0)
     if at.differenced then return by_differences(at, jacobian, axes) end
-    return core.dot(jacobian, axes), M.ROUNDING * M.lengths(core.dot(array.abs(jacobian), array.abs(axes)))
+    return array.dot(compacted(jacobian), axes), M.ROUNDING * core.dot(array.abs(jacobian), M.lengths(axes))
 end
 
 return M
