@@ -11,6 +11,7 @@ enum { SCALAR_COST = 8, STAGE_COST = 80 };
 
 typedef struct {
     int32_t uses, level;
+    int32_t latest;    /* the level by which its readers need it */
     int32_t loop_rows; /* 0 outside loops */
     int32_t slot;
     bool stored, in_place;
@@ -58,26 +59,53 @@ static bool is_fusable(const compiler *c, nd_id id, int k)
     return operand->pace == node->pace && streams(c, id, k) && !nd_folds_rows(&operand->operation);
 }
 
+/* Whether node `id` can only start once the loop of its operand k has ended. */
+static bool waits_for(const compiler *c, nd_id id, int k)
+{
+    return c->of[nd_operands(&c->graph->nodes[id])[k]].loop_rows > 0 && !is_fusable(c, id, k);
+}
+
 static void assign_level(compiler *c, nd_id id)
 {
     const nd_node *nodes = c->graph->nodes, *node = &nodes[id];
     const nd_id *in = nd_operands(node);
     placement *place = &c->of[id];
-    bool folds = nd_folds_rows(&node->operation);
-    int32_t rows = folds ? nodes[in[0]].rows : node->rows;
+    int32_t rows = nd_folds_rows(&node->operation) ? nodes[in[0]].rows : node->rows;
     place->loop_rows = node->operation.op->order != ND_ALL_AT_ONCE && rows > ND_BLOCK_ROWS ? rows : 0;
-    place->stored |= place->loop_rows == 0 || folds;
+    place->latest = INT32_MAX;
     for (int k = 0; k < node->operation.operands; k++) {
-        const placement *operand = &c->of[in[k]];
-        int32_t level = operand->level + (operand->loop_rows > 0 && !is_fusable(c, id, k));
+        int32_t level = c->of[in[k]].level + waits_for(c, id, k);
         if (nodes[in[k]].pace == node->pace && level > place->level)
             place->level = level;
     }
-    for (int k = 0; k < node->operation.operands; k++)
-        c->of[in[k]].stored |= !is_fusable(c, id, k) || c->of[in[k]].level != place->level;
     /* A chain of pieces builds up one vector. */
     place->in_place = node->operation.op == &nd_place_op && nd_is(c->graph, in[0], &nd_place_op) &&
                       c->of[in[0]].uses == 1 && nodes[in[0]].pace == node->pace;
+}
+
+/* A column that only later loops read is computed in the first of them, where it may never need storing. */
+static void postpone(compiler *c, nd_id id)
+{
+    const nd_node *node = &c->graph->nodes[id];
+    placement *place = &c->of[id];
+    if (place->loop_rows > 0 && node->operation.op == &nd_map_op && place->latest != INT32_MAX)
+        place->level = place->latest;
+    for (int k = 0; k < node->operation.operands; k++) {
+        nd_id operand = nd_operands(node)[k];
+        int32_t latest = place->level - waits_for(c, id, k);
+        if (c->graph->nodes[operand].pace == node->pace && latest < c->of[operand].latest)
+            c->of[operand].latest = latest;
+    }
+}
+
+static void mark_stored(compiler *c, nd_id id)
+{
+    const nd_node *node = &c->graph->nodes[id];
+    c->of[id].stored |= c->of[id].loop_rows == 0 || nd_folds_rows(&node->operation);
+    for (int k = 0; k < node->operation.operands; k++) {
+        placement *operand = &c->of[nd_operands(node)[k]];
+        operand->stored |= !is_fusable(c, id, k) || operand->level != c->of[id].level;
+    }
 }
 
 static int compare_in_loops(const void *left, const void *right, void *context)
@@ -322,6 +350,12 @@ static bool compile(compiler *c, const nd_id *outputs, size_t count)
             levels = (size_t)c->of[id].level >= levels ? (size_t)c->of[id].level + 1 : levels;
             c->ordered += needs_instruction(&c->graph->nodes[id]);
         }
+    for (nd_id id = c->last; id >= 0; id--)
+        if (c->of[id].uses > 0)
+            postpone(c, id);
+    for (nd_id id = 0; id <= c->last; id++)
+        if (c->of[id].uses > 0)
+            mark_stored(c, id);
     return order_nodes(c, levels) && assign_memory(c) && emit(c) && link_ends(c, outputs, count);
 }
 
