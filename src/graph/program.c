@@ -1,6 +1,7 @@
 #include "graph/program.h"
 
 #include "linalg/vector.h"
+#include "ops/prune.h"
 
 void nd_run_scalars(const nd_scalar_instruction *step, size_t count, double *memory)
 {
@@ -10,16 +11,31 @@ void nd_run_scalars(const nd_scalar_instruction *step, size_t count, double *mem
         case ND_ADD: *out = a + b; break;
         case ND_SUB: *out = a - b; break;
         case ND_MUL: *out = a * b; break;
+        case ND_DIV: *out = a / b; break;
+        case ND_SQUARE: *out = a * a; break;
         case ND_TIMES: *out = isnan(a * b) && (a == 0 || b == 0) ? 0 : a * b; break;
         default: *out = nd_elementwise_table[step->code].value(a, b, memory[step->in[2]]);
         }
     }
 }
 
+static bool run_loop(const nd_program *program, const nd_stage *stage)
+{
+    nd_loop loop = {program->instructions + stage->first, stage->count, stage->rows, stage->slots};
+    if (program->stale != ND_WITH_DIRECTION)
+        return nd_loop_run(&loop);
+    nd_scratch scratch = {0};
+    nd_instruction *kept = nd_scratch_take(&scratch, loop.count, sizeof *kept);
+    bool *slots = nd_scratch_take(&scratch, loop.slots, sizeof *slots);
+    bool done = !scratch.failed && nd_loop_run(&(nd_loop){kept, nd_prune(&loop, slots, kept), loop.rows, loop.slots});
+    nd_scratch_free(&scratch);
+    return done;
+}
+
 static bool run_stage(const nd_program *program, const nd_stage *stage)
 {
     if (stage->kind == ND_LOOP_STAGE)
-        return nd_loop_run(&(nd_loop){program->instructions + stage->first, stage->count, stage->rows, stage->slots});
+        return run_loop(program, stage);
     if (stage->kind == ND_SCALAR_STAGE) {
         nd_run_scalars(program->scalars + stage->first, stage->count, program->memory->data);
         return true;

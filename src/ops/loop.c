@@ -5,6 +5,7 @@
 
 enum {
     MOST_CHUNKS = 64,
+    LEAST_BLOCK_ROWS = 64,       /* below this, calls cost more than their arithmetic */
     CHUNK_COST = 20000,          /* the least work worth handing to a thread */
     MOST_PARTIAL_SUMS = 1 << 23, /* doubles that all chunks together may hold */
     BLOCK_DOUBLES = 1 << 15,     /* block memory should stay in the second-level cache */
@@ -28,13 +29,41 @@ static nd_view resolve(const nd_operand *operand, size_t first_row, size_t rows,
     return view;
 }
 
+static inline double *first_of(const nd_operand *operand, size_t first_row, double *memory, size_t stride)
+{
+    if (operand->access == ND_IN_BLOCK)
+        return memory + operand->slot * stride;
+    return operand->view.values + (operand->access == ND_BY_ROWS ? first_row : 0);
+}
+
+/* Most instructions map single columns, and a short block of those takes less time than a general call. */
+static inline bool map_column(const nd_instruction *step, const nd_kernels *kernels, size_t first_row, size_t rows,
+                              double *memory, size_t stride)
+{
+    if (step->operation.code == ND_NOT_BY_ELEMENT || step->out.view.columns != 1)
+        return false;
+    const double *in[3];
+    unsigned repeated = 0;
+    for (int k = 0; k < 3; k++) {
+        bool is_given = k < step->operation.operands;
+        in[k] = is_given ? first_of(&step->in[k], first_row, memory, stride) : in[0];
+        repeated |= (unsigned)(!is_given || step->in[k].access == ND_WHOLE) << k;
+    }
+    if (repeated != 7)
+        kernels->map[step->operation.code](rows, first_of(&step->out, first_row, memory, stride), in, repeated);
+    return repeated != 7;
+}
+
 /* Chunk 0 sums straight into the results; the others sum aside, and are merged afterwards. */
 static void run_block(const loop_run *run, size_t block, double *memory, double *sums, bool first_of_chunk)
 {
     const nd_loop *loop = run->loop;
+    const nd_kernels *kernels = nd_simd();
     size_t first_row = block * run->block_rows, stride = run->block_rows + PADDING;
     size_t rows = loop->rows - first_row < run->block_rows ? loop->rows - first_row : run->block_rows;
     for (const nd_instruction *step = loop->instructions; step < loop->instructions + loop->count; step++) {
+        if (map_column(step, kernels, first_row, rows, memory, stride))
+            continue;
         nd_view in[3], out = resolve(&step->out, first_row, rows, memory, stride);
         for (int k = 0; k < 3; k++)
             in[k] = resolve(&step->in[k], first_row, rows, memory, stride);
@@ -81,7 +110,7 @@ static loop_run plan(const nd_loop *loop)
         cost += step->cost;
         run.chunk_doubles += nd_folds_rows(&step->operation) ? nd_view_size(&step->out.view) : 0;
     }
-    while (run.block_rows > 64 && run.block_rows * loop->slots > BLOCK_DOUBLES)
+    while (run.block_rows > LEAST_BLOCK_ROWS && run.block_rows * loop->slots > BLOCK_DOUBLES)
         run.block_rows /= 2;
     run.thread_doubles = loop->slots * (run.block_rows + PADDING);
     run.blocks = (loop->rows + run.block_rows - 1) / run.block_rows;
