@@ -128,7 +128,7 @@ function TestMethods.test_minibatches_cover_every_row_once_an_epoch()
     for _, method in ipairs { "sgd", "adam" } do
         local seen = nd.zeros(100)
         local function loss(m, rows)
-            for _, row in ipairs(#rows < 100 and rows or {}) do
+            for _, row in ipairs(#rows < 100 and type(rows[1]) == "number" and rows or {}) do
                 seen[row] = seen[row] + 1
             end
             return nd.mean((y[rows] - m) ^ 2)

@@ -24,10 +24,14 @@ local core = {}
 ---@field accuracy number
 ---@field better? nadir.Array a lower point, for session:restore
 
+---Recordings that solves share.
+---@class nadir.Store
+---@field close fun(self)
+
 ---One solve: the objective, its transform, the present point and the history.
 ---@class nadir.Session
 ---@field value fun(self): number, integer
----@field record fun(self, order?: integer): boolean
+---@field record fun(self, order?: integer): boolean, boolean
 ---@field status fun(self): string
 ---@field spend fun(self): boolean
 ---@field blame fun(self): string?

@@ -29,6 +29,7 @@ end
 for _, name in ipairs { "minimize", "maximize", "mle", "least_squares", "curve_fit" } do
     nd[name] = solve[name]
 end
+nd.compile = require("nadir.model.reuse").compile
 
 ---A module's function, or without a name the module itself. It loads when first called, which keeps start-up short.
 ---@param module string

@@ -120,6 +120,24 @@ static void push_picked(lua_State *L, const nd_array *source, const int32_t *pos
     picked->traits.masking = source->traits.masking;
 }
 
+/* The rows that the indices at stack index 2 choose. Where data choose from data, the indices stay inputs. */
+static void push_rows(lua_State *L, nd_value *whole)
+{
+    nd_value indices = {.array = nd_check_array(L, 2, "indexing")};
+    size_t count = indices.array->rows, columns = whole->array->columns;
+    int rank = is_matrix(L) ? 2 : 1;
+    if (indices.array->columns == 1 && nd_value_is_live(L, &indices) && !nd_value_varies(L, &indices) &&
+        !nd_value_varies(L, whole)) {
+        nd_push_operation(L, (nd_operation){.op = &nd_lookup_op}, whole, &indices, count, columns, rank);
+        return;
+    }
+    nd_buffer *table = nd_check_indices(L, 2, whole->array->rows, "indexing");
+    if (is_better_picked(L, whole, count))
+        push_picked(L, whole->array, table->data, count);
+    else
+        nd_push_operation(L, (nd_operation){.op = &nd_gather_op, .table = table}, whole, NULL, count, columns, rank);
+}
+
 static int l_index(lua_State *L)
 {
     storage s = storage_of(L);
@@ -128,13 +146,7 @@ static int l_index(lua_State *L)
         return index_field(L, s);
     if (type == LUA_TTABLE || (type == LUA_TUSERDATA && !nd_test_recorded(L, 2))) {
         nd_value whole = nd_check_value(L, 1, "indexing");
-        nd_buffer *table = nd_check_indices(L, 2, s.length, "indexing");
-        size_t count = table->bytes / sizeof(int32_t);
-        if (is_better_picked(L, &whole, count))
-            push_picked(L, whole.array, table->data, count);
-        else
-            nd_push_operation(L, (nd_operation){.op = &nd_gather_op, .table = table}, &whole, NULL, count,
-                              whole.array->columns, is_matrix(L) ? 2 : 1);
+        push_rows(L, &whole);
         if (is_matrix(L))
             inherit_columns(L, whole.array);
         return 1;
@@ -282,19 +294,7 @@ static int l_plain(lua_State *L)
         lua_pushnumber(L, nd_check_plain_number(L, 1, who));
         return 1;
     }
-    const nd_array *array = nd_check_data(L, 1, who);
-    nd_array *same = nd_new_empty_array(L);
-    same->buffer = nd_buffer_share(array->buffer);
-    same->rows = array->rows, same->columns = array->columns, same->is_matrix = array->is_matrix;
-    same->traits = array->traits;
-    return 1;
-}
-
-/* core.is_recorded(value): whether it depends on the parameters of a recording that is being made. */
-static int l_is_recorded(lua_State *L)
-{
-    nd_value value = nd_check_value(L, 1, "is_recorded");
-    lua_pushboolean(L, nd_value_is_live(L, &value));
+    nd_push_twin(L, nd_check_data(L, 1, who));
     return 1;
 }
 
@@ -359,10 +359,17 @@ void nd_open_arrays(lua_State *L)
 {
     static const luaL_Reg metamethods[] = {
         {"__newindex", l_newindex}, {"__len", l_length}, {"__gc", l_collect}, {NULL, NULL}};
-    static const luaL_Reg functions[] = {
-        {"slice", l_slice}, {"unpack", l_unpack},   {"as_array", l_as_array},       {"plain", l_plain},
-        {"kind", l_kind},   {"masking", l_masking}, {"is_recorded", l_is_recorded}, {"fill", l_fill},
-        {"which", l_which}, {"bytes", l_bytes},     {"check_list", l_check_list},   {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"slice", l_slice},
+                                         {"unpack", l_unpack},
+                                         {"as_array", l_as_array},
+                                         {"plain", l_plain},
+                                         {"kind", l_kind},
+                                         {"masking", l_masking},
+                                         {"fill", l_fill},
+                                         {"which", l_which},
+                                         {"bytes", l_bytes},
+                                         {"check_list", l_check_list},
+                                         {NULL, NULL}};
     nd_add_functions(L, functions);
     lua_pushvalue(L, ND_ARRAY_METATABLE);
     nd_add_functions(L, metamethods);

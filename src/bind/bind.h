@@ -58,6 +58,7 @@ void nd_open_structure(lua_State *L);
 void nd_open_matrices(lua_State *L);
 void nd_open_sparse(lua_State *L);
 void nd_open_session(lua_State *L);
+void nd_open_reuse(lua_State *L);
 void nd_open_linear(lua_State *L);
 void nd_open_random(lua_State *L);
 void nd_open_csv(lua_State *L);

@@ -1,6 +1,7 @@
 #include "bind/interrupt.h"
 
 #include <lauxlib.h>
+#include <math.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -69,4 +70,30 @@ int nd_interruptible_pcall(lua_State *L, int arguments, int results, int handler
     int status = lua_pcall(L, arguments, results, handler);
     calling = outer;
     return status;
+}
+
+static _Thread_local double deadline = INFINITY;
+
+static void check_time(lua_State *L, lua_Debug *frame)
+{
+    (void)frame;
+    if (nd_clock() > deadline)
+        luaL_error(L, "out of time");
+}
+
+bool nd_limit_time(lua_State *L, double seconds)
+{
+    enum { INSTRUCTIONS_BETWEEN_CHECKS = 100000 };
+    if (lua_gethook(L))
+        return false;
+    deadline = nd_clock() + seconds;
+    lua_sethook(L, check_time, LUA_MASKCOUNT, INSTRUCTIONS_BETWEEN_CHECKS);
+    return true;
+}
+
+void nd_lift_time_limit(lua_State *L)
+{
+    deadline = INFINITY;
+    if (lua_gethook(L) == check_time)
+        lua_sethook(L, NULL, 0, 0);
 }

@@ -137,6 +137,7 @@ static int open_module(lua_State *L)
     nd_open_matrices(L);
     nd_open_sparse(L);
     nd_open_session(L);
+    nd_open_reuse(L);
     nd_open_linear(L);
     nd_open_random(L);
     nd_open_csv(L);

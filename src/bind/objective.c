@@ -1,5 +1,6 @@
 #include "bind/objective.h"
 
+#include "bind/inputs.h"
 #include "bind/interrupt.h"
 #include "linalg/dense.h"
 
@@ -58,6 +59,7 @@ typedef struct {
     nd_objective *objective;
     const double *theta;
     const nd_request *request;
+    const nd_data *data;
 } call;
 
 static nd_array *push_call(lua_State *L, const call *c, int slot)
@@ -139,8 +141,12 @@ static void call_recording(lua_State *L, void *data)
     const call *c = data;
     nd_objective *o = c->objective;
     nd_recording *recording = nd_context_of(L)->active;
-    nd_bind_node(L, push_call(L, c, ND_FUNCTION), recording->replay.point);
-    lua_call(L, 1, 1);
+    nd_bind_node(L, push_call(L, c, c->data ? ND_WITH_COPY : ND_FUNCTION), recording->replay.point);
+    if (c->data) {
+        lua_getiuservalue(L, 1, ND_DATA);
+        nd_bind_data(L, recording->inputs, c->data);
+    }
+    lua_call(L, c->data ? 2 : 1, 1);
     nd_value output = nd_check_value(L, -1, "the function's result");
     if (o->model.source.gives_residuals != !!output.array)
         nd_fail(L, "the function's result changed its shape");
@@ -160,16 +166,44 @@ static void blame_error(lua_State *L, void *data)
 
 static bool answer(void *objective, const double *theta, const nd_request *request)
 {
-    return nd_protect(objective, call_plainly, &(call){objective, theta, request});
+    return nd_protect(objective, call_plainly, &(call){objective, theta, request, NULL});
 }
 
-static bool record(void *objective, nd_recording *recording)
+typedef struct {
+    nd_inputs inputs;
+    nd_data *data;
+} description;
+
+static void describe_in_lua(lua_State *L, void *wanted)
+{
+    const description *d = wanted;
+    lua_getiuservalue(L, 1, ND_SHAPE);
+    size_t size;
+    const char *shape = luaL_checklstring(L, -1, &size);
+    nd_data_sign(d->data, &size, sizeof size);
+    nd_data_sign(d->data, shape, size);
+    lua_getiuservalue(L, 1, ND_DATA);
+    nd_describe_data(L, d->inputs, d->data);
+}
+
+static bool describe(void *objective, nd_inputs inputs, nd_data *data)
+{
+    return nd_protect(objective, describe_in_lua, &(description){inputs, data});
+}
+
+static bool record(void *objective, nd_recording *recording, const nd_data *data)
 {
     nd_objective *o = objective;
+    if (nd_interrupted)
+        return false;
     nd_context *context = nd_context_of(o->L);
     context->last_serial += context->last_serial == UINT32_MAX ? 2 : 1;
     recording->serial = context->last_serial;
-    bool done = protect_within(o, recording, call_recording, &(call){o, recording->at, NULL});
+    /* A loop that counts until it equals a recorded number never ends, and may record nothing on the way. */
+    bool is_timed = data && nd_limit_time(o->L, recording->seconds);
+    bool done = protect_within(o, recording, call_recording, &(call){o, recording->at, NULL, data});
+    if (is_timed)
+        nd_lift_time_limit(o->L);
     if (!done)
         nd_protect(o, blame_error, recording);
     return done && !recording->abandoned[0] && !nd_interrupted;
@@ -187,11 +221,14 @@ void nd_objective_init(lua_State *L, nd_objective *o, size_t parameters, bool gi
     o->model.parameters = parameters;
     o->model.source = (nd_source){.call = answer,
                                   .record = record,
+                                  .describe = describe,
                                   .context = o,
                                   .has_gradient = has_slot(L, ND_GRADIENT),
                                   .has_hessian = has_slot(L, ND_HESSIAN),
                                   .has_jacobian = has_slot(L, ND_JACOBIAN),
                                   .gives_residuals = gives_residuals};
+    o->model.store = lua_getiuservalue(L, -1, ND_STORE) == LUA_TNIL ? NULL : nd_check_store(L, -1);
+    lua_pop(L, 1);
     nd_push_function(L, run_errand, 0);
     lua_setiuservalue(L, -2, ND_TRAMPOLINE);
 }

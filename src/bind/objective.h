@@ -16,6 +16,10 @@ enum {
     ND_WATCH,
     ND_RATE,
     ND_SELECT_ROWS,
+    ND_STORE,
+    ND_SHAPE,     /* a string that tells apart the functions that use the store */
+    ND_DATA,      /* a table of the function's data */
+    ND_WITH_COPY, /* the function, on a copy of that table as its second argument */
     ND_ERROR,
     ND_TRAMPOLINE,
     ND_SLOTS = ND_TRAMPOLINE
@@ -29,6 +33,8 @@ typedef struct {
 
 /* With the holder at the top of the stack, and its functions in their slots. */
 void nd_objective_init(lua_State *L, nd_objective *objective, size_t parameters, bool gives_residuals);
+
+nd_store *nd_check_store(lua_State *L, int index);
 
 /* Runs `task` under lua_pcall, outside any recording, with the holder at stack index 1. */
 typedef void nd_lua_task(lua_State *L, void *data);

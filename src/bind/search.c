@@ -36,7 +36,8 @@ static int l_value(lua_State *L)
 }
 
 /* session:record(order) -> whether a replay is now in use. It follows session:value, and checks one that exists,
- * with its derivatives up to that order. */
+ * with its derivatives up to that order. A second result says that a recording has proved wrong since the last check,
+ * so that any search since then must be made again. */
 static int l_record(lua_State *L)
 {
     nd_session *s = nd_enter(L);
@@ -46,7 +47,9 @@ static int l_record(lua_State *L)
     bool trusted = nd_check_replay(&check, (int)luaL_optinteger(L, 2, 0));
     nd_leave(L, s);
     lua_pushboolean(L, trusted);
-    return 1;
+    lua_pushboolean(L, check.model->misled);
+    check.model->misled = false;
+    return 2;
 }
 
 /* session:status() -> "running", or the limit that was reached */

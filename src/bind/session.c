@@ -54,7 +54,11 @@ static int l_close(lua_State *L)
         nd_scratch_free(&s->steps.scratch);
         nd_scratch_free(&s->hessians.scratch);
         nd_transform_free(&s->transform);
+        const nd_store *store = s->objective.model.store;
+        bool is_new = store && s->objective.model.recording && !s->objective.model.recording->is_reused;
         nd_model_free(&s->objective.model);
+        /* The collector cannot see what a store holds. */
+        nd_context_of(L)->uncollected += is_new && store->count > 0 ? store->kept[store->count - 1]->bytes : 0;
         nd_scratch_free(&s->scratch);
         free(s->history);
     }
@@ -145,14 +149,15 @@ static nd_budget read_budget(lua_State *L)
 /* core.session(settings) */
 static int l_session(lua_State *L)
 {
-    static const char *const slots[] = {NULL, "f", "gradient", "hessian", "jacobian", "watch", "rate", "select_rows"};
+    static const char *const slots[] = {NULL,   "f",           "gradient", "hessian", "jacobian", "watch",
+                                        "rate", "select_rows", "store",    "shape",   "data",     "with_copy"};
     luaL_checktype(L, 1, LUA_TTABLE);
     lua_settop(L, 1);
     nd_session *s = lua_newuserdatauv(L, sizeof *s, ND_SLOTS);
     *s = (nd_session){.open = true};
     luaL_setmetatable(L, CLASS);
     nd_catch_interrupts();
-    for (int slot = ND_FUNCTION; slot <= ND_SELECT_ROWS; slot++) {
+    for (int slot = ND_FUNCTION; slot <= ND_WITH_COPY; slot++) {
         lua_getfield(L, 1, slots[slot]);
         lua_setiuservalue(L, 2, slot);
     }

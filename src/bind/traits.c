@@ -80,6 +80,6 @@ nd_masking nd_masking_of_operation(const nd_op *op, nd_masking operand)
 {
     if (op == &nd_sum_across_op || op == &nd_sum_down_op || op == &nd_scatter_op)
         return weaker(ND_SUM_OF_MASKS, operand);
-    bool only_selects = op->operands == 1 && op->rounding == nd_rounds_nothing;
+    bool only_selects = (op->operands == 1 || op == &nd_lookup_op) && op->rounding == nd_rounds_nothing;
     return only_selects ? operand : ND_NO_MASK;
 }

@@ -2,6 +2,7 @@
 
 #include "linalg/dense.h"
 #include "linalg/vector.h"
+#include "model/premises.h"
 #include "trace/recursions.h"
 
 const char nd_number_tag = 0, nd_array_tag = 0;
@@ -84,6 +85,15 @@ nd_array *nd_push_array_of(lua_State *L, size_t rows, size_t columns, bool is_ma
     return array;
 }
 
+nd_array *nd_push_twin(lua_State *L, const nd_array *array)
+{
+    nd_array *twin = nd_new_empty_array(L);
+    twin->buffer = nd_buffer_share(array->buffer);
+    twin->rows = array->rows, twin->columns = array->columns, twin->is_matrix = array->is_matrix;
+    twin->traits = array->traits;
+    return twin;
+}
+
 const char *nd_describe(lua_State *L, const nd_array *array)
 {
     return array->is_matrix ? lua_pushfstring(L, "a %d by %d matrix", (int)array->rows, (int)array->columns)
@@ -98,6 +108,32 @@ static bool array_is_live(lua_State *L, const nd_array *array)
 bool nd_value_is_live(lua_State *L, const nd_value *value)
 {
     return value->array ? array_is_live(L, value->array) : value->ref != 0;
+}
+
+bool nd_value_varies(lua_State *L, const nd_value *value)
+{
+    if (!nd_value_is_live(L, value))
+        return false;
+    nd_recording *recording = nd_context_of(L)->active;
+    const nd_array *array = value->array;
+    if (!array)
+        return nd_ref_varies(recording, value->ref);
+    const nd_ref *cells = array->cells ? array->cells->data : NULL;
+    for (size_t i = 0; cells && i < nd_entries(array); i++)
+        if (cells[i] > 0 && nd_ref_varies(recording, cells[i]))
+            return true;
+    return array->node >= 0 && nd_varies(&recording->replay.graph, array->node);
+}
+
+void nd_assume(lua_State *L, const nd_value *value)
+{
+    if (!nd_value_is_live(L, value))
+        return;
+    nd_recording *recording = nd_context_of(L)->active;
+    if (value->array)
+        nd_assume_array(recording, nd_node_of(L, value), value->array->buffer);
+    else
+        nd_assume_number(recording, value->ref, value->number);
 }
 
 bool nd_either_is_live(lua_State *L, const nd_value *a, const nd_value *b)
@@ -357,10 +393,16 @@ nd_array *nd_check_array(lua_State *L, int index, const char *who)
     return array;
 }
 
-static void abandon_for(lua_State *L, uint32_t serial, const char *who)
+/* Data become constants, but a dependence on the parameters is lost. */
+static void take_plainly(lua_State *L, nd_value value, uint32_t serial, const char *who)
 {
-    if (serial == 0 || !nd_context_of(L)->open)
+    const nd_context *context = nd_context_of(L);
+    if (serial == 0 || !context->open)
         return;
+    if (context->active && context->active->serial == serial && !nd_value_varies(L, &value)) {
+        nd_assume(L, &value);
+        return;
+    }
     nd_abandon(L, serial, lua_pushfstring(L, "no derivative passes through %s", who));
     lua_pop(L, 1);
 }
@@ -368,7 +410,7 @@ static void abandon_for(lua_State *L, uint32_t serial, const char *who)
 nd_array *nd_check_data(lua_State *L, int index, const char *who)
 {
     nd_array *array = nd_check_array(L, index, who);
-    abandon_for(L, array->serial, who);
+    take_plainly(L, (nd_value){.array = array}, array->serial, who);
     return array;
 }
 
@@ -376,7 +418,7 @@ double nd_check_plain_number(lua_State *L, int index, const char *who)
 {
     const nd_recorded_number *recorded = nd_test_recorded(L, index);
     if (recorded) {
-        abandon_for(L, recorded->serial, who);
+        take_plainly(L, (nd_value){NULL, recorded->value, recorded->ref}, recorded->serial, who);
         return recorded->value;
     }
     if (lua_type(L, index) != LUA_TNUMBER)

@@ -106,6 +106,8 @@ static inline void nd_push_number(lua_State *L, const nd_context *context, doubl
 /* Pushes an array whose values are not set. */
 nd_array *nd_new_array(lua_State *L, size_t rows, size_t columns, bool is_matrix);
 nd_array *nd_push_array_of(lua_State *L, size_t rows, size_t columns, bool is_matrix, const double *values);
+/* Pushes a plain array that shares the buffer of another. */
+nd_array *nd_push_twin(lua_State *L, const nd_array *array);
 /* Pushes an array without a buffer, for the caller to give it one. */
 nd_array *nd_new_empty_array(lua_State *L);
 /* Pushes a userdata that owns a buffer, which may be empty or replaced. */
@@ -123,6 +125,10 @@ nd_array *nd_check_data(lua_State *L, int index, const char *who);
 double nd_check_plain_number(lua_State *L, int index, const char *who);
 
 bool nd_value_is_live(lua_State *L, const nd_value *value);
+/* Whether it is live, and depends on the parameters and not on data alone. */
+bool nd_value_varies(lua_State *L, const nd_value *value);
+/* For a value that does not vary: the active recording will serve only data that give the same. */
+void nd_assume(lua_State *L, const nd_value *value);
 /* Asks of both, since asking may have to abandon an outer recording. */
 bool nd_either_is_live(lua_State *L, const nd_value *a, const nd_value *b);
 nd_view nd_view_of(nd_value *value);

@@ -168,6 +168,15 @@ nd_replay_outcome nd_replay_evaluate(nd_replay *replay, const double *x, bool tr
     return done ? ND_REPLAYED : ND_TOO_LARGE;
 }
 
+bool nd_replay_applies(nd_replay *replay, const double *x)
+{
+    if (replay->guards == ND_ZERO && replay->premises == ND_ZERO)
+        return true;
+    nd_program *program = nd_program_for(replay, ND_FOR_PREMISES);
+    return program && move_to(program, x) && *program->output[ND_GUARDS_OUTPUT] == 0 &&
+           *program->output[ND_VALUE_OUTPUT] == 0;
+}
+
 double nd_replay_piece(nd_replay *replay, const double *x)
 {
     if (replay->guards == ND_ZERO && !replay->kinks.has_steps)

@@ -9,6 +9,8 @@
 
 /* Relative to x: far above rounding and the tolerance of an inner solver, and still near. */
 static const double NEARBY = 1e-3;
+/* Relative to the typical size of each variable. */
+static const double FAR_OFF = 0.25;
 /* Along one axis a small slope cannot hide behind a large one, but each costs a few plain calls. */
 enum { MOST_CHECKED_AXES = 20, RANDOM_DIRECTIONS = 3 };
 static const size_t EVERY_AXIS = SIZE_MAX;
@@ -49,7 +51,7 @@ static double replayed_value(const nd_check *c, const double *z, double *theta, 
         return value;
     if (!may_record || !nd_spend(c->f.budget))
         return NAN;
-    if (nd_record(model, theta))
+    if ((!model->recording && nd_reuse_recording(model, theta)) || nd_record(model, theta))
         nd_replay_evaluate(nd_replay_of(model), theta, true, &(nd_request){.value = &value});
     return value;
 }
@@ -95,6 +97,32 @@ static bool matches(const nd_check *c, double plain, double *z, double *theta)
     double plain_near = nd_plain_value(c, z), change = isfinite(plain_near) ? fabs(plain_near - plain) : 0;
     return (agree(c, c->point->x, plain, replayed, change) && agree(c, z, plain_near, replayed_near, change)) ||
            c->f.budget->stop;
+}
+
+/* A changed upvalue, or data that met ==, can hide near one point, as a penalty on squares does near 0. The function
+ * may be undefined so far off, which is no error of the solve. */
+static bool holds_far_off(const nd_check *c, double *z, double *theta)
+{
+    nd_model *model = c->model;
+    if (!model->recording || !model->store || model->store->has_own_data || c->f.budget->stop ||
+        model->recording->is_checked_far_off || !(model->recording->is_reused || model->data.is_altered))
+        return true;
+    model->recording->is_checked_far_off = true;
+    nd_budget budget = {.max_evaluations = SIZE_MAX, .deadline = INFINITY, .interrupted = c->f.budget->interrupted};
+    nd_check unpaid = *c;
+    unpaid.f.budget = &budget;
+    const nd_problem *problem = c->f.problem;
+    double replayed = NAN, share = FAR_OFF;
+    for (int tries = 0; tries < MOVES && !isfinite(replayed); tries++) {
+        for (size_t i = 0; i < problem->n; i++)
+            z[i] =
+                c->point->x[i] + share * nd_probe_entry(c->seed + 1, i) * nd_typical_size(problem, i, c->point->x[i]);
+        nd_clip(problem, z);
+        replayed = replayed_value(&unpaid, z, theta, false);
+        share /= SHORTENING;
+    }
+    double plain = isfinite(replayed) ? nd_plain_value(&unpaid, z) : NAN;
+    return !isfinite(plain) || agree(&unpaid, z, plain, replayed, 0);
 }
 
 /* A step of NEARBY times the size of variable `axis`, or of every variable, with room for twice that. */
@@ -170,23 +198,40 @@ static bool derivatives_hold(const nd_check *c, int order, double *step, nd_scra
     return hold;
 }
 
+static const char *find_fault(const nd_check *c, int order, double *z, double *theta, nd_scratch *scratch)
+{
+    if (!matches(c, c->point->value, z, theta) || !holds_far_off(c, z, theta))
+        return "a recording of it differs from a plain call, as when a parameter meets ==, ~=, type or tonumber, or "
+               "is a table key";
+    if (order > 0 && c->model->recording && !c->f.budget->stop && !keeps_to_one_piece(c, z, theta) &&
+        !derivatives_hold(c, order, z, scratch))
+        return "a recording of it has other slopes than plain calls, as when it bisects, rounds, or iterates from its "
+               "last answer";
+    return NULL;
+}
+
 bool nd_check_replay(const nd_check *c, int order)
 {
     nd_model *model = c->model;
+    nd_budget *budget = c->f.budget;
     nd_scratch scratch = {0};
-    double *z = nd_scratch_doubles(&scratch, c->f.problem->n),
-           *theta = nd_scratch_doubles(&scratch, c->transform->parameters);
+    double *z = nd_scratch_doubles(&scratch, c->f.problem->n);
+    double *theta = nd_scratch_doubles(&scratch, c->transform->parameters);
+    bool has_served = model->recording != NULL;
+    size_t evaluations = budget->evaluations;
     const char *fault = NULL;
-    if (nd_have_memory(c->f.budget, &scratch) && !matches(c, c->point->value, z, theta))
-        fault = "a recording of it differs from a plain call, as when a parameter meets ==, ~=, type or tonumber, or "
-                "is a table key";
-    else if (order > 0 && model->recording && !c->f.budget->stop && !keeps_to_one_piece(c, z, theta) &&
-             !derivatives_hold(c, order, z, &scratch))
-        fault = "a recording of it has other slopes than plain calls, as when it bisects, rounds, or iterates from its "
-                "last answer";
+    while (nd_have_memory(budget, &scratch) && (fault = find_fault(c, order, z, theta, &scratch))) {
+        c->f.cache->known = false;
+        if (!nd_reject_recording(model))
+            break;
+        /* What ran before decides how many recordings are tried, so only the last counts. */
+        budget->evaluations = evaluations;
+        model->misled |= has_served;
+    }
     nd_scratch_free(&scratch);
     if (fault && model->automatic)
         nd_give_up_recording(model, fault);
-    c->f.cache->known &= !fault;
+    if (model->recording && !budget->stop)
+        model->recording->is_checked = true;
     return !fault;
 }

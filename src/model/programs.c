@@ -6,8 +6,8 @@
 
 /* Forward mode about triples a graph; beyond this size, differences of the gradient serve instead. */
 enum { MOST_NODES_FOR_TANGENTS = 1 << 22 };
-/* Compiling costs about this many runs, in a graph whose nodes cost no more than this on average. */
-enum { MOST_SUBSTITUTIONS = 60, MOST_COST_PER_NODE = 30 };
+/* Compiling costs about this many runs, where a run costs no more than this for each recorded node. */
+enum { MOST_SUBSTITUTIONS = 60, MOST_COST_PER_NODE = 150 };
 
 static const double NANOSECONDS_PER_COST = 0.25;
 
@@ -17,9 +17,9 @@ nd_purpose nd_provider_of(const nd_replay *replay, nd_purpose purpose)
                         : purpose == ND_FOR_RESIDUALS ? ND_FOR_JACOBIAN
                                                       : purpose;
     const nd_program *program = &replay->programs[richer];
-    bool substitutes = program->memory && !replay->programs[purpose].memory &&
+    bool substitutes = replay->asked >> richer & 1 && !(replay->asked >> purpose & 1) && program->memory &&
                        replay->substitutions < MOST_SUBSTITUTIONS &&
-                       program->cost[ND_WITH_POINT] < MOST_COST_PER_NODE * (double)replay->graph.count;
+                       program->cost[ND_WITH_POINT] < MOST_COST_PER_NODE * (double)replay->recorded_nodes;
     return substitutes ? richer : purpose;
 }
 
@@ -27,6 +27,7 @@ nd_program *nd_program_for(nd_replay *replay, nd_purpose purpose)
 {
     nd_program *program = &replay->programs[purpose];
     nd_graph *graph = &replay->graph;
+    replay->asked |= 1U << purpose;
     if (program->memory)
         return program;
     nd_id outputs[ND_OUTPUTS] = {[ND_VALUE_OUTPUT] = replay->value, [ND_GUARDS_OUTPUT] = replay->guards};
@@ -37,10 +38,12 @@ nd_program *nd_program_for(nd_replay *replay, nd_purpose purpose)
         outputs[ND_VECTOR_OUTPUT] = nd_rounding_of(graph, replay->value, &replay->rounding_is_complete);
     } else if (purpose == ND_FOR_STEPS) {
         outputs[ND_VALUE_OUTPUT] = replay->kinks.has_steps ? nd_step_signature(graph, replay->value) : ND_ZERO;
+    } else if (purpose == ND_FOR_PREMISES) {
+        outputs[ND_VALUE_OUTPUT] = replay->premises;
     } else if (purpose == ND_FOR_RESIDUALS || purpose == ND_FOR_JACOBIAN) {
         outputs[ND_VECTOR_OUTPUT] = replay->residuals;
     } else if (purpose == ND_FOR_GAUSS_NEWTON) {
-        if (replay->residuals < 0 || nd_size_of(graph, replay->residuals) < graph->count)
+        if (replay->residuals < 0 || nd_size_of(graph, replay->residuals) < replay->recorded_nodes)
             return NULL;
         /* The gradient is 2 J'r. Its tangent through that r alone, and not through J, is 2 J'J v. */
         size_t rows = nd_size_of(graph, replay->residuals);

@@ -21,10 +21,16 @@ nd_recording *nd_recording_new(size_t parameters, const double *at)
 
 void nd_recording_finish(nd_recording *recording, nd_id output, nd_output_kind kind)
 {
-    nd_replay_start(&recording->replay, output, nd_lower_guards(&recording->tape), kind);
+    nd_replay *replay = &recording->replay;
+    if (recording->broken_numbers)
+        replay->premises =
+            nd_add(&replay->graph, replay->premises, nd_lower(&recording->tape, recording->broken_numbers));
+    nd_replay_start(replay, output, nd_lower_guards(&recording->tape), kind);
     recording->tape_length = recording->tape.count;
     recording->regrouped = recording->tape.regrouped;
     nd_tape_free(&recording->tape);
+    free(recording->varies);
+    recording->varies = NULL;
 }
 
 void nd_recording_free(nd_recording *recording)
@@ -33,6 +39,8 @@ void nd_recording_free(nd_recording *recording)
         return;
     nd_tape_free(&recording->tape);
     nd_replay_free(&recording->replay);
+    free(recording->varies);
+    free(recording->signature);
     free(recording->at);
     free(recording);
 }

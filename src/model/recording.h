@@ -2,7 +2,7 @@
 #ifndef ND_RECORDING_H
 #define ND_RECORDING_H
 
-#include "model/replay.h"
+#include "model/data.h"
 #include "trace/tape.h"
 
 enum { ND_REASON_SIZE = 320 };
@@ -13,10 +13,21 @@ struct nd_recording {
     double *at;                    /* the point where it was made */
     size_t tape_length, regrouped; /* as the tape had them at its end */
 
+    /* For a store. */
+    nd_inputs inputs;
+    char *signature; /* of its data */
+    size_t signature_size, bytes;
+    bool is_reused, is_checked;
+    bool is_checked_far_off; /* in this solve */
+
     /* While it is being made. */
     nd_tape tape;
     uint32_t serial;
     nd_recording *outer;
+    nd_ref broken_numbers; /* the count of premises on single numbers that fail */
+    bool *varies;          /* by entry of the tape, up to `varies_known` */
+    size_t varies_known, varies_capacity;
+    double seconds;                 /* after which a function with inputs of data counts as endless */
     size_t operations_left;         /* on single numbers, before the function counts as endless */
     bool blaming, blamed;           /* to be abandoned at the first value that is not finite; and so it was */
     char abandoned[ND_REASON_SIZE]; /* why the recording cannot be used; empty while it can */

@@ -18,12 +18,31 @@ void nd_replay_start(nd_replay *replay, nd_id output, nd_id guards, nd_output_ki
     nd_graph *graph = &replay->graph;
     replay->guards = guards;
     replay->gradient = replay->pattern_of = ND_NONE;
-    replay->substitutions = 0;
+    replay->has_own_residuals = as_residuals;
     replay->residuals = as_residuals ? output : ND_NONE;
     replay->value = as_residuals ? nd_total(graph, nd_map(graph, ND_SQUARE, output, ND_ZERO, ND_ZERO)) : output;
     replay->kinks = kind == ND_SMOOTH_VALUE ? (nd_kinks){0} : nd_find_kinks(graph, &replay->value, 1);
     replay->ties = nd_count_ties(graph, &replay->kinks);
+    replay->recorded_nodes = graph->count;
+    nd_replay_rewind(replay);
+}
+
+void nd_replay_rewind(nd_replay *replay)
+{
+    replay->asked = 0;
+    replay->substitutions = 0;
     replay->lasting_ties = 0;
+    if (!replay->has_own_residuals)
+        replay->residuals = ND_NONE;
+}
+
+size_t nd_replay_bytes(const nd_replay *replay)
+{
+    /* A node, its place in the index, and an instruction in each of a few programs. */
+    size_t bytes = replay->graph.count * 4 * sizeof(nd_node);
+    for (int purpose = 0; purpose < ND_PURPOSES; purpose++)
+        bytes += replay->programs[purpose].memory ? replay->programs[purpose].memory->bytes : 0;
+    return bytes;
 }
 
 void nd_replay_free(nd_replay *replay)

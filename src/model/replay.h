@@ -17,16 +17,20 @@ typedef enum {
     ND_FOR_GAUSS_NEWTON,
     ND_FOR_ROUNDING,
     ND_FOR_STEPS,
+    ND_FOR_PREMISES,
     ND_PURPOSES
 } nd_purpose;
 
-/* The first inputs of a replay's graph: vectors of one length. */
-enum { ND_POINT_INPUT, ND_DIRECTION_INPUT };
+/* The first inputs of a replay's graph: two vectors of one length, and then any data. */
+enum { ND_POINT_INPUT, ND_DIRECTION_INPUT, ND_DATA_INPUT };
 
 typedef struct {
     nd_graph graph;
     nd_id point, direction;
     nd_id value, guards;
+    nd_id premises;            /* 0 for the data that it serves */
+    size_t recorded_nodes;     /* before any derivative */
+    bool has_own_residuals;    /* they are its output */
     nd_id residuals, gradient; /* ND_NONE where there are none, or none yet */
     nd_kinks kinks;
     bool rounding_is_complete;
@@ -36,6 +40,7 @@ typedef struct {
     nd_program programs[ND_PURPOSES];
     nd_id pattern_of; /* the residuals or the gradient, once their pattern has been sought; otherwise ND_NONE */
     nd_pattern *pattern;
+    unsigned asked;    /* bit k: program k has been asked for since the last rewind */
     int substitutions; /* requests that a richer program has answered */
 } nd_replay;
 
@@ -52,6 +57,10 @@ bool nd_replay_init(nd_replay *replay, size_t parameters);
 /* Once the graph is built. */
 void nd_replay_start(nd_replay *replay, nd_id output, nd_id guards, nd_output_kind kind);
 void nd_replay_free(nd_replay *replay);
+/* Forgets what it has been asked, but keeps its programs. It then answers as a new replay would, to the last bit. */
+void nd_replay_rewind(nd_replay *replay);
+/* About the memory that it holds. */
+size_t nd_replay_bytes(const nd_replay *replay);
 
 /* Gives an input of data these values, which must last; call it again when they change. False without memory. */
 bool nd_replay_hold(nd_replay *replay, size_t input, const double *values);
@@ -61,6 +70,9 @@ bool nd_replay_compile(const nd_replay *replay, nd_program *program, const nd_id
 /* `trusted` skips the guards: at the recorded point itself, only rounding can make one fail.
  * Exactly on a kink, derivatives are the mean of those on two opposite sides. So kinks that cancel do no harm. */
 nd_replay_outcome nd_replay_evaluate(nd_replay *replay, const double *x, bool trusted, const nd_request *request);
+
+/* Whether its premises hold for its data, and its guards at x. */
+bool nd_replay_applies(nd_replay *replay, const double *x);
 
 /* A number that is the same at two points where every guard and step comes out the same; NaN where a guard fails. */
 double nd_replay_piece(nd_replay *replay, const double *x);

@@ -198,7 +198,10 @@ bool nd_smooth(nd_smoothing *s, nd_replay *original, const double *x, const doub
                  nd_replay_init(&s->replay, nd_size_of(&original->graph, original->point));
     if (ready)
         nd_replay_start(&s->replay, smooth_value(graph, original, entries), ND_ZERO, ND_SMOOTH_VALUE);
-    if (ready && !graph->failed && nd_replay_hold(&s->replay, graph->input_count - 1, s->widths))
+    ready = ready && !graph->failed;
+    for (size_t k = 0; ready && original->data && k < original->graph.input_count; k++)
+        ready = !original->data[k] || nd_replay_hold(&s->replay, k, original->data[k]);
+    if (ready && nd_replay_hold(&s->replay, graph->input_count - 1, s->widths))
         return true;
     nd_smoothing_free(s);
     return false;

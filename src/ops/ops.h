@@ -49,6 +49,9 @@ extern const nd_op nd_product_op, nd_cross_product_op, nd_sparse_product_op, nd_
  * place:   A, with the entries of B added from `offset` on. */
 extern const nd_op nd_gather_op, nd_scatter_op, nd_slice_op, nd_place_op, nd_transpose_op;
 
+/* Row i is row B[i] of A, counted from 1; or NaN. It is for data alone, and has no derivatives. */
+extern const nd_op nd_lookup_op;
+
 nd_id nd_slice(nd_graph *graph, nd_id a, size_t offset, size_t rows, size_t columns);
 /* `base` (which may be a number) as a column of `rows`, with `piece` added from `offset` on. */
 nd_id nd_place(nd_graph *graph, nd_id base, nd_id piece, size_t offset, size_t rows);

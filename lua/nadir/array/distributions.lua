@@ -40,8 +40,8 @@ local ROUNDING_OF_COUNT, ROUNDING_OF_SIZE, WIDEST_ROUNDING = 1e-7, 1e-12, 1e-3
 ---A count with its rounding taken off, as from 0.1 * 3 * 10; and a mask of what is still not whole.
 local function whole(x, rounding)
     local fractional = less(floor(x), x)
-    if fractional == 0 or core.is_recorded(x) then return x, fractional end
-    if core.sum(fractional) == 0 then return x, 0 end
+    if fractional == 0 or core.varies(x) then return x, fractional end
+    if core.is_always_zero(fractional) then return x, 0 end
     local nearest = floor(x + 0.5)
     local is_near = fractional * less(abs(x - nearest), each.min(rounding * each.max(x, 1), WIDEST_ROUNDING))
     return where(is_near, nearest, x), fractional - is_near

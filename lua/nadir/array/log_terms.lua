@@ -1,7 +1,7 @@
 ---The terms that densities and tails share, in forms that keep their digits at extreme arguments.
 local core = require "nadir.core"
 
-local each, kind = core.elementwise, core.kind
+local each, kind, is_always_zero = core.elementwise, core.kind, core.is_always_zero
 local abs, log, log1p, lgamma = each.abs, each.log, each.log1p, each.lgamma
 local where, less, times = each.where, each.less, each.times
 
@@ -12,15 +12,14 @@ M.LARGE = 1e5
 
 ---`value` where the mask is 0, and otherwise `instead`. A mask of data that is all zeros costs nothing.
 function M.unless(mask, instead, value)
-    if mask == 0 then return value end
+    if mask == 0 or is_always_zero(mask) then return value end
     if kind(mask) == "number" and mask <= 0 then return value end
-    if not core.is_recorded(mask) and core.sum(mask) == 0 then return value end
     return where(mask, instead, value)
 end
 
 ---`special(...)` where the mask is 1 and `ordinary(...)` elsewhere. One that no entry needs is not called.
 function M.either(mask, special, ordinary, ...)
-    local count = mask == 0 and 0 or core.sum(mask)
+    local count = (mask == 0 or is_always_zero(mask)) and 0 or core.sum(mask)
     if count <= 0 then return ordinary(...) end
     if count >= (kind(mask) == "number" and 1 or mask.rows * mask.columns) then return special(...) end
     return where(mask, special(...), ordinary(...))
@@ -29,7 +28,7 @@ end
 ---Mends `value` with `formula(...)` where a step of it has left the range of doubles. A recording is spared the cost:
 ---it is not finite there, so a search steps back.
 function M.mended(mask, value, formula, ...)
-    if mask == 0 or core.is_recorded(mask) or core.sum(mask) == 0 then return value end
+    if mask == 0 or core.varies(mask) or is_always_zero(mask) then return value end
     return where(mask, formula(...), value)
 end
 

@@ -11,6 +11,7 @@ local parallel = require "nadir.parallel"
 local random = require "nadir.array.random"
 local results = require "nadir.result"
 local returns = require "nadir.model.returns"
+local reuse = require "nadir.model.reuse"
 local text = require "nadir.base.text"
 
 local WHO, NAN, MOST_JACKKNIFE_GROUPS = "nd.bootstrap", 0 / 0, 400
@@ -180,6 +181,7 @@ return function(sample, estimate, options)
     if options.simulate and (options.cluster or options.method == "bca") then
         errors.fail("%s: `simulate` goes with neither `cluster` nor BCa", WHO)
     end
+    local _ <close> = reuse.share()
     local level, began = options.level or 0.95, core.clock()
     local theta, layout, fit, changes_sample = estimate_and_undo(estimate, sample, sample)
     local seconds = core.clock() - began

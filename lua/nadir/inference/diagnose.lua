@@ -6,6 +6,7 @@ local findings = require "nadir.result.findings"
 local progress = require "nadir.solve.review"
 local random = require "nadir.array.random"
 local results = require "nadir.result"
+local reuse = require "nadir.model.reuse"
 local solve = require "nadir.solve"
 local text = require "nadir.base.text"
 
@@ -49,6 +50,7 @@ end
 ---Solves again from starts within a fifth of the size of the first.
 ---@param task nadir.Task
 local function sensitivity(result, task, count)
+    local _ <close> = reuse.share()
     local session <close> = task:open()
     local z, rng, theta = session:variables(), random.rng(task.options.seed), results.origin(result).theta
     local same, other, better = 0, 0, nil ---@type integer, integer, nadir.Result?

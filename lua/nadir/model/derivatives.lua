@@ -5,11 +5,12 @@ local errors = require "nadir.base.errors"
 local kinds = require "nadir.model.kinds"
 local parameters = require "nadir.model.parameters"
 local returns = require "nadir.model.returns"
+local reuse = require "nadir.model.reuse"
 local tasks = require "nadir.model.task"
 
 local M = {}
 
-local OPTIONS = { differentiation = errors.one_of("automatic", "finite-difference") }
+local OPTIONS = { differentiation = errors.one_of("automatic", "finite-difference"), data = errors.rules.any }
 
 local function new_task(who, task_kind, f, x, options)
     return tasks.new(who, task_kind, f, x, errors.check_options(who, options, OPTIONS))
@@ -93,7 +94,8 @@ end
 ---@param theta? nadir.Array
 ---@return nadir.Linearised
 function M.linearise(task, f, theta)
-    local session <close> = task:open { f = f, residuals = true, at = theta, plain = true }
+    local session <close> =
+        task:open { f = f, residuals = true, at = theta, plain = true, shares = f == task.terms }
     session:value()
     if task.options.differentiation ~= "finite-difference" then session:record(1) end
     local back, jacobian, differenced, value = variables_by_parameters(session, task.layout), session:jacobian()
@@ -116,11 +118,13 @@ end
 function M.linearise_at(who, f, x, options)
     errors.check(who, "the function", f, errors.rules.call)
     local is_number
-    local task = new_task(who, kinds.least_squares, function(p)
-        local value = returns.list(who, f, f(p))
+    local user, store = reuse.unwrap(f)
+    local task = new_task(who, kinds.least_squares, function(...)
+        local value = returns.list(who, user, user(...))
         is_number = core.kind(value) == "number"
         return value
     end, x, options)
+    task.store = store or false
     local linearised = M.linearise(task, task.f)
     return linearised, is_number
 end

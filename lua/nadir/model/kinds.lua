@@ -98,7 +98,7 @@ M.least_squares = like(M.minimize, {
     change = change_by(sum_of_squares),
 })
 
-M.curve_fit = like(M.least_squares, { title = "Curve fit" })
+M.curve_fit = like(M.least_squares, { title = "Curve fit", objective = objectives.curve })
 M.ols = like(M.least_squares, { title = "Linear least squares", is_direct = true })
 M.linear_cg = like(M.least_squares, { title = "Linear system", value_name = "value" })
 

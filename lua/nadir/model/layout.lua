@@ -380,6 +380,22 @@ end
 ---@param flat nadir.Array
 function Layout:restart(flat) return rewrap(self.root, self:shape(flat)) end
 
+local function add_signature(node, parts)
+    if node.kind == "table" then
+        for _, child in ipairs(node.children) do
+            add_signature(child, parts)
+        end
+        return parts
+    end
+    local values = node.fixed and core.bytes(node.fixed) or ""
+    parts[#parts + 1] = ("s4s1jjs"):pack(node.path, node.kind, node.rows or 0, node.count, values)
+    return parts
+end
+
+---A string that two layouts share only if they give the same values from the same flat vector.
+---@return string
+function Layout:signature() return table.concat(add_signature(self.root, {})) end
+
 local function has_numbers(node)
     for _, child in ipairs(node.children or {}) do
         if has_numbers(child) then return true end

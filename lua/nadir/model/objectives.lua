@@ -8,8 +8,9 @@ local kind, where = core.kind, core.elementwise.where
 local M = {}
 
 ---A row of weight zero is left out, even where its term is not finite.
-local function weighted(values, weights, has_zeros)
-    return (has_zeros and where(weights, values, 0) or values) * weights
+---@param task nadir.Task
+local function weighted(task, values, weights)
+    return (task.has_zero_weights and where(weights, values, 0) or values) * weights
 end
 
 ---@param task nadir.Task
@@ -31,8 +32,6 @@ end
 
 ---@param task nadir.Task
 function M.likelihood(task)
-    local weights = task.weights
-    local has_zeros = weights and #core.which(weights) < #weights
     function task.terms(theta)
         local value = returns.terms(task.who, task.user, task:call(task.user, theta))
         if kind(value) == "number" then return value end
@@ -41,21 +40,21 @@ function M.likelihood(task)
         return value
     end
     return function(theta)
-        local terms = task.terms(theta)
+        local terms, weights = task.terms(theta), task.weights
         if not weights then return -core.sum(terms) end
         if kind(terms) == "number" then
             errors.fail("%s: `weights` need one term per observation, not their total", task.who)
         end
-        return -core.sum(weighted(terms, weights, has_zeros))
+        return -core.sum(weighted(task, terms, weights))
     end
 end
 
 ---@param task nadir.Task
----@param read function one of nadir.model.returns
+---@param read function of the results, as in nadir.model.returns
 local function residuals_by(task, read)
     local jacobian = task.options.jacobian or task.options.derivative
     local factors = task.weights and core.elementwise.sqrt(task.weights)
-    local has_zeros = factors and #core.which(factors) < #factors
+    task.factors = factors
     function task.terms(theta)
         local residuals = task:as_vector(read(task.who, task.user, task:call(task.user, theta)))
         task:check_count(#residuals)
@@ -65,13 +64,26 @@ local function residuals_by(task, read)
         and function(theta)
             local matrix = task:as_matrix(task:call(jacobian, theta), task.count, jacobian, "Jacobian")
             matrix = task.sigma and matrix / core.slice(task.sigma, 0, task.count, 1) or matrix
-            return factors and weighted(matrix, core.slice(factors, 0, task.count, 1), has_zeros) or matrix
+            return factors and weighted(task, matrix, core.slice(factors, 0, task.count, 1)) or matrix
         end
-    return factors and function(theta) return weighted(task.terms(theta), factors, has_zeros) end or task.terms
+    return factors and function(theta) return weighted(task, task.terms(theta), task.factors) end or task.terms
 end
 
 ---@param task nadir.Task
 function M.residuals(task) return residuals_by(task, returns.list) end
+
+---@param task nadir.Task
+function M.curve(task)
+    return residuals_by(task, function(who, model, ...)
+        local predicted, y = returns.predictions(who, model, ...), task.y
+        if kind(predicted) == "number" then return predicted - y end
+        predicted = task:as_vector(predicted)
+        if #predicted ~= #y then
+            task:fail_result(model, ("%d predictions, one for each y"):format(#y), predicted)
+        end
+        return predicted - y
+    end)
+end
 
 ---For one unknown, a second number is more likely the slope than another equation.
 ---@param task nadir.Task

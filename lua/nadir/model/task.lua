@@ -4,6 +4,7 @@ local errors = require "nadir.base.errors"
 local new_layout = require "nadir.model.layout"
 local parameters = require "nadir.model.parameters"
 local returns = require "nadir.model.returns"
+local reuse = require "nadir.model.reuse"
 
 local kind = core.kind
 
@@ -20,16 +21,24 @@ local kind = core.kind
 ---@field gradient? fun(theta: nadir.Array): nadir.Array
 ---@field hessian? fun(theta: nadir.Array): nadir.Array
 ---@field jacobian? fun(theta: nadir.Array): nadir.Array
+---@field store? nadir.Store|false of a compiled function; false where no recording may be shared
+---@field data? any
+---@field x? any of a curve
+---@field y? nadir.Array
 ---@field weights? nadir.Array
+---@field factors? nadir.Array their square roots, for residuals
+---@field has_zero_weights? boolean
 ---@field sigma? nadir.Array
 ---@field count? integer of the terms
 ---@field rows? integer[] the minibatch
----@field curve? { model: function, x: any, y: nadir.Array }
+---@field curve? nadir.Curve
 ---@field linear? { X: nadir.Array, y: nadir.Array, design?: nadir.Array }
 ---@field session? nadir.Session of the solve in progress, whose budget pays for every call
 ---@field bracket? number[]
 local Task = {}
 Task.__index = Task
+
+---@alias nadir.Curve { model: fun(x: any, p: any): any, x: any, y: nadir.Array }
 
 local M = {}
 
@@ -53,8 +62,15 @@ function Task:fail_result(user, expected, value)
 end
 
 function Task:call(user, theta)
-    if self.rows then return user(self.layout:shape(theta), self.rows) end
-    return user(self.layout:shape(theta))
+    local p, data = self.layout:shape(theta), self.data
+    if data == nil then
+        if self.y then return user(self.x, p) end
+        if self.rows then return user(p, self.rows) end
+        return user(p)
+    end
+    if self.y then return user(self.x, p, data) end
+    if self.rows then return user(p, self.rows, data) end
+    return user(p, data)
 end
 
 ---@return nadir.Array
@@ -139,11 +155,48 @@ local function supply_derivatives(self)
     end
 end
 
----@param settings? table for core.session; `plain` leaves out the supplied derivatives
+---Lets a session take its recordings from a store, and leave them there.
+---@param settings table for core.session
+---@param store nadir.Store
+---@param data table those of the task's fields that are to be inputs
+function Task:share(settings, store, data)
+    local f = settings.f or self.f
+    settings.store, settings.data = store, data
+    settings.shape = self.who
+        .. (f == self.f and " " or " terms ")
+        .. (self.has_zero_weights and "0 " or "")
+        .. (self.options.samples or "")
+        .. self.layout:signature()
+    function settings.with_copy(theta, copy)
+        local function exchange()
+            for name, value in pairs(copy) do
+                self[name], copy[name] = value, self[name]
+            end
+        end
+        exchange()
+        local _ <close> = setmetatable({}, { __close = exchange })
+        return f(theta)
+    end
+end
+
+---@param settings? table for core.session; `plain` leaves out the supplied derivatives, and `shares` says that its
+---own `f` is the task's terms
 ---@return nadir.Session
 function Task:open(settings)
     settings = settings or {}
     local layout = self.layout
+    local may_share = self.store ~= false and not settings.store and (not settings.f or settings.shares)
+    local store = may_share and (self.store or reuse.shared_store(self.user))
+    if store then
+        self:share(settings, store, {
+            data = self.data,
+            x = self.x,
+            y = self.y,
+            weights = self.weights,
+            factors = self.factors,
+            sigma = self.sigma,
+        })
+    end
     if not settings.f then
         settings.f, settings.residuals = self.f, self.has_residuals
     end
@@ -165,7 +218,7 @@ function Task:metered()
         if session:spend() then return self.f(theta) end
         return self.has_residuals and core.fill(0 / 0, 0, self.count) or 0 / 0
     end
-    return setmetatable({ f = f, session = false }, { __index = self })
+    return setmetatable({ f = f, session = false, store = false }, { __index = self })
 end
 
 ---@return boolean
@@ -239,20 +292,27 @@ end
 ---@param who string
 ---@param task_kind nadir.Kind
 ---@param options table already checked
+---@param curve? nadir.Curve
 ---@return nadir.Task
-function M.new(who, task_kind, user, start, options)
-    errors.check(who, "the first argument", user, errors.rules.call)
+function M.new(who, task_kind, given, start, options, curve)
+    local user, store = reuse.unwrap(errors.check(who, "the first argument", given, errors.rules.call))
     local self = setmetatable({
         who = who,
         kind = task_kind,
         user = user,
+        store = store,
         options = options,
+        data = options.data,
+        curve = curve,
+        x = curve and curve.x,
+        y = curve and curve.y,
         layout = new_layout(who, start),
         sign = task_kind.sign,
         has_residuals = task_kind.has_residuals,
         weights = options.weights and per_observation(who, "weights", options.weights),
         sigma = options.sigma and per_observation(who, "sigma", options.sigma),
     }, Task)
+    self.has_zero_weights = self.weights and #core.which(self.weights) < #self.weights
     if options.labels then self.layout:check_labels(who, options.labels) end
     if options.samples then
         if options.samples > MOST_SAMPLES then

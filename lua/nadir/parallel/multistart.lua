@@ -7,6 +7,7 @@ local new_basins = require "nadir.parallel.basins"
 local new_layout = require "nadir.model.layout"
 local parallel = require "nadir.parallel"
 local results = require "nadir.result"
+local reuse = require "nadir.model.reuse"
 local rules_by_solver = require("nadir.solve.options").rules
 local solve = require "nadir.solve"
 local text = require "nadir.base.text"
@@ -229,6 +230,7 @@ return function(f, start, given)
     end
     if layout.size == 0 then errors.fail("%s: every parameter is fixed", WHO) end
     local starts = make_starts(layout, options)
+    local _ <close> = reuse.share()
     local function solve_from(theta) return solver(f, layout:restart(theta), solver_options) end
     -- A fault in the call itself should be an error, and not a hundred failed runs.
     local began = core.clock()

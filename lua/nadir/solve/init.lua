@@ -5,7 +5,6 @@ local errors = require "nadir.base.errors"
 local kinds = require "nadir.model.kinds"
 local progress_line = require "nadir.base.progress"
 local results = require "nadir.result"
-local returns = require "nadir.model.returns"
 local solver_options = require "nadir.solve.options"
 local strategy = require "nadir.solve.strategy"
 local tasks = require "nadir.model.task"
@@ -37,7 +36,12 @@ local function add_hooks(task, settings)
         end
     end
     if all_rows then
-        function settings.select_rows(rows) task.rows = #rows > 0 and rows or all_rows end
+        local batch = {}
+        task:share(settings, core.store(true), batch)
+        function settings.select_rows(rows)
+            batch.rows = #rows > 0 and rows or nil
+            task.rows = batch.rows or all_rows
+        end
     end
     return settings
 end
@@ -53,11 +57,16 @@ local function came_to_rest(outcome) return not strategy.LIMITS[outcome.status] 
 ---@return nadir.Outcome
 function M.search(task, session, replaying)
     local search = strategy.new(task, session, replaying or task:is_supplied())
+    local start = session:save()
     local outcome = search:solve()
     if not came_to_rest(outcome) or not task:may_record() or outcome.method == "none" then return outcome end
     session:value()
     local was_replaying = session:cost("value") ~= nil
-    if session:record(2) ~= was_replaying and session:status() == "running" then
+    local is_replaying, misled = session:record(2)
+    if misled and session:status() == "running" then
+        session:restore(start)
+        return M.search(task, session, is_replaying)
+    elseif is_replaying ~= was_replaying and session:status() == "running" then
         search.exact = not was_replaying
         outcome = search:solve()
         if search.exact and came_to_rest(outcome) and not (session:value() and session:record(2)) then
@@ -107,8 +116,8 @@ function M.again(task, theta)
     end
     options.quiet, options.check_gradient, options.strict, options.trace, options.callback =
         true, false, nil, nil, nil
-    local copy = tasks.new(task.who, task.kind, task.user, task.layout:restart(theta), options)
-    copy.curve = task.curve
+    local copy = tasks.new(task.who, task.kind, task.user, task.layout:restart(theta), options, task.curve)
+    copy.store = task.store
     return (M.run(copy))
 end
 
@@ -150,22 +159,10 @@ function M.curve_fit(model, x, y, start, options)
         errors.fail("%s: y must be a list of numbers, not %s", who, errors.describe(y))
     end
     if core.kind(x) == "vector" and #x ~= #y then errors.fail("%s: x has %d values, but y has %d", who, #x, #y) end
-    local jacobian = options.jacobian
-    options.jacobian = jacobian and function(p) return jacobian(x, p) end
     options.sigma = type(options.sigma) == "number" and core.fill(options.sigma, 0, #y) or options.sigma
-    local task
-    task = tasks.new(who, kinds.curve_fit, function(p)
-        local predicted = returns.predictions(who, model, model(x, p))
-        if core.kind(predicted) ~= "number" then
-            predicted = task:as_vector(predicted, model)
-            if #predicted ~= #y then
-                task:fail_result(model, ("%d predictions, one for each y"):format(#y), predicted)
-            end
-        end
-        return predicted - y
-    end, start, options)
-    task.curve = { model = model, x = x, y = y }
-    return (M.run(task))
+    local data = options.data
+    local curve = { model = data == nil and model or function(at, p) return model(at, p, data) end, x = x, y = y }
+    return (M.run(tasks.new(who, kinds.curve_fit, model, start, options, curve)))
 end
 
 return M

@@ -34,7 +34,8 @@ local ITERATIVE = {
     quiet = rules.flag,
     strict = rules.flag,
 }
-local NONLINEAR = merge(ITERATIVE, { method = rules.text, seed = rules.count, labels = rules.table })
+local NONLINEAR =
+    merge(ITERATIVE, { method = rules.text, seed = rules.count, labels = rules.table, data = rules.any })
 local DIFFERENTIATED = merge(NONLINEAR, {
     differentiation = errors.one_of("automatic", "finite-difference"),
     check_gradient = rules.flag,
@@ -64,7 +65,7 @@ M.rules = {
     ["nd.least_squares"] = SQUARES,
     ["nd.curve_fit"] = merge(SQUARES, SIGMA),
     ["nd.root"] = merge(DIFFERENTIATED, { derivative = rules.call, jacobian = rules.call }),
-    ["nd.root_between"] = merge(ITERATIVE, { method = rules.text }),
+    ["nd.root_between"] = merge(ITERATIVE, { method = rules.text, data = rules.any }),
     ["nd.ols"] = merge(
         SIGMA,
         { weights = rules.list, labels = rules.table, quiet = rules.flag, strict = rules.flag }

@@ -155,11 +155,14 @@ function M.root(f, start, options)
     solve.check_supplied(task, task.layout.start, true)
     local iterations = task.options.max_iterations or DEFAULT_ITERATIONS
     local search = setmetatable({ task = task, session = session, iterations = iterations }, Search)
+    local first = session:save()
     local outcome = search:solve()
     -- The answer must hold for plain calls too, and a failure may come of a recording's wrong slopes.
     if replaying and not strategy.LIMITS[outcome.status] then
         session:value()
-        if not session:record(outcome.status == "converged" and 0 or 1) then
+        local is_replaying, misled = session:record(outcome.status == "converged" and 0 or 1)
+        if misled then session:restore(first) end
+        if misled or not is_replaying then
             search.iterations = iterations
             outcome = search:solve()
         elseif session:status() ~= "running" then

@@ -1,0 +1,26 @@
+/* store.h: recordings of one function, kept between solves. It holds the latest, up to a limit in number and in size.
+ * A solve takes one out while it uses it. */
+#ifndef ND_STORE_H
+#define ND_STORE_H
+
+#include "model/recording.h"
+
+enum { ND_MOST_KEPT = 32 };
+
+/* Starts zeroed. */
+typedef struct {
+    nd_recording *kept[ND_MOST_KEPT]; /* oldest first */
+    size_t count, bytes;
+    bool has_own_data; /* the function and its constants never change, and its inputs are nadir's own */
+    bool closed;
+} nd_store;
+
+bool nd_store_has(const nd_store *store, nd_inputs inputs);
+/* A recording that serves these data at this point, already fed with them; or NULL. */
+nd_recording *nd_store_take(nd_store *store, nd_inputs inputs, const nd_data *data, const double *theta);
+/* Takes over the recording. */
+void nd_store_keep(nd_store *store, nd_recording *recording);
+/* Frees what it holds, and whatever it is given later. */
+void nd_store_close(nd_store *store);
+
+#endif
