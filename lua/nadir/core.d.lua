@@ -32,6 +32,7 @@ local core = {}
 ---@class nadir.Session
 ---@field value fun(self): number, integer
 ---@field record fun(self, order?: integer): boolean, boolean
+---@field has_guessed fun(self): boolean
 ---@field status fun(self): string
 ---@field spend fun(self): boolean
 ---@field blame fun(self): string?

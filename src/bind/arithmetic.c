@@ -3,6 +3,7 @@
 
 #include "bind/value.h"
 #include "linalg/dense.h"
+#include "linalg/vector.h"
 
 #define FIRST_EXTRA lua_upvalueindex(ND_UPVALUES + 1)
 #define SECOND_EXTRA lua_upvalueindex(ND_UPVALUES + 2)
@@ -282,6 +283,16 @@ static int l_log(lua_State *L)
     return l_divide(L);
 }
 
+/* The line that is running and the line that called it, so that two uses of one helper are two sites. */
+static uint32_t site_of(lua_State *L, int code, const nd_value *a, const nd_value *b)
+{
+    uint64_t site = (uint64_t)code << 2 | (a->ref != 0) << 1 | (b->ref != 0);
+    lua_Debug frame;
+    for (int level = 1; level <= 2 && lua_getstack(L, level, &frame) && lua_getinfo(L, "l", &frame); level++)
+        site = site << 24 ^ (uint32_t)frame.currentline;
+    return (uint32_t)nd_mix(site) | 1;
+}
+
 /* A comparison gives a Lua boolean, so the recording holds only while it comes out the same. */
 static int compare(lua_State *L, int code)
 {
@@ -298,7 +309,7 @@ static int compare(lua_State *L, int code)
     if (a.ref | b.ref) {
         nd_tape *tape = &context->active->tape;
         nd_ref first = ref_of(tape, a);
-        nd_tape_guard(tape, code, first, ref_of(tape, b), outcome);
+        nd_tape_guard(tape, code, first, ref_of(tape, b), outcome, site_of(L, code, &a, &b));
     }
     lua_pushboolean(L, outcome);
     return 1;

@@ -52,6 +52,14 @@ static int l_record(lua_State *L)
     return 2;
 }
 
+/* session:has_guessed() -> whether the search has relied on merged branches */
+static int l_has_guessed(lua_State *L)
+{
+    const nd_model *model = &nd_enter(L)->objective.model;
+    lua_pushboolean(L, model->misled || (model->recording && model->recording->merged));
+    return 1;
+}
+
 /* session:status() -> "running", or the limit that was reached */
 static int l_status(lua_State *L)
 {
@@ -115,7 +123,7 @@ static int l_run(lua_State *L)
         .batch_size = count_field(L, "batch_size", 1),
         .seed = s->seed,
         .relative = nd_flag_field(L, 3, "relative"),
-        .hessian_price = nd_number_field(L, 3, "hessian_price", 0),
+        .secant_updates = nd_flag_field(L, 3, "secant_updates"),
         .scaled = nd_flag_field(L, 3, "scaled"),
         .bracket = {nd_number_field(L, 3, "left", NAN), nd_number_field(L, 3, "right", NAN)},
         .hooks = nd_session_hooks(L, s),
@@ -134,6 +142,7 @@ static int l_spend(lua_State *L)
     return 1;
 }
 
-const luaL_Reg nd_session_search_methods[] = {{"value", l_value}, {"record", l_record}, {"status", l_status},
-                                              {"blame", l_blame}, {"cost", l_cost},     {"squares", l_squares},
-                                              {"run", l_run},     {"spend", l_spend},   {NULL, NULL}};
+const luaL_Reg nd_session_search_methods[] = {
+    {"value", l_value}, {"record", l_record}, {"has_guessed", l_has_guessed}, {"status", l_status},
+    {"blame", l_blame}, {"cost", l_cost},     {"squares", l_squares},         {"run", l_run},
+    {"spend", l_spend}, {NULL, NULL}};

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "bind/value.h"
+#include "trace/branches.h"
 
 /* Vectors up to this length are multiplied entry by entry while recording, so that a loop over rows can be rolled. */
 enum { SHORT = 64 };
@@ -58,6 +59,8 @@ static int reduce(lua_State *L, const nd_op *down, const nd_op *across, const ch
                           rows ? 1 : a.array->columns, 2);
         flatten(L, rows ? a.array->traits.down : a.array->traits.across);
     } else if (down == &nd_sum_down_op && a.array->cells && nd_value_is_live(L, &a)) {
+        if (nd_spans_branches(&nd_context_of(L)->active->tape, a.array->cells->data, nd_entries(a.array)))
+            nd_merge_cells(L, a.array);
         push_sum_on_tape(L, a.array, NULL);
     } else if (a.array->columns == 1) {
         nd_push_operation(L, (nd_operation){.op = down}, &a, NULL, 1, 1, 0);

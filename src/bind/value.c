@@ -3,6 +3,7 @@
 #include "linalg/dense.h"
 #include "linalg/vector.h"
 #include "model/premises.h"
+#include "trace/branches.h"
 #include "trace/recursions.h"
 
 const char nd_number_tag = 0, nd_array_tag = 0;
@@ -204,6 +205,15 @@ void nd_set_entry(lua_State *L, nd_array *array, size_t index, nd_value value)
     ((nd_ref *)array->cells->data)[index] = value.ref ? value.ref : PLAIN;
 }
 
+const nd_ref *nd_merge_cells(lua_State *L, const nd_array *array)
+{
+    nd_ref *refs = array->cells->data;
+    for (size_t i = 0; i < nd_entries(array); i++)
+        refs[i] = nd_ref_of_entry(L, array, i);
+    nd_merge_branches(&nd_context_of(L)->active->tape, refs, nd_entries(array));
+    return refs;
+}
+
 nd_id nd_node_of(lua_State *L, const nd_value *value)
 {
     nd_recording *recording = nd_context_of(L)->active;
@@ -212,15 +222,15 @@ nd_id nd_node_of(lua_State *L, const nd_value *value)
     if (!array && !value->ref)
         return nd_number(graph, value->number);
     if (!array) {
+        nd_ref ref = value->ref;
+        nd_merge_branches(&recording->tape, &ref, 1);
         nd_roll_recursions(&recording->tape);
-        return nd_lower(&recording->tape, value->ref);
+        return nd_lower(&recording->tape, ref);
     }
     if (!array_is_live(L, array))
         return nd_constant(graph, array->buffer, array->rows, array->columns);
     if (array->cells) {
-        nd_ref *refs = array->cells->data;
-        for (size_t i = 0; i < nd_entries(array); i++)
-            refs[i] = nd_ref_of_entry(L, array, i);
+        const nd_ref *refs = nd_merge_cells(L, array);
         nd_roll_recursions(&recording->tape);
         nd_id column = nd_lower_list(&recording->tape, refs, nd_entries(array));
         nd_bind_node(L, array, nd_slice(graph, column, 0, array->rows, array->columns));

@@ -135,6 +135,8 @@ nd_view nd_view_of(nd_value *value);
 /* The value's node, or an entry's ref, in the active recording; a constant where it is not live. */
 nd_id nd_node_of(lua_State *L, const nd_value *value);
 nd_ref nd_ref_of_entry(lua_State *L, const nd_array *array, size_t index);
+/* The refs of a live array that has cells, once the branches that decided them have been merged. */
+const nd_ref *nd_merge_cells(lua_State *L, const nd_array *array);
 nd_value nd_get_entry(lua_State *L, const nd_array *array, size_t index);
 void nd_set_entry(lua_State *L, nd_array *array, size_t index, nd_value value);
 /* Makes `array` the value of a node of the active recording. */

@@ -99,13 +99,19 @@ static bool matches(const nd_check *c, double plain, double *z, double *theta)
            c->f.budget->stop;
 }
 
-/* A changed upvalue, or data that met ==, can hide near one point, as a penalty on squares does near 0. The function
- * may be undefined so far off, which is no error of the solve. */
+/* A changed upvalue, or data that met ==, can hide near one point, as a penalty on squares does near 0. Merged
+ * branches show their faults only where rows change sides. */
+static bool may_hide_a_fault(const nd_model *model)
+{
+    bool has_inputs = model->store && !model->store->has_own_data;
+    return model->recording->merged || (has_inputs && (model->recording->is_reused || model->data.is_altered));
+}
+
+/* The function may be undefined so far off, which is no error of the solve. */
 static bool holds_far_off(const nd_check *c, double *z, double *theta)
 {
     nd_model *model = c->model;
-    if (!model->recording || !model->store || model->store->has_own_data || c->f.budget->stop ||
-        model->recording->is_checked_far_off || !(model->recording->is_reused || model->data.is_altered))
+    if (!model->recording || c->f.budget->stop || model->recording->is_checked_far_off || !may_hide_a_fault(model))
         return true;
     model->recording->is_checked_far_off = true;
     nd_budget budget = {.max_evaluations = SIZE_MAX, .deadline = INFINITY, .interrupted = c->f.budget->interrupted};

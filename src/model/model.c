@@ -85,6 +85,7 @@ static bool take_fewer_inputs(nd_model *model, nd_inputs failed)
     model->inputs = data->withholds_text     ? ND_ALL_NUMBERS
                     : data->has_whole_inputs ? ND_FRACTIONAL_NUMBERS
                                              : ND_NO_NUMBERS;
+    model->keeps_guards = false;
     return true;
 }
 
@@ -105,6 +106,7 @@ static const char *fill(nd_model *model, nd_recording *recording, const nd_data 
         return TOO_LARGE;
     recording->operations_left = most_operations(model);
     recording->seconds = SECONDS_ALWAYS_ALLOWED + MOST_PLAIN_CALLS * model->first_call;
+    recording->tape.may_merge = !model->keeps_guards;
     bool done = model->source.record(model->source.context, recording, data);
     if (recording->replay.graph.failed || recording->replay.graph.count > MOST_GRAPH_NODES)
         return TOO_LARGE;
@@ -124,11 +126,13 @@ static bool record_afresh(nd_model *model, const double *theta)
         const char *fault = fill(model, recording, is_altered ? &model->data : NULL);
         if (!fault && model->store && !sign(recording, &model->data))
             fault = "there is not enough memory to record it";
-        if (!fault)
+        if (!fault && recording->lost_arm)
+            model->keeps_guards = true;
+        else if (!fault)
             model->recording = recording;
         else if (!take_fewer_inputs(model, model->inputs))
             nd_give_up_recording(model, fault);
-        if (fault)
+        if (!model->recording)
             nd_recording_free(recording);
     }
     model->has_succeeded |= model->automatic;
@@ -152,7 +156,8 @@ bool nd_reject_recording(nd_model *model)
     if (!recording)
         return false;
     recording->is_checked = false;
-    bool has_other = recording->is_reused || take_fewer_inputs(model, recording->inputs);
+    model->keeps_guards |= recording->merged && !recording->is_reused;
+    bool has_other = recording->is_reused || recording->merged || take_fewer_inputs(model, recording->inputs);
     discard_recording(model);
     model->recordings--;
     return has_other;
@@ -187,6 +192,13 @@ static bool follow_batch(nd_model *model, const double *theta)
 bool nd_record(nd_model *model, const double *theta)
 {
     bool is_new_batch = model->stale && model->store;
+    model->keeps_guards |= model->stale && !model->store;
+    /* Merged branches that are replaced in mid-search would escape the check at the answer. */
+    if (model->recording && model->recording->merged && !model->stale &&
+        !gives_plain_value(model, model->recording->served_at)) {
+        model->misled = model->keeps_guards = true;
+        model->recording->is_checked = false;
+    }
     if (model->recording && model->recording->inputs > model->inputs)
         model->inputs = model->recording->inputs;
     discard_recording(model);
@@ -262,6 +274,8 @@ static bool answer_by_replay(nd_model *model, const double *theta, const nd_requ
         outcome = replay(model, theta, request);
     if (outcome != ND_REPLAYED)
         return false;
+    if (model->recording->merged && request->value && isfinite(*request->value))
+        nd_copy(model->parameters, theta, model->recording->served_at);
     if (has_usable_slope(model, request))
         return true;
     if (request->accuracy != ND_FOR_SEARCH)

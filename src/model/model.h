@@ -33,6 +33,7 @@ typedef struct {
     double first_call;       /* the seconds that the first plain call took; 0 before it */
     size_t recordings;
     double spent, spared; /* on recording again, and on the differences that it replaced, in plain calls */
+    bool keeps_guards;    /* since merged branches have proved wrong */
 
     nd_store *store;  /* or NULL */
     nd_data data;     /* what the recording is fed with */

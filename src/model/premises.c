@@ -4,7 +4,7 @@ static bool entry_varies(const nd_recording *recording, const nd_tape_entry *ent
 {
     if (entry->code == ND_ELEMENT)
         return nd_varies(&recording->replay.graph, entry->in[0]);
-    for (int k = 0; k < 3; k++)
+    for (int k = 0; entry->code != ND_MOVED && k < 3; k++)
         if (entry->in[k] > 0 && recording->varies[entry->in[k]])
             return true;
     return false;
@@ -13,6 +13,9 @@ static bool entry_varies(const nd_recording *recording, const nd_tape_entry *ent
 /* The tape is read only when asked, so that recording without such questions costs nothing more. */
 bool nd_ref_varies(nd_recording *recording, nd_ref ref)
 {
+    ref = nd_tape_current(&recording->tape, ref);
+    if (ref < 0)
+        return false;
     size_t needed = (size_t)ref + 1;
     if (recording->replay.graph.input_count <= ND_DATA_INPUT ||
         !nd_reserve(&recording->varies, &recording->varies_capacity, needed, sizeof(bool)))

@@ -10,24 +10,28 @@ nd_recording *nd_recording_new(size_t parameters, const double *at)
     if (!recording)
         return NULL;
     nd_tape_init(&recording->tape, &recording->replay.graph);
-    recording->at = calloc(parameters + 1, sizeof *at);
+    recording->at = calloc(2 * parameters + 1, sizeof *at);
     if (!recording->at || !nd_replay_init(&recording->replay, parameters)) {
         nd_recording_free(recording);
         return NULL;
     }
+    recording->served_at = recording->at + parameters;
     nd_copy(parameters, at, recording->at);
+    nd_copy(parameters, at, recording->served_at);
     return recording;
 }
 
 void nd_recording_finish(nd_recording *recording, nd_id output, nd_output_kind kind)
 {
     nd_replay *replay = &recording->replay;
-    if (recording->broken_numbers)
-        replay->premises =
-            nd_add(&replay->graph, replay->premises, nd_lower(&recording->tape, recording->broken_numbers));
+    nd_ref broken = nd_tape_current(&recording->tape, recording->broken_numbers);
+    if (broken)
+        replay->premises = nd_add(&replay->graph, replay->premises, nd_lower(&recording->tape, broken));
     nd_replay_start(replay, output, nd_lower_guards(&recording->tape), kind);
     recording->tape_length = recording->tape.count;
     recording->regrouped = recording->tape.regrouped;
+    recording->merged = recording->tape.merged;
+    recording->lost_arm = recording->tape.lost_arm;
     nd_tape_free(&recording->tape);
     free(recording->varies);
     recording->varies = NULL;

@@ -11,7 +11,9 @@ typedef struct nd_recording nd_recording;
 struct nd_recording {
     nd_replay replay;
     double *at;                    /* the point where it was made */
+    double *served_at;             /* and where it last answered */
     size_t tape_length, regrouped; /* as the tape had them at its end */
+    bool merged, lost_arm;         /* likewise */
 
     /* For a store. */
     nd_inputs inputs;

@@ -12,6 +12,12 @@ struct nd_rolled {
     nd_id node;
 };
 
+/* A term of a sum. */
+typedef struct {
+    nd_ref ref;
+    int32_t sign;
+} nd_addend;
+
 static nd_id roll(nd_tape *tape, const nd_ref *refs, size_t count);
 
 /* The refs of a list or sum, reordered so that equal keys stand together, in their first order. */
@@ -353,11 +359,15 @@ nd_id nd_lower_rows(nd_tape *tape, const nd_ref *refs, size_t count)
 
 nd_id nd_lower_guards(nd_tape *tape)
 {
-    if (tape->guard_count == 0 || tape->graph->failed)
+    nd_addend *terms = tape->guard_count > 0 ? nd_graph_allocate(tape->graph, tape->guard_count, sizeof *terms) : NULL;
+    if (!terms)
         return ND_ZERO;
     double held = 0;
-    for (size_t i = 0; i < tape->guard_count; i++)
-        held += tape->guards[i].sign > 0;
-    nd_id balance = lower_sum(tape, tape->guards, tape->guard_count);
+    for (size_t i = 0; i < tape->guard_count; i++) {
+        terms[i] = (nd_addend){tape->guards[i].comparison, tape->guards[i].held ? 1 : -1};
+        held += tape->guards[i].held;
+    }
+    nd_id balance = lower_sum(tape, terms, tape->guard_count);
+    free(terms);
     return nd_map(tape->graph, ND_SUB, balance, nd_number(tape->graph, held), ND_ZERO);
 }

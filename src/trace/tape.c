@@ -4,6 +4,9 @@
 
 #include "base/scratch.h"
 
+/* Comparisons in a chain may share a line, so the lowest bits of a site count them. */
+enum { SITE_BITS_FOR_CHAINS = 3, LONGEST_CHAIN = (1 << SITE_BITS_FOR_CHAINS) - 1 };
+
 void nd_tape_init(nd_tape *tape, nd_graph *graph)
 {
     *tape = (nd_tape){.graph = graph, .count = 1, .surveyed = 1, .constant_count = 1};
@@ -40,7 +43,7 @@ static inline void describe(const nd_tape *tape, nd_tape_entry *entry)
     unsigned addends = 0;
     if (entry->code == ND_ELEMENT)
         pattern += (uint64_t)entry->in[0] << 8;
-    for (int k = 0; entry->code != ND_ELEMENT && k < 3 && entry->in[k] != 0; k++) {
+    for (int k = 0; entry->code < ND_ELEMENT && k < 3 && entry->in[k] != 0; k++) {
         pattern *= 0x9E3779B97F4A7C15U;
         if (entry->in[k] < 0)
             continue;
@@ -56,17 +59,29 @@ static inline nd_ref append(nd_tape *tape, int code, nd_ref a, nd_ref b, nd_ref 
 {
     if (!make_room(tape, &tape->entries, &tape->capacity, tape->count, sizeof *tape->entries))
         return 0;
-    nd_tape_entry *entry = &tape->entries[tape->count];
-    *entry = (nd_tape_entry){.in = {a, b, c}, .code = (uint8_t)code, .node = ND_NONE};
-    describe(tape, entry);
+    nd_tape_entry entry = {.in = {a, b, c}, .code = (uint8_t)code, .node = ND_NONE};
+    describe(tape, &entry);
+    tape->entries[tape->count] = entry;
     return (nd_ref)tape->count++;
 }
 
-nd_ref nd_tape_map(nd_tape *tape, int code, const nd_ref in[3])
+nd_ref nd_tape_current(nd_tape *tape, nd_ref ref)
 {
-    for (int k = 0; k < 3; k++)
+    while (ref > 0 && tape->entries[ref].code == ND_MOVED) {
+        tape->lost_arm |= tape->entries[ref].in[0] == 0;
+        ref = tape->lost_arm ? nd_tape_constant(tape, 0) : tape->entries[ref].in[0];
+    }
+    return ref;
+}
+
+nd_ref nd_tape_map(nd_tape *tape, int code, const nd_ref operands[3])
+{
+    nd_ref in[3];
+    for (int k = 0; k < 3; k++) {
+        in[k] = nd_tape_current(tape, operands[k]);
         if (in[k] > 0)
             tape->entries[in[k]].uses += tape->entries[in[k]].uses < UINT8_MAX;
+    }
     return append(tape, code, in[0], in[1], in[2]);
 }
 
@@ -87,9 +102,22 @@ void nd_tape_repattern(nd_tape *tape, nd_ref first)
         describe(tape, &tape->entries[ref]);
 }
 
-void nd_tape_guard(nd_tape *tape, int code, nd_ref a, nd_ref b, bool outcome)
+/* Whether a comparison tests the same new value as the one just before it, as in a < r and r < b. */
+static bool continues_chain(const nd_tape *tape, const nd_guard *last, nd_ref a, nd_ref b)
 {
+    const nd_ref *in = tape->entries[last->comparison].in;
+    nd_ref newest = a > b ? a : b;
+    return (size_t)last->comparison + 1 == tape->count && (newest == in[0] || newest == in[1]) &&
+           last->comparison - newest <= LONGEST_CHAIN;
+}
+
+void nd_tape_guard(nd_tape *tape, int code, nd_ref a, nd_ref b, bool outcome, uint32_t site)
+{
+    site = site << SITE_BITS_FOR_CHAINS;
+    const nd_guard *last = tape->guard_count > tape->settled_guards ? &tape->guards[tape->guard_count - 1] : NULL;
+    if (last && last->site >> SITE_BITS_FOR_CHAINS == site >> SITE_BITS_FOR_CHAINS && continues_chain(tape, last, a, b))
+        site = last->site + 1;
     nd_ref comparison = nd_tape_map(tape, code, (nd_ref[3]){a, b});
     if (make_room(tape, &tape->guards, &tape->guard_capacity, tape->guard_count, sizeof *tape->guards))
-        tape->guards[tape->guard_count++] = (nd_addend){comparison, outcome ? 1 : -1};
+        tape->guards[tape->guard_count++] = (nd_guard){comparison, site, outcome};
 }

@@ -11,6 +11,8 @@ typedef int32_t nd_ref;
 enum { ND_MOST_TAPE_ENTRIES = 1 << 25 };
 /* The code of an entry that reads element in[1] of the graph's node in[0]. */
 enum { ND_ELEMENT = ND_ELEMENTWISE_COUNT };
+/* The code of an entry that has been written anew as in[0], or as nothing. No live entry reads it. */
+enum { ND_MOVED = ND_ELEMENT + 1 };
 
 typedef struct {
     nd_ref in[3];
@@ -21,11 +23,12 @@ typedef struct {
     nd_id node;       /* -1 until lowered */
 } nd_tape_entry;
 
-/* A term of a sum. */
+/* A comparison that must come out as it did. */
 typedef struct {
-    nd_ref ref;
-    int32_t sign;
-} nd_addend;
+    nd_ref comparison;
+    uint32_t site; /* the same for one place in the user's code; 0 for none */
+    bool held;
+} nd_guard;
 
 typedef struct {
     nd_graph *graph; /* which also carries the `failed` flag */
@@ -33,8 +36,11 @@ typedef struct {
     size_t count, capacity;
     double *constants;
     size_t constant_count, constant_capacity;
-    nd_addend *guards; /* comparisons: positive where they held */
+    nd_guard *guards;
     size_t guard_count, guard_capacity;
+    size_t settled_guards;  /* those that stay, since what they decided has been lowered */
+    bool may_merge, merged; /* branches, as branches.h describes */
+    bool lost_arm;          /* merging dropped a value that was read after all, so the tape is of no use */
 
     struct nd_rolled *rolled; /* a hash table of the lists that have become columns */
     size_t rolled_count, rolled_size;
@@ -48,10 +54,12 @@ void nd_tape_init(nd_tape *tape, nd_graph *graph);
 void nd_tape_free(nd_tape *tape);
 
 nd_ref nd_tape_constant(nd_tape *tape, double number);
-nd_ref nd_tape_map(nd_tape *tape, int code, const nd_ref in[3]);
+nd_ref nd_tape_map(nd_tape *tape, int code, const nd_ref operands[3]);
 nd_ref nd_tape_element(nd_tape *tape, nd_id node, size_t index);
 /* Notes that the recording is only valid while the comparison `code` of a and b gives `outcome`. */
-void nd_tape_guard(nd_tape *tape, int code, nd_ref a, nd_ref b, bool outcome);
+void nd_tape_guard(nd_tape *tape, int code, nd_ref a, nd_ref b, bool outcome, uint32_t site);
+/* Where an entry now stands, if it has moved. */
+nd_ref nd_tape_current(nd_tape *tape, nd_ref ref);
 
 /* Makes an entry read its value from a node. Call nd_tape_repattern after the last such change. */
 void nd_tape_make_element(nd_tape *tape, nd_ref ref, nd_id node, size_t index);

@@ -59,16 +59,20 @@ function M.search(task, session, replaying)
     local search = strategy.new(task, session, replaying or task:is_supplied())
     local start = session:save()
     local outcome = search:solve()
-    if not came_to_rest(outcome) or not task:may_record() or outcome.method == "none" then return outcome end
+    local is_doubtful = outcome.status == "diverged" and session:has_guessed()
+    if not (came_to_rest(outcome) or is_doubtful) or not task:may_record() or outcome.method == "none" then
+        return outcome
+    end
     session:value()
     local was_replaying = session:cost("value") ~= nil
-    local is_replaying, misled = session:record(2)
+    local is_replaying, misled = session:record(is_doubtful and 0 or 2)
     if misled and session:status() == "running" then
         session:restore(start)
         return M.search(task, session, is_replaying)
     elseif is_replaying ~= was_replaying and session:status() == "running" then
         search.exact = not was_replaying
         outcome = search:solve()
+        if session:has_guessed() then return M.search(task, session, true) end
         if search.exact and came_to_rest(outcome) and not (session:value() and session:record(2)) then
             search.exact = false
             outcome = search:solve()

@@ -1,0 +1,162 @@
+#include "trace/formulas.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "linalg/vector.h"
+
+/* Ratios of probes that agree this well differ only by rounding. */
+static const double SAME_RATIO = 1e-11;
+
+static bool is_number(const nd_formula *formula)
+{
+    return formula->leaf.source == ND_FROM_FIXED && formula->leaf.ref < 0;
+}
+
+static bool is_linear(const nd_formulas *f, const nd_formula *formula)
+{
+    switch (formula->code) {
+    case ND_ADD:
+    case ND_SUB:
+    case ND_NEG: return true;
+    case ND_MUL: return is_number(&f->all[formula->in[0]]) || is_number(&f->all[formula->in[1]]);
+    case ND_DIV: return is_number(&f->all[formula->in[1]]);
+    default: return false;
+    }
+}
+
+static double probe(const nd_formulas *f, const nd_formula *formula, int k)
+{
+    if (is_number(formula))
+        return f->tape->constants[-formula->leaf.ref];
+    if (!is_linear(f, formula))
+        return nd_probe_entry((uint64_t)k, f->count);
+    return nd_elementwise_table[formula->code].value(f->all[formula->in[0]].probes[k], f->all[formula->in[1]].probes[k],
+                                                     0);
+}
+
+static bool are_equal(const nd_tape *tape, const nd_formula *a, const nd_formula *b)
+{
+    return a->code == b->code && memcmp(a->in, b->in, sizeof a->in) == 0 && a->leaf.source == b->leaf.source &&
+           a->leaf.index == b->leaf.index && a->leaf.lag == b->leaf.lag &&
+           nd_same_operand(tape, a->leaf.ref, b->leaf.ref);
+}
+
+static int share(nd_formulas *f, nd_formula formula)
+{
+    for (size_t id = 1; id < f->count; id++)
+        if (are_equal(f->tape, &f->all[id], &formula))
+            return (int)id;
+    f->failed |= f->count == ND_MOST_FORMULAS || !nd_reserve(&f->all, &f->capacity, f->count + 1, sizeof formula);
+    if (f->failed)
+        return 0;
+    for (int k = 0; k < ND_PROBES; k++)
+        formula.probes[k] = probe(f, &formula, k);
+    f->all[f->count] = formula;
+    return (int)f->count++;
+}
+
+static int number(nd_formulas *f, double value)
+{
+    return nd_leaf(f, (nd_read){.source = ND_FROM_FIXED, .ref = nd_tape_constant(f->tape, value)});
+}
+
+void nd_formulas_init(nd_formulas *f, nd_tape *tape)
+{
+    *f = (nd_formulas){.tape = tape};
+    nd_leaf(f, (nd_read){.source = ND_UNREAD});
+    f->zero = number(f, 0);
+    f->one = number(f, 1);
+}
+
+int nd_leaf(nd_formulas *f, nd_read read)
+{
+    bool is_last_value = read.source == ND_FROM_VARIABLE && read.lag == 1;
+    return share(f, (nd_formula){.leaf = read, .code = ND_LEAF, .adds_to = is_last_value ? 1ULL << read.index : 0});
+}
+
+int nd_formula_of(nd_formulas *f, int code, const int in[ND_OPERANDS])
+{
+    nd_formula formula = {.code = code, .in = {in[0], in[1], in[2]}};
+    if (code == ND_ADD || code == ND_SUB)
+        formula.adds_to = f->all[in[0]].adds_to | (code == ND_ADD ? f->all[in[1]].adds_to : 0);
+    return share(f, formula);
+}
+
+static int apply(nd_formulas *f, int code, int a, int b)
+{
+    return nd_formula_of(f, code, (int[ND_OPERANDS]){a, b});
+}
+
+int nd_increment(nd_formulas *f, int sum, int variable)
+{
+    nd_formula formula = f->all[sum];
+    if (formula.code == ND_LEAF)
+        return f->zero;
+    int side = f->all[formula.in[0]].adds_to >> variable & 1 ? 0 : 1;
+    int before = nd_increment(f, formula.in[side], variable), term = formula.in[1 - side];
+    if (before != f->zero)
+        return apply(f, formula.code, before, term);
+    return formula.code == ND_ADD ? term : apply(f, ND_NEG, term, 0);
+}
+
+/* The c for which x - y is c (a - b), where the comparison is a < b or a <= b; 0 where there is none. */
+static double ratio_of_gaps(const nd_formulas *f, int comparison, int x, int y)
+{
+    const nd_formula *test = &f->all[comparison], *a = &f->all[test->in[0]], *b = &f->all[test->in[1]];
+    double first = 0;
+    for (int k = 0; test->code != ND_EQUAL && k < ND_PROBES; k++) {
+        double ratio = (f->all[x].probes[k] - f->all[y].probes[k]) / (a->probes[k] - b->probes[k]);
+        first = k == 0 ? ratio : first;
+        if (!(fabs(ratio - first) <= SAME_RATIO * fabs(first)))
+            return 0;
+    }
+    return first;
+}
+
+/* The only operand in which two like operations differ, or -1. */
+static int sole_difference(const nd_formula *a, const nd_formula *b)
+{
+    int found = -1, count = 0;
+    for (int k = 0; a->code == b->code && k < ND_OPERANDS; k++)
+        if (a->in[k] != b->in[k]) {
+            found = k;
+            count++;
+        }
+    return count == 1 ? found : -1;
+}
+
+/* The operand that `sum` adds to `part`, or takes from it; or -1. */
+static int extra_term(const nd_formula *sum, int part)
+{
+    if (sum->code == ND_ADD && sum->in[1] == part)
+        return 0;
+    return (sum->code == ND_ADD || sum->code == ND_SUB) && sum->in[0] == part ? 1 : -1;
+}
+
+static int with_operand(nd_formulas *f, nd_formula formula, int k, int operand)
+{
+    formula.in[k] = operand;
+    return nd_formula_of(f, formula.code, formula.in);
+}
+
+int nd_choice(nd_formulas *f, int comparison, int x, int y)
+{
+    if (x == y || f->failed)
+        return x;
+    nd_formula a = f->all[x], b = f->all[y];
+    int k = extra_term(&a, y);
+    if (k >= 0 && y != f->zero)
+        return with_operand(f, a, k, nd_choice(f, comparison, a.in[k], f->zero));
+    k = extra_term(&b, x);
+    if (k >= 0 && x != f->zero)
+        return with_operand(f, b, k, nd_choice(f, comparison, f->zero, b.in[k]));
+    k = sole_difference(&a, &b);
+    double ratio = k >= 0 && (a.code == ND_ADD || a.code == ND_SUB) ? 0 : ratio_of_gaps(f, comparison, x, y);
+    if (ratio != 0)
+        return apply(f, ratio > 0 ? ND_MIN : ND_MAX, x, y);
+    /* A power is far cheaper while its exponent is a number. */
+    if (k == 0 || (k > 0 && a.code != ND_POW))
+        return with_operand(f, a, k, nd_choice(f, comparison, a.in[k], b.in[k]));
+    return nd_formula_of(f, ND_WHERE, (int[ND_OPERANDS]){comparison, x, y});
+}
