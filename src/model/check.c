@@ -11,6 +11,8 @@
 static const double NEARBY = 1e-3;
 /* Relative to the typical size of each variable. */
 static const double FAR_OFF = 0.25;
+/* A row that switches arms within a short step takes its share of the curvature with it. */
+static const double SHARE_OF_SWITCHING_ROWS = 0.05;
 /* Along one axis a small slope cannot hide behind a large one, but each costs a few plain calls. */
 enum { MOST_CHECKED_AXES = 20, RANDOM_DIRECTIONS = 3 };
 static const size_t EVERY_AXIS = SIZE_MAX;
@@ -174,8 +176,10 @@ static double curvature_along(const nd_check *c, const double *step, double *wor
 
 static bool derivatives_hold(const nd_check *c, int order, double *step, nd_scratch *scratch)
 {
-    nd_evaluator f = c->f, plain = plain_evaluator(c);
+    /* Values have been checked, so the replay may give them. Where a guard fails, a plain call does. */
+    nd_evaluator f = c->f;
     bool of_residuals = c->model->source.gives_residuals;
+    double slack = c->model->recording->merged ? SHARE_OF_SWITCHING_ROWS : 0;
     size_t n = c->f.problem->n, size = of_residuals ? c->f.problem->m : 1;
     double *base = nd_scratch_doubles(scratch, size), *slopes = nd_scratch_doubles(scratch, size);
     double *jacobian = nd_scratch_doubles(scratch, size * n), *work = nd_scratch_doubles(scratch, n);
@@ -191,14 +195,14 @@ static bool derivatives_hold(const nd_check *c, int order, double *step, nd_scra
     *base = of_residuals ? *base : c->point->value;
 
     nd_sampler sampler;
-    nd_metered metered = nd_metered_of(&plain);
+    nd_metered metered = nd_metered_of(&f);
     bool hold = true, one_by_one = n <= MOST_CHECKED_AXES;
     nd_open_sampler(&sampler, &metered, of_residuals ? ND_OF_RESIDUALS : ND_OF_VALUE, c->point->x, base);
     for (size_t k = 0; hold && k < (one_by_one ? n : RANDOM_DIRECTIONS) && !c->f.budget->stop; k++) {
         choose_step(c, one_by_one ? k : EVERY_AXIS, c->seed + k, step);
         nd_apply(size, n, jacobian, step, slopes);
         double curvature = order > 1 && !of_residuals ? curvature_along(c, step, work) : NAN;
-        hold = !nd_differences_refute(&sampler, step, (nd_claim){slopes, isnan(curvature) ? NULL : &curvature});
+        hold = !nd_differences_refute(&sampler, step, (nd_claim){slopes, isnan(curvature) ? NULL : &curvature, slack});
     }
     nd_scratch_free(&sampler.scratch);
     return hold;

@@ -41,9 +41,10 @@ static bool refutes_entry(entry *e, const nd_sampler *s, size_t k, double t, nd_
     double spread = fabs(curvature) * t;
     finding of_slope = compare(claim.slopes[k], slope, e->slope, spread + rounding,
                                SLOPE_TOLERANCE * (fabs(slope) + fabs(curvature)) + rounding);
-    finding of_curvature = claim.curvatures ? compare(claim.curvatures[k], curvature, e->curvature, rounding / t,
-                                                      CURVATURE_TOLERANCE * fabs(curvature) + rounding / t)
-                                            : CONFIRMED;
+    finding of_curvature = claim.curvatures
+                               ? compare(claim.curvatures[k], curvature, e->curvature, rounding / t,
+                                         (CURVATURE_TOLERANCE + claim.slack) * fabs(curvature) + rounding / t)
+                               : CONFIRMED;
     bool refuted = (of_slope == REFUTED && !e->slope_confirmed) || (of_curvature == REFUTED && !e->curvature_confirmed);
     *e = (entry){slope, curvature, e->slope_confirmed || of_slope == CONFIRMED,
                  e->curvature_confirmed || of_curvature == CONFIRMED};

@@ -9,6 +9,7 @@
 typedef struct {
     const double *slopes;
     const double *curvatures; /* or NULL */
+    double slack;             /* the share by which a curvature may be off, beyond the usual */
 } nd_claim;
 
 /* True where differences of the output, on `step` and on shorter ones, agree with one another and not with the claim.
