@@ -38,6 +38,20 @@ function TestIsolation.test_a_mask_comes_back_as_a_mask()
     close(x[nd.from_json(nd.to_json(nd.ones(2)))], { 5, 5 })
 end
 
+function TestIsolation.test_replaced_rows_and_added_columns()
+    local matrix, d = nd.ones(2, 2), nd.filter({ x = { 1 } }, { true })
+    local row = matrix[1]
+    local function task(item)
+        matrix[1] = { 5, 5 }
+        if item > 1 then d.a = d.x end
+        d.b = d.x
+        return { row[1], table.concat(nd.names(d)) }
+    end
+    close(nd.map(task, numbers(3), { workers = 1 }), { { 1, "xb" }, { 1, "xab" }, { 1, "xab" } })
+    row[1] = 7
+    lu.assertEquals(matrix[1][1], 7)
+end
+
 function TestIsolation.test_every_kind_of_change_is_undone()
     local count, list, vector, matrix = 0, { 3, 1, 2, nan = 0 / 0 }, nd.ones(3), nd.ones(2, 2)
     local row, object, class = matrix[1], {}, { __index = { size = 1 } }

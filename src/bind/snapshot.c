@@ -265,6 +265,16 @@ static bool restore_function(lua_State *L, int function, lua_Integer record, lua
     return changed;
 }
 
+/* A task that replaced a row has parted it from its matrix, which must know the view again to do so next time. */
+static void reattach_view(lua_State *L, int view, size_t row)
+{
+    lua_getiuservalue(L, view, ND_VIEWED);
+    if (nd_test_array(L, -1) && lua_getiuservalue(L, -1, ND_VIEWS) == LUA_TTABLE) {
+        lua_pushvalue(L, view);
+        lua_rawseti(L, -2, (lua_Integer)row + 1);
+    }
+}
+
 static bool restore_array(lua_State *L, int index, lua_Integer record)
 {
     get(L, record + EXTRA);
@@ -277,6 +287,8 @@ static bool restore_array(lua_State *L, int index, lua_Integer record)
     share_contents(array, twin);
     get(L, record + HEADER);
     lua_setiuservalue(L, index, 1);
+    if (!array->buffer)
+        reattach_view(L, index, array->row);
     return true;
 }
 

@@ -48,8 +48,13 @@ function Data:__index(name)
     if type(name) == "string" then return unlisted_column(self, name) end
 end
 
+---A column that is added anew goes last, also where a task had added it and that was undone.
 function Data:__newindex(name, column)
-    table.insert(order_of[self], name)
+    local order = order_of[self]
+    for k = order.added[name] and #order or 0, order.original + 1, -1 do
+        if order[k] == name then table.remove(order, k) end
+    end
+    order[#order + 1], order.added[name] = name, true
     rawset(self, name, column)
 end
 
@@ -84,7 +89,7 @@ end
 ---@return nadir.Data
 function M.new(columns, names, se)
     errors_of[columns] = se
-    order_of[columns] = table.move(names, 1, #names, 1, {})
+    order_of[columns] = table.move(names, 1, #names, 1, { original = #names, added = {} })
     return setmetatable(columns, Data)
 end
 
@@ -246,10 +251,7 @@ end
 
 function M.median(...)
     local values, second = further.dropped(...)
-    -- nd.map(nd.median, lists) passes an index after each list.
-    if second ~= nil and (kind(values) == "number" or not math.type(second)) then
-        fail("nd.median: too many arguments; give the values in one list or array")
-    end
+    if second ~= nil then fail("nd.median: too many arguments; give the values in one list or array") end
     return M.quantile(values, 0.5)
 end
 
