@@ -91,7 +91,7 @@ local function middle_of(task, at, axes, weights, multiples, codes)
     local count, size = #at.value, axes.columns
     -- Differences call the function for all rows at once.
     local block = at.differenced and count or math.max(BLOCK_ENTRIES // size, 2 * size)
-    local total, slacks, sums, triangle = 0, {}, 0, nil
+    local total, slacks, sums, triangle = 0, {}, 0, nil ---@type any, nadir.Array[], any, any
     for first = 1, count, block do
         local chosen = core.fill(first, 1, math.min(block, count - first + 1))
         local part = setmetatable({ value = at.value[chosen], jacobian = at.jacobian[chosen] }, { __index = at })

@@ -164,7 +164,7 @@ local function sole_result(first, ...)
 end
 
 ---f(item, index) for each item, in parallel. A task that fails leaves a failure in its place.
----@param f fun(item: any, index: integer): any
+---@param f fun(item: any, index?: integer): any
 ---@param list any
 ---@param options? { workers?: integer, seed?: integer, checkpoint?: string, quiet?: boolean }
 ---@return any[] results
