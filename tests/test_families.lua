@@ -12,6 +12,10 @@ TestFamilies = {}
 
 -- Later trials of rare kinds: kinks by differences, terms lost in rounding, and plateaus that look like ridges.
 local RARE = { 3015, 5345, 6074, 11242, 14336, 18828, 19169, 20924, 26142, 26219, 27657, 74141, 96632 }
+-- Walks that lose sight of a plateau's edge, turn back or leap over it; faint terms; and a start that would underflow.
+for _, number in ipairs { 20044, 21819, 30051, 31355, 31384, 32433, 39349, 206307, 208207, 216063, 235227, 244946 } do
+    RARE[#RARE + 1] = number
+end
 
 function TestFamilies.test_no_false_success_and_no_wrong_error()
     local faults, solved = {}, 0
@@ -71,6 +75,17 @@ function TestJudge.test_accuses_a_plateau()
     local verdict = judged(trial_of("Gaussian peak"), { 1, 30, 0.2 })
     lu.assertEquals(verdict.outcome, "false success")
     lu.assertStrContains(verdict.reason, "plateau")
+end
+
+--- Newton's method in 80 digits converges within 3e-9 of this point, where the least curvature is 5e-6. The first peak
+--- touches two points, and its tails at the next two hold it in place.
+function TestJudge.test_accepts_a_minimum_that_only_the_residuals_curve()
+    local c = { -0.119201084, -0.828461849, 0.0335857993, 1.23499428, 0.0954635842, -0.375424072 }
+    lu.assertEquals(judged(trials.draw(39349), c).outcome, "other optimum")
+end
+
+function TestJudge.test_accuses_terms_that_cancel_on_a_plateau()
+    lu.assertEquals(judged(trials.draw(21819), { 1e9, 620255557, -1e9 + 1.7532884 }).outcome, "false success")
 end
 
 function TestJudge.test_leaves_a_ridge_that_is_a_saddle()

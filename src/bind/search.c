@@ -123,7 +123,7 @@ static int l_run(lua_State *L)
         .batch_size = count_field(L, "batch_size", 1),
         .seed = s->seed,
         .relative = nd_flag_field(L, 3, "relative"),
-        .secant_updates = nd_flag_field(L, 3, "secant_updates"),
+        .hessian_price = nd_number_field(L, 3, "hessian_price", 0),
         .scaled = nd_flag_field(L, 3, "scaled"),
         .bracket = {nd_number_field(L, 3, "left", NAN), nd_number_field(L, 3, "right", NAN)},
         .hooks = nd_session_hooks(L, s),

@@ -20,55 +20,62 @@ nd_id nd_write_column(nd_graph *graph, const nd_step_kind *kind, size_t write, n
     return nd_slice(graph, vector, nd_write_offset(kind, write), kind->steps, 1);
 }
 
-/* A link as the loops need it. Links of one write stand together. */
+/* A link as the loops need it. Those that add to one state stand together. */
 typedef struct {
     const double *slope;
     size_t mask; /* of the step: 0 where the slope is one number */
     const int32_t *source;
     double *written;
-    bool ends_write;
+    bool ends_sum;
 } term;
 
 static inline double times(double slope, double x)
 {
     double product = slope * x;
-    return isnan(product) && (slope == 0 || x == 0) ? 0 : product;
+    return __builtin_expect(isnan(product), false) && (slope == 0 || x == 0) ? 0 : product;
 }
 
 static void run_forwards(const term *terms, size_t count, nd_step_run run, double *x)
 {
-    for (size_t step = (size_t)run.first_step; step < (size_t)run.first_step + (size_t)run.steps; step++) {
-        double sum = 0;
+    for (size_t step = (size_t)run.first_step; step < (size_t)run.first_step + (size_t)run.steps; step++)
         for (const term *t = terms; t < terms + count; t++) {
-            sum += times(t->slope[step & t->mask], x[t->source[step]]);
-            if (t->ends_write) {
-                t->written[step] += sum;
-                sum = 0;
-            }
+            double sum = t->written[step] + times(t->slope[step & t->mask], x[t->source[step]]);
+            for (; !t->ends_sum; t++)
+                sum += times(t[1].slope[step & t[1].mask], x[t[1].source[step]]);
+            t->written[step] = sum;
         }
-    }
 }
 
 static void run_backwards(const term *terms, size_t count, nd_step_run run, double *x)
 {
     for (size_t step = (size_t)run.first_step + (size_t)run.steps; step-- > (size_t)run.first_step;)
-        for (const term *t = terms; t < terms + count; t++)
-            x[t->source[step]] += times(t->slope[step & t->mask], t->written[step]);
+        for (const term *t = terms; t < terms + count; t++) {
+            double sum = x[t->source[step]] + times(t->slope[step & t->mask], t->written[step]);
+            for (; !t->ends_sum; t++)
+                sum += times(t[1].slope[step & t[1].mask], t[1].written[step]);
+            x[t->source[step]] = sum;
+        }
 }
 
-static void list_terms(const nd_call *call, const nd_step_kind *kind, term *terms)
+static void list_terms(const nd_call *call, const nd_step_kind *kind, term *next)
 {
     const nd_recurrence *recurrence = call->operation->table->data;
-    for (size_t k = 0; k < kind->link_count; k++) {
-        const nd_link *link = &kind->links[k];
-        const nd_view *slope = &call->in[1 + kind->first_link + k];
-        terms[kind->first_link + k] = (term){
-            .slope = slope->values,
-            .mask = slope->rows == 1 ? 0 : SIZE_MAX,
-            .source = (const int32_t *)recurrence->sources->data + nd_read_offset(kind, link->read),
-            .written = call->out.values + nd_write_offset(kind, link->write),
-            .ends_write = k + 1 == kind->link_count || link[1].write != link->write,
-        };
+    bool backwards = call->operation->offset;
+    for (size_t slot = 0; slot < (backwards ? kind->reads : kind->writes); slot++) {
+        const term *first = next;
+        for (size_t k = 0; k < kind->link_count; k++) {
+            const nd_link *link = &kind->links[k];
+            const nd_view *slope = &call->in[1 + kind->first_link + k];
+            if ((backwards ? link->read : link->write) == slot)
+                *next++ = (term){
+                    .slope = slope->values,
+                    .mask = slope->rows == 1 ? 0 : SIZE_MAX,
+                    .source = (const int32_t *)recurrence->sources->data + nd_read_offset(kind, link->read),
+                    .written = call->out.values + nd_write_offset(kind, link->write),
+                };
+        }
+        if (next > first)
+            next[-1].ends_sum = true;
     }
 }
 
@@ -79,7 +86,7 @@ static bool evaluate(const nd_call *call)
     if (!terms)
         return false;
     for (size_t k = 0; k < recurrence->kind_count; k++)
-        list_terms(call, &recurrence->kinds[k], terms);
+        list_terms(call, &recurrence->kinds[k], terms + recurrence->kinds[k].first_link);
     nd_copy(recurrence->states, call->in[0].values, call->out.values);
     bool backwards = call->operation->offset;
     size_t runs = recurrence->runs->bytes / sizeof(nd_step_run);

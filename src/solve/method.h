@@ -27,7 +27,7 @@ typedef struct {
     size_t samples, batch_size;
     uint64_t seed;
     bool relative;       /* trust regions: measure steps against the variables' sizes, not against curvature */
-    bool secant_updates; /* trust region: update the Hessian from gradients for as long as that predicts well */
+    double hessian_price; /* trust region: in gradients, from which it is then updated; 0 for no updates */
     bool scaled;         /* L-BFGS: start from an estimate of the Hessian's diagonal */
     double bracket[2];   /* roots */
     nd_hooks hooks;

@@ -47,6 +47,7 @@ static double noise_along(const nd_sampler *s, const double *sizes, double lengt
     const nd_problem *problem = s->f.problem;
     nd_fill(2 * s->size, 0, sums);
     bool finite = true, moved = false;
+    double first = 0;
     for (int t = 1; t <= RAY_POINTS && finite; t++) {
         for (size_t i = 0; i < problem->n; i++) {
             double size = s->x[i] != 0 ? fabs(s->x[i]) : SIZE_AT_ZERO * nd_scale_of(problem, i, 0);
@@ -57,10 +58,14 @@ static double noise_along(const nd_sampler *s, const double *sizes, double lengt
         finite = nd_sample(s, s->near);
         moved |= !nd_same(s->size, s->near, s->base);
         nd_step(s->size, s->near, -1, s->base, s->near);
+        first = t == 1 ? *s->near : first;
         nd_step(s->size, sums, weights[t], s->near, sums);
         nd_step(s->size, sums + s->size, weights[t - 1], s->near, sums + s->size);
     }
     nd_copy(problem->n, s->x, s->at);
+    /* A search comes to rest where rounding most favours it, which may be a pit that the ray leaves in one jump. */
+    if (s->kind == ND_OF_VALUE && fabs(*s->near - first) < first / 2)
+        *sums = hypot(*sums, first);
     return !finite ? INFINITY : moved ? nd_max(nd_norm(2 * s->size, sums) / sqrt(2 * 70.), DBL_TRUE_MIN) : 0;
 }
 

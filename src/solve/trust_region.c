@@ -6,7 +6,11 @@
 #include "solve/quadratic.h"
 #include "solve/sparse_hessian.h"
 
-enum { MOST_TRIALS = 200, LONGEST_LEAP = 1000, MOST_UPDATES = 10 };
+enum { MOST_TRIALS = 200, LONGEST_LEAP = 1000 };
+/* A model that predicts well, with a curvature within that factor, has this many updates beyond a Hessian's price.
+ * An update that divides by less than the share of the model's curvature would be mostly error (Powell 1978). */
+enum { LIKE_CURVATURE = 2, FREE_UPDATES = 8 };
+static const double LEAST_CURVATURE_KEPT = 0.2;
 /* Ratios of the fall to the predicted one: a step is taken, shrinks the radius, is trusted, doubles the radius, or
  * triples it (after Nocedal and Wright 2006, algorithm 4.1). Below the last, the model was far off. */
 static const double TAKEN = 1e-4, POOR = 0.25, TRUSTED = 0.5, GOOD = 0.75, EXACT = 0.95, FAR_OFF = -100;
@@ -109,19 +113,25 @@ static bool remodel(const nd_evaluator *f, region *t, nd_point *at)
     return true;
 }
 
-/* The BFGS update of the model's Hessian by the step to the trial. False where that shows too little curvature. */
+/* Updates the Hessian from the change of gradient: by BFGS, or where curvature is not positive, by the symmetric
+ * rank-one formula. A model that predicts badly is kept only until its updates have cost as much as a new one. */
 static bool update_model(nd_run *run, region *t)
 {
     size_t n = run->problem->n;
-    double *y = t->projected, *expected = t->model.work;
+    double *y = t->projected, *expected = t->model.work, price = run->settings->hessian_price;
     nd_step(n, run->trial.gradient, -1, run->point.gradient, y);
     nd_apply(n, n, t->matrix, t->step, expected);
     double seen = nd_dot(n, t->step, y), modelled = nd_dot(n, t->step, expected);
-    if (!(modelled > 0 && seen > 0.5 * modelled && seen < 2 * modelled))
+    bool predicts = t->trusted && modelled > 0 && seen > modelled / LIKE_CURVATURE && seen < LIKE_CURVATURE * modelled;
+    if (!isfinite(seen) || (double)t->updates >= price + (predicts ? FREE_UPDATES : 0))
+        return false;
+    bool is_convex = modelled > 0 && seen > LEAST_CURVATURE_KEPT * modelled;
+    if (!is_convex && !(fabs(seen - modelled) > LEAST_CURVATURE_KEPT * fabs(modelled)))
         return false;
     for (size_t j = 0; j < n; j++)
         for (size_t i = 0; i < n; i++)
-            t->matrix[i + j * n] += y[i] * y[j] / seen - expected[i] * expected[j] / modelled;
+            t->matrix[i + j * n] += is_convex ? y[i] * y[j] / seen - expected[i] * expected[j] / modelled
+                                              : (y[i] - expected[i]) * (y[j] - expected[j]) / (seen - modelled);
     nd_copy(n, run->trial.gradient, t->vector);
     return true;
 }
@@ -136,7 +146,7 @@ static void *start(nd_run *run, bool gauss_newton)
         return NULL;
     *t = (region){.radius = INFINITY,
                   .by_products = m > ND_TALL,
-                  .may_update = run->settings->secant_updates && !sparse,
+                  .may_update = run->settings->hessian_price > 0 && !sparse,
                   .step = nd_scratch_doubles(scratch, n),
                   .projected = nd_scratch_doubles(scratch, n),
                   .matrix = nd_scratch_doubles(scratch, side * side),
@@ -299,7 +309,7 @@ static nd_status iterate(nd_run *run)
         bool good = isfinite(fall) && (ratio > TAKEN || (at_bound && predicted <= rounding && fall >= -rounding));
         t->trusted = ratio > TRUSTED;
         good = good && !nd_same(problem->n, run->trial.x, run->point.x);
-        bool updated = good && t->may_update && t->trusted && t->updates < MOST_UPDATES && update_model(run, t);
+        bool updated = good && t->may_update && update_model(run, t);
         t->updates = updated ? t->updates + 1 : 0;
         good = updated || (good && remodel(f, t, &run->trial));
         if (!good || (ratio < POOR && predicted > rounding))

@@ -14,6 +14,11 @@ enum {
     LINE_BITS = 16
 };
 
+/* The longest turn of a loop that is kept whole, and the most values that it may carry. */
+enum { LONGEST_TURN = 1000, MOST_CARRIED = 255 };
+/* Bodies are dearer to derive than scalar nodes, so all together must be this many times shorter than the steps. */
+enum { LEAST_SAVING = 4, GOOD_SAVING = 64 };
+
 enum { AFTER_RECURSION = 4, BEFORE_RECURSION = 8 };
 
 /* The lists by entry start at `first`. */
@@ -164,21 +169,43 @@ static void count_live_values(const survey *s, nd_steps *steps, bool *is_read, i
     }
 }
 
-/* `last_seen` holds, by line, a position counted from 1. */
-static void cut_steps(const survey *s, nd_steps *steps, const int32_t *live, int32_t *last_seen, bool *begins_step)
+/* The fewest values that are often in use: those that a loop carries from one turn to the next. */
+static int32_t usual_least(const int32_t *live, size_t count)
 {
-    int32_t start = 0;
-    for (int32_t position = 0; (size_t)position < steps->count; position++) {
-        uint16_t line = s->line[steps->entries[position] - s->first];
-        int32_t cut = position;
-        if (!begins_step[line] && last_seen[line] > start) {
-            for (int32_t at = position - 1; at >= last_seen[line]; at--)
+    size_t positions[MOST_CARRIED + 1] = {0}, seen = 0;
+    for (size_t k = 0; k < count; k++)
+        positions[live[k] < MOST_CARRIED ? live[k] : MOST_CARRIED]++;
+    int32_t least = 0;
+    while (least < MOST_CARRIED && (seen += positions[least]) <= count / LONGEST_TURN)
+        least++;
+    return least;
+}
+
+/* What a line has shown so far. */
+typedef struct {
+    int32_t last_seen; /* its position, counted from 1 */
+    bool begins_step;
+} line_note;
+
+/* A step that is not too long ends only where at most `carried` values are in use. */
+static void cut_steps(survey *s, nd_steps *steps, const int32_t *live, int32_t carried)
+{
+    line_note *lines = take(s, (size_t)1 << LINE_BITS, sizeof *lines);
+    int32_t start = 0, last_low = 0;
+    steps->steps = 0;
+    for (int32_t position = 0; lines && (size_t)position < steps->count; position++) {
+        line_note *line = &lines[s->line[steps->entries[position] - s->first]];
+        int32_t cut = position, since = line->last_seen;
+        last_low = live[position] <= carried ? position : last_low;
+        line->last_seen = position + 1;
+        if (!line->begins_step && since > start && (last_low >= since || position - start > LONGEST_TURN)) {
+            for (int32_t at = position - 1; at >= since; at--)
                 cut = live[at] < live[cut] ? at : cut;
-            begins_step[s->line[steps->entries[cut] - s->first]] = true;
+            line = &lines[s->line[steps->entries[cut] - s->first]];
+            line->begins_step = true;
         }
-        if (position > 0 && begins_step[s->line[steps->entries[cut] - s->first]])
+        if (position > 0 && line->begins_step)
             start = steps->step_end[steps->steps++] = cut;
-        last_seen[line] = position + 1;
     }
     steps->step_end[steps->steps++] = (int32_t)steps->count;
 }
@@ -198,13 +225,17 @@ static void find_steps(survey *s)
     nd_steps steps = {.first = s->first, .count = mark_recursion(s, is_recursive), .roles = s->roles};
     steps.entries = take(s, steps.count, sizeof *steps.entries);
     steps.step_end = take(s, steps.count, sizeof *steps.step_end);
-    int32_t *live = take(s, steps.count, sizeof *live), *last_seen = take(s, lines, sizeof *last_seen);
-    bool *is_read = take(s, size, sizeof(bool)), *begins_step = take(s, lines, sizeof(bool));
+    int32_t *live = take(s, steps.count, sizeof *live);
+    bool *is_read = take(s, size, sizeof(bool));
     if (s->scratch.failed || steps.count == 0)
         return;
     count_live_values(s, &steps, is_read, live);
-    cut_steps(s, &steps, live, last_seen, begins_step);
-    nd_roll_steps(s->tape, &steps);
+    /* Whole turns carry the fewest states. Where they differ too much, their parts may still be alike. */
+    cut_steps(s, &steps, live, usual_least(live, steps.count));
+    if (nd_roll_steps(s->tape, &steps, steps.count / GOOD_SAVING))
+        return;
+    cut_steps(s, &steps, live, INT32_MAX);
+    nd_roll_steps(s->tape, &steps, steps.count / LEAST_SAVING);
 }
 
 void nd_roll_recursions(nd_tape *tape)

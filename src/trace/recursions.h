@@ -19,7 +19,7 @@ typedef struct {
 
 enum { ND_IN_RECURSION = 1, ND_READ_OUTSIDE = 2 };
 
-/* steps.c: leaves the tape as it is where the steps are too unlike each other to gain from that. */
-void nd_roll_steps(nd_tape *tape, const nd_steps *steps);
+/* steps.c. False, with the tape as it was, where the kinds of step would have more entries than that in all. */
+bool nd_roll_steps(nd_tape *tape, const nd_steps *steps, size_t most_entries);
 
 #endif

@@ -6,8 +6,7 @@
 #include "linalg/vector.h"
 #include "trace/recursions.h"
 
-/* Bodies are dearer to derive than scalar nodes, so all together must be this many times shorter than the steps. */
-enum { LEAST_SAVING = 4, MOST_KINDS = 1024 };
+enum { MOST_KINDS = 1024 };
 
 /* Where an operand comes from: its place among the step's own entries, among its reads or among its other operands. */
 enum { NOWHERE, OWN, READ, OTHER, ORIGINS };
@@ -41,7 +40,7 @@ typedef struct {
     const nd_steps *steps;
     note *notes; /* by ref, from steps->first */
     kind kinds[MOST_KINDS];
-    size_t kind_count, total_length;
+    size_t kind_count, entries_left;
     nd_step_run *runs;
     size_t run_count, run_capacity;
     line *lines; /* of the present step */
@@ -105,9 +104,9 @@ static kind *kind_of_step(roller *r, size_t length)
     for (kind *known = r->kinds + r->kind_count; known-- > r->kinds;)
         if (known->length == length && memcmp(known->lines, r->lines, length * sizeof(line)) == 0)
             return known;
-    r->total_length += length;
-    if (r->kind_count == MOST_KINDS || LEAST_SAVING * r->total_length > r->steps->count)
+    if (r->kind_count == MOST_KINDS || length > r->entries_left)
         return NULL;
+    r->entries_left -= length;
     kind *added = &r->kinds[r->kind_count++];
     *added = (kind){
         .lines = r->lines,
@@ -280,13 +279,14 @@ static void free_lists(ref_list from[ORIGINS])
     free(from[OTHER].refs);
 }
 
-void nd_roll_steps(nd_tape *tape, const nd_steps *steps)
+bool nd_roll_steps(nd_tape *tape, const nd_steps *steps, size_t most_entries)
 {
     roller *r = nd_graph_allocate(tape->graph, 0, sizeof *r);
     if (!r)
-        return;
+        return false;
     r->tape = tape;
     r->steps = steps;
+    r->entries_left = most_entries;
     r->notes = nd_graph_allocate(tape->graph, tape->count - (size_t)steps->first, sizeof *r->notes);
     bool alike = r->notes;
     for (size_t step = 0; alike && step < steps->steps; step++)
@@ -306,4 +306,5 @@ void nd_roll_steps(nd_tape *tape, const nd_steps *steps)
     free(r->runs);
     free(r->notes);
     free(r);
+    return alike;
 }

@@ -59,9 +59,9 @@ static inline nd_ref append(nd_tape *tape, int code, nd_ref a, nd_ref b, nd_ref 
 {
     if (!make_room(tape, &tape->entries, &tape->capacity, tape->count, sizeof *tape->entries))
         return 0;
-    nd_tape_entry entry = {.in = {a, b, c}, .code = (uint8_t)code, .node = ND_NONE};
-    describe(tape, &entry);
-    tape->entries[tape->count] = entry;
+    nd_tape_entry *entry = &tape->entries[tape->count];
+    *entry = (nd_tape_entry){.in = {a, b, c}, .code = (uint8_t)code, .node = ND_NONE};
+    describe(tape, entry);
     return (nd_ref)tape->count++;
 }
 

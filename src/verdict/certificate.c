@@ -63,6 +63,25 @@ static bool holds_at(prober *p, double radius)
     return holds_on_side(p, radius, -1) && ahead;
 }
 
+/* Slopes by differences say nothing that the values do not, so the values must show the rise. */
+static double radius_for_values(const nd_inquiry *q)
+{
+    return sqrt(2 * LEAST_RISE * ND_SIGNAL * q->verdict->noise);
+}
+
+/* Differences across kinks can miss a slope, which is lost in a long move but makes a fall on a short one. */
+static bool falls_along_an_axis(prober *p)
+{
+    nd_inquiry *q = p->inquiry;
+    for (size_t k = 0; k < 2 * p->frame->rank; k++) {
+        nd_frame_axis(p->frame, k / 2, radius_for_values(q), p->step);
+        q->trial.value = nd_try_value(q, k % 2 ? -1 : 1, p->step);
+        if (nd_trial_falls(q))
+            return true;
+    }
+    return false;
+}
+
 static double least_radius(prober *p)
 {
     nd_inquiry *q = p->inquiry;
@@ -71,9 +90,8 @@ static double least_radius(prober *p)
     for (size_t i = 0; i < q->n; i++)
         grain += q->free[i] ? pow(frame->roots[i] * nd_last_bit(q->problem, i, q->point->x[i]), 2) : 0;
     nd_whiten(frame, q->point->gradient, p->slope);
-    /* Slopes by differences say nothing that the values do not, so the values must show the rise. */
-    double least_rise = q->point->differenced ? LEAST_RISE * ND_SIGNAL * q->verdict->noise : 0;
-    return nd_max(MARGIN * (nd_max_abs(frame->rank, p->slope) + sqrt(grain)), sqrt(2 * least_rise));
+    return nd_max(MARGIN * (nd_max_abs(frame->rank, p->slope) + sqrt(grain)),
+                  q->point->differenced ? radius_for_values(q) : 0);
 }
 
 static double visible_radius(const nd_inquiry *q)
@@ -84,6 +102,8 @@ static double visible_radius(const nd_inquiry *q)
 static bool certify(prober *p)
 {
     nd_inquiry *q = p->inquiry;
+    if (q->point->differenced && falls_along_an_axis(p))
+        return false;
     double least = least_radius(p), first = nd_max(least, visible_radius(q));
     /* At a value and a point of exactly 0 nothing sets a radius, so the first variable's probe does. */
     if (first == 0)

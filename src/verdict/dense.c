@@ -79,7 +79,8 @@ static void polish(dense *d)
         frame->rank = most < rank ? most : rank;
         double gain = nd_newton_step(frame, q->point->gradient, d->step);
         double length = nd_length_of(q, d->step), stride = nd_resolutions(q->problem, q->point->x, d->step);
-        if (length <= NEGLIGIBLE || !nd_may_polish(q, d->step, gain))
+        /* A smoothed kink is far narrower than a resolution. */
+        if (length <= (q->smoothed ? 0 : NEGLIGIBLE) || !nd_may_polish(q, d->step, gain))
             break;
         bool shrinks = stride < SHRINKING * last;
         if (!(shrinks && try_step(d) &&
@@ -302,15 +303,35 @@ static nd_status judge(dense *d)
     return judge_uncertified(d, is_indefinite, hidden_kink, promising);
 }
 
+static bool open_dense(dense *d, nd_inquiry *q, nd_scratch *scratch)
+{
+    *d = (dense){.inquiry = q,
+                 .errors = nd_scratch_doubles(scratch, q->n),
+                 .step = nd_scratch_doubles(scratch, q->n),
+                 .work = nd_scratch_doubles(scratch, q->n)};
+    nd_frame_init(&d->frame, q->f, scratch);
+    return nd_have_memory(q->f->budget, scratch);
+}
+
 nd_status nd_judge_dense(nd_inquiry *q)
 {
     nd_scratch scratch = {0};
-    dense d = {.inquiry = q,
-               .errors = nd_scratch_doubles(&scratch, q->n),
-               .step = nd_scratch_doubles(&scratch, q->n),
-               .work = nd_scratch_doubles(&scratch, q->n)};
-    nd_frame_init(&d.frame, q->f, &scratch);
-    nd_status status = nd_have_memory(q->f->budget, &scratch) ? judge(&d) : ND_NO_MEMORY;
+    dense d;
+    nd_status status = open_dense(&d, q, &scratch) ? judge(&d) : ND_NO_MEMORY;
     nd_scratch_free(&scratch);
     return status;
+}
+
+nd_bowl nd_examine_bowl(nd_inquiry *q, const double *load)
+{
+    nd_scratch scratch = {0};
+    dense d;
+    nd_bowl bowl = {.yield = INFINITY};
+    if (open_dense(&d, q, &scratch) && refresh(&d)) {
+        polish(&d);
+        if (d.frame.rank == d.frame.included)
+            bowl = (nd_bowl){nd_certify(q, &d.frame), nd_newton_step(&d.frame, load, d.step)};
+    }
+    nd_scratch_free(&scratch);
+    return bowl;
 }

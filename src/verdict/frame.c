@@ -42,20 +42,29 @@ void nd_frame_init(nd_frame *frame, const nd_evaluator *f, nd_scratch *scratch)
         *vectors[k] = nd_scratch_doubles(scratch, n);
 }
 
-static bool is_out_of_range(const nd_hessian *h, size_t n, size_t j)
+/* One such variable can spoil the other columns too, since they share its squares. */
+static bool is_out_of_range(const nd_hessian *h, size_t n)
 {
-    double size = fabs(h->at.x[j]), curvature = fabs(h->matrix[j + j * n]);
-    return !h->differenced && ((size > HUGE_SIZE && curvature < DBL_MIN / DBL_EPSILON) ||
-                               (size > 0 && size < TINY_SIZE && !isfinite(curvature)));
+    for (size_t j = 0; j < n && !h->differenced; j++) {
+        double size = fabs(h->at.x[j]), curvature = fabs(h->matrix[j + j * n]);
+        if ((size > HUGE_SIZE && curvature < DBL_MIN / DBL_EPSILON) ||
+            (size > 0 && size < TINY_SIZE && !isfinite(curvature)))
+            return true;
+    }
+    return false;
+}
+
+static double size_of(const nd_frame *c, size_t j)
+{
+    return c->at.x[j] != 0 ? fabs(c->at.x[j]) : 1;
 }
 
 /* Column j times the size of x_j, which keeps it in range. */
 static void remeasure_column(nd_frame *c, size_t j)
 {
-    double size = fabs(c->at.x[j]);
     nd_fill(c->n, 0, c->direction);
-    c->direction[j] = size;
-    nd_hessian_product(c->f, &c->at, c->direction, c->product);
+    c->direction[j] = size_of(c, j);
+    nd_hessian_product(c->f, &c->at, c->direction, c->hessian + j * c->n);
 }
 
 bool nd_frame_measure(nd_frame *c, nd_point *point)
@@ -68,11 +77,12 @@ bool nd_frame_measure(nd_frame *c, nd_point *point)
     nd_copy_point(n, point, &c->at);
     c->differenced = h->differenced;
     c->precision = h->differenced ? DIFFERENCED_PRECISION : 8 * DBL_EPSILON;
+    bool by_products = is_out_of_range(h, n);
     for (size_t j = 0; j < n; j++) {
         double curvature = fabs(h->matrix[j + j * n]), root = sqrt(curvature);
-        if (is_out_of_range(h, n, j)) {
+        if (by_products) {
             remeasure_column(c, j);
-            root = sqrt(fabs(c->product[j])) / sqrt(fabs(c->at.x[j]));
+            root = sqrt(fabs(c->hessian[j + j * n])) / sqrt(size_of(c, j));
         }
         /* A curvature that does not stand out from its error is none. */
         double error = point->differenced ? h->errors[j + j * n] / curvature : 0;
@@ -80,18 +90,14 @@ bool nd_frame_measure(nd_frame *c, nd_point *point)
         c->units[j] = c->roots[j] > 0 ? root : 1;
         c->precision = nd_max(c->precision, c->roots[j] > 0 ? error : 0);
     }
-    for (size_t j = 0; j < n; j++)
-        for (size_t i = 0; i < n; i++)
-            c->hessian[i + j * n] = i == j && c->roots[j] == 0 ? 0 : h->matrix[i + j * n] / c->units[i] / c->units[j];
-    for (size_t j = 0; j < n; j++)
-        if (is_out_of_range(h, n, j)) {
-            remeasure_column(c, j);
-            for (size_t i = 0; i < n; i++)
-                c->hessian[i + j * n] = c->hessian[j + i * n] =
-                    c->product[i] / c->units[i] / (fabs(c->at.x[j]) * c->units[j]);
+    const double *matrix = by_products ? c->hessian : h->matrix;
+    for (size_t j = 0; j < n; j++) {
+        double unit = by_products ? size_of(c, j) * c->units[j] : c->units[j];
+        for (size_t i = 0; i < n; i++) {
+            double entry = i == j && c->roots[j] == 0 ? 0 : matrix[i + j * n] / c->units[i] / unit;
+            c->hessian[i + j * n] = isfinite(entry) ? entry : 0;
         }
-    for (size_t k = 0; k < n * n; k++)
-        c->hessian[k] = isfinite(c->hessian[k]) ? c->hessian[k] : 0;
+    }
     return true;
 }
 

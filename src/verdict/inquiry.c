@@ -97,10 +97,22 @@ void nd_survey(nd_inquiry *q, const double *roots)
         q->free[i] = !q->problem->lower || !is_held(q, i);
 }
 
+/* Among huge terms that cancel, it is the noise that has come up to the value. */
+static bool noise_has_risen(nd_inquiry *q)
+{
+    double first = q->f->budget->first_value;
+    if (!(first <= VANISHED_SIGNALS * nd_signal(q)))
+        return false;
+    bool was_sampled = q->noise_is_sampled;
+    double at_start = nd_noise_near(q, q->problem->start, first);
+    q->noise_is_sampled = was_sampled;
+    return first > VANISHED_SIGNALS * ND_SIGNAL * at_start;
+}
+
 void nd_coarsen_if_vanished(nd_inquiry *q)
 {
     double value = q->point->value, signal = nd_signal(q);
-    bool in_noise = value >= -q->verdict->noise && value <= VANISHED_SIGNALS * signal;
+    bool in_noise = value >= -q->verdict->noise && value <= VANISHED_SIGNALS * signal && !noise_has_risen(q);
     q->vanished = in_noise || fabs(value) < VANISHED_SHARE * q->height;
     q->scales_are_fine &= !q->vanished;
     for (size_t i = 0; q->vanished && i < q->n; i++)

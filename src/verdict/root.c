@@ -22,6 +22,9 @@ enum { LINEAR_PROBES = 3, ROUNDING_PROBES = 4 };
 static const double FIRST_LINEAR_PROBE = ND_FIRST_PROBE * 1e-6, SHORTER = 1e-3;
 /* Equations are weighed by their change over this share of the scale: far above rounding, and still local. */
 static const double WEIGHING_STEP = 1e-2;
+/* As shares of x's size: a step over which a power outgrows rounding, and a way beyond an asymptote's flicker. */
+static const double GROWTH_STEP = 1e-6, FAR_SHARE = 0.2;
+enum { GROWTH_PROBES = 2, MOST_DOUBLINGS = 60 };
 
 typedef struct {
     const nd_evaluator *f;
@@ -69,6 +72,49 @@ static bool changes_sign(equations *s)
         if ((clear[0] && clear[1] && (sides[0] < 0) != (sides[1] < 0)) ||
             (least == 0 && isnan(sides[0]) != isnan(sides[1]) && (clear[0] || clear[1])))
             return true;
+    }
+    return false;
+}
+
+static double size_at(equations *s, double move)
+{
+    return probe(s, 1, &move) ? fabs(*s->there) : NAN;
+}
+
+/* Whether one equation grows as a power of the distance from x + `from`, and not in steps of rounding. */
+static bool grows_from(equations *s, double from, double step)
+{
+    double last = size_at(s, from + step);
+    for (int k = 0; k < GROWTH_PROBES; k++) {
+        double size = size_at(s, from + (step *= PROBE_RATIO));
+        if (!(last > 0 && size >= PROBE_RATIO / 2 * last))
+            return false;
+        last = size;
+    }
+    return true;
+}
+
+/* An asymptote rounds to 0 for ever, and flickers about 0 on its way there, as a price does above its intrinsic value.
+ * An equation that is truly 0 on one side leaves that at a kink. */
+static bool fades_away(equations *s)
+{
+    double size = nd_is_logarithmic(s->problem, 0) ? 1 : nd_max(scale_of(s, 0), fabs(*s->x));
+    double step = GROWTH_STEP * size, far = FAR_SHARE * size;
+    if (*s->here != 0 || (grows_from(s, 0, step) && grows_from(s, 0, -step)))
+        return false;
+    for (int side = -1; side <= 1; side += 2) {
+        double zero = side * far, other = -zero;
+        if (size_at(s, zero) != 0 || size_at(s, 2 * zero) != 0 || *s->at == 0)
+            continue;
+        for (int k = 0; k < MOST_DOUBLINGS && size_at(s, other) == 0; k++)
+            other *= 2;
+        if (!(size_at(s, other) > 0))
+            continue;
+        for (int k = 0; k < MOST_DOUBLINGS && fabs(other - zero) > step; k++) {
+            double middle = (zero + other) / 2;
+            *(size_at(s, middle) == 0 ? &zero : &other) = middle;
+        }
+        return !grows_from(s, zero, -2 * side * step);
     }
     return false;
 }
@@ -195,6 +241,10 @@ static nd_status decide(equations *s, nd_ending ending, nd_verdict *verdict)
 {
     nd_residuals(s->f, s->x, s->here);
     bool finite = nd_all_finite(s->n, s->here);
+    if (s->n == 1 && !ending.bracketed && fades_away(s)) {
+        verdict->cause = ND_VANISHING;
+        return ending.stop == ND_FINISHED || ending.stop == ND_SINGULAR ? ND_NO_ROOT : ending.stop;
+    }
     if (finite && ((s->n == 1 && changes_sign(s)) || (!ending.bracketed && is_regular_root(s))))
         return ND_CONVERGED;
     /* An exact zero in a bracket is a root, however level the function is around it. */

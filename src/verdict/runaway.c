@@ -13,7 +13,7 @@ static const double GLANCE = 0.1;
 static const double STEADY = 1e-3, RUN_OFF = 10;
 
 /* Marks the variables at an extreme of their log scale, if the value still falls steadily as they go there. Where it
- * merely takes such a size to fit, going back costs far more than in proportion. */
+ * merely takes such a size to fit, going back costs far more than in proportion; and far out, a fall may be noise. */
 static bool falls_at_an_extreme(nd_inquiry *q)
 {
     const double *start = q->problem->start;
@@ -27,7 +27,7 @@ static bool falls_at_an_extreme(nd_inquiry *q)
         return false;
     double rise = nd_try_value(q, GLANCE, back) - q->point->value;
     double further = nd_try_value(q, 2 * GLANCE, back) - q->point->value;
-    if (!(rise > STEADY * (q->f->budget->first_value - q->point->value) && further < 4 * rise))
+    if (!(rise > STEADY * (q->f->budget->first_value - q->point->value) && further < 4 * rise && rise > nd_signal(q)))
         return false;
     for (size_t i = 0; i < q->n; i++)
         q->verdict->marks[i] |= back[i] != 0 ? ND_UNBOUNDED : 0;

@@ -14,6 +14,8 @@ enum { MOST_STAGES = 30, MOST_NEWTON_STEPS = 60, MOST_HALVINGS = 40 };
 enum { MOST_FOR_FRAMES = 500, MOST_FOR_DENSE = 2000 };
 /* The gap is what smoothing adds to the value. It ends at this share of the value, or at this many times the noise. */
 static const double LAST_GAP = 1e-9, LEAST_GAP = 2;
+/* With a gap of this many times the noise, the steps still place the minimum. */
+static const double CLEAR_GAP = 100;
 /* A stage ends when this share of the gap is left to gain. The same share damps directions in which f is level. */
 static const double OF_GAP = 1e-4;
 /* The gap at a kink shrinks as the width does, and elsewhere as its square. */
@@ -22,6 +24,9 @@ static const double SHRINKS_AT_A_KINK = 3 * NARROWING * NARROWING;
 static const double SUFFICIENT_GAIN = 0.1;
 /* The way left to the limit is only an estimate, so it must be within this share of the tolerance. */
 static const double OF_TOLERANCE = 0.1;
+/* A certificate may come from this many times the last width, up to a width that is still local. The bowl is the same
+ * if it yields no more than the third times as much at the last. */
+static const double WIDER = 1e3, WIDEST_CERTIFIED = 2e-5, SAME_YIELD = 4;
 
 typedef struct {
     nd_inquiry *inquiry;
@@ -29,12 +34,14 @@ typedef struct {
     nd_evaluator f; /* of the smoothed function */
     nd_hessian_cache cache;
     nd_point at, next;
-    double *previous;     /* the minimum at the width before */
-    double gap, way_left; /* the second is the relative distance from the minimum to its limit */
-    nd_frame frame;       /* unused, with many variables */
+    double *previous;      /* the minimum at the width before */
+    double gap, way_left;  /* the second is the relative distance from the minimum to its limit */
+    double clear_way_left; /* the same, at the last width that stood well clear of the noise */
+    nd_frame frame;        /* unused, with many variables */
     double *weight;
     bool *free;
     nd_cg cg; /* whose x is Newton's step */
+    nd_scratch scratch;
 } follower;
 
 static nd_answer evaluate_smoothed(void *context, const double *x, const nd_request *request)
@@ -43,6 +50,30 @@ static nd_answer evaluate_smoothed(void *context, const double *x, const nd_requ
     nd_request smoothed = *request;
     smoothed.kink_width = s->width;
     return s->inquiry->f->function.evaluate(s->inquiry->f->function.context, x, &smoothed);
+}
+
+/* False when memory runs out. It must be closed in any case. */
+static bool open_follower(follower *s, nd_inquiry *q)
+{
+    size_t n = q->n;
+    *s = (follower){.inquiry = q, .f = *q->f};
+    s->f.function = (nd_function){evaluate_smoothed, s};
+    s->f.cache = &s->cache;
+    s->at = nd_new_point(&s->scratch, n);
+    s->next = nd_new_point(&s->scratch, n);
+    s->previous = nd_scratch_doubles(&s->scratch, n);
+    s->weight = nd_scratch_doubles(&s->scratch, n);
+    s->free = nd_scratch_take(&s->scratch, n, sizeof(bool));
+    if (n <= MOST_FOR_FRAMES)
+        nd_frame_init(&s->frame, &s->f, &s->scratch);
+    nd_cg_init(&s->cg, &s->scratch, n);
+    return nd_have_memory(q->f->budget, &s->scratch);
+}
+
+static void close_follower(follower *s)
+{
+    nd_scratch_free(&s->cache.scratch);
+    nd_scratch_free(&s->scratch);
 }
 
 static double damping(const follower *s, size_t i)
@@ -165,8 +196,9 @@ static bool follow(follower *s, double first_width)
 {
     nd_inquiry *q = s->inquiry;
     double last_gap = INFINITY;
-    bool finite = true;
+    bool finite = true, at_kink = false;
     s->width = first_width;
+    s->clear_way_left = INFINITY;
     nd_signal(q);
     nd_copy(q->n, q->point->x, s->at.x);
     for (int stage = 0; (finite = settle(s)); stage++) {
@@ -174,6 +206,11 @@ static bool follow(follower *s, double first_width)
             nd_copy(q->n, s->at.x, s->previous);
         double height = nd_min(q->height, nd_max(fabs(s->at.value), LAST_GAP * q->height));
         s->way_left = way_left(s);
+        if (stage > 0 && s->gap > CLEAR_GAP * q->verdict->noise)
+            s->clear_way_left = s->way_left;
+        /* A gap that is lost in the noise leaves the word to the stage before. */
+        if (stage == 1 || (stage > 1 && SHRINKS_AT_A_KINK * last_gap > LEAST_GAP * q->verdict->noise))
+            at_kink = s->gap > SHRINKS_AT_A_KINK * last_gap;
         bool is_fine = s->gap <= LAST_GAP * height && s->way_left <= OF_TOLERANCE * q->problem->tolerance;
         if (stage == MOST_STAGES || (stage > 0 && (is_fine || s->gap <= LEAST_GAP * q->verdict->noise)))
             break;
@@ -191,21 +228,57 @@ static bool follow(follower *s, double first_width)
         nd_copy(q->n, s->at.x, s->next.x);
         s->next.value = unmoved;
     }
-    return finite && s->gap > SHRINKS_AT_A_KINK * last_gap;
+    return finite && at_kink;
+}
+
+static bool open_smoothed(follower *s, nd_inquiry *inner, nd_verdict *verdict)
+{
+    s->cache.known = false;
+    bool opened = nd_open_inquiry(inner, &s->f, &s->at, verdict);
+    inner->reach = INFINITY;
+    inner->smoothed = true;
+    return opened;
+}
+
+static nd_bowl examine_bowl(follower *s)
+{
+    nd_inquiry *q = s->inquiry, inner;
+    nd_verdict verdict = {.marks = q->verdict->marks};
+    for (size_t i = 0; i < q->n; i++)
+        s->weight[i] = nd_probe_entry(5, i) / q->scale[i];
+    nd_bowl bowl = open_smoothed(s, &inner, &verdict) ? nd_examine_bowl(&inner, s->weight) : (nd_bowl){false, INFINITY};
+    nd_scratch_free(&inner.scratch);
+    return bowl;
+}
+
+/* At the last width, a kink spans so few bits of x that the certificate may find no room in it. That of a wider one
+ * will do, unless its bowl is the work of smoothing, as between two kinks: such a bowl flattens as the width shrinks.
+ */
+static bool is_isolated_minimum(follower *s)
+{
+    nd_bowl narrow = examine_bowl(s), wide = {0};
+    if (!narrow.certified && isfinite(narrow.yield) && WIDER * s->width <= WIDEST_CERTIFIED) {
+        follower wider;
+        if (open_follower(&wider, s->inquiry)) {
+            wider.width = WIDER * s->width;
+            nd_copy(s->inquiry->n, s->at.x, wider.at.x);
+            wide = settle(&wider) ? examine_bowl(&wider) : wide;
+        }
+        close_follower(&wider);
+    }
+    return narrow.certified || (wide.certified && narrow.yield <= SAME_YIELD * wide.yield);
 }
 
 /* The verdict on the smoothed function, with its marks. A fall that only smoothing makes says nothing. */
 static nd_status judge_minimum(follower *s)
 {
     nd_inquiry *q = s->inquiry, inner;
+    if (q->n <= MOST_FOR_DENSE && is_isolated_minimum(s))
+        return ND_CONVERGED;
     nd_verdict verdict = {.marks = q->verdict->marks, .better.x = s->previous};
     nd_status status = ND_NO_MEMORY;
-    s->cache.known = false;
-    if (nd_open_inquiry(&inner, &s->f, &s->at, &verdict)) {
-        inner.reach = INFINITY;
-        inner.smoothed = true;
+    if (open_smoothed(s, &inner, &verdict))
         status = q->n <= MOST_FOR_DENSE ? nd_judge_dense(&inner) : nd_judge_by_products(&inner, q->n);
-    }
     nd_scratch_free(&inner.scratch);
     if (isnan(verdict.better.value) && (status == ND_CONVERGED || status == ND_FLAT || status == ND_NO_FINITE_OPTIMUM))
         return status;
@@ -240,9 +313,10 @@ static nd_status judge(follower *s)
         nd_adopt_trial(q);
     q->verdict->better.value = NAN;
     q->verdict->accuracy = nd_min(s->way_left, q->problem->tolerance);
-    /* At a kink the value changes in proportion to x, so noise in the one is noise in the other. */
+    /* At a kink the value changes in proportion to x, so noise in the one is noise in the other; unless x had
+     * come to rest before that, as where a constant was taken from the value. */
     nd_coarsen_if_vanished(q);
-    if (!q->vanished)
+    if (!q->vanished && s->clear_way_left > OF_TOLERANCE * q->problem->tolerance)
         q->verdict->accuracy = nd_max(q->verdict->accuracy, LEAST_GAP * q->verdict->noise / q->height);
     uint8_t mark = q->verdict->accuracy > q->problem->tolerance ? ND_ROUGH | ND_VAGUE : ND_ROUGH;
     for (size_t i = 0; i < q->n; i++)
@@ -252,24 +326,10 @@ static nd_status judge(follower *s)
 
 nd_status nd_judge_smoothed(nd_inquiry *q)
 {
-    size_t n = q->n;
     if (q->smoothed || !nd_ask_exactly(q->f, q->point->x, (nd_request){.kink_scales = q->scale}))
         return ND_RUNNING;
-    nd_scratch scratch = {0};
-    follower s = {.inquiry = q,
-                  .f = *q->f,
-                  .at = nd_new_point(&scratch, n),
-                  .next = nd_new_point(&scratch, n),
-                  .previous = nd_scratch_doubles(&scratch, n),
-                  .weight = nd_scratch_doubles(&scratch, n),
-                  .free = nd_scratch_take(&scratch, n, sizeof(bool))};
-    s.f.function = (nd_function){evaluate_smoothed, &s};
-    s.f.cache = &s.cache;
-    if (n <= MOST_FOR_FRAMES)
-        nd_frame_init(&s.frame, &s.f, &scratch);
-    nd_cg_init(&s.cg, &scratch, n);
-    nd_status status = nd_have_memory(q->f->budget, &scratch) ? judge(&s) : ND_NO_MEMORY;
-    nd_scratch_free(&s.cache.scratch);
-    nd_scratch_free(&scratch);
+    follower s;
+    nd_status status = open_follower(&s, q) ? judge(&s) : ND_NO_MEMORY;
+    close_follower(&s);
     return status;
 }

@@ -8,6 +8,12 @@
 
 /* dense.c: from the whole Hessian. It polishes the point, certifies what it can, and calls on the rest. */
 nd_status nd_judge_dense(nd_inquiry *inquiry);
+/* Its first part alone. */
+typedef struct {
+    bool certified; /* in every free variable */
+    double yield;   /* how far the minimum would fall if `load` were added to the slope; infinite without curvature */
+} nd_bowl;
+nd_bowl nd_examine_bowl(nd_inquiry *inquiry, const double *load);
 /* products.c: from Hessian-vector products, spending about `effort` evaluations. */
 nd_status nd_judge_by_products(nd_inquiry *inquiry, size_t effort);
 

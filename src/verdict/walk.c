@@ -60,6 +60,19 @@ static void take_driver(nd_walker *w, size_t driver, double sign, double first_s
     w->greatest = far_size(w->inquiry, driver);
 }
 
+/* A follower that counts only by its square may have leapt to its mirror image, and would then lead the way back. */
+static void undo_mirroring(nd_walker *w, size_t i)
+{
+    if (w->level[i] * w->before[i] >= 0)
+        return;
+    nd_copy(w->inquiry->n, w->before, w->guess);
+    double value = nd_value_at(w->inquiry->f, w->guess);
+    w->guess[i] = -w->guess[i];
+    nd_clip(w->inquiry->problem, w->guess);
+    if (nd_value_at(w->inquiry->f, w->guess) == value)
+        w->before[i] = w->guess[i];
+}
+
 /* Where a ridge turns back in its driver, or shoots off, a follower moves ever faster. It then leads instead. */
 static bool change_driver(nd_walker *w)
 {
@@ -78,16 +91,28 @@ static bool change_driver(nd_walker *w)
     }
     if (fastest == w->driver)
         return false;
-    double move = w->level[fastest] - w->before[fastest];
+    undo_mirroring(w, fastest);
+    double x = w->level[fastest], move = x - w->before[fastest];
+    /* A leap across zero would miss all the smaller sizes. */
+    bool may_leap = x != 0 && x * move < 0 && !nd_is_logarithmic(q->problem, fastest);
     nd_relaxer_exchange(&w->relaxer, w->driver, fastest);
-    take_driver(w, fastest, copysign(1, move), fabs(move));
+    take_driver(w, fastest, copysign(1, move), may_leap ? nd_min(fabs(move), fabs(x) / 2) : fabs(move));
     return true;
+}
+
+/* A follower that only makes up for a growing factor would go on until it underflowed. */
+static bool has_dwindled(const nd_walker *w, size_t i)
+{
+    const nd_inquiry *q = w->inquiry;
+    double size = fabs(w->level[i]), least = nd_min(fabs(q->point->x[i]), nd_typical_size(q->problem, i, 0)) / FAR;
+    return i != w->driver && !nd_is_logarithmic(q->problem, i) && size > 0 && size < least / FAR &&
+           size < fabs(w->before[i]) && fabs(w->before[i]) < least;
 }
 
 static bool is_at_end(const nd_walker *w)
 {
     for (size_t i = 0; w->relaxes && i < w->inquiry->n; i++)
-        if (fabs(w->level[i]) >= far_size(w->inquiry, i))
+        if (fabs(w->level[i]) >= far_size(w->inquiry, i) || has_dwindled(w, i))
             return true;
     return w->sign * w->here >= w->greatest || w->drivers > MOST_CHANGES_OF_DRIVER;
 }
@@ -125,7 +150,7 @@ static nd_walk walk(nd_walker *w)
         }
         if (isnan(w->there) && found == ND_IS_HIGHER)
             return nd_judge_first_rise(w, to, rise);
-        if (w->geometric && to == -w->here)
+        if (w->geometric && fabs(w->here) <= w->least)
             return nd_walk_ends(w, ND_AT_ZERO);
         bool barely =
             !has_risen && found == ND_IS_HIGHER && w->reach < ND_WIDE && rise < ND_GENTLE_DOUBLING * w->last_signal;

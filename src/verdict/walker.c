@@ -254,10 +254,13 @@ nd_comparison nd_step_to(nd_walker *w, double to, double *rise)
     *rise = w->at.value - (w->low + w->high) / 2;
     if (w->at.value + signal < w->low)
         return ND_IS_LOWER;
-    if (is_blinded(w, signal))
-        return ND_IS_BLURRED;
     if (w->at.value - signal > w->high)
         return settled ? ND_IS_HIGHER : ND_IS_UNSETTLED;
+    if (is_blinded(w, signal))
+        return ND_IS_BLURRED;
+    /* Noise that has leapt up close by can excuse any rise, and so shows nothing to be level. */
+    if (*rise > nd_max(BLINDING * w->signal, w->inquiry->height) && !w->inquiry->vanished)
+        return ND_IS_UNSETTLED;
     advance_on_level(w, to, signal);
     return ND_IS_LEVEL;
 }

@@ -24,6 +24,8 @@ static const double AMBIGUOUS_AMPLIFICATION = 3e6;
 static const double MATTERS = 1e-3;
 /* Beyond this size, overflow rather than the function decides what a walk meets. */
 static const double NEAR_OVERFLOW = 1e280;
+/* A walk has gone far at this many times the scale. */
+static const double FAR_REACH = 1e4;
 /* The rounding of x matters once it makes this share of the noise; and a follower, once it moves by the second share
  * of the tolerance. */
 static const double GRAINY = 0.01, OF_TOLERANCE = 0.1;
@@ -98,6 +100,21 @@ static void shrink_followers(profiler *p, size_t driver)
     }
 }
 
+/* Whether f stayed level for a variable that nothing had to make up for, although the move was long enough to tell. */
+static bool is_idle(const profiler *p, size_t i, nd_walks walks)
+{
+    nd_inquiry *q = p->inquiry;
+    bool ahead = nd_never_rose(walks.ahead), back = nd_never_rose(walks.back);
+    double own_effect = p->frame->roots[i] * q->scale[i] * nd_max(walks.ahead.reach, walks.back.reach);
+    return (ahead && back) || ((ahead || walks.ahead.end == ND_AT_BOUND) && (back || walks.back.end == ND_AT_BOUND) &&
+                               own_effect * own_effect <= nd_signal(q));
+}
+
+static bool is_ambiguous(const profiler *p)
+{
+    return nd_frame_amplification(p->frame) > AMBIGUOUS_AMPLIFICATION && !p->inquiry->smoothed;
+}
+
 static void judge_ridge(profiler *p, size_t i, nd_walks walks)
 {
     nd_inquiry *q = p->inquiry;
@@ -106,15 +123,15 @@ static void judge_ridge(profiler *p, size_t i, nd_walks walks)
     /* Between two kinks, as for the median of an even sample, the data still confine the variable. */
     marks[i] |= ND_ON_RIDGE | (walks.ahead.end == ND_SHARP && walks.back.end == ND_SHARP ? ND_ROUGH : ND_REDUNDANT);
     bool is_coupled = !alone || nd_max_abs(q->n, p->frame->hessian + i * q->n) > 0;
-    if (is_coupled && nd_frame_amplification(p->frame) > AMBIGUOUS_AMPLIFICATION && !q->smoothed) {
+    if (is_coupled && is_ambiguous(p)) {
         for (size_t k = 0; k < q->n; k++)
             marks[k] |= p->moved[k] != 0 ? ND_VAGUE : 0;
         q->verdict->accuracy = INFINITY;
         q->verdict->cause = ND_COLLINEAR;
-    } else if (alone && nd_never_rose(walks.ahead) && nd_never_rose(walks.back)) {
+    } else if (alone && is_idle(p, i, walks)) {
         marks[i] = before;
         judge_idle(p, &i, 1);
-    } else if (!q->at_kink && !q->vanished) {
+    } else if (!q->at_kink && !(q->vanished && q->point->value <= nd_signal(q))) {
         shrink_followers(p, i);
     }
 }
@@ -132,8 +149,9 @@ static void judge_enclosed(profiler *p, size_t i, nd_walks walks)
     double stretch = nd_max(walks.ahead.reach, walks.back.reach) * q->scale[i], tolerance = q->problem->tolerance;
     double own_size = nd_is_logarithmic(q->problem, i) ? 1 : nd_max(fabs(q->point->x[i]), q->scale[i]);
     bool grainy = q->grain > GRAINY * q->verdict->noise && stretch > ND_WIDE * own_size && q->point->value != 0;
+    double by_newton = is_ambiguous(p) ? INFINITY : p->errors[i];
     double error =
-        grainy ? stretch / own_size : nd_min(p->errors[i], nd_max(stretch / nd_size_for_errors(q, i), tolerance));
+        grainy ? stretch / own_size : nd_min(by_newton, nd_max(stretch / nd_size_for_errors(q, i), tolerance));
     /* A parabola that the certificate refused shows that the derivatives, or the followers, are not to be trusted. */
     if (!(q->at_kink || q->vanished || (is_beyond_a_parabola(walks.ahead) && is_beyond_a_parabola(walks.back)))) {
         error = stretch / nd_size_for_errors(q, i);
@@ -171,6 +189,14 @@ static void shrink_scale_to_size(profiler *p, size_t i)
         q->scale[i] = fabs(x);
 }
 
+/* Followers are lost in the end, as when a step is so steep that its place needs more digits than there are. Where
+ * the other side rises, no ridge is at stake, and the way out was level for long enough. */
+static void excuse_far_loss(nd_walk *walk, nd_walk other)
+{
+    if (walk->end == ND_LOST && walk->reach > FAR_REACH && (other.end == ND_GENTLE || other.end == ND_CREEPS))
+        walk->end = ND_ENDLESS;
+}
+
 static void profile(profiler *p, size_t i)
 {
     nd_inquiry *q = p->inquiry;
@@ -179,6 +205,7 @@ static void profile(profiler *p, size_t i)
     nd_walks walks = walk_both_ways(p, i, NULL);
     if (p->failure)
         return;
+    excuse_far_loss(q->point->x[i] > 0 ? &walks.ahead : &walks.back, q->point->x[i] > 0 ? walks.back : walks.ahead);
     bool one_sided = nd_never_rose(walks.ahead) != nd_never_rose(walks.back);
     nd_walk closed = nd_never_rose(walks.ahead) ? walks.back : walks.ahead;
     /* Beyond a kink a term may simply have died. Only a value of 0 shows that none is left to matter. */
@@ -206,11 +233,14 @@ static void profile(profiler *p, size_t i)
         p->flat[p->flat_count++] = i;
 }
 
+/* A ridge is level without end, so an inner edge shows a plateau, whatever the way out met. */
 static void judge_ray(profiler *p, nd_walk outward, nd_walk inward)
 {
     bool was_plateau = inward.end == ND_CREEPS || (inward.end == ND_GENTLE && inward.reach > ND_WIDE);
     if (!p->failure && outward.end == ND_ENDLESS && was_plateau)
         mark_moved(p, ND_UNBOUNDED, KEEPS_PACE);
+    else if (!p->failure && inward.end == ND_CREEPS && inward.reach > ND_WIDE)
+        mark_moved(p, ND_ON_PLATEAU, KEEPS_PACE);
 }
 
 /* Far out, as in separation or for a peak far wider than the data, no single variable need show the way back.

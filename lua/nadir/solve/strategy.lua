@@ -10,6 +10,8 @@ local MOST_FOR_BFGS, MOST_FOR_NEWTON, MOST_FOR_RESCUE = 100, 300, 1000
 local MOST_FOR_DIFFERENCED_HESSIANS = 40
 -- Up to this many variables an exact Hessian is always cheap. Beyond, it may cost this many gradients or nanoseconds.
 local FEW_VARIABLES, GRADIENTS_PER_HESSIAN, NEGLIGIBLE_NANOSECONDS = 12, 40, 1e6
+-- A Hessian that costs more is updated from gradients.
+local SEVERAL_GRADIENTS = 3
 -- The most entries of a Jacobian (1.6 GB), and the most work to factorise one that was only found in a recording.
 local LARGEST_JACOBIAN, DEAREST_FOUND_JACOBIAN = 2e8, 1e8
 -- Iterations of one method before the verdict is heard; fewer where each takes a Hessian by differences.
@@ -132,10 +134,12 @@ function Search:turn_of(method)
     return method:find("^trust") and not self.exact and TURN_OF_DIFFERENCED_HESSIANS or TURN + 10 * self.n
 end
 
----Whether a Hessian takes long, and costs as much as several gradients.
-function Search:has_dear_hessians()
+---What a Hessian costs in gradients, where it takes long and that is several.
+---@return number|nil
+function Search:hessian_price()
     local hessian = self.session:cost("hessian")
-    return hessian ~= nil and hessian > NEGLIGIBLE_NANOSECONDS and hessian > 3 * self.session:cost("gradient")
+    local price = hessian and hessian > NEGLIGIBLE_NANOSECONDS and hessian / self.session:cost("gradient")
+    return price and price > SEVERAL_GRADIENTS and price < math.huge and price or nil
 end
 
 ---Runs the route's methods in turn, going on from any lower point that the verdict finds.
@@ -152,7 +156,7 @@ function Search:pursue(route, relative, stops_on_plateaus)
             relative = relative or method == "bfgs",
             precise = idle > 0,
             closeness = turn > 1 and STRICTER or CLOSENESS,
-            secant_updates = turn == 1 and method == "trust-region" and self:has_dear_hessians(),
+            hessian_price = turn == 1 and method == "trust-region" and self:hessian_price(),
             scaled = self.exact,
         }, self:turn_of(method))
         outcome, crawls = self:judge(method, stop), crawls + (stop == "max_iterations" and 1 or 0)

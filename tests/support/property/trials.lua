@@ -56,7 +56,12 @@ local function draw_start(rng, trial)
     local parameters, factor = trial.family.parameters, START_FACTORS[trial.start_kind]
     if factor then
         local c = map(parameters, function(parameter, j) return guess(rng, parameter, trial.truth[j], factor) end)
-        return P.to_user(parameters, trial.disguise, c)
+        local start = P.to_user(parameters, trial.disguise, c)
+        -- Steep growth far from the origin has a height that underflows to 0, which is outside its domain.
+        for _, parameter in ipairs(parameters) do
+            if parameter.open and start[parameter.name] == 0 then return draw_start(rng, trial) end
+        end
+        return start
     end
     -- Even a naive user starts a share at a half, and what must be positive at 1.
     local start = {}

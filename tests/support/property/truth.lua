@@ -12,9 +12,10 @@ local LEVEL = 1e-8 -- information below this is a standard error of 10,000 units
 local LEVEL_SHARE = 1e-15 -- of the largest information, which rounding leaves in every direction
 local FIRM, FIRM_SHARE = 1e-3, 1e-7 -- the same for a curvature that second differences show beyond doubt
 local NUDGE, NUDGES = 0.01, 6 -- off a saddle of third order, a smaller nudge gains less than rounding
+local PUSH, BACK = 0.2, 0.04 -- a push of that length moves some parameter of six by twice the second
 local PROBE, PROBES = 1e-5, 8 -- far enough to round afresh, and near enough that the formula is as noisy
 local NOISE_MARGIN = 2 -- a few probes see only part of the range of the noise
-local PRESSED = 1e-3 -- the least slope by which a bound truly holds a parameter
+local PRESSED = 1e-6 -- the least slope by which a bound holds a parameter, beyond what rounding adds to a difference
 
 --- The `k`th of a fixed series of scattered steps, which come in opposite pairs.
 local function scattered(problem, c, k, size)
@@ -52,13 +53,33 @@ local function is_definite(matrix, outright, share)
     return true
 end
 
+--- Whether descent comes back from both sides along each direction that the information misses. Residuals can curve the
+--- cost where it has none, as for a narrow peak that the tails at its neighbours hold in place.
+local function draws_back(problem, c)
+    local axes = problem:axes(c)
+    local values, vectors = plain.eigen(select(2, problem:first_order(c, axes)))
+    local floor = math.max(LEVEL, LEVEL_SHARE * math.max(0, table.unpack(values)))
+    for k, vector in ipairs(vectors) do
+        for _, push in ipairs(values[k] > floor and {} or { PUSH, -PUSH }) do
+            local pushed = problem:moved(c, axes, map(vector, function(entry) return push * entry end))
+            local ending = descend(problem, pushed)
+            for _, axis in ipairs(axes) do
+                if not (math.abs(ending[axis.index] - c[axis.index]) < BACK * axis.unit) then return false end
+            end
+        end
+    end
+    return true
+end
+
 --- At the end of a descent: "firm" where it curves up all round, "level" where the data miss a direction, or "weak".
 local function shape(problem, c)
     if problem.family.absolute then return "firm" end
     local axes = problem:axes(c)
     local is_smooth = not problem.family.descend
     if is_smooth and is_definite(problem:hessian(c, axes), FIRM, FIRM_SHARE) then return "firm" end
-    if not is_definite(select(2, problem:first_order(c, axes)), LEVEL, LEVEL_SHARE) then return "level" end
+    if not is_definite(select(2, problem:first_order(c, axes)), LEVEL, LEVEL_SHARE) then
+        return is_smooth and draws_back(problem, c) and "weak" or "level"
+    end
     return is_smooth and "weak" or "firm"
 end
 
@@ -66,7 +87,8 @@ end
 local function is_switched_off(problem, c)
     for _, axis in ipairs(select(2, problem:axes(c))) do
         local value, parameter = c[axis.index], problem.family.parameters[axis.index]
-        local slope = (problem:cost(problem.along(c, axis, PROBE)) - problem:cost(c)) / PROBE
+        local function rise(step) return problem:cost(problem.along(c, axis, step)) - problem:cost(c) end
+        local slope = (4 * rise(PROBE) - rise(2 * PROBE)) / (2 * PROBE)
         if (value == 0 or value == 1 and parameter.open == "probability") and slope > PRESSED then return true end
     end
     return false
