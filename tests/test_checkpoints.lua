@@ -47,6 +47,20 @@ function TestCheckpoints.test_any_change_that_a_task_can_reach()
     lu.assertNotEquals(nd.map(draw, NINE, options), nd.map(draw, NINE, options))
 end
 
+function TestCheckpoints.test_a_version_with_other_distributions()
+    local folder <close> = t.folder()
+    folder:write(
+        "script.lua",
+        [[local nd = require "nadir"
+        load(arg[1])(nd)
+        local function task(x) return io.write(".") and nd.logpdf.normal(x) end
+        nd.map(task, { 1, 2 }, { checkpoint = "saved", workers = 1, quiet = true })]]
+    )
+    lu.assertEquals(folder:run("script.lua '(...).logpdf.weibull = nil'"), "..")
+    lu.assertEquals(folder:run("script.lua ''"), "")
+    lu.assertEquals(folder:run("script.lua '(...).logpdf.normal = function() return 0 end'"), "..")
+end
+
 function TestCheckpoints.test_other_line_ends()
     local folder <close> = t.folder()
     local options = options_in(folder)

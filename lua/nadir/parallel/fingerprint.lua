@@ -12,6 +12,7 @@ local M = {}
 
 ---@class nadir.Fingerprinter
 ---@field names table<any, string> of the libraries and their functions
+---@field catalogues table<table, string> the names of nadir's tables of functions, such as nd.logpdf
 ---@field hashes table<any, string|integer> a depth, while a value is still being read
 ---@field depth integer
 ---@field script? string its path, if `arg` was reached; a script may move and stay the same
@@ -39,7 +40,7 @@ function M.hex(bytes) return ("%016x"):format(core.hash(bytes)) end
 local is_users = library.is_users
 
 local function library_names()
-    local names = { [package] = "package", [package.loaded] = "modules" }
+    local names, catalogues = { [package] = "package", [package.loaded] = "modules" }, {}
     names[io.stdin], names[io.stdout], names[io.stderr] = "stdin", "stdout", "stderr"
     local function add(name, value)
         if type(value) == "function" and not is_users(value) and name < (names[value] or "~") then
@@ -49,7 +50,10 @@ local function library_names()
     local function add_all(prefix, module)
         for key, value in next, module do
             add(prefix .. "." .. tostring(key), value)
-            if module == package.loaded.nadir and type(value) == "table" then add_all(prefix .. key, value) end
+            if module == package.loaded.nadir and type(value) == "table" then
+                catalogues[value] = prefix .. key
+                add_all(prefix .. key, value)
+            end
         end
     end
     for name in BASIC:gmatch("%S+") do
@@ -61,7 +65,7 @@ local function library_names()
     for _, name in ipairs { "nadir", table.unpack(library.STANDARD) } do
         add_all(name, package.loaded[name] or {})
     end
-    return names
+    return names, catalogues
 end
 
 ---The value that a table or function holds under `key`.
@@ -95,6 +99,14 @@ function Fingerprinter:add_table(parts, value)
         parts[2] = random.state_of(value)
     elseif rawequal(value, rawget(_G, "arg")) then
         self.script, parts[2] = value[0], self:of { table.unpack(value) }
+    elseif self.catalogues[value] then
+        -- Another version of nadir may have more functions, so only what the user has put in counts.
+        local ours = {}
+        for key, entry in next, value do
+            ours[key] = self.names[entry] == self.catalogues[value] .. "." .. tostring(key)
+        end
+        parts[2] = self.catalogues[value]
+        self:add_entries(parts, value, ours)
     elseif results.is_result(value) then
         self:add_entries(parts, value, LAZY_FIELDS)
         parts[#parts + 1] = self:of((results.origin(value).task or {}).f)
@@ -222,7 +234,8 @@ end
 ---@param job nadir.Job
 ---@return nadir.Fingerprint
 function M.of_job(job)
-    local self = setmetatable({ names = library_names(), hashes = {}, depth = 0, aliases = {} }, Fingerprinter)
+    local self = setmetatable({ hashes = {}, depth = 0, aliases = {} }, Fingerprinter)
+    self.names, self.catalogues = library_names()
     -- Methods that a script adds to strings are reached without a name.
     local common, keys = M.hex(self:of_root { job.who, job.seed, job.shared or job.run, string }), {}
     for index = 1, job.count do
