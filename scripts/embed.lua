@@ -8,8 +8,9 @@ for number, path in ipairs(arg) do
     if path:find("%.md$") then
         source, chunk_name = ("return %q"):format(source), "@nadir/tools/repl/reference.lua"
     end
-    assert(load(source, "@" .. path))
-    local bytes = source:gsub(".", function(byte) return byte:byte() .. (byte == "\n" and ",\n" or ",") end)
+    -- Compiled here, since compiling them would be a quarter of the program's start-up.
+    local code = string.dump(assert(load(source, chunk_name)))
+    local bytes = code:gsub(".", function(byte) return byte:byte() .. (byte == "\0" and ",\n" or ",") end)
     print(("static const unsigned char module_%d[] = {\n%s};\n"):format(number, bytes))
     local name = chunk_name:sub(2, -5):gsub("/init$", ""):gsub("/", ".")
     rows[number] = ('    {"%s", "%s", module_%d, sizeof module_%d},\n'):format(name, chunk_name, number, number)
