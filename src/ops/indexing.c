@@ -102,7 +102,8 @@ static nd_id simplify_slice(nd_graph *graph, nd_node node)
         return nd_slice(graph, from.in[0], offset + (size_t)from.operation.offset, rows, columns);
     if (from.operation.op == &nd_constant_op && from.operation.table && rows * columns == 1)
         return nd_number(graph, ((const double *)from.operation.table->data)[offset]);
-    return ND_NONE;
+    bool only_reshapes = nd_size_of(graph, node.in[0]) == rows * columns;
+    return only_reshapes ? nd_factor_out(graph, node) : ND_NONE;
 }
 
 static void reverse_slice(nd_graph *graph, nd_id id, nd_id bar, nd_id adjoints[])

@@ -1,6 +1,7 @@
 /* The operations by element, and the algebra by which their nodes are simplified. */
 #include "linalg/vector.h"
 #include "ops/links.h"
+#include "ops/loop.h"
 #include "ops/ops.h"
 
 /* Against an addition. */
@@ -94,6 +95,30 @@ const nd_op nd_map_op = {
     .cost = cost,
 };
 
+nd_id nd_as_column_if_wide(nd_graph *graph, nd_id a)
+{
+    enum { WIDE = 32 };
+    nd_shape shape = nd_shape_of(graph, a);
+    bool is_wide =
+        shape.rows >= WIDE && shape.columns >= WIDE && (shape.rows <= ND_BLOCK_ROWS || shape.rows <= shape.columns);
+    return is_wide ? nd_slice(graph, a, 0, shape.rows * shape.columns, 1) : a;
+}
+
+/* The same operation on one long column; ND_NONE where an operand is spread along one side, or it only carries a
+ * factor, which the next operation will take off again. */
+static nd_id map_as_column(nd_graph *graph, int code, const nd_id in[3], size_t rows, size_t columns)
+{
+    nd_id flat[3];
+    if (columns == 1 || (code == ND_TIMES && nd_size_of(graph, in[0]) == 1))
+        return ND_NONE;
+    for (int k = 0; k < 3; k++) {
+        flat[k] = nd_as_column_if_wide(graph, in[k]);
+        if (flat[k] == in[k] && nd_size_of(graph, in[k]) != 1)
+            return ND_NONE;
+    }
+    return nd_slice(graph, nd_make(graph, nd_map_operation(code), flat, rows * columns, 1), 0, rows, columns);
+}
+
 static nd_id make_map(nd_graph *graph, int code, nd_id a, nd_id b, nd_id c)
 {
     const nd_id in[3] = {a, b, c};
@@ -105,7 +130,8 @@ static nd_id make_map(nd_graph *graph, int code, nd_id a, nd_id b, nd_id c)
         rows = nodes[in[k]].rows == 1 ? rows : nodes[in[k]].rows;
         columns = nodes[in[k]].columns == 1 ? columns : nodes[in[k]].columns;
     }
-    return nd_make(graph, nd_map_operation(code), in, (size_t)rows, (size_t)columns);
+    nd_id by_column = map_as_column(graph, code, in, (size_t)rows, (size_t)columns);
+    return by_column != ND_NONE ? by_column : nd_make(graph, nd_map_operation(code), in, (size_t)rows, (size_t)columns);
 }
 
 static nd_id make_commutative(nd_graph *graph, int code, nd_id a, nd_id b)

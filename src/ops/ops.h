@@ -20,6 +20,9 @@ nd_id nd_times(nd_graph *graph, nd_id a, nd_id b);
 /* `a` repeated to the given shape, or to that of node `like`. */
 nd_id nd_expand(nd_graph *graph, nd_id a, size_t rows, size_t columns);
 nd_id nd_expand_like(nd_graph *graph, nd_id a, nd_id like);
+/* Loops go by blocks of rows, which suits no matrix with few rows or many columns. Its operations by element are
+ * therefore those of one long column, and so are fused and shared among threads. */
+nd_id nd_as_column_if_wide(nd_graph *graph, nd_id a);
 
 /* An array as factor × core. Single numbers are carried outside products and sums, so that they cost one
  * multiplication and not one per row. */

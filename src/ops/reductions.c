@@ -115,6 +115,7 @@ nd_id nd_sum_to(nd_graph *graph, nd_id a, size_t rows, size_t columns, nd_id lik
 
 nd_id nd_total(nd_graph *graph, nd_id a)
 {
+    a = nd_as_column_if_wide(graph, a);
     return nd_sum_to(graph, a, (size_t)graph->nodes[a].rows, (size_t)graph->nodes[a].columns, ND_ONE);
 }
 
