@@ -90,20 +90,55 @@ bool nd_is_symmetric(size_t n, const double *a)
     return !differs;
 }
 
-void nd_mirror_lower(size_t n, double *a)
+void nd_mirror_lower(nd_view a)
 {
-    for (size_t first = 0; first < n; first += STRIP)
-        for (size_t i = first; i < n; i++)
+    for (size_t first = 0; first < a.rows; first += STRIP)
+        for (size_t i = first; i < a.rows; i++)
             for (size_t j = first; j < first + STRIP && j < i; j++)
-                a[j + i * n] = a[i + j * n];
+                a.values[j + i * a.stride] = a.values[i + j * a.stride];
+}
+
+static nd_view columns_of(nd_view a, size_t first, size_t count)
+{
+    return (nd_view){a.values + first * a.stride, a.rows, count, a.stride};
+}
+
+/* Halves the diagonal until its blocks are too small for BLAS to gain on. */
+static void add_lower_cross_product(nd_view a, nd_view b, nd_view out) // NOLINT(misc-no-recursion): to a depth of log n
+{
+    size_t half = a.columns / 2, rest = a.columns - half;
+    if (half <= THIN) {
+        nd_add_cross_product(a, b, out);
+        return;
+    }
+    nd_view left = columns_of(b, 0, half), lower = columns_of(a, half, rest);
+    add_lower_cross_product(columns_of(a, 0, half), left, (nd_view){out.values, half, half, out.stride});
+    nd_add_cross_product(lower, left, (nd_view){out.values + half, rest, half, out.stride});
+    add_lower_cross_product(lower, columns_of(b, half, rest),
+                            (nd_view){out.values + half + half * out.stride, rest, rest, out.stride});
+}
+
+void nd_add_symmetric_cross_product(nd_view a, nd_view b, nd_view out)
+{
+    add_lower_cross_product(a, b, out);
+    if (a.columns / 2 > THIN)
+        nd_mirror_lower(out);
+}
+
+static bool is_zero(size_t n, const double *v)
+{
+    double sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (size_t i = 0; i < n; i++)
+        sum += fabs(v[i]);
+    return sum == 0;
 }
 
 static bool is_diagonal(size_t n, const double *a)
 {
-    for (size_t j = 0; j < n; j++)
-        for (size_t i = 0; i < n; i++)
-            if (a[i + j * n] != 0 && i != j)
-                return false;
+    for (size_t j = 0; j + 1 < n; j++)
+        if (!is_zero(n, a + j * (n + 1) + 1))
+            return false;
     return true;
 }
 
@@ -120,11 +155,13 @@ static void sandwich_columns(const void *context, size_t first, size_t count)
     size_t n = s->n, top = s->is_symmetric ? first : 0;
     const double *right = s->v + first * n;
     double *middle = s->middle + first * n;
+    /* Until the last product, the first column of the result can hold the diagonal in one run. */
+    double *diagonal = s->out + first * n;
     for (size_t i = 0; s->is_diagonal && i < n; i++)
-        s->out[first * n + i] = s->d[i + i * n];
+        diagonal[i] = s->d[i + i * n];
     for (size_t j = 0; s->is_diagonal && j < count; j++)
         for (size_t i = 0; i < n; i++)
-            middle[i + j * n] = s->out[first * n + i] * right[i + j * n];
+            middle[i + j * n] = diagonal[i] * right[i + j * n];
     if (!s->is_diagonal)
         cblas_dgemm(CblasColMajor, CblasTrans, CblasNoTrans, (int)n, (int)count, (int)n, 1, s->d, (int)n, right, (int)n,
                     0, middle, (int)n);
@@ -134,11 +171,11 @@ static void sandwich_columns(const void *context, size_t first, size_t count)
 
 bool nd_sandwich(size_t n, const double *v, const double *d, double *out)
 {
-    sandwich s = {n, v, d, NULL, out, is_diagonal(n, d), nd_is_symmetric(n, d) && nd_is_symmetric(n, v)};
-    bool is_zero = s.is_diagonal;
+    sandwich s = {n, v, d, NULL, out, is_diagonal(n, d), false};
+    bool vanishes = s.is_diagonal;
     for (size_t i = 0; i < n; i++)
-        is_zero &= d[i + i * n] == 0;
-    if (is_zero) {
+        vanishes &= d[i + i * n] == 0;
+    if (vanishes) {
         nd_fill(n * n, 0, out);
         return true;
     }
@@ -146,9 +183,10 @@ bool nd_sandwich(size_t n, const double *v, const double *d, double *out)
     if (!middle)
         return false;
     s.middle = middle->data;
+    s.is_symmetric = (s.is_diagonal || nd_is_symmetric(n, d)) && nd_is_symmetric(n, v);
     nd_for_panels(n, n * n, sandwich_columns, &s);
     if (s.is_symmetric)
-        nd_mirror_lower(n, out);
+        nd_mirror_lower(nd_matrix(out, n, n));
     nd_buffer_release(middle);
     return true;
 }

@@ -19,13 +19,15 @@ static inline nd_view nd_matrix(const double *values, size_t rows, size_t column
 /* out = A B, and out += A'B. */
 void nd_multiply(nd_view a, nd_view b, nd_view out);
 void nd_add_cross_product(nd_view a, nd_view b, nd_view out);
+/* The same in half the time, where A'B and `out` are known to be symmetric. */
+void nd_add_symmetric_cross_product(nd_view a, nd_view b, nd_view out);
 /* out = A v, and out = A'v. */
 void nd_apply(size_t rows, size_t columns, const double *a, const double *v, double *out);
 void nd_apply_transposed(size_t rows, size_t columns, const double *a, const double *v, double *out);
 void nd_symmetrize(size_t n, double *a);
 bool nd_is_symmetric(size_t n, const double *a);
 /* Copies the lower triangle to the upper. */
-void nd_mirror_lower(size_t n, double *a);
+void nd_mirror_lower(nd_view a);
 /* out = V D'V, with less work where both are symmetric, or D is diagonal. False when memory runs out. */
 bool nd_sandwich(size_t n, const double *v, const double *d, double *out);
 

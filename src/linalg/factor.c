@@ -123,15 +123,15 @@ void nd_lower_root(size_t n, const double *a, double *root)
         nd_fill(j, 0, root + j * n);
 }
 
-static void solve_by_cholesky(size_t n, const double *root, size_t stride, size_t count, double *b)
+static void solve_by_cholesky(size_t n, const double *root, size_t count, double *b)
 {
     for (int pass = 0; pass < 2; pass++) {
         enum CBLAS_TRANSPOSE turn = pass ? CblasTrans : CblasNoTrans;
         if (count == 1)
-            cblas_dtrsv(CblasColMajor, CblasLower, turn, CblasNonUnit, (int)n, root, (int)stride, b, 1);
+            cblas_dtrsv(CblasColMajor, CblasLower, turn, CblasNonUnit, (int)n, root, (int)n, b, 1);
         else
-            cblas_dtrsm(CblasColMajor, CblasLeft, CblasLower, turn, CblasNonUnit, (int)n, (int)count, 1, root,
-                        (int)stride, b, (int)stride);
+            cblas_dtrsm(CblasColMajor, CblasLeft, CblasLower, turn, CblasNonUnit, (int)n, (int)count, 1, root, (int)n,
+                        b, (int)n);
     }
 }
 
@@ -150,7 +150,7 @@ static void solve_scaled(const parts *f, bool transposed, double *b)
     }
     for (size_t i = 0; i < f->n; i++)
         b[i] *= f->rows[i];
-    solve_by_cholesky(f->n, f->triangles, f->n, 1, b);
+    solve_by_cholesky(f->n, f->triangles, 1, b);
     for (size_t i = 0; i < f->n; i++)
         b[i] *= f->rows[i];
 }
@@ -167,8 +167,8 @@ static double scaled_norm(const parts *f, const double *a)
     return greatest;
 }
 
-/* S's condition number, by Higham's estimate; or any bound on it that is not suspect. No entry of S exceeds 2, so its
- * determinant gives one. */
+/* S's condition number, by Higham's estimate; or a cheaper figure that is not suspect. No entry of S exceeds 2, so its
+ * determinant gives a bound; and one solve shows a singular S, unless a random vector misses by nine digits. */
 static double condition_of(const parts *f, const double *a, double log_det_of_scaled, nd_scratch *scratch)
 {
     size_t n = f->n;
@@ -179,11 +179,15 @@ static double condition_of(const parts *f, const double *a, double log_det_of_sc
     lapack_int *signs = nd_scratch_take(scratch, n, sizeof *signs), request = 0, saved[3] = {0};
     if (scratch->failed)
         return INFINITY;
+    for (size_t i = 0; i < n; i++)
+        work[i] = nd_probe_entry(0, i);
+    solve_scaled(f, false, work);
+    bound = most_norm * nd_norm(n, work);
+    if (bound < SUSPECT_CONDITION)
+        return bound;
     while (LAPACKE_dlacn2_work((int)n, work + n, work, signs, &inverse, &request, saved) == 0 && request != 0)
         solve_scaled(f, request == 2, work);
-    if (isnan(inverse))
-        return INFINITY;
-    return inverse * (inverse * most_norm < SUSPECT_CONDITION ? most_norm : scaled_norm(f, a));
+    return isnan(inverse) ? INFINITY : inverse * scaled_norm(f, a);
 }
 
 static double log_of_sizes(const parts *f)
@@ -289,7 +293,7 @@ static void solve_columns(const void *context, size_t first, size_t count)
     const parts *f = &s->factor;
     double *b = s->columns + first * f->n;
     if (f->method == CHOLESKY) {
-        solve_by_cholesky(f->n, f->triangles, f->n, count, b);
+        solve_by_cholesky(f->n, f->triangles, count, b);
         return;
     }
     divide_rows(f->n, s->transposed ? f->columns : f->rows, count, b);
@@ -309,28 +313,63 @@ bool nd_solve_by_factor(size_t n, const double *factor, bool transposed, size_t 
     return s.factor.method != SINGULAR;
 }
 
-/* From the diagonal down, columns of the inverse need only the corner of the factor that they stand in. */
-static void invert_columns(const void *context, size_t first, size_t count)
+/* One step of Takahashi's recurrence: the corner of the inverse W is done, and grows by `width` columns. */
+typedef struct {
+    const double *block; /* of the factor, on its diagonal */
+    double *out;         /* the same place in W */
+    size_t width, rest, stride;
+} growth;
+
+/* W21 = -W22 L21 L11⁻¹, and its mirror image. */
+static void grow_rows(const void *context, size_t first, size_t count)
 {
-    enum { NARROW = 64 };
-    const systems *s = context;
-    size_t n = s->factor.n;
-    for (size_t j = first, end = first + count; j < end; j += NARROW) {
-        size_t width = end - j < NARROW ? end - j : NARROW, corner = j + j * n;
-        for (size_t k = 0; k < width; k++) {
-            nd_fill(n - j, 0, s->columns + corner + k * n);
-            s->columns[corner + k + k * n] = 1;
-        }
-        solve_by_cholesky(n - j, s->factor.triangles + corner, n, width, s->columns + corner);
+    const growth *g = context;
+    size_t n = g->stride, top = g->width + first;
+    cblas_dgemm(CblasColMajor, CblasNoTrans, CblasNoTrans, (int)count, (int)g->width, (int)g->rest, 1,
+                g->out + top + g->width * n, (int)n, g->block + g->width, (int)n, 0, g->out + top, (int)n);
+    cblas_dtrsm(CblasColMajor, CblasRight, CblasLower, CblasNoTrans, CblasNonUnit, (int)count, (int)g->width, -1,
+                g->block, (int)n, g->out + top, (int)n);
+    for (size_t i = top; i < top + count; i++)
+        for (size_t j = 0; j < g->width; j++)
+            g->out[j + i * n] = g->out[i + j * n];
+}
+
+/* W11 = L11'⁻¹ (L11⁻¹ - L21'W21) */
+static void grow_diagonal(const growth *g)
+{
+    int n = (int)g->stride, width = (int)g->width;
+    for (size_t j = 0; j < g->width; j++)
+        for (size_t i = 0; i < g->width; i++)
+            g->out[i + j * g->stride] = i == j;
+    cblas_dtrsm(CblasColMajor, CblasLeft, CblasLower, CblasNoTrans, CblasNonUnit, width, width, 1, g->block, n, g->out,
+                n);
+    cblas_dgemm(CblasColMajor, CblasTrans, CblasNoTrans, width, width, (int)g->rest, -1, g->block + width, n,
+                g->out + width, n, 1, g->out, n);
+    cblas_dtrsm(CblasColMajor, CblasLeft, CblasLower, CblasTrans, CblasNonUnit, width, width, 1, g->block, n, g->out,
+                n);
+    nd_mirror_lower((nd_view){g->out, g->width, g->width, g->stride});
+}
+
+/* Nearly all of it is in products, which makes it quicker than LAPACK's. Wider steps leave more to triangles. */
+static void invert_by_cholesky(size_t n, const double *root, double *out)
+{
+    enum { NARROW = 32, WIDE = 96, STEPS_FOR_WIDE = 12 };
+    size_t step = n > (size_t)STEPS_FOR_WIDE * WIDE ? WIDE : NARROW;
+    for (size_t end = n; end > 0;) {
+        size_t width = end < step ? end : step, j = end - width;
+        growth g = {root + j + j * n, out + j + j * n, width, n - end, n};
+        if (g.rest > 0)
+            nd_for_panels(g.rest, g.rest * width, grow_rows, &g);
+        grow_diagonal(&g);
+        end = j;
     }
 }
 
 void nd_invert_by_factor(size_t n, const double *factor, double *out)
 {
-    systems s = {parts_of(n, factor), true, out};
-    if (s.factor.method == CHOLESKY) {
-        nd_for_panels(n, n * n / 3, invert_columns, &s);
-        nd_mirror_lower(n, out);
+    parts f = parts_of(n, factor);
+    if (f.method == CHOLESKY) {
+        invert_by_cholesky(n, f.triangles, out);
         return;
     }
     nd_fill(n * n, 0, out);

@@ -142,7 +142,7 @@ static bool cross_product(const nd_call *call)
             return true;
         }
     } else if (!zero_safe || (is_finite(a) && is_finite(b))) {
-        nd_add_cross_product(*a, *b, *out);
+        (call->operation->offset ? nd_add_symmetric_cross_product : nd_add_cross_product)(*a, *b, *out);
         return true;
     }
     for (size_t j = 0; j < out->columns; j++)
@@ -151,9 +151,24 @@ static bool cross_product(const nd_call *call)
     return true;
 }
 
-/* An inner product has its operands in one order, so that a'b and b'a are shared. */
+/* Whether B is A, or A with a weight on each row. */
+static bool is_weighted_copy(const nd_graph *graph, nd_id a, nd_id b)
+{
+    const nd_node *node = &graph->nodes[b];
+    bool is_product = node->operation.code == ND_TIMES || node->operation.code == ND_MUL;
+    return a == b || (is_product && (node->in[0] == a || node->in[1] == a) &&
+                      graph->nodes[node->in[node->in[0] == a]].columns == 1);
+}
+
+/* An inner product has its operands in one order, so that a'b and b'a are shared. The offset is 1 where the result is
+ * a symmetric matrix, as in the Hessian of a regression. */
 static nd_id simplify_cross_product(nd_graph *graph, nd_node node)
 {
+    bool is_symmetric = node.rows > 1 && is_weighted_copy(graph, node.in[0], node.in[1]);
+    if (node.operation.offset != is_symmetric) {
+        node.operation.offset = is_symmetric;
+        return nd_build(graph, node.operation, node.in, (size_t)node.rows, (size_t)node.columns);
+    }
     if (node.rows == 1 && node.columns == 1 && node.in[0] > node.in[1])
         return nd_build(graph, node.operation, (nd_id[]){node.in[1], node.in[0]}, 1, 1);
     return nd_factor_out(graph, node);
