@@ -15,16 +15,37 @@ typedef struct {
     size_t n, terms, size;
 } algebra;
 
+/* With a constant n, the compiler unrolls this, and it takes a fraction of a call of BLAS. */
+static inline __attribute__((always_inline)) void add_small(size_t n, const double *restrict a,
+                                                            const double *restrict b, double *restrict out)
+{
+    for (size_t j = 0; j < n; j++)
+        for (size_t k = 0; k < n; k++)
+#pragma omp simd
+            for (size_t i = 0; i < n; i++)
+                out[i + j * n] += a[i + k * n] * b[k + j * n];
+}
+
+static void add_matrix_product(int n, const double *a, const double *b, double *out)
+{
+    switch (n) {
+    case 2: add_small(2, a, b, out); break;
+    case 3: add_small(3, a, b, out); break;
+    case 4: add_small(4, a, b, out); break;
+    case 5: add_small(5, a, b, out); break;
+    case 6: add_small(6, a, b, out); break;
+    default: cblas_dgemm(CblasColMajor, CblasNoTrans, CblasNoTrans, n, n, n, 1, a, n, b, n, 1, out, n);
+    }
+}
+
 /* out += a b */
 static void add_product(algebra g, const double *a, const double *b, double *out)
 {
-    int n = (int)g.n;
     size_t square = g.n * g.n;
     for (size_t left = 0; left < g.terms; left++)
         for (size_t right = 0; right < g.terms; right++)
             if (!(left & right))
-                cblas_dgemm(CblasColMajor, CblasNoTrans, CblasNoTrans, n, n, n, 1, a + left * square, n,
-                            b + right * square, n, 1, out + (left | right) * square, n);
+                add_matrix_product((int)g.n, a + left * square, b + right * square, out + (left | right) * square);
 }
 
 /* To bring the norm under 1/2; and to give the longest path through the matrix a small share of each factor's terms. */
@@ -43,9 +64,9 @@ static int count_squarings(size_t n, const double *a)
 /* exp X - I by Horner's rule in X^STEP. `powers` begins with X. */
 static void sum_series(algebra g, double *powers, double *spare, double *out)
 {
-    double coefficients[DEGREE + 1] = {1};
+    double coefficients[DEGREE + 1] = {1}, factorial = 1;
     for (int k = 1; k <= DEGREE; k++)
-        coefficients[k] = coefficients[k - 1] / k;
+        coefficients[k] = 1 / (factorial *= k);
     for (size_t k = 1; k < STEP; k++)
         add_product(g, powers + (k - 1) * g.size, powers, powers + k * g.size);
     const double *last_power = powers + (STEP - 1) * g.size;
@@ -108,7 +129,7 @@ bool nd_exponential(size_t n, size_t terms, const double *jet, double *out)
 
 double nd_exponential_work(size_t n, size_t terms)
 {
-    enum { WORK_OF_A_CALL = 2000 };
+    enum { WORK_OF_A_CALL = 500 };
     double pairs = pow(3, log2((double)terms));
     return TYPICAL_PRODUCTS * pairs * (WORK_OF_A_CALL + (double)n * (double)n * (double)n);
 }
