@@ -7,6 +7,11 @@ local kind, fail = core.kind, errors.fail
 
 local M = {}
 
+-- Below this many rows, a pass over them costs less than the algebra of the covariance.
+local MANY_ROWS = 500
+-- A squared distance from the mean to the data's centre. Within it, expanding about that centre loses under 4 digits.
+local NEAR = 1e4
+
 ---A mean as a number, as one row, or as a row for each of `rows` points.
 ---@param who string
 ---@param size integer of a point
@@ -37,13 +42,27 @@ function M.as_covariance(who, covariance)
     return covariance
 end
 
----r'S⁻¹r for each row r. For many rows, one inverse lets them go by in a single pass.
-local function squared_distances(residuals, S, who)
-    if residuals.rows >= S.rows then
-        return core.sum(core.dot(residuals, core.inverse_transposed(S, who)) * residuals, "rows")
+---r'S⁻¹r for each row r of x - mean. For many rows, one inverse lets them go by in a single pass.
+local function squared_distances(x, mean, S, who)
+    if x.rows < S.rows then
+        local columns = core.transpose(x - mean)
+        return core.sum(core.solve(S, columns) * columns, "columns")
     end
-    local columns = core.transpose(residuals)
-    return core.sum(core.solve(S, columns) * columns, "columns")
+    local inverse = core.inverse_transposed(S, who)
+    if
+        x.rows >= MANY_ROWS
+        and core.is_recorded(mean)
+        and not core.is_recorded(x)
+        and (kind(mean) == "number" or mean.rows == 1)
+    then
+        -- About the data's own centre, the rows are constant, and derivatives of their sum need no pass over them.
+        local centre = core.transpose(core.sum(x, "columns")) / x.rows
+        local rows, pull = x - centre, core.dot(centre - mean, inverse)
+        local offset = core.sum(pull * (centre - mean))
+        if offset < NEAR then return core.sum((core.dot(rows, inverse) + 2 * pull) * rows, "rows") + offset end
+    end
+    local residuals = x - mean
+    return core.sum(core.dot(residuals, inverse) * residuals, "rows")
 end
 
 ---Of a vector, or of each row of a matrix. NaN unless the covariance is symmetric and positive definite.
@@ -63,9 +82,9 @@ function M.logpdf(x, mean, covariance, extra)
         )
     end
     local points = is_one and core.slice(x, 0, 1, size) or x
-    local residuals = points - M.as_mean(who, mean, size, points.rows)
+    mean = M.as_mean(who, mean, size, points.rows)
     local constant = core.log_definite(covariance, who) / 2 + size * terms.HALF_LOG_2PI
-    local densities = -0.5 * squared_distances(residuals, covariance, who) - constant
+    local densities = -0.5 * squared_distances(points, mean, covariance, who) - constant
     return is_one and densities[1] or densities
 end
 
