@@ -11,14 +11,35 @@ enum { MATRIX, SPECTRUM };
  * leaves them seven digits. */
 static const double LEAST_GAP = 1e-9;
 
+static double patternless(size_t i)
+{
+    return 1 / ((double)i + M_1_PI);
+}
+
 /* The sign of a vector must not leap as the matrix moves, so it is chosen by weights that no pattern cancels. */
 static void choose_sign(size_t n, double *vector)
 {
     double lean = 0;
     for (size_t i = 0; i < n; i++)
-        lean += vector[i] / ((double)i + M_1_PI);
+        lean += vector[i] * patternless(i);
     if (lean < 0)
         nd_scale(n, -1, vector);
+}
+
+/* Equal values may have any basis of their vectors. Zeros in it would hide the NaN of their derivatives, as in the
+ * logarithm of the identity, so it is reflected in a plane that leaves none. */
+static void mix_vectors(size_t n, size_t count, double *vectors)
+{
+    double length_squared = 0;
+    for (size_t j = 0; j < count; j++)
+        length_squared += patternless(j) * patternless(j);
+    for (size_t i = 0; i < n; i++) {
+        double along = 0;
+        for (size_t j = 0; j < count; j++)
+            along += vectors[i + j * n] * patternless(j);
+        for (size_t j = 0; j < count; j++)
+            vectors[i + j * n] -= 2 * along * patternless(j) / length_squared;
+    }
 }
 
 /* The vectors, the values, and for each value NaN if it is repeated, and otherwise 0. */
@@ -32,6 +53,12 @@ static bool decompose(const nd_call *call)
         nd_fill(call->out.rows, NAN, vectors);
         return true;
     }
+    for (size_t first = 0, end = 1; end <= n; end++)
+        if (end == n || values[end] != values[first]) {
+            if (end - first > 1)
+                mix_vectors(n, end - first, vectors + first * n);
+            first = end;
+        }
     double least_gap = LEAST_GAP * nd_max_abs(n, values);
     nd_fill(n, 0, repeated);
     for (size_t j = 0; j < n; j++) {

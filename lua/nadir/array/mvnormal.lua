@@ -51,8 +51,8 @@ local function squared_distances(x, mean, S, who)
     local inverse = core.inverse_transposed(S, who)
     if
         x.rows >= MANY_ROWS
-        and core.is_recorded(mean)
-        and not core.is_recorded(x)
+        and core.varies(mean)
+        and not core.varies(x)
         and (kind(mean) == "number" or mean.rows == 1)
     then
         -- About the data's own centre, the rows are constant, and derivatives of their sum need no pass over them.
