@@ -196,6 +196,28 @@ end
 function TestMatrices.test_outer()
     close(nd.outer({ 1, 2 }, { 3, 4, 5 }), { { 3, 4, 5 }, { 6, 8, 10 } }, 1e-15)
     close(nd.outer({ 1, 2 }, { 3, 4 }, function(_, b) return b end), { { 3, 4 }, { 3, 4 } }, 1e-15)
+    local x = nd.linspace(1, 40, 40)
+    local function fast(a, b)
+        return nd.equal(a, b) + nd.equal(nd.abs(a - b), 2) * a + nd.equal(b, 17) + nd.less(a, b)
+    end
+    local function slow(a, b)
+        return (a == b and 1 or 0) + (math.abs(a - b) == 2 and a or 0) + (b == 17 and 1 or 0) + (a < b and 1 or 0)
+    end
+    lu.assertEquals(nd.outer(x, x, slow):tolist(), nd.outer(x, x, fast):tolist())
+    for _, test in ipairs {
+        function(a, b) return a == b end,
+        function(a, b) return a - b == 40 end,
+        function(a) return a == 9 end,
+    } do
+        local function total(s)
+            return nd.sum(nd.outer(x, 40 - x, function(a, b) return test(a, b) and s * a or 0 * (a + b) end))
+        end
+        local expected = 0
+        for k = 0, 40 * 40 - 1 do
+            expected = expected + (test(k % 40 + 1, 39 - k // 40) and k % 40 + 1 or 0)
+        end
+        lu.assertEquals({ total(1), nd.gradient(total, 2, AUTOMATIC) }, { expected, expected })
+    end
     refuses("must be a list", nd.outer, { { 1, 2 }, { 3, 4 } }, { 1 })
     refuses("a number for each pair", nd.outer, { 1, 2 }, { 1, 2 }, function() end)
 end

@@ -13,9 +13,11 @@ for _, module in ipairs { "nadir.array", "nadir.array.distributions" } do
 end
 
 local matrices = require "nadir.array.matrices"
-for _, name in ipairs { "cholesky", "inverse", "eigen", "expm", "outer" } do
+for _, name in ipairs { "cholesky", "inverse", "eigen", "expm" } do
     nd[name] = matrices[name]
 end
+
+nd.outer = require "nadir.array.outer"
 
 local masks = require "nadir.array.masks"
 for _, name in ipairs { "less", "less_equal", "greater", "greater_equal", "equal", "not_equal", "which" } do

@@ -3,7 +3,7 @@ local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local further = require "nadir.array.further"
 
-local each, kind, fail = core.elementwise, core.kind, errors.fail
+local each, fail = core.elementwise, errors.fail
 
 local M = {}
 
@@ -71,33 +71,6 @@ function M.expm(A)
         )
     end
     return power
-end
-
-local function as_vector(value, which)
-    local vector = core.as_array(value, "nd.outer")
-    if vector.columns ~= 1 then
-        fail("nd.outer: the %s argument must be a list, not %s", which, errors.describe(vector))
-    end
-    return vector
-end
-
----The table of f(a[i], b[j]), from a single call of f on a column and a row.
----@param f? fun(a: nadir.Array, b: nadir.Array): any by default the product
----@return nadir.Array
-function M.outer(a, b, f)
-    a, b = as_vector(a, "first"), as_vector(b, "second")
-    if f ~= nil then errors.check("nd.outer", "the third argument", f, errors.rules.call) end
-    local rows, columns = a.rows, b.rows
-    local values = (f or each.mul)(core.slice(a, 0, rows, 1), core.slice(b, 0, 1, columns))
-    local is_matrix = kind(values) == "matrix"
-    if is_matrix and values.rows == rows and values.columns == columns then return values end
-    local fits = is_matrix
-        and (values.rows == rows or values.rows == 1)
-        and (values.columns == columns or values.columns == 1)
-    if not (fits or kind(values) == "number") then
-        fail("nd.outer: the function must give a number for each pair, but gave %s", errors.describe(values))
-    end
-    return values + core.fill(0, 0, rows, columns)
 end
 
 return M

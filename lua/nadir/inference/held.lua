@@ -1,7 +1,7 @@
 ---A leaf of the start with one of its entries held: a start for the rest, in domains that keep the whole in its own.
 local array = require "nadir.array"
 local core = require "nadir.core"
-local matrices = require "nadir.array.matrices"
+local outer = require "nadir.array.outer"
 local parameters = require "nadir.model.parameters"
 
 local M = {}
@@ -85,8 +85,7 @@ local function hold_in_covariance(leaf, from, k, value)
             local c = core.group_sum(p.covariances, free, side)
             c[column] = p.variance
             c[row] = value
-            local entries =
-                triangle:pack(matrices.outer(c, c / p.variance) + core.cross(spread, core.dot(p.rest, spread)))
+            local entries = triangle:pack(outer(c, c / p.variance) + core.cross(spread, core.dot(p.rest, spread)))
             entries[k] = value
             return entries
         end,
