@@ -11,11 +11,7 @@ M.catalogue = {
     not_finite = { "error", "%s" },
     runaway = { "error", "the value keeps %s without limit%s" },
     optimum_at_infinity = { "error", "the value improves, or stays level, as @ grow(s) without limit%s" },
-    edge_of_domain = {
-        "error",
-        "the best value lies at the edge of the domain of @; use nd.bounded to allow the edge, or fix it there \z
-            with nd.fixed",
-    },
+    edge_of_domain = { "error", "the best value lies at the edge of the domain of @; %s" },
     plateau = { "error", "the value does not change with @ here; start where it does, or rescale the data" },
     saddle = {
         "error",

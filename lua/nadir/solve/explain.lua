@@ -140,10 +140,23 @@ function FAILURES.diverged(result, task, outcome)
     add(result, "runaway", edges, task.sign < 0 and "rising" or "falling", task.kind.runaway_advice)
 end
 
+local ALLOW_THE_EDGE = "use nd.bounded to allow the edge, or fix it there with nd.fixed"
+local WAYS_OFF_AN_EDGE = {
+    covariance = "the matrix is singular there, so fit a smaller one, or a factor of lower rank",
+    ordered = "two entries meet there, as around an empty category, so merge them",
+}
+
 function FAILURES.no_finite_optimum(result, task, outcome)
     local edges, far =
         edges_and_infinities(task, results.origin(result).theta, outcome.marks.unbounded or all_parameters(task))
-    if #edges > 0 then add(result, "edge_of_domain", edges) end
+    if #edges > 0 then
+        add(
+            result,
+            "edge_of_domain",
+            edges,
+            WAYS_OFF_AN_EDGE[task.layout:locate(edges[1]).domain] or ALLOW_THE_EDGE
+        )
+    end
     if #far == 0 then return end
     local is_limit = outcome.cause == "rest_holds" and #far == 1 and task.layout:locate(far[1]).domain == "positive"
     add(result, "optimum_at_infinity", far, task.kind.infinity_advice(is_limit))
