@@ -326,6 +326,19 @@ function TestReuse.test_a_job_records_once()
     lu.assertEquals(count_in_tasks(line, bootstrap), 1)
 end
 
+function TestReuse.test_a_profile_records_once_for_each_parameter()
+    local d = sample(1)
+    local f, recordings = counted(line)
+    local fit = nd.curve_fit(f, d.x, d.y, START)
+    recordings()
+    -- The profile of a straight line is its Wald interval.
+    local profile, wald = fit:profile("b"), fit:confint { method = "wald" }
+    close({ profile.lower, profile.upper }, { wald.lower.b, wald.upper.b })
+    lu.assertEquals(recordings(), 1)
+    close(fit:confint({ method = "profile", workers = 1 }).lower, wald.lower)
+    lu.assertEquals(recordings(), 2)
+end
+
 function TestReuse.test_minibatches_share_a_recording_for_each_size()
     local d = sample(1, 100)
     local xs, ys = d.x:tolist(), d.y:tolist()

@@ -10,7 +10,7 @@ local WHO = "a profile"
 
 ---@class nadir.Part
 ---@field start any for the entries that are left
----@field entries fun(rest: any): nadir.Array all the leaf's, from a value in that start's shape
+---@field entries fun(rest: any, held: number): nadir.Array all the leaf's, from a value in that start's shape
 ---@field slopes? fun(slopes: nadir.Array): any a gradient in that shape from one in the entries, if that is linear
 
 local function wrapped(leaf, values, kept)
@@ -41,32 +41,38 @@ local function all_but(count, k) return core.which(array.not_equal(core.fill(1, 
 
 ---The rest of a simplex shares 1 - value.
 local function hold_entry(leaf, from, k, value)
-    local kept, held, is_simplex = all_but(#from, k), array.zeros(#from), leaf.domain == "simplex"
-    held[k] = value
-    if #kept == 0 then return { start = kept, entries = function() return held end, slopes = same } end
+    local kept, is_held, is_simplex = all_but(#from, k), array.zeros(#from), leaf.domain == "simplex"
+    is_held[k] = 1
+    if #kept == 0 then return { start = kept, entries = function(_, held) return held end, slopes = same } end
     local rest, factor = from[kept], is_simplex and 1 - value or 1
     rest = is_simplex and rest / array.sum(rest) or rest
     return {
         start = is_simplex and #kept == 1 and parameters.fixed(rest) or wrapped(leaf, rest, kept),
-        entries = function(others) return held + core.group_sum(others * factor, kept, #from) end,
+        entries = function(others, held)
+            return array.where(
+                is_held,
+                held,
+                core.group_sum(is_simplex and others * (1 - held) or others, kept, #from)
+            )
+        end,
         slopes = function(slopes) return slopes[kept] * factor end,
     }
 end
 
 ---The rest are the gaps.
-local function hold_in_order(_, from, k, value)
+local function hold_in_order(_, from, k)
     local count = #from - 1
     return {
         start = parameters.positive(core.slice(from, 1, count) - core.slice(from, 0, count)),
-        entries = function(gaps)
+        entries = function(gaps, held)
             local rises = array.cumsum(core.join({ 0, gaps }, WHO))
-            return value + (rises - rises[k])
+            return held + (rises - rises[k])
         end,
     }
 end
 
 ---With c the held entry's column and v its variance, S = c c' / v + C, where C is a covariance of the other variables.
-local function hold_in_covariance(leaf, from, k, value)
+local function hold_in_covariance(leaf, from, k)
     local triangle = leaf.triangle
     local side, row, column = triangle.side, triangle.row[k], triangle.column[k]
     local S, others = triangle:unpack(from), all_but(side, column)
@@ -77,16 +83,17 @@ local function hold_in_covariance(leaf, from, k, value)
     local first, spread = S:column(column), array.identity(side)[others]
     return {
         start = {
-            variance = row == column and parameters.fixed(value) or parameters.positive(first[column]),
+            variance = row ~= column and parameters.positive(first[column]) or nil,
             covariances = first[free],
             rest = parameters.covariance(core.cross(below, below)),
         },
-        entries = function(p)
+        entries = function(p, held)
             local c = core.group_sum(p.covariances, free, side)
-            c[column] = p.variance
-            c[row] = value
-            local entries = triangle:pack(outer(c, c / p.variance) + core.cross(spread, core.dot(p.rest, spread)))
-            entries[k] = value
+            local variance = p.variance or held
+            c[column] = variance
+            c[row] = held
+            local entries = triangle:pack(outer(c, c / variance) + core.cross(spread, core.dot(p.rest, spread)))
+            entries[k] = held
             return entries
         end,
     }

@@ -33,6 +33,7 @@ local USABLE = { converged = true, no_finite_optimum = true, flat = true, imprec
 ---@field fit nadir.Result
 ---@field task nadir.Task
 ---@field i integer
+---@field store nadir.Store the held value is an input of its recordings
 ---@field leaf nadir.Node
 ---@field best nadir.Array
 ---@field scale nadir.Array the standard errors, with 0 for none
@@ -41,7 +42,7 @@ local USABLE = { converged = true, no_finite_optimum = true, flat = true, imprec
 local Profiler = {}
 Profiler.__index = Profiler
 
-local function new_profiler(fit, task, i)
+local function new_profiler(fit, task, i, store)
     local theta = results.origin(fit).theta
     theta = array.where(array.isnan(theta), 0, theta)
     local se = array.sqrt(array.diag(fit.vcov))
@@ -49,6 +50,7 @@ local function new_profiler(fit, task, i)
         fit = fit,
         task = task,
         i = i,
+        store = store,
         leaf = task.layout:locate(i),
         best = theta,
         scale = array.where(array.isnan(se), 0, se),
@@ -74,10 +76,10 @@ function Profiler:solve_from(value, from)
     for k, part in ipairs(parts) do
         start[k], is_linear = part.start, is_linear and part.slopes ~= nil
     end
-    local function whole(pieces)
+    local function whole(pieces, at)
         local entries = {}
         for k, part in ipairs(parts) do
-            entries[k] = part.entries(pieces[k])
+            entries[k] = part.entries(pieces[k], at or value)
         end
         return core.join(entries, "a profile")
     end
@@ -85,7 +87,8 @@ function Profiler:solve_from(value, from)
         local alone = task.f(whole(start))
         return task.has_residuals and array.sum(alone ^ 2) or alone, whole(start), "converged"
     end
-    local options = { differentiation = task.options.differentiation, tolerance = task.options.tolerance }
+    local options =
+        { differentiation = task.options.differentiation, tolerance = task.options.tolerance, data = value }
     if task.gradient and is_linear then
         function options.gradient(pieces)
             local slope, shaped = task.gradient(whole(pieces)), {}
@@ -99,11 +102,14 @@ function Profiler:solve_from(value, from)
     local inner = tasks.new(
         task.who,
         task.has_residuals and kinds.least_squares or kinds.minimize,
-        function(pieces) return task.f(whole(pieces)) end,
+        function(pieces, at) return task.f(whole(pieces, at)) end,
         start,
         options
     )
-    local session <close> = inner:open()
+    local settings = {}
+    inner.store = false
+    if self.fit.differentiation == "automatic" then inner:share(settings, self.store, { data = value }, self.i) end
+    local session <close> = inner:open(settings)
     local finite, replaying = inner:begin(session)
     local status = finite and solve.search(inner, session, replaying).status or "not_finite"
     if session:status() == "interrupted" then errors.fail("interrupted") end
@@ -221,8 +227,9 @@ end
 function M.limits(fit, interval, workers)
     local task, critical = prepare(fit, "fit:confint"), inference.critical_value(fit, interval.level)
     local size = task.layout.size
+    local store <close> = core.store(true)
     local function find(k)
-        local profiler = new_profiler(fit, task, (k + 1) // 2)
+        local profiler = new_profiler(fit, task, (k + 1) // 2, store)
         local limit, open = profiler:limit(profiler:axis(k % 2 == 0 and 1 or -1, critical), critical)
         return { limit = limit, open = open, better = profiler.better }
     end
@@ -282,7 +289,8 @@ function M.profile(fit, name, options)
         errors.check_options("fit:profile", options, { level = errors.rules.share, points = errors.rules.size })
     local task, level = prepare(fit, "fit:profile"), options.level or 0.95
     local i, critical = results.position(fit, "fit:profile", name), inference.critical_value(fit, level)
-    local profiler, half = new_profiler(fit, task, i), (options.points or 21) // 2
+    local store <close> = core.store(true)
+    local profiler, half = new_profiler(fit, task, i, store), (options.points or 21) // 2
     local profile = {
         name = results.label(fit, i),
         level = level,

@@ -11,20 +11,14 @@ local MOST_FUNCTIONS = 8
 local compiled = setmetatable({}, { __mode = "k" })
 
 ---@param f function
----@param store nadir.Store
----@return function
-function M.with_store(f, store)
-    -- Snapshots and fingerprints follow a function that is an upvalue, but take a table there for a cache.
-    local function stand_in(...) return f(...) end
-    compiled[stand_in] = { f = f, store = store }
-    return stand_in
-end
-
----@param f function
 ---@return function
 function M.compile(f)
     errors.check("nd.compile", "the argument", f, errors.rules.call)
-    return compiled[f] and f or M.with_store(f, core.store())
+    if compiled[f] then return f end
+    -- Snapshots and fingerprints follow a function that is an upvalue, but take a table there for a cache.
+    local function stand_in(...) return f(...) end
+    compiled[stand_in] = { f = f, store = core.store() }
+    return stand_in
 end
 
 ---The function that the user wrote, and its store if it was compiled.
