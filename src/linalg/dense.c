@@ -11,8 +11,8 @@
 
 /* Up to this many columns, our kernels beat BLAS, which first packs its operands. */
 enum { THIN = 24 };
-/* Up to this many entries, LAPACK spends longer on setting up than plane rotations take in all. */
-enum { TINY = 36 };
+/* Up to this many entries, LAPACK spends longer on setting up than plain loops take in all: for an SVD, and for QR. */
+enum { TINY_SVD = 18, SMALL_QR = 1024 };
 
 void nd_dense_init(void)
 {
@@ -259,15 +259,27 @@ static void rotate(size_t n, double *u, double *v, size_t stride, double cosine,
     }
 }
 
+/* Householder's reflection I - tau v v', with v[0] = 1, which takes the first column to a multiple of the first axis.
+ */
+static void reflect(size_t rows, size_t columns, double *a, size_t stride)
+{
+    double length = nd_norm(rows, a), first = *a, image = -copysign(length, first), lead = first - image;
+    if (length == 0)
+        return;
+    double tau = -lead / image;
+    for (size_t i = 0; i < rows; i++)
+        a[i] /= lead;
+    *a = 1;
+    for (double *column = a + stride; column < a + columns * stride; column += stride)
+        nd_step(rows, column, -tau * nd_dot(rows, a, column), a, column);
+    *a = image;
+}
+
 static bool factor_qr(size_t rows, size_t columns, double *a)
 {
-    if (rows * columns <= TINY) {
-        for (size_t j = 0; j < columns; j++)
-            for (size_t i = j + 1; i < rows; i++) {
-                double *pivot = a + j + j * rows, *entry = a + i + j * rows, length = hypot(*pivot, *entry);
-                if (*entry != 0)
-                    rotate(columns - j, pivot, entry, rows, *pivot / length, *entry / length);
-            }
+    if (rows * columns <= SMALL_QR) {
+        for (size_t j = 0; j < columns && j + 1 < rows; j++)
+            reflect(rows - j, columns - j, a + j + j * rows, rows);
         return true;
     }
     nd_scratch scratch = {0};
@@ -376,7 +388,7 @@ bool nd_svd(size_t n, double *a, double *values, double *v_transposed)
 {
     if (n == 0 || !nd_all_finite(n * n, a))
         return n == 0;
-    if (n * n <= TINY / 2 && fabs(log2(nd_max_abs(n * n, a))) < 100) {
+    if (n * n <= TINY_SVD && fabs(log2(nd_max_abs(n * n, a))) < 100) {
         tiny_svd(n, a, values, v_transposed);
         return true;
     }

@@ -151,6 +151,11 @@ INLINE double accumulate(size_t n, const double *a, const double *b)
             else
                 sums[k] += term;
         }
+    for (; i + LANES <= n; i += LANES)
+        if (b)
+            sums[0] = MULTIPLY_ADD(load(a + i), load(b + i), sums[0]);
+        else
+            sums[0] += load(a + i);
     double result = total((sums[0] + sums[1]) + (sums[2] + sums[3]));
     for (; i < n; i++)
         result += b ? a[i] * b[i] : a[i];

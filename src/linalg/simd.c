@@ -1,4 +1,5 @@
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,6 +23,10 @@ static void choose(void)
 const nd_kernels *nd_simd(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, choose);
+    static atomic_bool is_chosen; /* spares most calls the cost of pthread_once */
+    if (!atomic_load_explicit(&is_chosen, memory_order_acquire)) {
+        pthread_once(&once, choose);
+        atomic_store_explicit(&is_chosen, true, memory_order_release);
+    }
     return chosen;
 }
