@@ -14,6 +14,48 @@ static struct {
     size_t count, bytes;
 } spare = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
+/* Small buffers die by the thousand at each collection, which overflows malloc's own caches. So each thread keeps some
+ * in lists by size, except under ASan, which must see every block. */
+enum { GRAIN = 32, SIZE_CLASSES = 32, LARGEST_SMALL = GRAIN * SIZE_CLASSES - 1, SMALL_BYTES_KEPT = 1 << 21 };
+#ifdef __SANITIZE_ADDRESS__
+enum { HAS_LISTS = 0 };
+#else
+enum { HAS_LISTS = 1 };
+#endif
+
+static _Thread_local struct {
+    nd_buffer *first[SIZE_CLASSES]; /* linked by `data` */
+    size_t bytes;
+} small;
+
+static size_t small_size(size_t class)
+{
+    return sizeof(nd_buffer) + (class + 1) * GRAIN;
+}
+
+static nd_buffer *take_small(size_t bytes)
+{
+    size_t class = bytes / GRAIN;
+    nd_buffer *buffer = small.first[class];
+    if (buffer) {
+        small.first[class] = buffer->data;
+        small.bytes -= small_size(class);
+    } else {
+        buffer = malloc(small_size(class));
+    }
+    if (buffer)
+        *buffer = (nd_buffer){.references = 1, .bytes = bytes, .data = buffer + 1};
+    return buffer;
+}
+
+static void keep_small(nd_buffer *buffer)
+{
+    size_t class = buffer->bytes / GRAIN;
+    buffer->data = small.first[class];
+    small.first[class] = buffer;
+    small.bytes += small_size(class);
+}
+
 static nd_buffer *remove_spare(size_t index)
 {
     nd_buffer *buffer = spare.buffers[index];
@@ -50,6 +92,8 @@ static nd_buffer *allocate(size_t bytes)
 
 nd_buffer *nd_buffer_new(size_t bytes)
 {
+    if (bytes <= LARGEST_SMALL && HAS_LISTS)
+        return take_small(bytes);
     nd_buffer *buffer = bytes >= LARGE ? take_spare(bytes) : NULL;
     if (!buffer)
         buffer = allocate(bytes);
@@ -72,6 +116,10 @@ void nd_buffer_release(nd_buffer *buffer)
     if (buffer->finish)
         buffer->finish(buffer->data);
     buffer->finish = NULL;
+    if (buffer->bytes <= LARGEST_SMALL && HAS_LISTS && small.bytes < SMALL_BYTES_KEPT) {
+        keep_small(buffer);
+        return;
+    }
     if (buffer->bytes < LARGE || buffer->bytes > SPARE_BYTES) {
         free(buffer);
         return;
