@@ -257,9 +257,13 @@ static bool emit_call(compiler *c, nd_id id)
     *operation = node->operation;
     for (int k = 0; k < operation->operands; k++)
         in[k] = operand_of(c, nd_operands(node)[k], false).view;
-    nd_call *call = &c->program->calls[c->emitted[ND_WHOLE_STAGE]++];
-    *call = (nd_call){operation, in, operand_of(c, id, false).view, 0};
-    c->program->cost[node->pace] += STAGE_COST + nd_cost_of(call);
+    nd_whole_instruction *step = &c->program->calls[c->emitted[ND_WHOLE_STAGE]++];
+    step->call = (nd_call){operation, in, operand_of(c, id, false).view, 0};
+    if (operation->op == &nd_map_op && node->columns == 1 && node->rows > 0) {
+        step->repeated = nd_map_columns(&step->call, 0, step->in);
+        step->kernel = step->repeated == ND_ALL_REPEATED ? NULL : nd_simd()->map[operation->code];
+    }
+    c->program->cost[node->pace] += STAGE_COST + nd_cost_of(&step->call);
     return true;
 }
 

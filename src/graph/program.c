@@ -40,8 +40,11 @@ static bool run_stage(const nd_program *program, const nd_stage *stage)
         nd_run_scalars(program->scalars + stage->first, stage->count, program->memory->data);
         return true;
     }
-    for (size_t k = stage->first; k < stage->first + stage->count; k++)
-        if (!nd_operate(&program->calls[k]))
+    const nd_whole_instruction *step = program->calls + stage->first;
+    for (const nd_whole_instruction *end = step + stage->count; step < end; step++)
+        if (step->kernel)
+            step->kernel(step->call.out.rows, step->call.out.values, step->in, step->repeated);
+        else if (!nd_operate(&step->call))
             return false;
     return true;
 }

@@ -12,6 +12,14 @@ typedef struct {
     int32_t code, out, in[3];
 } nd_scalar_instruction;
 
+/* An operation on whole operands. On a short column, finding the kernel would take longer than running it. */
+typedef struct {
+    nd_call call;
+    nd_map_kernel *kernel; /* or NULL: where the call is one run of it, on these operands */
+    const double *in[3];
+    unsigned repeated;
+} nd_whole_instruction;
+
 typedef struct {
     enum { ND_SCALAR_STAGE, ND_WHOLE_STAGE, ND_LOOP_STAGE } kind;
     size_t first, count; /* in the program's list of that kind */
@@ -32,7 +40,7 @@ typedef struct {
     const double **output;
     nd_scalar_instruction *scalars;
     size_t scalar_count;
-    nd_call *calls;
+    nd_whole_instruction *calls;
     nd_instruction *instructions;
     nd_stage *stages;
     size_t section_end[ND_PACES];

@@ -7,20 +7,27 @@
 /* Against an addition. */
 enum { COST_OF_A_FUNCTION = 6 };
 
+unsigned nd_map_columns(const nd_call *call, size_t j, const double *columns[3])
+{
+    int operands = nd_elementwise_table[call->operation->code].operands;
+    unsigned repeated = 0;
+    for (int k = 0; k < 3; k++) {
+        columns[k] = k < operands ? nd_column(&call->in[k], j) : columns[0];
+        repeated |= (unsigned)(k >= operands || call->in[k].rows == 1) << k;
+    }
+    return repeated;
+}
+
 static bool evaluate(const nd_call *call)
 {
     int code = call->operation->code;
     const nd_elementwise *row = &nd_elementwise_table[code];
-    const nd_view *in = call->in, *out = &call->out;
+    const nd_view *out = &call->out;
     nd_map_kernel *kernel = nd_simd()->map[code];
     for (size_t j = 0; out->rows > 0 && j < out->columns; j++) {
         const double *columns[3];
-        unsigned repeated = 0;
-        for (int k = 0; k < 3; k++) {
-            columns[k] = nd_column(&in[k < row->operands ? k : 0], j);
-            repeated |= (unsigned)(k >= row->operands || in[k].rows == 1) << k;
-        }
-        if (repeated == 7)
+        unsigned repeated = nd_map_columns(call, j, columns);
+        if (repeated == ND_ALL_REPEATED)
             nd_fill(out->rows, row->value(*columns[0], *columns[1], *columns[2]), nd_column(out, j));
         else
             kernel(out->rows, nd_column(out, j), columns, repeated);

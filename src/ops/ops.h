@@ -12,6 +12,10 @@ static inline nd_operation nd_map_operation(int code)
     return (nd_operation){.op = &nd_map_op, .code = (uint8_t)code, .operands = nd_elementwise_table[code].operands};
 }
 
+/* The operands of column j of such a call, and which of them are repeated, as its kernel takes them. */
+unsigned nd_map_columns(const nd_call *call, size_t j, const double *columns[3]);
+enum { ND_ALL_REPEATED = 7 }; /* which no kernel takes */
+
 /* Operands that it lacks are ND_ZERO. A product of derivative rules may come back smaller than its operands, standing
  * for itself repeated. */
 nd_id nd_map(nd_graph *graph, int code, nd_id a, nd_id b, nd_id c);
