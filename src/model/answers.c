@@ -24,12 +24,12 @@ static bool turn_to(nd_program *program, const double *direction)
     return nd_program_run(program, ND_WITH_DIRECTION);
 }
 
-static nd_purpose purpose_of(const nd_request *request)
+static nd_purpose purpose_of(const nd_replay *replay, const nd_request *request)
 {
     if (request->rounding)
         return ND_FOR_ROUNDING;
     if (request->jacobian || request->slopes)
-        return ND_FOR_JACOBIAN;
+        return request->slopes ? ND_FOR_JACOBIAN : nd_purpose_of_jacobian(replay);
     if (request->residuals)
         return ND_FOR_RESIDUALS;
     if (request->hessian)
@@ -55,12 +55,15 @@ static bool fill_columns(nd_program *program, size_t rows, double *matrix)
 }
 
 /* At the point that the program holds. */
-static bool give_derivatives(nd_program *program, size_t m, const nd_request *request)
+static bool give_derivatives(nd_replay *replay, nd_purpose purpose, size_t m, const nd_request *request)
 {
+    nd_program *program = &replay->programs[purpose];
     size_t n = parameters_of(program);
     if (request->gradient && !request->residuals)
         nd_copy(n, program->output[ND_VECTOR_OUTPUT], request->gradient);
-    if (request->jacobian && !fill_columns(program, m, request->jacobian))
+    for (size_t j = 0; request->jacobian && purpose == ND_FOR_COLUMNS && j < n; j++)
+        nd_copy(m, program->output[ND_TANGENT_OUTPUT + j], request->jacobian + j * m);
+    if (request->jacobian && purpose != ND_FOR_COLUMNS && !fill_columns(program, m, request->jacobian))
         return false;
     if (request->hessian) {
         if (!fill_columns(program, n, request->hessian))
@@ -117,11 +120,12 @@ static bool give_mean_of_sides(nd_replay *replay, nd_purpose purpose, const doub
     bool done = !scratch.failed;
     if (done && find_tie_break(replay, purpose, x, step, at)) {
         nd_step(n, x, -1, step, at);
-        done = give_derivatives(program, m, request) && move_to(program, at) && give_derivatives(program, m, &other);
+        done = give_derivatives(replay, purpose, m, request) && move_to(program, at) &&
+               give_derivatives(replay, purpose, m, &other);
         for (size_t k = 0; done && k < count; k++)
             take_mean(sizes[k], *outputs[k], wanted[k]);
     } else {
-        done = done && move_to(program, x) && give_derivatives(program, m, request);
+        done = done && move_to(program, x) && give_derivatives(replay, purpose, m, request);
     }
     nd_scratch_free(&scratch);
     return done;
@@ -145,7 +149,7 @@ static void give_structure(nd_replay *replay, nd_structure *structure)
 
 nd_replay_outcome nd_replay_evaluate(nd_replay *replay, const double *x, bool trusted, const nd_request *request)
 {
-    nd_purpose wanted = purpose_of(request), purpose = nd_provider_of(replay, wanted);
+    nd_purpose wanted = purpose_of(replay, request), purpose = nd_provider_of(replay, wanted);
     replay->substitutions += purpose != wanted;
     nd_program *program = nd_program_for(replay, purpose);
     if (!program || !move_to(program, x))
@@ -164,7 +168,8 @@ nd_replay_outcome nd_replay_evaluate(nd_replay *replay, const double *x, bool tr
         *request->rounding =
             (nd_rounding){DBL_EPSILON / 2 * *program->output[ND_VECTOR_OUTPUT], replay->rounding_is_complete};
     bool tied = wanted != ND_FOR_RESIDUALS && *program->output[ND_TIES_OUTPUT] > replay->lasting_ties;
-    bool done = tied ? give_mean_of_sides(replay, purpose, x, m, request) : give_derivatives(program, m, request);
+    bool done =
+        tied ? give_mean_of_sides(replay, purpose, x, m, request) : give_derivatives(replay, purpose, m, request);
     return done ? ND_REPLAYED : ND_TOO_LARGE;
 }
 

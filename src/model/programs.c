@@ -11,10 +11,33 @@ enum { MOST_SUBSTITUTIONS = 60, MOST_COST_PER_NODE = 150 };
 
 static const double NANOSECONDS_PER_COST = 0.25;
 
+/* Along a known axis, most of a tangent's operations are on zeros and vanish. That outweighs a sweep for each axis,
+ * unless the graph is long, or its columns are so long that a loop passes over such operations by itself. */
+nd_purpose nd_purpose_of_jacobian(const nd_replay *replay)
+{
+    enum { MOST_NODES = 200 };
+    const nd_graph *graph = &replay->graph;
+    bool is_small = nd_size_of(graph, replay->point) <= ND_MOST_COLUMNS && replay->recorded_nodes <= MOST_NODES &&
+                    replay->residuals >= 0 && nd_size_of(graph, replay->residuals) <= ND_BLOCK_ROWS;
+    return is_small ? ND_FOR_COLUMNS : ND_FOR_JACOBIAN;
+}
+
+static nd_id tangent_along_axis(nd_replay *replay, size_t j)
+{
+    nd_graph *graph = &replay->graph;
+    size_t n = nd_size_of(graph, replay->point);
+    nd_buffer *table = nd_graph_table(graph, n * sizeof(double));
+    for (size_t i = 0; table && i < n; i++)
+        ((double *)table->data)[i] = i == j;
+    nd_id axis = table ? nd_constant(graph, table, n, 1) : ND_ZERO;
+    nd_buffer_release(table);
+    return nd_tangent_of(graph, replay->residuals, (nd_seed){replay->point, axis});
+}
+
 nd_purpose nd_provider_of(const nd_replay *replay, nd_purpose purpose)
 {
     nd_purpose richer = purpose == ND_FOR_GRADIENT    ? ND_FOR_HESSIAN
-                        : purpose == ND_FOR_RESIDUALS ? ND_FOR_JACOBIAN
+                        : purpose == ND_FOR_RESIDUALS ? nd_purpose_of_jacobian(replay)
                                                       : purpose;
     const nd_program *program = &replay->programs[richer];
     bool substitutes = replay->asked >> richer & 1 && !(replay->asked >> purpose & 1) && program->memory &&
@@ -30,7 +53,9 @@ nd_program *nd_program_for(nd_replay *replay, nd_purpose purpose)
     replay->asked |= 1U << purpose;
     if (program->memory)
         return program;
-    nd_id outputs[ND_OUTPUTS] = {[ND_VALUE_OUTPUT] = replay->value, [ND_GUARDS_OUTPUT] = replay->guards};
+    size_t count = ND_OUTPUTS;
+    nd_id outputs[ND_TANGENT_OUTPUT + ND_MOST_COLUMNS] = {
+        [ND_VALUE_OUTPUT] = replay->value, [ND_GUARDS_OUTPUT] = replay->guards};
     nd_seed along = {replay->point, replay->direction};
     if (purpose != ND_FOR_VALUE && purpose < ND_FOR_ROUNDING)
         outputs[ND_TIES_OUTPUT] = replay->ties;
@@ -42,6 +67,11 @@ nd_program *nd_program_for(nd_replay *replay, nd_purpose purpose)
         outputs[ND_VALUE_OUTPUT] = replay->premises;
     } else if (purpose == ND_FOR_RESIDUALS || purpose == ND_FOR_JACOBIAN) {
         outputs[ND_VECTOR_OUTPUT] = replay->residuals;
+    } else if (purpose == ND_FOR_COLUMNS) {
+        outputs[ND_VECTOR_OUTPUT] = replay->residuals;
+        count = ND_TANGENT_OUTPUT + nd_size_of(graph, replay->point);
+        for (size_t k = ND_TANGENT_OUTPUT; k < count; k++)
+            outputs[k] = tangent_along_axis(replay, k - ND_TANGENT_OUTPUT);
     } else if (purpose == ND_FOR_GAUSS_NEWTON) {
         if (replay->residuals < 0 || nd_size_of(graph, replay->residuals) < replay->recorded_nodes)
             return NULL;
@@ -65,7 +95,7 @@ nd_program *nd_program_for(nd_replay *replay, nd_purpose purpose)
                                          ? nd_factored_tangent_of(graph, outputs[ND_VECTOR_OUTPUT], along, ND_ZERO)
                                          : nd_tangent_of(graph, outputs[ND_VECTOR_OUTPUT], along);
     }
-    return nd_replay_compile(replay, program, outputs, ND_OUTPUTS) ? program : NULL;
+    return nd_replay_compile(replay, program, outputs, count) ? program : NULL;
 }
 
 double nd_replay_cost(nd_replay *replay, nd_purpose purpose)

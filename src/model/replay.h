@@ -14,6 +14,7 @@ typedef enum {
     ND_FOR_PRODUCT,
     ND_FOR_RESIDUALS,
     ND_FOR_JACOBIAN,
+    ND_FOR_COLUMNS, /* of a small Jacobian, each derived along its own axis */
     ND_FOR_GAUSS_NEWTON,
     ND_FOR_ROUNDING,
     ND_FOR_STEPS,
