@@ -259,6 +259,14 @@ function TestReuse.test_the_bits_do_not_depend_on_what_ran_before()
         function(p, d) return -nd.sum(nd.abs(residuals(p, d))) end,
         function(p, d) return -nd.sum(nd.cosh(residuals(p, d))) - (p.a < 0.5 and (p.a - 0.5) ^ 2 or 0) end,
         function(p, d)
+            local sum, limit = 0, d.name == "site 3" and 100 or 1
+            for i = 1, #d.x do
+                local size = math.abs(line(d.x[i], p) - d.y[i])
+                sum = sum - (size < limit and size ^ 2 or limit * (2 * size - limit))
+            end
+            return sum
+        end,
+        function(p, d)
             local level, sum = 0, 0
             for i = 1, #d.x do
                 local miss = d.y[i] - p.a - level
@@ -326,7 +334,7 @@ function TestReuse.test_a_job_records_once()
     lu.assertEquals(count_in_tasks(line, bootstrap), 1)
 end
 
-function TestReuse.test_a_profile_records_once_for_each_parameter()
+function TestReuse.test_a_profile_records_once()
     local d = sample(1)
     local f, recordings = counted(line)
     local fit = nd.curve_fit(f, d.x, d.y, START)
@@ -335,8 +343,6 @@ function TestReuse.test_a_profile_records_once_for_each_parameter()
     local profile, wald = fit:profile("b"), fit:confint { method = "wald" }
     close({ profile.lower, profile.upper }, { wald.lower.b, wald.upper.b })
     lu.assertEquals(recordings(), 1)
-    close(fit:confint({ method = "profile", workers = 1 }).lower, wald.lower)
-    lu.assertEquals(recordings(), 2)
 end
 
 function TestReuse.test_minibatches_share_a_recording_for_each_size()

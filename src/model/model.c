@@ -24,10 +24,19 @@ static const double SAME_VALUE = 1e-11;
 /* Before it is clear whether recordings are reused: there is one for each size of batch, and some for branches. */
 enum { FREE_BATCHES = 8 };
 
+/* What merging makes of a loop depends on which rows took which arm. A solve that took such a recording over, or one
+ * made in its stead, could differ in its last bits from a solve on its own. */
+static bool is_fit_to_keep(const nd_model *model)
+{
+    const nd_recording *recording = model->recording;
+    return model->store && recording && recording->is_checked &&
+           (model->store->has_own_data || !(recording->merged || model->keeps_guards));
+}
+
 static void discard_recording(nd_model *model)
 {
     nd_smoothing_free(&model->smoothing);
-    if (model->store && model->recording && model->recording->is_checked)
+    if (is_fit_to_keep(model))
         nd_store_keep(model->store, model->recording);
     else
         nd_recording_free(model->recording);

@@ -42,6 +42,7 @@ nd_recording *nd_store_take(nd_store *store, nd_inputs inputs, const nd_data *da
             continue;
         nd_replay_rewind(replay);
         nd_copy(nd_size_of(&replay->graph, replay->point), theta, recording->at);
+        nd_copy(nd_size_of(&replay->graph, replay->point), theta, recording->served_at);
         recording->is_reused = true;
         recording->is_checked_far_off = false;
         return take_out(store, k);

@@ -11,7 +11,7 @@ enum { ND_MOST_KEPT = 32 };
 typedef struct {
     nd_recording *kept[ND_MOST_KEPT]; /* oldest first */
     size_t count, bytes;
-    bool has_own_data; /* the function and its constants never change, and its inputs are nadir's own */
+    bool has_own_data; /* it serves one run of solves, whose function is fixed and whose inputs are nadir's own */
     bool closed;
 } nd_store;
 

@@ -108,7 +108,7 @@ function Profiler:solve_from(value, from)
     )
     local settings = {}
     inner.store = false
-    if self.fit.differentiation == "automatic" then inner:share(settings, self.store, { data = value }, self.i) end
+    if self.fit.differentiation == "automatic" then inner:share(settings, self.store, { data = value }) end
     local session <close> = inner:open(settings)
     local finite, replaying = inner:begin(session)
     local status = finite and solve.search(inner, session, replaying).status or "not_finite"
@@ -227,8 +227,8 @@ end
 function M.limits(fit, interval, workers)
     local task, critical = prepare(fit, "fit:confint"), inference.critical_value(fit, interval.level)
     local size = task.layout.size
-    local store <close> = core.store(true)
     local function find(k)
+        local store <close> = core.store(true)
         local profiler = new_profiler(fit, task, (k + 1) // 2, store)
         local limit, open = profiler:limit(profiler:axis(k % 2 == 0 and 1 or -1, critical), critical)
         return { limit = limit, open = open, better = profiler.better }

@@ -159,14 +159,13 @@ end
 ---@param settings table for core.session
 ---@param store nadir.Store
 ---@param data table those of the task's fields that are to be inputs
----@param variant? integer tells apart functions that use one store
-function Task:share(settings, store, data, variant)
+function Task:share(settings, store, data)
     local f = settings.f or self.f
     settings.store, settings.data = store, data
     settings.shape = self.who
         .. (f == self.f and " " or " terms ")
         .. (self.has_zero_weights and "0 " or "")
-        .. (variant or self.options.samples or "")
+        .. (self.options.samples or "")
         .. self.layout:signature()
     function settings.with_copy(theta, copy)
         local function exchange()
