@@ -12,6 +12,21 @@ function TestNearRounding.test_a_sigmoid_that_becomes_a_step()
     lu.assertEquals(nd.curve_fit(model, x, y, { a = 1, k = 1, m = 4 }, t.quiet()).status, "no_finite_optimum")
 end
 
+-- Counts with less variance than mean have their greatest likelihood at the Poisson limit.
+function TestNearRounding.test_a_likelihood_that_runs_off_into_noise()
+    for _, seed in ipairs { 2, 6, 41 } do
+        local y = nd.rng(seed):poisson(50, 4)
+        local function terms(p)
+            local ways = nd.lgamma(y + p.size) - nd.lgamma(p.size) - nd.lgamma(y + 1)
+            return ways + p.size * nd.log(p.q) + y * nd.log(1 - p.q)
+        end
+        lu.assertTrue(nd.mean((y - nd.mean(y)) ^ 2) < nd.mean(y))
+        local start = { size = nd.positive(1), q = nd.probability(0.5) }
+        local fit = nd.mle(terms, start, t.quiet { differentiation = "finite-difference" })
+        lu.assertEquals(fit.status, "no_finite_optimum")
+    end
+end
+
 -- Counting the years from 2000 changes only the height.
 function TestNearRounding.test_growth_whose_height_is_near_underflow()
     local years = nd.linspace(0, 10, 40)

@@ -3,6 +3,7 @@ local array = require "nadir.array"
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local known_methods = require "nadir.solve.methods"
+local numbers = require "nadir.base.numbers"
 local random = require "nadir.array.random"
 local results = require "nadir.result"
 local text = require "nadir.base.text"
@@ -15,8 +16,8 @@ local INSIDE = 1e-4
 local ITERATIONS, CLOSENESS, TOLERANCE = 5000, 0.01, 1e-4
 -- As shares of a parameter's size: the scale near zero, and the move to a nearby start.
 local NEAR_ZERO, NEARBY = 0.01, 0.01
--- Values are the same within this many times the noise, or this share of the whole fall; equations, of their start.
-local SAME_IN_NOISE, SAME_OF_FALL, SAME_EQUATIONS = 1e3, 1e-20, 1e-10
+-- Beyond their noise, values are the same within this share of the whole fall; and equations, of their start.
+local SAME_OF_FALL, SAME_EQUATIONS = 1e-20, 1e-10
 
 local WHO = "result:crosscheck"
 local OPTIONS = { tolerance = errors.rules.share, methods = errors.rules.table, max_iterations = errors.rules.size }
@@ -147,7 +148,7 @@ function M.crosscheck(result, options)
     local z, first = session:variables(), result.history[1].value
     local ours = task.kind.seeks_zero and task.kind.value_of(task.f(theta)) or result.value
     local level = task.kind.seeks_zero and SAME_EQUATIONS * math.abs(first)
-        or SAME_IN_NOISE * session:noise() + SAME_OF_FALL * math.abs(first - ours)
+        or numbers.same_within(0, session:noise()) + SAME_OF_FALL * math.abs(first - ours)
     local check = {
         runs = {},
         ours = {

@@ -1,11 +1,10 @@
 ---Which values of a function depend on some parameters. A slope of 0 does not show that one does not: τ² has it at 0.
 local array = require "nadir.array"
 local core = require "nadir.core"
+local numbers = require "nadir.base.numbers"
 
 -- Moves, as multiples of a parameter's size. An estimate of 0 says nothing of its units, so they range widely.
 local MOVES = { 1e-3, 1, 1e3, 1e9 }
--- Its multiples, modulo 1, give each parameter its own share of a move, so that no difference of two stays level.
-local GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
 ---Points inside the domain where only the marked parameters have moved. They move together, since a product of two
 ---zeros changes with neither alone.
@@ -13,7 +12,8 @@ local GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 ---@return nadir.Array[]
 local function moved_points(layout, theta, marked)
     local lower, upper = layout:edges()
-    local shares = marked * (0.25 + core.fill(GOLDEN_RATIO, GOLDEN_RATIO, #theta) % 1 / 2)
+    -- Each parameter has its own share of a move, so that no difference of two stays level.
+    local shares = marked * (0.25 + numbers.scatter(core.fill(1, 1, #theta)) / 2)
     local size = array.max(array.abs(theta), array.abs(layout.start))
     local upwards = array.less_equal(theta - lower, upper - theta)
     local points = {}

@@ -3,6 +3,7 @@ local array = require "nadir.array"
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local findings = require "nadir.result.findings"
+local numbers = require "nadir.base.numbers"
 local progress = require "nadir.solve.review"
 local random = require "nadir.array.random"
 local results = require "nadir.result"
@@ -17,8 +18,6 @@ local M = {}
 local LEAST_STEP, LAST_RATIO, MEAN_RATIO = 1e-13, 0.1, 0.2
 -- Starts move by this share of their size. Answers are the same within the second, or near zero, the third of that.
 local NEARBY, SAME_PLACE, NEAR_ZERO = 0.2, 1e-3, 0.01
--- Or where their values are within this many times the noise, or this share.
-local SAME_IN_NOISE, SAME_VALUE = 1e3, 1e-9
 
 local NAN = 0 / 0
 
@@ -54,7 +53,7 @@ local function sensitivity(result, task, count)
     local session <close> = task:open()
     local z, rng, theta = session:variables(), random.rng(task.options.seed), results.origin(result).theta
     local same, other, better = 0, 0, nil ---@type integer, integer, nadir.Result?
-    local level = SAME_IN_NOISE * (results.origin(result).noise or 0) + SAME_VALUE * math.abs(result.value)
+    local level = numbers.same_within(result.value, results.origin(result).noise)
     for _ = 1, count do
         local again = solve.again(
             task,

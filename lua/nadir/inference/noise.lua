@@ -2,6 +2,7 @@
 ---all noise. Such a value moves in rare, coarse steps, which the few samples of session:noise() often miss.
 local array = require "nadir.array"
 local core = require "nadir.core"
+local numbers = require "nadir.base.numbers"
 
 local M = {}
 
@@ -9,8 +10,6 @@ local M = {}
 local SAMPLES, STEP = 24, 2 ^ -46
 -- The way to a point is cut into this many parts. Noise beyond this share of the value comes from cancellation.
 local PARTS, CANCELLED = 32, 1e-10
--- Its multiples, modulo 1, give each parameter its own pace.
-local GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
 ---From fourth differences, which have 70 times the noise's variance (Moré and Wild 2011). Every parameter moves: the
 ---rounding of a term in one alone is constant while that is held.
@@ -20,8 +19,7 @@ local GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 ---@return number value
 function M.at(task, theta)
     local lower, upper = task.layout:edges()
-    local step, values =
-        STEP * theta * (1 + core.fill(GOLDEN_RATIO, GOLDEN_RATIO, #theta) % 1), array.zeros(SAMPLES)
+    local step, values = STEP * theta * (1 + numbers.scatter(core.fill(1, 1, #theta))), array.zeros(SAMPLES)
     for k = 1, SAMPLES do
         local value = task.f(array.min(array.max(theta - (k - 1) * step, lower), upper))
         values[k] = task.has_residuals and array.sum(value ^ 2) or value

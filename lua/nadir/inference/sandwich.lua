@@ -8,6 +8,7 @@ local errors = require "nadir.base.errors"
 local factors = require "nadir.inference.factor"
 local findings = require "nadir.result.findings"
 local inference = require "nadir.inference"
+local numbers = require "nadir.base.numbers"
 local results = require "nadir.result"
 local slopes = require "nadir.inference.slopes"
 
@@ -21,8 +22,6 @@ local WEIGHTS_IN_TITLE = { counts = ", with weights as counts of rows", sampling
 -- Two pools may hold the same few values by chance. Terms share observations where a pool has, on average, this many
 -- that are also in others; and where those are this share of the number of pools, or in all, the second share.
 local LEAST_SHARED, SHARED_IN_EACH, SHARED_IN_ALL = 3, 0.1, 0.5
--- Its multiples, modulo 1, split the clusters in two without regard to any order in them.
-local GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 -- Scores are made in blocks of about this many entries, so that only the Jacobian is held whole.
 local BLOCK_ENTRIES = 1 << 20
 
@@ -34,7 +33,7 @@ local function share_observations(task, theta, codes)
     local session <close> = task:open { f = task.terms, residuals = true, at = theta, plain = true }
     session:value()
     session:record(0)
-    local values, first, second, pools = session:pools(array.less(codes * GOLDEN_RATIO % 1, 0.5))
+    local values, first, second, pools = session:pools(array.less(numbers.scatter(codes), 0.5))
     if not values or array.sum(array.max(first + second, 0)) <= LEAST_SHARED * pools then return false end
     -- A loop may compute an addend afresh for each pool, so equal values count as one.
     local same = data.factor(array.where(array.isfinite(values), values, 0))

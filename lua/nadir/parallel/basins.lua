@@ -1,12 +1,11 @@
 ---Sorts converged runs, as they come, into optima. Two runs share one if they end close together, with no hill between.
 local array = require "nadir.array"
 local new_index = require "nadir.parallel.neighbours"
+local numbers = require "nadir.base.numbers"
 local parallel = require "nadir.parallel"
 
 -- Runs are close within this many tolerances. A parameter's size is at least this share of the spread of its starts.
 local TOLERANCES, SHARE_OF_SPREAD = 100, 1e-2
--- On a ridge, values are the same within this share, or this many times their noise.
-local SAME_VALUE, SAME_IN_NOISE = 1e-9, 1e4
 -- Points within this share of their size have too few numbers between them to hold a hill.
 local INDISTINCT = 2 ^ -46
 -- Shares of the way from the worse point to the better: powers of the golden ratio, which no period divides.
@@ -40,7 +39,7 @@ function Basins:size_of(theta) return array.max(array.abs(theta), self.floor) en
 
 ---The step from one run to another, less its part along a ridge that they share; nil unless they are close.
 function Basins:step_between(a, b)
-    local step, level = b.theta - a.theta, SAME_VALUE * math.abs(a.value) + SAME_IN_NOISE * noise_of(a, b)
+    local step, level = b.theta - a.theta, numbers.same_within(a.value, noise_of(a, b))
     if a.ridge and b.ridge and math.abs(a.value - b.value) <= level then
         step = step * (1 - array.max(a.ridge, b.ridge))
     end
@@ -89,7 +88,7 @@ end
 function Basins:is_repeat(run, again)
     local aside = run.theta + self.closeness / TOLERANCES * self:size_of(run.theta)
     local rise = math.abs(self:height_at(aside) - self:height_at(again.theta))
-    local level = rise + SAME_VALUE * math.abs(run.value) + SAME_IN_NOISE * noise_of(run, again)
+    local level = rise + numbers.same_within(run.value, noise_of(run, again))
     return math.abs(run.value - again.value) <= level and self:step_between(run, again) ~= nil
 end
 

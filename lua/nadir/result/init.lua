@@ -4,6 +4,7 @@ local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local history = require "nadir.result.history"
 local kinds = require "nadir.model.kinds"
+local numbers = require "nadir.base.numbers"
 
 ---@class nadir.Finding
 ---@field code string
@@ -51,9 +52,6 @@ local kinds = require "nadir.model.kinds"
 ---@field noise? number
 
 local M = {}
-
--- A function has not changed if its value is within this share, or this many times its noise.
-local SAME_VALUE, SAME_IN_NOISE = 1e-9, 1e3
 
 ---Set while many fits run whose failures are counted rather than announced.
 M.silent = false
@@ -129,7 +127,7 @@ function M.task_of(result, who)
     local task = origin.task
         or errors.fail("%s needs the function, which this result does not hold; fit again from its `x`", who)
     local gap, scale = task.kind.change(task.f(origin.theta), result.value)
-    if gap > SAME_VALUE * scale + SAME_IN_NOISE * (origin.noise or 0) then
+    if gap > numbers.same_within(scale, origin.noise) then
         errors.fail(
             "%s: the function or its data have changed since the fit, whose value was %s; fit again",
             who,

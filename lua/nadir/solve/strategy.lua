@@ -1,5 +1,6 @@
 ---What to run next: a named method until the verdict is in, or "auto", which carries on until it passes.
 local methods = require "nadir.solve.methods"
+local numbers = require "nadir.base.numbers"
 
 local M = {}
 
@@ -26,8 +27,8 @@ local CHEAP_GRADIENT = 2e6
 local MOST_FOR_PROJECTION = 50
 -- In resolutions, how near a method must think itself before it stops: at first, and then that much more strictly.
 local CLOSENESS, STRICTER, MOST_RESTARTS = 0.1, 1e-3, 4
--- Two routes have reached the same value within this many times its noise, or this share of it.
-local SAME_IN_NOISE, SAME_SHARE = 1e3, 1e-9
+-- One route's end is clearer than another's with this many times less noise.
+local CLEARER = 1e3
 local DEFAULT_EPOCHS, DEFAULT_BATCH = 200, 32
 
 ---@class nadir.Outcome: nadir.Verdict
@@ -219,13 +220,17 @@ function Search:may_start_afresh(outcome)
         and (self.session:cost("gradient") or 0) < CHEAP_GRADIENT
 end
 
----A verified minimum wins, unless its ridge is the same level stretch seen from a luckier point.
+---A verified minimum wins, unless its ridge is the same level stretch seen from a luckier point. Of two failures at one
+---value, the one that rounding hides far less has the better reason.
 ---@param outcome nadir.Outcome
 ---@param best nadir.Outcome
 ---@param gain number of the outcome's value over the best's
 ---@param noise number
 local function replaces(outcome, best, gain, noise)
-    if outcome.status ~= "converged" then return gain > (best.better and -noise or noise) end
+    if outcome.status ~= "converged" then
+        local is_clearer = CLEARER * outcome.noise < best.noise
+        return gain > ((best.better or is_clearer) and -noise or noise)
+    end
     return not outcome.marks.ridge
         or math.abs(gain) > noise
         or best.status ~= "no_finite_optimum" and best.status ~= "flat"
@@ -243,7 +248,8 @@ function Search:auto()
         local saved, value = session:save(), self:value()
         session:restore(start)
         local outcome = self:pursue(routes[(attempt + 1) // 2], attempt % 2 == 0)
-        local gain, noise = value - self:value(), SAME_IN_NOISE * best.noise + SAME_SHARE * math.abs(value)
+        local gain = value - self:value()
+        local noise = numbers.same_within(value, math.max(best.noise, outcome.noise))
         if replaces(outcome, best, gain, noise) then
             outcome.lower, best = gain < -noise and value or nil, outcome
         else

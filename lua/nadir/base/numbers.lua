@@ -1,0 +1,19 @@
+---Two rules of arithmetic that several layers share.
+local M = {}
+
+-- Two values are the same within this many times their noise, or this share of their size.
+local SAME_IN_NOISE, SAME_SHARE = 1e3, 1e-9
+local GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
+
+---The greatest gap between two values of a function that count as the same.
+---@param size number of the values
+---@param noise? number their rounding error
+---@return number
+function M.same_within(size, noise) return SAME_SHARE * math.abs(size) + SAME_IN_NOISE * (noise or 0) end
+
+---A share from 0 to 1 for each whole number. The shares are evenly spread, and follow no period.
+---@param counts nadir.Array
+---@return nadir.Array
+function M.scatter(counts) return counts * GOLDEN_RATIO % 1 end
+
+return M
