@@ -2,7 +2,7 @@
 local array = require "nadir.array"
 local core = require "nadir.core"
 local results = require "nadir.result"
-local slopes = require "nadir.inference.slopes"
+local slopes = require "nadir.model.slopes"
 
 local lengths, ROUNDING = slopes.lengths, slopes.ROUNDING
 

@@ -12,7 +12,7 @@ local random = require "nadir.array.random"
 local results = require "nadir.result"
 local returns = require "nadir.model.returns"
 local sample = require "nadir.inference.sample"
-local slopes = require "nadir.inference.slopes"
+local slopes = require "nadir.model.slopes"
 local solve = require "nadir.solve"
 local text = require "nadir.base.text"
 

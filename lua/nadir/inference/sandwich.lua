@@ -10,7 +10,7 @@ local findings = require "nadir.result.findings"
 local inference = require "nadir.inference"
 local numbers = require "nadir.base.numbers"
 local results = require "nadir.result"
-local slopes = require "nadir.inference.slopes"
+local slopes = require "nadir.model.slopes"
 
 local M = {}
 
