@@ -3,8 +3,8 @@ local array = require "nadir.array"
 local core = require "nadir.core"
 local derivatives = require "nadir.model.derivatives"
 local findings = require "nadir.result.findings"
-local jacobian_holds = require "nadir.solve.jacobian"
 local results = require "nadir.result"
+local slopes = require "nadir.model.slopes"
 
 local M = {}
 
@@ -13,6 +13,8 @@ local NAN, MOST_PARAMETERS = 0 / 0, 2000
 local GREATEST_AMPLIFICATION = 1e12
 -- Two variances by differences must agree to this share, and so their standard errors to half of it.
 local CONFIRMED = 4e-4
+-- How far an entry of A'J'J A may be from the identity's; a standard error is then within half of this.
+local ORTHONORMAL = 4e-3
 -- Where the Hessian is 1, J'J below this is no more than rounding; and a parameter with less of such an axis is spared.
 local FOLDED, SPARED = 1e-10, 1e-5
 -- Variances outside this range have lost digits to underflow, or soon overflow.
@@ -151,7 +153,7 @@ end
 
 ---@class nadir.Axes
 ---@field root nadir.Array A, on the user's scale, with A A' the inverse of the information or of J'J
----@field unstretched nadir.Array the same in the search variables
+---@field jacobian? nadir.Array of the residuals, in the search variables
 ---@field ridges nadir.Array a column along each
 ---@field folds? nadir.Array
 ---@field amplification number
@@ -165,9 +167,8 @@ local function find_axes(task, session, outcome, second_opinion)
     local all, rank, amplification, differenced =
         session:axes(outcome.variables, second_opinion and not task.has_residuals)
     if not all then return nil end
-    local root, folds = columns_of(all, 1, rank), nil
+    local root, folds, jacobian = columns_of(all, 1, rank), nil, nil
     if task.has_residuals and rank > 0 then
-        local jacobian
         jacobian, differenced = session:jacobian(second_opinion)
         root, folds = axes_of_jacobian(jacobian, root)
         if not root then return nil end
@@ -176,12 +177,32 @@ local function find_axes(task, session, outcome, second_opinion)
     local function stretched(axes) return stretch and axes and axes.columns > 0 and core.dot(stretch, axes) or axes end
     return {
         root = rank > 0 and root.columns > 0 and stretched(root) or array.zeros(task.layout.size, 1),
-        unstretched = root,
+        jacobian = rank > 0 and root.columns > 0 and jacobian or nil,
         ridges = stretched(columns_of(all, rank + 1, all.columns)),
         folds = stretched(folds),
         amplification = amplification,
     },
         differenced
+end
+
+---Confirms a Jacobian that came from differences along the parameters. Where those are nearly collinear or far from
+---zero, two lengths of step can share one error. Along the axes A of J'J nothing cancels, and J A is orthonormal.
+---@param task nadir.Task
+---@param session nadir.Session
+---@param axes nadir.Axes
+local function jacobian_holds(result, task, session, axes)
+    local theta, stretch, unit =
+        results.origin(result).theta, session:stretch(), math.sqrt(result.value / task.count)
+    local seen = slopes.along({
+        f = task.f,
+        layout = task.layout,
+        theta = theta,
+        value = task.f(theta),
+        jacobian = stretch and core.dot(axes.jacobian, derivatives.left_inverse(stretch, task.layout))
+            or axes.jacobian,
+        differenced = true,
+    }, unit * axes.root) / unit
+    return array.max(array.abs(core.cross(seen, seen) - array.identity(seen.columns))) <= ORTHONORMAL
 end
 
 ---@param outcome nadir.Outcome
@@ -228,9 +249,7 @@ local function measure(result, task, session, outcome)
         local has_spread = task.has_residuals and result.value > EXACT_FIT * outcome.noise
         -- A difference that leaps over a narrow peak looks like a fold.
         local is_refuted = axes.folds ~= nil
-            or has_spread
-                and axes.unstretched.columns > 0
-                and not jacobian_holds(session, task.layout, axes.unstretched, math.sqrt(result.value / task.count))
+            or has_spread and axes.jacobian and not jacobian_holds(result, task:metered(), session, axes)
         local other = not is_refuted and find_axes(task, session, outcome, true)
         local gap = other and array.abs(array.diag(outer_square(other.root)) - variances) or math.huge
         withhold(
