@@ -1,7 +1,7 @@
 /* Element-by-element operations on numbers, recorded numbers and arrays: operators, nd.* and math.*. */
 #include <string.h>
 
-#include "bind/value.h"
+#include "bind/calls.h"
 #include "linalg/dense.h"
 #include "linalg/vector.h"
 
@@ -179,26 +179,18 @@ static void push_array_map(lua_State *L, int code, nd_value in[3], const char *w
     result.array->traits = shape.traits;
     result.array->traits.is_turned_column &= shape.rows == 1;
     result.array->traits.masking = masking_of_result(code, in);
-    nd_view out = nd_view_of(&result);
-    bool live = false;
-    for (int k = 0; k < 3; k++) {
+    for (int k = 0; k < 3; k++)
         views[k].values = nd_view_of(&in[k]).values;
-        live |= nd_value_is_live(L, &in[k]);
-    }
     nd_operation operation = nd_map_operation(code);
-    if (!nd_compute(&(nd_call){&operation, views, out, 0}))
+    nd_call call = {&operation, views, nd_view_of(&result), 0};
+    if (!nd_compute(&call))
         nd_fail_for_memory(L);
-    if (!live)
+    if (!nd_call_is_live(L, &call, in))
         return;
     nd_recording *recording = nd_context_of(L)->active;
     if (recording->blaming)
         blame_array(L, recording, code, result.array);
-    nd_graph *graph = &recording->replay.graph;
-    nd_id nodes[3];
-    for (int k = 0; k < 3; k++)
-        nodes[k] = nd_slice(graph, nd_node_of(L, &in[k]), 0, views[k].rows, views[k].columns);
-    nd_id node = nd_map(graph, code, nodes[0], nodes[1], nodes[2]);
-    nd_bind_node(L, result.array, nd_expand(graph, node, shape.rows, shape.columns));
+    nd_record_call(L, &call, in, &result);
 }
 
 /* The result on top of the stack takes the names of the operands that have its columns, unless those disagree. */

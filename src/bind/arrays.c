@@ -1,5 +1,5 @@
 /* The array type: making, indexing and converting. */
-#include "bind/value.h"
+#include "bind/calls.h"
 #include "linalg/vector.h"
 
 #define METHODS lua_upvalueindex(ND_UPVALUES + 1)
@@ -248,9 +248,11 @@ static int l_slice(lua_State *L)
     if (rows != whole.array->rows || (whole.array->is_matrix && !matrix))
         same->traits = (nd_traits){.masking = same->traits.masking};
     nd_inherit_axes(L, same->traits.down, same->traits.across);
-    if (nd_value_is_live(L, &whole))
-        nd_bind_node(L, same,
-                     nd_slice(&nd_context_of(L)->active->replay.graph, nd_node_of(L, &whole), 0, rows, columns));
+    nd_value result = {.array = same};
+    nd_view view = nd_view_of(&whole);
+    nd_call call = {&(nd_operation){.op = &nd_slice_op}, &view, nd_view_of(&result), 0};
+    if (nd_call_is_live(L, &call, &whole))
+        nd_record_call(L, &call, &whole, &result);
     return 1;
 }
 

@@ -1,6 +1,6 @@
 /* Functions of a square matrix. Each gives NaN where its decomposition fails. */
 #include "ops/matrices.h"
-#include "bind/value.h"
+#include "bind/calls.h"
 #include "linalg/factor.h"
 
 /* The registry's table of the last factor. Its one weak key is the matrix. */
@@ -14,40 +14,33 @@ static nd_value check_square(lua_State *L, const char *who)
     return (nd_value){.array = a};
 }
 
-static void evaluate(lua_State *L, nd_operation operation, nd_value in[], nd_value *result)
+/* `views` is room for those of the operands. */
+static nd_call evaluate(lua_State *L, const nd_operation *operation, nd_value in[], nd_view views[], nd_value *result)
 {
-    nd_view views[3];
-    for (int k = 0; k < operation.op->operands; k++)
+    for (int k = 0; k < operation->op->operands; k++)
         views[k] = nd_view_of(&in[k]);
-    if (!nd_operate(&(nd_call){&operation, views, nd_view_of(result), 0}))
+    nd_call call = {operation, views, nd_view_of(result), 0};
+    if (!nd_operate(&call))
         nd_fail_for_memory(L);
-}
-
-static void record(lua_State *L, nd_operation operation, const nd_value in[], nd_value *result)
-{
-    bool live = false;
-    for (int k = 0; k < operation.op->operands; k++)
-        live |= nd_value_is_live(L, &in[k]);
-    if (!live)
-        return;
-    nd_id operands[3];
-    for (int k = 0; k < operation.op->operands; k++)
-        operands[k] = nd_node_of(L, &in[k]);
-    nd_recording *recording = nd_context_of(L)->active;
-    nd_view shape = nd_view_of(result);
-    nd_id node = nd_make(&recording->replay.graph, operation, operands, shape.rows, shape.columns);
-    if (result->array)
-        nd_bind_node(L, result->array, node);
-    else
-        result->ref = nd_tape_element(&recording->tape, node, 0);
+    return call;
 }
 
 static nd_value push_result(lua_State *L, const nd_op *op, nd_value in[], size_t rows, size_t columns, bool is_matrix)
 {
+    nd_view views[3];
+    nd_operation operation = {.op = op};
     nd_value result = {.array = nd_new_array(L, rows, columns, is_matrix)};
-    evaluate(L, (nd_operation){.op = op}, in, &result);
-    record(L, (nd_operation){.op = op}, in, &result);
+    nd_call call = evaluate(L, &operation, in, views, &result);
+    if (nd_call_is_live(L, &call, in))
+        nd_record_node(L, &call, in, &result);
     return result;
+}
+
+static nd_value push_plain_factor(lua_State *L, nd_value *a)
+{
+    nd_value factor = {.array = nd_new_array(L, nd_factor_size(a->array->rows), 1, false)};
+    evaluate(L, &(nd_operation){.op = &nd_factor_op}, a, &(nd_view){0}, &factor);
+    return factor;
 }
 
 static nd_array *push_plain_copy(lua_State *L, const nd_array *array)
@@ -80,8 +73,7 @@ static void push_new_factor(lua_State *L, nd_value *a)
         lua_pushnil(L);
         lua_rawset(L, -3);
     }
-    nd_value factor = {.array = nd_new_array(L, nd_factor_size(a->array->rows), 1, false)};
-    evaluate(L, (nd_operation){.op = &nd_factor_op}, a, &factor);
+    push_plain_factor(L, a);
     push_plain_copy(L, a->array);
     lua_setiuservalue(L, -2, ND_FIELDS);
     lua_pushvalue(L, 1);
@@ -95,12 +87,27 @@ static nd_value push_factor(lua_State *L, nd_value *a)
 {
     enum { FEW_ROWS = 8 };
     if (a->array->rows <= FEW_ROWS)
-        return push_result(L, &nd_factor_op, a, nd_factor_size(a->array->rows), 1, false);
+        return push_plain_factor(L, a);
     if (!push_last_factor(L, a->array))
         push_new_factor(L, a);
-    nd_value factor = {.array = push_plain_copy(L, nd_test_array(L, -1))};
-    record(L, (nd_operation){.op = &nd_factor_op}, a, &factor);
-    return factor;
+    return (nd_value){.array = push_plain_copy(L, nd_test_array(L, -1))};
+}
+
+/* Pushes the result of an operation on A, its factor, and B if it takes one. `rank` 0 gives a number. */
+static int push_factored(lua_State *L, nd_operation operation, nd_value a, nd_value b, size_t columns, int rank)
+{
+    nd_view views[3];
+    nd_value in[] = {a, push_factor(L, &a), b};
+    nd_value result = {.array = rank > 0 ? nd_new_array(L, a.array->rows, columns, rank == 2) : NULL};
+    nd_call call = evaluate(L, &operation, in, views, &result);
+    if (nd_call_is_live(L, &call, in) && !nd_record_entries(L, &call, in, &result)) {
+        if (nd_value_is_live(L, &a))
+            nd_record_node(L, &(nd_call){&(nd_operation){.op = &nd_factor_op}, views, views[1], 0}, in, &in[1]);
+        nd_record_node(L, &call, in, &result);
+    }
+    if (!result.array)
+        nd_push_number(L, nd_context_of(L), result.number, result.ref);
+    return 1;
 }
 
 /* core.solve(A, b) */
@@ -110,27 +117,21 @@ static int l_solve(lua_State *L)
     if (b.array->rows != a.array->rows)
         nd_fail(L, "nd.linear_solve: the matrix has %d rows, but the right-hand side is %s", (int)a.array->rows,
                 nd_describe(L, b.array));
-    nd_value in[] = {a, push_factor(L, &a), b};
-    push_result(L, &nd_solve_op, in, b.array->rows, b.array->columns, b.array->is_matrix);
-    return 1;
+    return push_factored(L, (nd_operation){.op = &nd_solve_op}, a, b, b.array->columns, 1 + b.array->is_matrix);
 }
 
 /* core.inverse_transposed(A, who) */
 static int l_inverse_transposed(lua_State *L)
 {
-    nd_value a = check_square(L, luaL_checkstring(L, 2)), in[] = {a, push_factor(L, &a)};
-    push_result(L, &nd_inverse_op, in, a.array->rows, a.array->rows, true);
-    return 1;
+    nd_value a = check_square(L, luaL_checkstring(L, 2));
+    return push_factored(L, (nd_operation){.op = &nd_inverse_op}, a, a, a.array->rows, 2);
 }
 
 static int push_determinant(lua_State *L, nd_determinant which, const char *who)
 {
     nd_operation operation = {.op = &nd_log_determinant_op, .offset = (int32_t)which};
-    nd_value a = check_square(L, who), in[] = {a, push_factor(L, &a)}, result = {0};
-    evaluate(L, operation, in, &result);
-    record(L, operation, in, &result);
-    nd_push_number(L, nd_context_of(L), result.number, result.ref);
-    return 1;
+    nd_value a = check_square(L, who);
+    return push_factored(L, operation, a, a, 1, 0);
 }
 
 static int l_log_determinant(lua_State *L)

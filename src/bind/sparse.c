@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "bind/value.h"
+#include "bind/calls.h"
 #include "io/svmlight.h"
 
 static const char CLASS[] = "nadir.sparse";

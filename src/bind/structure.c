@@ -1,7 +1,7 @@
 /* Operations that change an array's shape: reductions, products and joins. */
 #include <string.h>
 
-#include "bind/value.h"
+#include "bind/calls.h"
 #include "trace/branches.h"
 
 /* Vectors up to this length are multiplied entry by entry while recording, so that a loop over rows can be rolled. */
@@ -38,7 +38,7 @@ static void flatten(lua_State *L, nd_axis axis)
     array->columns = 1;
     array->is_matrix = false;
     array->traits = (nd_traits){.down = axis, .masking = array->traits.masking};
-    if (nd_value_is_live(L, &value))
+    if (nd_value_is_live(L, &value) && !array->cells)
         array->node = nd_slice(&nd_context_of(L)->active->replay.graph, array->node, 0, array->rows, 1);
 }
 
@@ -176,17 +176,20 @@ static int l_join(lua_State *L)
     nd_array *joined = nd_new_array(L, total, 1, false);
     joined->traits.masking = count > 0 ? masking : ND_NO_MASK;
     nd_id node = ND_ZERO;
+    bool by_entries = live && nd_prefers_entries(L, total);
     for (lua_Integer k = 1; k <= count; k++) {
         lua_rawgeti(L, 3, k);
         nd_value piece = nd_check_value(L, 5, who);
         nd_view view = nd_view_of(&piece);
         memcpy(nd_values(joined) + offset, view.values, view.rows * view.columns * sizeof(double));
-        if (live)
+        for (size_t i = 0; by_entries && i < nd_view_size(&view); i++)
+            nd_set_entry(L, joined, offset + i, piece.array ? nd_get_entry(L, piece.array, i) : piece);
+        if (live && !by_entries)
             node = nd_place(&nd_context_of(L)->active->replay.graph, node, nd_node_of(L, &piece), offset, total);
         offset += view.rows * view.columns;
         lua_pop(L, 1);
     }
-    if (live)
+    if (live && !by_entries)
         nd_bind_node(L, joined, node);
     return 1;
 }

@@ -162,6 +162,13 @@ void nd_bind_node(lua_State *L, nd_array *array, nd_id node)
     array->node = node;
 }
 
+void nd_bind_entries(lua_State *L, nd_array *array, const nd_ref *refs)
+{
+    nd_bind_node(L, array, ND_NONE);
+    array->cells = allocate(L, nd_entries(array) * sizeof *refs);
+    memcpy(array->cells->data, refs, array->cells->bytes);
+}
+
 nd_value nd_get_entry(lua_State *L, const nd_array *array, size_t index)
 {
     nd_value entry = {.number = nd_values(array)[index]};
@@ -460,28 +467,4 @@ void nd_inherit_axes(lua_State *L, nd_axis down, nd_axis across)
     nd_array *array = nd_test_array(L, -1);
     if (array && array->is_matrix)
         nd_set_axes(&array->traits, down, across);
-}
-
-void nd_push_operation(lua_State *L, nd_operation operation, nd_value *a, nd_value *b, size_t rows, size_t columns,
-                       int rank)
-{
-    nd_context *context = nd_context_of(L);
-    nd_value result = {.array = rank > 0 ? nd_new_array(L, rows, columns, rank == 2) : NULL};
-    if (result.array && a->array)
-        result.array->traits.masking = nd_masking_of_operation(operation.op, a->array->traits.masking);
-    const nd_view in[] = {nd_view_of(a), nd_view_of(b ? b : a)};
-    if (!nd_compute(&(nd_call){&operation, in, nd_view_of(&result), 0}))
-        nd_fail_for_memory(L);
-    if (nd_either_is_live(L, a, b ? b : a)) {
-        nd_id first = nd_node_of(L, a), second = b ? nd_node_of(L, b) : ND_ZERO;
-        nd_graph *graph = &context->active->replay.graph;
-        nd_id node =
-            nd_expand(graph, nd_build(graph, operation, (nd_id[]){first, second}, rows, columns), rows, columns);
-        if (result.array)
-            nd_bind_node(L, result.array, node);
-        else
-            result.ref = nd_tape_element(&context->active->tape, node, 0);
-    }
-    if (!result.array)
-        nd_push_number(L, context, result.number, result.ref);
 }

@@ -139,14 +139,12 @@ nd_ref nd_ref_of_entry(lua_State *L, const nd_array *array, size_t index);
 const nd_ref *nd_merge_cells(lua_State *L, const nd_array *array);
 nd_value nd_get_entry(lua_State *L, const nd_array *array, size_t index);
 void nd_set_entry(lua_State *L, nd_array *array, size_t index, nd_value value);
-/* Makes `array` the value of a node of the active recording. */
+/* Makes `array` the value of a node of the active recording, or of a ref for each entry. */
 void nd_bind_node(lua_State *L, nd_array *array, nd_id node);
+void nd_bind_entries(lua_State *L, nd_array *array, const nd_ref *refs);
 /* Pushes "a vector of 3" or "a 2 by 3 matrix". */
 const char *nd_describe(lua_State *L, const nd_array *array);
 
-/* Pushes the result of an operation, recorded if an operand is. `rank` 0 gives a number. */
-void nd_push_operation(lua_State *L, nd_operation operation, nd_value *a, nd_value *b, size_t rows, size_t columns,
-                       int rank);
 /* Gives the value on top of the stack these axes, if it is a matrix. */
 void nd_inherit_axes(lua_State *L, nd_axis down, nd_axis across);
 /* Pushes a table of 0-based indices from whole numbers 1 to `limit`. */

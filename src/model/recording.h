@@ -30,6 +30,7 @@ struct nd_recording {
     bool *varies;          /* by entry of the tape, up to `varies_known` */
     size_t varies_known, varies_capacity;
     double seconds;                 /* after which a function with inputs of data counts as endless */
+    size_t reassemblies;            /* of nodes from small arrays that were kept entry by entry */
     size_t operations_left;         /* on single numbers, before the function counts as endless */
     bool blaming, blamed;           /* to be abandoned at the first value that is not finite; and so it was */
     char abandoned[ND_REASON_SIZE]; /* why the recording cannot be used; empty while it can */
