@@ -44,12 +44,12 @@ demo:
 
 test:
 	@scripts/setup
-	@$(BUILD_ALL)
+	@$(BUILD_ALL) all $(BUILD)/core_tests
 	$(BUILD)/nadir test tests scripts/examples
 
 SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 sanitize:
-	@$(BUILD_ALL) BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZERS)' $(BUILD)/sanitize/nadir
+	@$(BUILD_ALL) BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZERS)' $(addprefix $(BUILD)/sanitize/,nadir core_tests)
 	ASAN_OPTIONS=allocator_may_return_null=1 $(BUILD)/sanitize/nadir test tests scripts/examples
 
 lint:
@@ -114,6 +114,11 @@ $(BUILD)/lib/nadir/mpi.so: src/mpi/mpi.c
 $(BUILD)/nadir: $(HOST) $(CORE)
 	@echo link $@
 	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) $(LUA_LIBS) -lreadline
+
+# Without Lua, which shows that only bind and host need it.
+$(BUILD)/core_tests: $(wildcard tests/core/*) $(filter-out $(BUILD)/obj/bind/%,$(CORE))
+	@echo link $@
+	@$(CC) $(COMPILE) $(CFLAGS) $(LDFLAGS) -o $@ $(filter-out %.h,$^) $(LIBS)
 
 # Worker threads outlive lua_close, so the module is never unloaded. It starts before OpenBLAS; see blas_memory.h.
 $(BUILD)/lib/nadir/core.so: $(CORE)
