@@ -271,6 +271,24 @@ static int l_unpack(lua_State *L)
     return 1;
 }
 
+/* core.unpack_named(a, offset, names): the same as a table with these keys. */
+static int l_unpack_named(lua_State *L)
+{
+    const nd_context *context = nd_context_of(L);
+    const nd_array *array = nd_check_array(L, 1, "unpack");
+    luaL_checktype(L, 3, LUA_TTABLE);
+    size_t offset = nd_check_count(L, 2, "the offset"), count = lua_rawlen(L, 3);
+    luaL_argcheck(L, offset + count <= nd_entries(array), 3, "past the end");
+    lua_createtable(L, 0, (int)count);
+    for (size_t i = 0; i < count; i++) {
+        nd_value entry = nd_get_entry(L, array, offset + i);
+        lua_rawgeti(L, 3, (lua_Integer)i + 1);
+        nd_push_number(L, context, entry.number, entry.ref);
+        lua_rawset(L, -3);
+    }
+    return 1;
+}
+
 /* core.as_array(value, who): a list as an array; an array as it is. */
 static int l_as_array(lua_State *L)
 {
@@ -361,17 +379,10 @@ void nd_open_arrays(lua_State *L)
 {
     static const luaL_Reg metamethods[] = {
         {"__newindex", l_newindex}, {"__len", l_length}, {"__gc", l_collect}, {NULL, NULL}};
-    static const luaL_Reg functions[] = {{"slice", l_slice},
-                                         {"unpack", l_unpack},
-                                         {"as_array", l_as_array},
-                                         {"plain", l_plain},
-                                         {"kind", l_kind},
-                                         {"masking", l_masking},
-                                         {"fill", l_fill},
-                                         {"which", l_which},
-                                         {"bytes", l_bytes},
-                                         {"check_list", l_check_list},
-                                         {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"slice", l_slice}, {"unpack", l_unpack}, {"unpack_named", l_unpack_named}, {"as_array", l_as_array},
+        {"plain", l_plain}, {"kind", l_kind},     {"masking", l_masking},           {"fill", l_fill},
+        {"which", l_which}, {"bytes", l_bytes},   {"check_list", l_check_list},     {NULL, NULL}};
     nd_add_functions(L, functions);
     lua_pushvalue(L, ND_ARRAY_METATABLE);
     nd_add_functions(L, metamethods);

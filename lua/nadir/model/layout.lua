@@ -13,6 +13,8 @@ local DEEPEST = 20
 ---@field path string
 ---@field keys any[] of a table
 ---@field children nadir.Node[] of a table
+---@field has_named_numbers? boolean it is a table of nothing but free single numbers, by name
+---@field signature? string
 ---@field offset integer of a leaf, in the flat vector
 ---@field count integer
 ---@field rows integer of a matrix
@@ -26,6 +28,7 @@ local DEEPEST = 20
 ---@field root nadir.Node
 ---@field leaves nadir.Node[] the free ones, in order
 ---@field size integer
+---@field simplexes integer
 ---@field start nadir.Array
 ---@field blocks (string|integer)[] domains and sizes in turn, for core.session
 ---@field lower? nadir.Array closed bounds, if there are any
@@ -107,6 +110,7 @@ function Layout:add_leaf(who, value, wrapper, path, pieces)
         node.lower, node.upper = wrapper.lower, wrapper.upper
     end
     self.size, self.leaves[#self.leaves + 1], pieces[#pieces + 1] = self.size + node.count, node, entries
+    self.simplexes = self.simplexes + (domain == "simplex" and 1 or 0)
     local blocks = self.blocks
     blocks[#blocks + 1], blocks[#blocks + 2] = domain == "bounded" and "free" or domain, node.count
     return node
@@ -143,6 +147,10 @@ function Layout:add(who, value, path, pieces, depth)
     for k, key in ipairs(node.keys) do
         local child = wrapper and wrap_row(wrapper, value, key) or value[key]
         node.children[k] = self:add(who, child, path_to(path, key), pieces, depth + 1)
+    end
+    node.has_named_numbers = type(node.keys[1]) == "string"
+    for _, child in ipairs(node.children) do
+        node.has_named_numbers = node.has_named_numbers and child.kind == "number" and not child.fixed
     end
     return node
 end
@@ -208,6 +216,7 @@ function List:__index(key)
 end
 
 local function build(node, flat, fill)
+    if node.has_named_numbers then return core.unpack_named(flat, node.children[1].offset, node.keys) end
     local its_kind = node.kind
     if its_kind == "table" then
         local value, children = {}, node.children
@@ -333,6 +342,7 @@ end
 ---@param labels? table<string, string[]>
 ---@return string[]
 function Layout:names(labels)
+    if self.root.has_named_numbers then return table.move(self.root.keys, 1, self.size, 1, {}) end
     local names = {}
     for i = 1, self.size do
         names[i] = self:name(i, labels)
@@ -394,7 +404,11 @@ end
 
 ---A string that two layouts share only if they give the same values from the same flat vector.
 ---@return string
-function Layout:signature() return table.concat(add_signature(self.root, {})) end
+function Layout:signature()
+    local root = self.root
+    root.signature = root.signature or table.concat(add_signature(root, {}))
+    return root.signature
+end
 
 local function has_numbers(node)
     for _, child in ipairs(node.children or {}) do
@@ -405,18 +419,38 @@ end
 
 ---The number of search variables: a simplex has one fewer than its entries.
 ---@return integer
-function Layout:dimension()
-    local dimension = self.size
-    for _, leaf in ipairs(self.leaves) do
-        dimension = dimension - (leaf.domain == "simplex" and 1 or 0)
+function Layout:dimension() return self.size - self.simplexes end
+
+-- Many small fits have starts of one form, which takes longer to work out than they do to solve. This is the last such
+-- start's, if it had only named numbers without bounds. Nodes never change, so layouts can share them.
+local last_form ---@type { root: nadir.Node, leaves: nadir.Node[], blocks: table }?
+
+---@return nadir.Layout|nil
+local function in_last_form(who, start)
+    if not last_form or type(start) ~= "table" or getmetatable(start) then return nil end
+    local leaves, values, count = last_form.leaves, {}, 0
+    for _ in next, start do
+        count = count + 1
     end
-    return dimension
+    if count ~= #leaves then return nil end
+    for k = 1, count do
+        local value, domain = start[leaves[k].path], leaves[k].domain
+        if domain ~= "free" then value = parameters.is_wrapped(value) and value.domain == domain and value.value end
+        if type(value) ~= "number" or value - value ~= 0 then return nil end
+        values[k] = value
+    end
+    return setmetatable({
+        root = last_form.root,
+        leaves = leaves,
+        blocks = last_form.blocks,
+        size = count,
+        simplexes = 0,
+        start = core.as_array(values, who),
+    }, Layout)
 end
 
----@param who string the public function
----@return nadir.Layout
-return function(who, start)
-    local self, pieces = setmetatable({ leaves = {}, blocks = {}, size = 0 }, Layout), {}
+local function new_layout(who, start)
+    local self, pieces = setmetatable({ leaves = {}, blocks = {}, size = 0, simplexes = 0 }, Layout), {}
     self.root = self:add(who, start, "", pieces, 0)
     if not has_numbers(self.root) then fail("%s: the start has no parameters", who) end
     local flat = pieces[1]
@@ -430,5 +464,12 @@ return function(who, start)
             self.lower, self.upper = self:limits("lower"), self:limits("upper")
         end
     end
+    if self.root.has_named_numbers and not self.lower then
+        last_form = { root = self.root, leaves = self.leaves, blocks = self.blocks }
+    end
     return self
 end
+
+---@param who string the public function
+---@return nadir.Layout
+return function(who, start) return in_last_form(who, start) or new_layout(who, start) end

@@ -43,6 +43,9 @@ local less = core.elementwise.less
 
 ---@return nadir.Parameter
 function M.positive(value)
+    if type(value) == "number" and value > 0 then
+        return setmetatable({ domain = "positive", value = value }, Parameter)
+    end
     return wrap("positive", value, "above 0", function(v) return less(0, v) end)
 end
 
