@@ -42,6 +42,7 @@ local core = {}
 ---@field judge fun(self, ending: table): nadir.Verdict
 ---@field axes fun(self, variables?: string, second_opinion?: boolean): nadir.Array?, integer, number, boolean
 ---@field state fun(self): nadir.Array, number, nadir.Array, integer, integer, boolean, string?
+---@field progress fun(self): number, integer
 ---@field save fun(self): nadir.Array
 ---@field restore fun(self, saved: nadir.Array)
 ---@field move fun(self, parameters: nadir.Array)

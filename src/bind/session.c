@@ -187,6 +187,15 @@ static int l_state(lua_State *L)
     return 7;
 }
 
+/* session:progress() -> the value and the evaluations of session:state */
+static int l_progress(lua_State *L)
+{
+    const nd_session *s = nd_enter(L);
+    lua_pushnumber(L, s->point.value);
+    lua_pushinteger(L, (lua_Integer)s->budget.evaluations);
+    return 2;
+}
+
 /* session:save() -> the point, its gradient and its value in one array, for session:restore */
 static int l_save(lua_State *L)
 {
@@ -249,6 +258,7 @@ void nd_open_session(lua_State *L)
     static const luaL_Reg methods[] = {{"__gc", l_close},
                                        {"__close", l_close},
                                        {"state", l_state},
+                                       {"progress", l_progress},
                                        {"save", l_save},
                                        {"restore", l_restore},
                                        {"move", l_move},

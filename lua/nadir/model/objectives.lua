@@ -50,16 +50,12 @@ function M.likelihood(task)
 end
 
 ---@param task nadir.Task
----@param read function of the results, as in nadir.model.returns
-local function residuals_by(task, read)
+---@param unscaled fun(theta: nadir.Array): nadir.Array
+local function from_residuals(task, unscaled)
     local jacobian = task.options.jacobian or task.options.derivative
     local factors = task.weights and core.elementwise.sqrt(task.weights)
     task.factors = factors
-    function task.terms(theta)
-        local residuals = task:as_vector(read(task.who, task.user, task:call(task.user, theta)))
-        task:check_count(#residuals)
-        return task.sigma and residuals / task.sigma or residuals
-    end
+    task.terms = task.sigma and function(theta) return unscaled(theta) / task.sigma end or unscaled
     task.jacobian = jacobian
         and function(theta)
             local matrix = task:as_matrix(task:call(jacobian, theta), task.count, jacobian, "Jacobian")
@@ -70,18 +66,31 @@ local function residuals_by(task, read)
 end
 
 ---@param task nadir.Task
+---@param read function one of nadir.model.returns
+local function residuals_by(task, read)
+    return from_residuals(task, function(theta)
+        local residuals = task:as_vector(read(task.who, task.user, task:call(task.user, theta)))
+        task:check_count(#residuals)
+        return residuals
+    end)
+end
+
+---@param task nadir.Task
 function M.residuals(task) return residuals_by(task, returns.list) end
 
 ---@param task nadir.Task
 function M.curve(task)
-    return residuals_by(task, function(who, model, ...)
-        local predicted, y = returns.predictions(who, model, ...), task.y
-        if kind(predicted) == "number" then return predicted - y end
-        predicted = task:as_vector(predicted)
-        if #predicted ~= #y then
-            task:fail_result(model, ("%d predictions, one for each y"):format(#y), predicted)
+    local count = #task.y
+    return from_residuals(task, function(theta)
+        local predicted = returns.predictions(task.who, task.user, task:call(task.user, theta))
+        if kind(predicted) ~= "number" then
+            predicted = task:as_vector(predicted)
+            if #predicted ~= count then
+                task:fail_result(task.user, ("%d predictions, one for each y"):format(count), predicted)
+            end
         end
-        return predicted - y
+        if not task.count then task:check_count(count) end
+        return predicted - task.y
     end)
 end
 

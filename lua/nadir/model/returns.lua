@@ -52,7 +52,7 @@ end
 ---@param who string
 ---@param user function
 function M.predictions(who, user, ...)
-    if kind((...)) == "number" then return M.terms(who, user, ...) end
+    if select("#", ...) > 1 and kind((...)) == "number" then return M.terms(who, user, ...) end
     return (...)
 end
 

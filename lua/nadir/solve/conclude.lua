@@ -68,10 +68,10 @@ return function(task, session, outcome)
         require("nadir.solve.explain")(result, session, outcome, reason)
     end
     if task.curve and outcome.status ~= "interrupted" then
-        result.residuals = -task.terms(theta) * (task.sigma or 1)
+        result.residuals = task.terms(theta) * (task.sigma and -task.sigma or -1)
         result.fitted = task.curve.y - result.residuals
     end
     if task.kind.is_fit then require("nadir.solve.covariance").attach(result, session, outcome) end
-    result.evaluations, task.session = select(5, session:state()), nil
+    result.evaluations, task.session = select(2, session:progress()), nil
     return result
 end

@@ -231,6 +231,18 @@ end
 -- A sum of squares is worse than another by this share; and is all rounding at this share of that of the data.
 local CLEARLY_WORSE, EXACT_FIT = 1e-6, 1e-20
 
+---@param task nadir.Task
+local function compare_with_constant(result, task)
+    local y, weights = task.curve.y, task.sigma and (task.weights or 1) / task.sigma ^ 2 or task.weights
+    local function total(values) return array.sum(weights and weights * values or values) end
+    y = weights and array.where(weights, y, 0) or y
+    local constant = total((y - total(y) / (weights and array.sum(weights) or #y)) ^ 2)
+    local excess = result.value - constant * (1 + CLEARLY_WORSE)
+    if excess > 0 and excess > EXACT_FIT * total(y ^ 2) then
+        add(result, "worse_than_constant", nil, text.number(result.value), text.number(constant))
+    end
+end
+
 local function explain_success(result, task, outcome)
     local marks = outcome.marks
     if marks.ridge then
@@ -262,14 +274,7 @@ local function explain_success(result, task, outcome)
             ("another route reached %s without converging"):format(text.number(task.sign * outcome.lower, 8))
         )
     end
-    if task.curve then
-        local y, weights = task.curve.y, (task.weights or array.ones(#task.curve.y)) / (task.sigma or 1) ^ 2
-        y = array.where(weights, y, 0)
-        local constant = array.sum(weights * (y - array.sum(weights * y) / array.sum(weights)) ^ 2)
-        if result.value > constant * (1 + CLEARLY_WORSE) + EXACT_FIT * array.sum(weights * y ^ 2) then
-            add(result, "worse_than_constant", nil, text.number(result.value), text.number(constant))
-        end
-    end
+    if task.curve then compare_with_constant(result, task) end
 end
 
 ---@param result nadir.Result

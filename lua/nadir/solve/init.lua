@@ -99,7 +99,7 @@ function M.run(task)
         end
         outcome = M.search(task, session, replaying)
         task.rows = all_rows
-        if came_to_rest(outcome) then M.check_supplied(task, (session:state()), false) end
+        if task:is_supplied() and came_to_rest(outcome) then M.check_supplied(task, (session:state()), false) end
     end
     if not outcome or session:status() ~= "running" then
         outcome = strategy.new(task, session, false):judge(outcome and outcome.method or method, "not_finite")

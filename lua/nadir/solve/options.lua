@@ -87,6 +87,7 @@ end
 ---@param who string
 ---@return table
 function M.check(who, options)
+    if options == nil then return {} end
     options = merge(errors.check_options(who, options, M.rules[who]))
     if
         options.differentiation and (options.gradient or options.hessian or options.jacobian or options.derivative)

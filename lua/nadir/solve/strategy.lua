@@ -124,9 +124,9 @@ function Search:named()
 end
 
 ---The evaluations so far, as a share of those that are worth spending.
-function Search:effort() return select(5, self.session:state()) / (MOST_CALLS * self.n) end
+function Search:effort() return select(2, self.session:progress()) / (MOST_CALLS * self.n) end
 
-function Search:value() return (select(2, self.session:state())) end
+function Search:value() return (self.session:progress()) end
 
 ---@return integer
 function Search:turn_of(method)
