@@ -9,6 +9,10 @@ static const double BRANCH_SHARE = 1. / 8, LEAST_BRANCH_FLOPS = 2e5;
 /* Moving a value in and out of a front costs about this many flops. */
 static const double FLOPS_OF_A_MOVE = 20;
 
+/* Supernodes up to this width are merged though they are then mostly zeros. The default doubles the memory of a band.
+ */
+enum { NARROW_SUPERNODE = 8 };
+
 nd_elimination *nd_elimination_share(nd_elimination *plan)
 {
     if (plan)
@@ -49,15 +53,6 @@ static void copy_supernodes(nd_elimination *plan, const cholmod_factor *symbolic
     }
 }
 
-/* The place of `row` among rising rows that have it. */
-static int32_t place_of(const int32_t *rows, int32_t count, int32_t row)
-{
-    int32_t low = 0;
-    for (; count > 1; count -= count / 2)
-        low += rows[low + count / 2] <= row ? count / 2 : 0;
-    return low;
-}
-
 static void link_parents(nd_elimination *plan, const int32_t *owner, bool *has_child)
 {
     for (nd_supernode *node = plan->supernodes; node < plan->supernodes + plan->supernode_count; node++) {
@@ -69,7 +64,7 @@ static void link_parents(nd_elimination *plan, const int32_t *owner, bool *has_c
         node->is_eldest = !has_child[node->parent];
         has_child[node->parent] = true;
         for (int32_t i = node->width; i < node->height; i++)
-            plan->in_parent[node->rows + i] = place_of(plan->rows + parent->rows, parent->height, rows[i]);
+            plan->in_parent[node->rows + i] = nd_place_among(plan->rows + parent->rows, parent->height, rows[i]);
     }
 }
 
@@ -167,6 +162,7 @@ nd_elimination *nd_plan_elimination(nd_pattern *pattern, double most_flops, doub
     common.print = 0;
     common.supernodal = CHOLMOD_SUPERNODAL;
     common.nmethods = 1;
+    common.nrelax[1] = NARROW_SUPERNODE;
     common.method[0].ordering = CHOLMOD_AMD;
     cholmod_factor *symbolic = cholmod_analyze(&matrix, &common);
     plan->flops = common.fl;

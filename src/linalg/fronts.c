@@ -120,6 +120,19 @@ static void eliminate(factoriser *f, int32_t s)
             nd_step(below - j, update + j * below + j, -column[j], column + j, update + j * below + j);
 }
 
+/* Places rise, and mostly in long runs, which are added as vectors. Returns how many entries it took. */
+static inline size_t add_run(const double *restrict from, const int32_t *place, size_t count, double *restrict to)
+{
+    enum { RUN = 8 };
+    if (count < RUN || place[RUN - 1] - place[0] != RUN - 1) {
+        *to += *from;
+        return 1;
+    }
+    for (size_t i = 0; i < RUN; i++)
+        to[i] += from[i];
+    return RUN;
+}
+
 static void pass_to_parent(factoriser *f, int32_t s)
 {
     const nd_supernode *node = &f->plan->supernodes[s];
@@ -132,8 +145,8 @@ static void pass_to_parent(factoriser *f, int32_t s)
             double *to = skipped ? f->updates[node->parent] + (size_t)(place[j] - skipped) * its_below
                                  : f->matrix->factor + parent->values + (size_t)place[j] * (size_t)parent->height;
             const double *from = f->updates[s] + j * below;
-            for (size_t i = j; i < below; i++)
-                to[place[i] - skipped] += from[i];
+            for (size_t i = j; i < below;)
+                i += add_run(from + i, place + i, below - i, to + (place[i] - skipped));
         }
     }
     free(f->updates[s]);

@@ -26,6 +26,15 @@ static inline size_t nd_row_length(const nd_pattern *pattern, size_t i)
     return (size_t)(pattern->first[i + 1] - pattern->first[i]);
 }
 
+/* The place of an index among rising ones that have it. */
+static inline int32_t nd_place_among(const int32_t *indices, int32_t count, int32_t index)
+{
+    int32_t low = 0;
+    for (; count > 1; count -= count / 2)
+        low += indices[low + count / 2] <= index ? count / 2 : 0;
+    return low;
+}
+
 /* Builds a pattern a row at a time. After a failure `pattern` is NULL, and further calls do nothing. */
 typedef struct {
     nd_pattern *pattern;

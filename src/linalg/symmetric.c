@@ -44,6 +44,38 @@ bool nd_symmetric_copy_finite(const nd_symmetric *from, nd_symmetric *to)
     return true;
 }
 
+static double *entry_at(const nd_symmetric *a, size_t i, int32_t j)
+{
+    const nd_pattern *p = a->plan->pattern;
+    return a->entries + p->first[i] + nd_place_among(p->column + p->first[i], (int32_t)nd_row_length(p, i), j);
+}
+
+nd_symmetric *nd_symmetric_from_lower(const nd_sparse *lower, nd_scratch *scratch)
+{
+    nd_pattern_builder builder = nd_pattern_begin(lower->rows, lower->rows, SIZE_MAX);
+    for (size_t i = 0; i < lower->rows; i++) {
+        nd_pattern_add(&builder, lower->column + lower->first[i], lower->first[i + 1] - lower->first[i]);
+        nd_pattern_end_row(&builder);
+    }
+    nd_pattern *half = nd_pattern_end(&builder), *whole = nd_pattern_symmetric(half);
+    nd_elimination *plan = nd_plan_elimination(whole, INFINITY, INFINITY);
+    nd_symmetric *a = nd_symmetric_new(scratch);
+    bool shaped = plan && a && nd_symmetric_shape(a, plan);
+    nd_pattern_release(half);
+    nd_pattern_release(whole);
+    nd_elimination_release(plan);
+    if (!shaped)
+        return NULL;
+    nd_fill(nd_pattern_entries(a->plan->pattern), 0, a->entries);
+    for (size_t i = 0; i < lower->rows; i++)
+        for (size_t k = lower->first[i]; k < lower->first[i + 1]; k++) {
+            double *entry = entry_at(a, i, lower->column[k]);
+            *entry += lower->values[k];
+            *entry_at(a, (size_t)lower->column[k], (int32_t)i) = *entry;
+        }
+    return a;
+}
+
 /* A product works on v in the plan's order, and on each supernode's rows of it gathered together. */
 typedef void panel_product(size_t height, size_t width, const double *panel, double *v);
 

@@ -8,6 +8,7 @@
 
 #include "base/buffer.h"
 #include "linalg/elimination.h"
+#include "linalg/sparse.h"
 
 typedef struct {
     nd_elimination *plan;
@@ -20,6 +21,8 @@ typedef struct {
 
 /* A matrix without a plan, which is freed with the scratch. NULL when memory runs out. */
 nd_symmetric *nd_symmetric_new(nd_scratch *scratch);
+/* The same, for the sum of a square matrix and its transpose, with the diagonal counted once. */
+nd_symmetric *nd_symmetric_from_lower(const nd_sparse *lower, nd_scratch *scratch);
 /* Gives it a plan, and room for the entries. This and the next are false when memory runs out. */
 bool nd_symmetric_shape(nd_symmetric *a, nd_elimination *plan);
 /* Entries that are not finite become 0. */
