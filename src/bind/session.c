@@ -31,7 +31,7 @@ void nd_leave(lua_State *L, nd_session *s)
 nd_evaluator nd_evaluator_of(nd_session *s, nd_accuracy accuracy)
 {
     return (nd_evaluator){
-        nd_transformed(&s->transform), &s->problem, &s->budget, &s->steps, &s->hessians, accuracy, false};
+        nd_transformed(&s->transform), &s->problem, &s->budget, &s->steps, &s->hessians, accuracy, ND_SPARSE_IF_ANY};
 }
 
 void nd_locate(nd_session *s, const nd_point *point)
@@ -271,6 +271,7 @@ void nd_open_session(lua_State *L)
     nd_add_functions(L, nd_session_search_methods);
     nd_add_functions(L, nd_session_verdict_methods);
     nd_add_functions(L, nd_session_derivative_methods);
+    nd_add_functions(L, nd_session_sparse_methods);
     lua_pop(L, 1);
     nd_add_functions(L, functions);
 }

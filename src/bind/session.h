@@ -41,6 +41,7 @@ const double *nd_place_of_hessian(nd_session *session, const nd_evaluator *f);
 void nd_locate(nd_session *session, const nd_point *point);
 nd_hooks nd_session_hooks(lua_State *L, nd_session *session);
 
-extern const luaL_Reg nd_session_search_methods[], nd_session_verdict_methods[], nd_session_derivative_methods[];
+extern const luaL_Reg nd_session_search_methods[], nd_session_verdict_methods[], nd_session_derivative_methods[],
+    nd_session_sparse_methods[];
 
 #endif

@@ -1,12 +1,14 @@
 /* The sparse matrix type. */
-#include "linalg/sparse.h"
+#include "bind/sparse.h"
 
 #include <string.h>
 
 #include "bind/calls.h"
 #include "io/svmlight.h"
+#include "linalg/symmetric.h"
 
-static const char CLASS[] = "nadir.sparse";
+    static const char CLASS[] = "nadir.sparse",
+                      SCRATCH_CLASS[] = "nadir.scratch";
 
 static nd_buffer **new_sparse(lua_State *L)
 {
@@ -24,12 +26,43 @@ static int finish_sparse(lua_State *L, nd_buffer **owned, nd_buffer *buffer)
     return 1;
 }
 
-static nd_buffer *check_sparse(lua_State *L)
+nd_buffer *nd_check_sparse(lua_State *L, int index)
 {
-    nd_buffer *buffer = *(nd_buffer **)luaL_checkudata(L, 1, CLASS);
+    nd_buffer *buffer = *(nd_buffer **)luaL_checkudata(L, index, CLASS);
     if (!buffer)
         nd_fail(L, "this matrix has been collected");
     return buffer;
+}
+
+void nd_push_sparse(lua_State *L, const nd_pattern *p, const double *entries, bool lower)
+{
+    size_t count = 0, most = lower ? (nd_pattern_entries(p) + p->rows) / 2 : nd_pattern_entries(p);
+    nd_buffer **owned = new_sparse(L);
+    finish_sparse(L, owned, nd_sparse_new(p->rows, p->columns, most));
+    nd_sparse *sparse = (*owned)->data;
+    for (size_t i = 0; i < p->rows; i++) {
+        for (int32_t k = p->first[i]; k < p->first[i + 1]; k++)
+            if (entries[k] != 0 && !(lower && (size_t)p->column[k] > i)) {
+                sparse->column[count] = p->column[k];
+                sparse->values[count++] = entries[k];
+            }
+        sparse->first[i + 1] = count;
+    }
+}
+
+static int l_free_scratch(lua_State *L)
+{
+    nd_scratch_free(luaL_checkudata(L, 1, SCRATCH_CLASS));
+    return 0;
+}
+
+nd_scratch *nd_push_scratch(lua_State *L)
+{
+    nd_scratch *scratch = lua_newuserdatauv(L, sizeof *scratch, 0);
+    *scratch = (nd_scratch){0};
+    luaL_setmetatable(L, SCRATCH_CLASS);
+    lua_toclose(L, -1);
+    return scratch;
 }
 
 static int l_collect(lua_State *L)
@@ -59,7 +92,7 @@ static int l_sparse(lua_State *L)
 /* core.sparse_triples(S) -> rows, columns, values */
 static int l_triples(lua_State *L)
 {
-    const nd_sparse *sparse = check_sparse(L)->data;
+    const nd_sparse *sparse = nd_check_sparse(L, 1)->data;
     size_t entries = sparse->first[sparse->rows];
     double *row = nd_values(nd_new_array(L, entries, 1, false)),
            *column = nd_values(nd_new_array(L, entries, 1, false));
@@ -75,7 +108,7 @@ static int l_triples(lua_State *L)
 /* core.sparse_to_dense(S) */
 static int l_to_dense(lua_State *L)
 {
-    const nd_sparse *sparse = check_sparse(L)->data;
+    const nd_sparse *sparse = nd_check_sparse(L, 1)->data;
     double *dense = nd_values(nd_new_array(L, sparse->rows, sparse->columns, true));
     memset(dense, 0, sparse->rows * sparse->columns * sizeof *dense);
     for (size_t i = 0; i < sparse->rows; i++)
@@ -86,7 +119,7 @@ static int l_to_dense(lua_State *L)
 
 static int l_index(lua_State *L)
 {
-    const nd_sparse *sparse = check_sparse(L)->data;
+    const nd_sparse *sparse = nd_check_sparse(L, 1)->data;
     if (lua_type(L, 2) == LUA_TSTRING) {
         const char *keys[] = {"rows", "columns", "entries"};
         size_t counts[] = {sparse->rows, sparse->columns, sparse->first[sparse->rows]};
@@ -114,13 +147,13 @@ static int l_index(lua_State *L)
 
 static int l_length(lua_State *L)
 {
-    lua_pushinteger(L, (lua_Integer)((const nd_sparse *)check_sparse(L)->data)->rows);
+    lua_pushinteger(L, (lua_Integer)((const nd_sparse *)nd_check_sparse(L, 1)->data)->rows);
     return 1;
 }
 
 static int l_tostring(lua_State *L)
 {
-    const nd_sparse *sparse = check_sparse(L)->data;
+    const nd_sparse *sparse = nd_check_sparse(L, 1)->data;
     lua_pushfstring(L, "a sparse %d by %d matrix with %I entries", (int)sparse->rows, (int)sparse->columns,
                     (lua_Integer)sparse->first[sparse->rows]);
     return 1;
@@ -128,7 +161,7 @@ static int l_tostring(lua_State *L)
 
 static int l_transpose(lua_State *L)
 {
-    const nd_sparse *sparse = check_sparse(L)->data;
+    const nd_sparse *sparse = nd_check_sparse(L, 1)->data;
     nd_buffer **owned = new_sparse(L);
     return finish_sparse(L, owned, nd_sparse_transpose(sparse));
 }
@@ -136,7 +169,7 @@ static int l_transpose(lua_State *L)
 /* core.sparse_dot(S, b, transposed): S b, or S'b. */
 static int l_dot(lua_State *L)
 {
-    nd_buffer *table = check_sparse(L);
+    nd_buffer *table = nd_check_sparse(L, 1);
     const nd_sparse *sparse = table->data;
     nd_value b = {.array = nd_check_array(L, 2, "nd.dot")};
     bool transposed = lua_toboolean(L, 3);
@@ -146,6 +179,41 @@ static int l_dot(lua_State *L)
     nd_operation product = {.op = transposed ? &nd_sparse_cross_product_op : &nd_sparse_product_op, .table = table};
     nd_push_operation(L, product, &b, NULL, transposed ? sparse->columns : sparse->rows, b.array->columns,
                       b.array->is_matrix ? 2 : 1);
+    return 1;
+}
+
+/* core.sparse_factor_solve(lower, B, forwards, backwards) -> B, with each column solved by the Cholesky factor L, by
+ * its transpose, or by both. Variables whose diagonal is 0 are left out. Nothing where the rest is not definite. */
+static int l_factor_solve(lua_State *L)
+{
+    const nd_sparse *lower = nd_check_sparse(L, 1)->data;
+    const nd_array *b = nd_check_data(L, 2, "a covariance");
+    bool forwards = lua_toboolean(L, 3), backwards = lua_toboolean(L, 4);
+    size_t n = lower->rows;
+    luaL_argcheck(L, n > 0 && lower->columns == n && b->rows == n, 2, "the sides do not match");
+    nd_scratch *scratch = nd_push_scratch(L);
+    nd_symmetric *a = nd_symmetric_from_lower(lower, scratch);
+    double *weights = nd_scratch_doubles(scratch, n);
+    if (!a || !weights)
+        nd_fail_for_memory(L);
+    for (size_t i = 0; i < n; i++)
+        weights[i] = nd_diagonal_of(a, i) > 0 ? 1 / sqrt(nd_diagonal_of(a, i)) : 0;
+    nd_factoring result = nd_factorise(a, (nd_pivoting){.weights = weights, .stops = true});
+    if (result == ND_NO_ROOM)
+        nd_fail_for_memory(L);
+    if (result != ND_DEFINITE)
+        return 0;
+    double *v = nd_values(nd_push_array_of(L, n, b->columns, b->is_matrix, nd_values(b)));
+    for (size_t k = 0; k < b->columns; k++, v += n) {
+        for (size_t i = 0; forwards && i < n; i++)
+            v[i] *= weights[i];
+        if (forwards)
+            nd_factor_solve(a, v);
+        if (backwards)
+            nd_factor_solve_transposed(a, v);
+        for (size_t i = 0; backwards && i < n; i++)
+            v[i] *= weights[i];
+    }
     return 1;
 }
 
@@ -175,10 +243,16 @@ void nd_open_sparse(lua_State *L)
 {
     static const luaL_Reg metamethods[] = {
         {"__gc", l_collect}, {"__index", l_index}, {"__len", l_length}, {"__tostring", l_tostring}, {NULL, NULL}};
-    static const luaL_Reg functions[] = {
-        {"sparse", l_sparse},  {"sparse_triples", l_triples},     {"sparse_to_dense", l_to_dense},
-        {"sparse_dot", l_dot}, {"sparse_transpose", l_transpose}, {"read_svmlight", l_read_svmlight},
-        {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"sparse", l_sparse},
+                                         {"sparse_factor_solve", l_factor_solve},
+                                         {"sparse_triples", l_triples},
+                                         {"sparse_to_dense", l_to_dense},
+                                         {"sparse_dot", l_dot},
+                                         {"sparse_transpose", l_transpose},
+                                         {"read_svmlight", l_read_svmlight},
+                                         {NULL, NULL}};
+    static const luaL_Reg of_scratch[] = {{"__gc", l_free_scratch}, {"__close", l_free_scratch}, {NULL, NULL}};
+    nd_new_class(L, SCRATCH_CLASS, of_scratch);
     nd_new_class(L, CLASS, metamethods);
     nd_add_functions(L, functions);
 }

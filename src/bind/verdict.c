@@ -138,6 +138,8 @@ static int l_axes(lua_State *L)
     const char *given = luaL_optstring(L, 2, NULL);
     luaL_argcheck(L, !given || lua_rawlen(L, 2) == n, 2, "not the marks of this solve");
     nd_evaluator f = nd_evaluator_of(s, lua_toboolean(L, 3) ? ND_SECOND_OPINION : ND_PRECISE);
+    luaL_argcheck(L, n <= ND_MOST_DENSE, 1, "too many variables");
+    f.form = ND_WHOLE_ONLY;
     nd_array *axes = nd_new_array(L, n, n, true);
     nd_scratch scratch = {0};
     nd_frame frame;

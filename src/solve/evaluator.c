@@ -6,7 +6,7 @@
 static const double STEP_OF_EXACT = 1e-5, STEP_OF_DIFFERENCED = 2e-4;
 
 /* A move of this share of each variable's scale changes a Hessian by less than its own error, or than figures show. */
-static const double NEAR_EXACT = 1e-7, NEAR_DIFFERENCED = 1e-5;
+static const double NEAR_EXACT = 1e-7, NEAR_DEAR = 1e-5;
 
 static nd_differences differences_of(const nd_evaluator *f)
 {
@@ -120,10 +120,9 @@ const nd_hessian *nd_hessian_at(const nd_evaluator *f, nd_point *point)
     return h;
 }
 
-bool nd_keeps_hessian(const nd_problem *problem, const nd_point *at, size_t i, double curvature, double x,
-                      bool differenced)
+bool nd_keeps_hessian(const nd_problem *problem, const nd_point *at, size_t i, double curvature, double x, bool is_dear)
 {
-    double share = differenced ? NEAR_DIFFERENCED : NEAR_EXACT, natural = sqrt(fabs(at->value / curvature));
+    double share = is_dear ? NEAR_DEAR : NEAR_EXACT, natural = sqrt(fabs(at->value / curvature));
     return !(fabs(x - at->x[i]) > share * nd_min(nd_scale_of(problem, i, x), natural));
 }
 

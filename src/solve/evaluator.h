@@ -31,6 +31,12 @@ static inline void nd_refresh_cache(nd_hessian_cache *cache)
     cache->known = true;
 }
 
+typedef enum {
+    ND_SPARSE_IF_ANY,
+    ND_SPARSE_GRAM, /* the sparse Hessian is 2 J'J */
+    ND_WHOLE_ONLY
+} nd_hessian_form;
+
 typedef struct {
     nd_function function;
     const nd_problem *problem;
@@ -38,7 +44,7 @@ typedef struct {
     nd_step_memory *steps;
     nd_hessian_cache *cache;
     nd_accuracy accuracy;
-    bool gauss_newton; /* its sparse Hessian is 2 J'J */
+    nd_hessian_form form;
 } nd_evaluator;
 
 static inline nd_evaluator nd_with_accuracy(const nd_evaluator *f, nd_accuracy accuracy)
@@ -80,7 +86,7 @@ const nd_hessian *nd_hessian_at(const nd_evaluator *f, nd_point *point);
 bool nd_has_hessian_near(const nd_evaluator *f, const double *x);
 /* The test for variable i, where the Hessian at `at` has this diagonal entry. */
 bool nd_keeps_hessian(const nd_problem *problem, const nd_point *at, size_t i, double curvature, double x,
-                      bool differenced);
+                      bool is_dear);
 void nd_hessian_product(const nd_evaluator *f, const nd_point *point, const double *direction, double *product);
 
 #endif

@@ -22,6 +22,7 @@ void nd_quadratic_init(nd_quadratic *model, nd_scratch *scratch, size_t n, bool 
                             .fixed = nd_scratch_take(scratch, n, sizeof(bool)),
                             .sparse = sparse ? nd_symmetric_new(scratch) : NULL,
                             .weights = nd_scratch_doubles(scratch, sparse ? n : 0),
+                            .factored_weights = nd_scratch_doubles(scratch, sparse ? n : 0),
                             .axes = nd_scratch_doubles(scratch, square),
                             .curvatures = nd_scratch_doubles(scratch, n),
                             .slopes = nd_scratch_doubles(scratch, n),

@@ -18,8 +18,9 @@ typedef struct {
 
     bool diagonalised; /* or with `sparse`, factorised with the shift */
     double *axes, *curvatures, *slopes, *work, *spare;
-    double *weights, shift;
-    bool is_damped; /* the last sparse step was */
+    double *weights, *factored_weights, shift; /* the second are 0 until there is a factor */
+    bool is_damped;                            /* the last sparse step was */
+    bool is_singular;                          /* J'J has been, so it always gets a shift */
 } nd_quadratic;
 
 void nd_quadratic_init(nd_quadratic *model, nd_scratch *scratch, size_t n, bool gauss_newton, bool sparse);

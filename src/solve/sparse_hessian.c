@@ -1,7 +1,5 @@
 #include "solve/sparse_hessian.h"
 
-#include "linalg/colouring.h"
-
 /* Up to this many variables, whole matrices cost no more than finding the pattern. */
 enum { MOST_ALWAYS_DENSE = 100 };
 /* A factor takes at most some seconds, and 1.6 GB. */
@@ -82,7 +80,7 @@ static bool ask_further(const nd_evaluator *f, const double *x, nd_request reque
 bool nd_is_sparse(const nd_evaluator *f, const double *x)
 {
     nd_hessian_cache *cache = f->cache;
-    if (f->problem->n <= MOST_ALWAYS_DENSE)
+    if (f->problem->n <= MOST_ALWAYS_DENSE || f->form == ND_WHOLE_ONLY)
         return false;
     if (!cache->sparsity)
         cache->sparsity = nd_scratch_own(&cache->scratch, sizeof *cache->sparsity, forget);
@@ -108,12 +106,12 @@ bool nd_is_sparse(const nd_evaluator *f, const double *x)
 
 bool nd_was_sparse(const nd_evaluator *f)
 {
-    return f->cache->sparsity && f->cache->sparsity->plan;
+    return f->form != ND_WHOLE_ONLY && f->cache->sparsity && f->cache->sparsity->plan;
 }
 
-size_t nd_sparse_colours(const nd_evaluator *f)
+const nd_colouring *nd_sparse_colouring(const nd_evaluator *f)
 {
-    return f->cache->sparsity->colouring.colours;
+    return &f->cache->sparsity->colouring;
 }
 
 double nd_sparse_flops(const nd_evaluator *f)
@@ -191,7 +189,7 @@ static kept_matrix *kept_for(const nd_evaluator *f)
 {
     nd_sparsity *s = f->cache->sparsity;
     nd_refresh_cache(f->cache);
-    return f->gauss_newton ? &s->gram : &s->hessian;
+    return f->form == ND_SPARSE_GRAM ? &s->gram : &s->hessian;
 }
 
 const nd_symmetric *nd_sparse_hessian_at(const nd_evaluator *f, nd_point *point)
@@ -201,7 +199,7 @@ const nd_symmetric *nd_sparse_hessian_at(const nd_evaluator *f, nd_point *point)
         return NULL;
     nd_sparsity *s = f->cache->sparsity;
     kept_matrix *kept = kept_for(f);
-    bool *known = &f->cache->has_sparse[f->gauss_newton];
+    bool *known = &f->cache->has_sparse[f->form == ND_SPARSE_GRAM];
     if (!kept->matrix) {
         *known = false;
         *kept = (kept_matrix){.matrix = nd_symmetric_new(&s->scratch), .at = nd_new_point(&s->scratch, n)};
@@ -211,7 +209,7 @@ const nd_symmetric *nd_sparse_hessian_at(const nd_evaluator *f, nd_point *point)
         return NULL;
     if (!*known || !nd_same(n, point->x, kept->at.x)) {
         nd_copy(n, point->x, kept->at.x);
-        *known = nd_spend(f->budget) && (f->gauss_newton ? find_gram : find_hessian)(f, s);
+        *known = nd_spend(f->budget) && (f->form == ND_SPARSE_GRAM ? find_gram : find_hessian)(f, s);
     }
     if (!*known)
         return NULL;
@@ -222,9 +220,9 @@ const nd_symmetric *nd_sparse_hessian_at(const nd_evaluator *f, nd_point *point)
 const double *nd_place_of_sparse_hessian(const nd_evaluator *f, const double *x)
 {
     const kept_matrix *kept = kept_for(f);
-    bool known = kept->matrix && f->cache->has_sparse[f->gauss_newton];
+    bool known = kept->matrix && f->cache->has_sparse[f->form == ND_SPARSE_GRAM];
     for (size_t i = 0; known && i < f->problem->n; i++)
-        if (!nd_keeps_hessian(f->problem, &kept->at, i, nd_diagonal_of(kept->matrix, i), x[i], false))
+        if (!nd_keeps_hessian(f->problem, &kept->at, i, nd_diagonal_of(kept->matrix, i), x[i], true))
             return x;
     return known ? kept->at.x : x;
 }

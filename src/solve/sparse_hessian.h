@@ -2,6 +2,7 @@
 #ifndef ND_SPARSE_HESSIAN_H
 #define ND_SPARSE_HESSIAN_H
 
+#include "linalg/colouring.h"
 #include "linalg/symmetric.h"
 #include "solve/evaluator.h"
 
@@ -11,11 +12,11 @@ bool nd_is_sparse(const nd_evaluator *f, const double *x);
 /* The same as last found, at no cost; false if it never was. */
 bool nd_was_sparse(const nd_evaluator *f);
 
-/* Where it is sparse: the products that a Hessian takes, and the flops of its factor. */
-size_t nd_sparse_colours(const nd_evaluator *f);
+/* Where it is sparse: the colours of the Hessian's pattern, and the flops of its factor. */
+const nd_colouring *nd_sparse_colouring(const nd_evaluator *f);
 double nd_sparse_flops(const nd_evaluator *f);
 
-/* The Hessian, or 2 J'J for an evaluator that is `gauss_newton`. It counts as one evaluation, and also evaluates the
+/* The Hessian, in the evaluator's form. It counts as one evaluation, and also evaluates the
  * point. Owned by the cache, and valid until the next call. NULL where it is not sparse, or the solve has stopped. */
 const nd_symmetric *nd_sparse_hessian_at(const nd_evaluator *f, nd_point *point);
 /* Where the cache's Hessian was found, if that is so near x that another would be no better; otherwise x. */

@@ -83,7 +83,7 @@ static bool linearise(const nd_evaluator *f, region *t, nd_point *at)
 static bool remodel_sparsely(const nd_evaluator *f, region *t, nd_point *at)
 {
     nd_evaluator own = *f;
-    own.gauss_newton = t->model.gauss_newton;
+    own.form = t->model.gauss_newton ? ND_SPARSE_GRAM : ND_SPARSE_IF_ANY;
     const nd_symmetric *hessian = nd_sparse_hessian_at(&own, at);
     if (!hessian || !nd_point_is_finite(f->problem->n, at))
         return false;

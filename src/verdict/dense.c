@@ -1,13 +1,12 @@
 /* The verdict from a whole Hessian. A regular minimum is polished and certified, two gradients later; anything else
  * goes to the test that suits it. */
-#include "linalg/dense.h"
 #include "verdict/tests.h"
 #include "verdict/walk.h"
 
 /* Newton's steps to a minimum of fourth order shrink by a third each, and so take about a hundred to reach rounding. */
 enum { MOST_POLISHING_STEPS = 200 };
 /* In resolutions: a step not worth taking, and the way after which the Hessian is no longer that of the point.
- * While steps shrink fast, a Hessian from differences is too dear to renew before the third. */
+ * While steps shrink fast, a Hessian from differences, or a sparse one, is too dear to renew before the third. */
 static const double NEGLIGIBLE = 1e-3, STALE = 0.1, STALE_DIFFERENCED = 10;
 /* Each step must be this much shorter than the last: on the way to an optimum at infinity they never shrink. */
 static const double SHRINKING = 0.97;
@@ -94,7 +93,7 @@ static void polish(dense *d)
         }
         nd_adopt_trial(q);
         drift += length;
-        if (drift > (frame->differenced && stride < last / 4 ? STALE_DIFFERENCED : STALE)) {
+        if (drift > ((frame->differenced || frame->sparse) && stride < last / 4 ? STALE_DIFFERENCED : STALE)) {
             drift = 0;
             if (!refresh(d))
                 return;
@@ -154,7 +153,9 @@ static void certify_most(dense *d)
     nd_inquiry *q = d->inquiry;
     nd_frame *frame = &d->frame;
     size_t rank = frame->rank;
-    for (size_t drops = 0; !nd_certify(q, frame); drops++)
+    if (frame->sparse)
+        nd_certify_sparse(q, frame);
+    for (size_t drops = 0; !frame->sparse && !nd_certify(q, frame); drops++)
         nd_frame_truncate(frame, frame->rank - 1 - (drops > SINGLE_DROPS ? frame->rank / 4 : 0));
     /* One bad variable spoils those after it, which may be sound without it. */
     for (size_t at = frame->rank + 1, tries = 0; at < rank && tries < MOST_SECOND_CHANCES; at++, tries++)
@@ -206,13 +207,12 @@ static bool meets_kink(dense *d)
             return true;
         for (size_t i = 0; i < n; i++)
             d->step[i] = (q->trial.x[i] - q->point->x[i]) * frame->units[i];
-        nd_apply(n, n, frame->hessian, d->step, d->work);
         for (size_t i = 0; i < n; i++) {
             double allowed =
                 q->point->differenced ? STRAYING * q->f->cache->last.gradient_errors[i] / frame->units[i] : 0;
-            for (size_t j = 0; j < n; j++)
-                allowed += MISFIT * fabs(frame->hessian[j + i * n] * d->step[j]);
-            double misfit = fabs((q->trial.gradient[i] - q->point->gradient[i]) / frame->units[i] - d->work[i]);
+            double gross, bend = nd_frame_bend(frame, i, d->step, &gross);
+            allowed += MISFIT * gross;
+            double misfit = fabs((q->trial.gradient[i] - q->point->gradient[i]) / frame->units[i] - bend);
             if (q->free[i] && misfit > allowed && misfit * fabs(d->step[i]) > nd_signal(q))
                 return true;
         }
@@ -254,7 +254,7 @@ static nd_status judge_uncertified(dense *d, bool is_indefinite, bool hidden_kin
         return at_kink;
     nd_status status = is_indefinite ? nd_follow_negative_curvature(q, &d->frame) : ND_CONVERGED;
     if (status == ND_CONVERGED)
-        status = nd_judge_weak(q, &d->frame, d->errors);
+        status = (d->frame.sparse ? nd_judge_crowd : nd_judge_weak)(q, &d->frame, d->errors);
     double hidden = (q->point->differenced ? HIDDEN_SIGNALS : 1) * nd_signal(q);
     if (kinked && !q->vanished)
         q->verdict->accuracy = nd_max(q->verdict->accuracy, hidden / q->height);

@@ -4,6 +4,8 @@
 
 #include "linalg/dense.h"
 #include "solve/richardson.h"
+#include "solve/sparse_hessian.h"
+#include "verdict/sparse_frame.h"
 
 /* A pivot of the formed Hessian is wrong by its precision times the squared amplification. This much is allowed:
  * eight digits are kept where they come free, and four from differences, whose refinement is dear. */
@@ -30,11 +32,13 @@ static const double OTHER_STEP = 0.4, STEP_FOR_GRADIENTS = 0.1;
 void nd_frame_init(nd_frame *frame, const nd_evaluator *f, nd_scratch *scratch)
 {
     size_t n = f->problem->n;
+    bool sparse = n > ND_MOST_DENSE || nd_was_sparse(f);
     *frame = (nd_frame){.f = f,
                         .n = n,
                         .at = nd_new_point(scratch, n),
-                        .hessian = nd_scratch_doubles(scratch, n * n),
-                        .factor = nd_scratch_doubles(scratch, n * n),
+                        .sparse = sparse ? nd_sparse_frame_new(n, scratch) : NULL,
+                        .hessian = nd_scratch_doubles(scratch, sparse ? 0 : n * n),
+                        .factor = nd_scratch_doubles(scratch, sparse ? 0 : n * n),
                         .order = nd_scratch_take(scratch, n, sizeof(size_t))};
     double **vectors[] = {&frame->roots,     &frame->units,   &frame->amplifications, &frame->work,
                           &frame->direction, &frame->product, &frame->scratch_x};
@@ -70,6 +74,8 @@ static void remeasure_column(nd_frame *c, size_t j)
 bool nd_frame_measure(nd_frame *c, nd_point *point)
 {
     size_t n = c->n;
+    if (c->sparse)
+        return nd_sparse_frame_measure(c, point);
     const nd_hessian *h = nd_hessian_at(c->f, point);
     c->rank = c->formed = c->included = 0;
     if (!h || !nd_point_is_finite(n, point))
@@ -106,7 +112,7 @@ static void move_to_front(nd_frame *c, size_t from)
     size_t to = c->rank, variable = c->order[from];
     c->order[from] = c->order[to];
     c->order[to] = variable;
-    for (size_t k = 0; k < to; k++) {
+    for (size_t k = 0; k < to && !c->sparse; k++) {
         double *column = c->factor + k * c->n, entry = column[from];
         column[from] = column[to];
         column[to] = entry;
@@ -160,20 +166,31 @@ static void estimate_amplifications(nd_frame *c)
     }
 }
 
-void nd_frame_factor(nd_frame *c, const bool *include, const double *scales)
+/* Whether a place is too far beyond the formed variables of a sparse frame. */
+static bool is_past(const nd_frame *c, size_t at, size_t most)
 {
-    c->included = 0;
-    for (size_t i = 0; i < c->n; i++)
-        if (include[i])
-            c->order[c->included++] = i;
+    return c->sparse && at >= c->formed + most;
+}
+
+static void form(nd_frame *c, const double *scales)
+{
     double least_pivot = nd_min(c->precision / (c->differenced ? DIFFERENCED_ERROR : FORMED_ERROR), 0.5);
     factor_formed(c, scales, least_pivot);
     estimate_amplifications(c);
     for (c->formed = 0; c->formed < c->rank && pow(c->amplifications[c->formed], 2) * least_pivot <= 1;)
         c->formed++;
     c->rank = c->formed;
+}
+
+void nd_frame_factor(nd_frame *c, const bool *include, const double *scales)
+{
+    c->included = 0;
+    for (size_t i = 0; i < c->n; i++)
+        if (include[i])
+            c->order[c->included++] = i;
+    (c->sparse ? nd_sparse_frame_form : form)(c, scales);
     /* A variable that joins trades places with one that has already been tried. */
-    for (size_t at = c->rank; at < c->included && !nd_stopped(c->f); at++)
+    for (size_t at = c->rank; at < c->included && !is_past(c, at, ND_MOST_REFINED) && !nd_stopped(c->f); at++)
         nd_frame_extend(c, c->order[at]);
 }
 
@@ -183,12 +200,60 @@ void nd_frame_truncate(nd_frame *c, size_t rank)
     c->formed = c->formed < rank ? c->formed : rank;
 }
 
+typedef struct {
+    size_t count;
+    const double *entries;
+    const int32_t *rows; /* NULL for all */
+} hessian_column;
+
+static hessian_column column_of(const nd_frame *c, size_t i)
+{
+    if (!c->sparse)
+        return (hessian_column){c->n, c->hessian + i * c->n, NULL};
+    const nd_pattern *p = c->sparse->hessian->plan->pattern;
+    return (hessian_column){nd_row_length(p, i), c->sparse->hessian->entries + p->first[i], p->column + p->first[i]};
+}
+
+bool nd_frame_curves_in(const nd_frame *c, size_t i)
+{
+    hessian_column column = column_of(c, i);
+    return nd_max_abs(column.count, column.entries) > 0;
+}
+
+double nd_frame_bend(const nd_frame *c, size_t i, const double *v, double *gross)
+{
+    hessian_column column = column_of(c, i);
+    double sum = *gross = 0;
+    for (size_t k = 0; k < column.count; k++) {
+        double term = column.entries[k] * v[column.rows ? (size_t)column.rows[k] : k];
+        sum += term;
+        *gross += fabs(term);
+    }
+    return sum;
+}
+
+/* The factor's row for the variable at `rank`. */
+static double *next_row(const nd_frame *c, size_t *stride)
+{
+    *stride = c->sparse ? 1 : c->n;
+    return c->sparse ? nd_sparse_frame_row(c, c->rank) : c->factor + c->rank;
+}
+
+static void join(nd_frame *c, double diagonal, double amplification)
+{
+    size_t stride;
+    double *row = next_row(c, &stride);
+    row[c->rank * stride] = diagonal;
+    c->amplifications[c->rank++] = amplification;
+}
+
 /* The unit step of the variable at `rank`, with the frame following as its row of the factor says. */
 static void follow_row(const nd_frame *c, double *step)
 {
-    size_t variable = c->order[c->rank];
+    size_t variable = c->order[c->rank], stride;
+    const double *row = next_row(c, &stride);
     for (size_t k = 0; k < c->rank; k++)
-        c->work[k] = -c->factor[c->rank + k * c->n];
+        c->work[k] = -row[k * stride];
     nd_unwhiten(c, c->work, step);
     step[variable] = 1 / c->units[variable];
 }
@@ -272,12 +337,20 @@ static double couple_by_gradients(const nd_frame *c, const double *step, double 
     return curvature;
 }
 
+void nd_frame_product(const nd_frame *c, const double *step, double *product)
+{
+    if (c->f->form == ND_SPARSE_GRAM)
+        nd_gauss_newton_product(c->f, step, product);
+    else
+        nd_hessian_product(c->f, &c->at, step, product);
+}
+
 /* The curvature along a step, which may be overwritten, and its coupling to each axis of the frame.
  * Where there is no curvature to be seen, the coupling may be left alone. */
 static double couple(const nd_frame *c, double *step, double *coupling)
 {
     if (!c->differenced) {
-        nd_hessian_product(c->f, &c->at, step, c->scratch_x);
+        nd_frame_product(c, step, c->scratch_x);
         nd_whiten(c, c->scratch_x, coupling);
         return nd_dot(c->n, step, c->scratch_x);
     }
@@ -296,18 +369,18 @@ static double couple(const nd_frame *c, double *step, double *coupling)
  * Returns the curvature that it has to itself, or 0 where that cannot be told. */
 static double orthogonalise(nd_frame *c, size_t variable)
 {
-    size_t at = c->rank;
+    size_t at = c->rank, stride;
     while (at < c->included && c->order[at] != variable)
         at++;
     if (at == c->included) {
         c->order[c->included++] = variable;
-        for (size_t k = 0; k < c->rank; k++)
+        for (size_t k = 0; k < c->rank && !c->sparse; k++)
             c->factor[at + k * c->n] = 0;
     }
     move_to_front(c, at);
-    double *row = c->factor + c->rank, *coupling = c->product, last = INFINITY;
-    for (size_t k = c->formed; k < c->rank; k++)
-        row[k * c->n] = 0;
+    double *row = next_row(c, &stride), *coupling = c->product, last = INFINITY;
+    for (size_t k = c->sparse ? 0 : c->formed; k < c->rank; k++)
+        row[k * stride] = 0;
     for (int pass = 0; pass < MOST_REFINEMENTS && c->roots[variable] > 0; pass++) {
         follow_row(c, c->direction);
         nd_fill(c->rank, 0, coupling);
@@ -315,7 +388,7 @@ static double orthogonalise(nd_frame *c, size_t variable)
         if (!isfinite(shared) || !(shared < last / 4))
             break;
         for (size_t k = 0; k < c->rank; k++)
-            row[k * c->n] += coupling[k];
+            row[k * stride] += coupling[k];
         if (shared <= ORTHOGONAL * fabs(curvature))
             return curvature - shared;
         last = shared;
@@ -334,28 +407,30 @@ static double amplification_of_row(const nd_frame *c, double pivot)
 
 bool nd_frame_extend(nd_frame *c, size_t variable)
 {
+    if (is_past(c, c->rank, ND_MOST_REFINED))
+        return false;
     double pivot = orthogonalise(c, variable), amplification = pivot > 0 ? amplification_of_row(c, pivot) : INFINITY;
     if (!(amplification < GREATEST_AMPLIFICATION))
         return false;
-    c->factor[c->rank * (c->n + 1)] = sqrt(pivot);
-    c->amplifications[c->rank++] = amplification;
+    join(c, sqrt(pivot), amplification);
     return true;
 }
 
 void nd_frame_impose(nd_frame *c, size_t variable, double curvature)
 {
     orthogonalise(c, variable);
-    c->factor[c->rank * (c->n + 1)] = sqrt(curvature) / c->units[variable];
-    c->amplifications[c->rank++] = 1;
+    if (!is_past(c, c->rank, ND_MOST_ROWS))
+        join(c, sqrt(curvature) / c->units[variable], 1);
 }
 
 void nd_frame_complete(nd_frame *c)
 {
+    if (c->sparse && nd_sparse_frame_force(c))
+        return;
     for (size_t at = c->rank; at < c->included; at++)
         if (c->roots[c->order[at]] > 0) {
             double pivot = fabs(orthogonalise(c, c->order[at]));
-            c->factor[c->rank * (c->n + 1)] = pivot > c->precision ? sqrt(pivot) : 1;
-            c->amplifications[c->rank++] = 1;
+            join(c, pivot > c->precision ? sqrt(pivot) : 1, 1);
         }
 }
 
@@ -400,13 +475,19 @@ void nd_whiten(const nd_frame *c, const double *gradient, double *u)
 {
     for (size_t k = 0; k < c->rank; k++)
         u[k] = gradient[c->order[k]] / c->units[c->order[k]];
-    nd_solve_lower(c->rank, c->factor, c->n, u);
+    if (c->sparse)
+        nd_sparse_frame_solve(c, u);
+    else
+        nd_solve_lower(c->rank, c->factor, c->n, u);
 }
 
 void nd_unwhiten(const nd_frame *c, const double *u, double *step)
 {
     nd_copy(c->rank, u, c->work);
-    nd_solve_lower_transposed(c->rank, c->factor, c->n, c->work);
+    if (c->sparse)
+        nd_sparse_frame_solve_transposed(c, c->work);
+    else
+        nd_solve_lower_transposed(c->rank, c->factor, c->n, c->work);
     nd_fill(c->n, 0, step);
     for (size_t k = 0; k < c->rank; k++)
         step[c->order[k]] = c->work[k] / c->units[c->order[k]];
@@ -417,7 +498,9 @@ void nd_whiten_step(const nd_frame *c, const double *step, double *u)
     for (size_t k = 0; k < c->rank; k++)
         c->work[k] = step[c->order[k]] * c->units[c->order[k]];
     for (size_t k = 0; k < c->rank; k++)
-        u[k] = nd_dot(c->rank - k, c->factor + k * (c->n + 1), c->work + k);
+        u[k] = c->sparse ? c->work[k] : nd_dot(c->rank - k, c->factor + k * (c->n + 1), c->work + k);
+    if (c->sparse)
+        nd_sparse_frame_apply_transposed(c, u);
 }
 
 double nd_newton_step(const nd_frame *c, const double *gradient, double *step)

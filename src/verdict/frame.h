@@ -8,6 +8,11 @@
 
 #include "solve/evaluator.h"
 
+/* The most variables for which a whole Hessian is ever formed. */
+enum { ND_MOST_DENSE = 2000 };
+
+typedef struct nd_sparse_frame nd_sparse_frame;
+
 typedef struct {
     const nd_evaluator *f;
     size_t n;
@@ -25,6 +30,7 @@ typedef struct {
     double *factor;         /* L, by `order` */
     double *amplifications; /* by `order`: how much longer a unit step is than the variables' own curvatures suggest */
     double *work, *direction, *product, *scratch_x;
+    nd_sparse_frame *sparse; /* or NULL: in place of `hessian` and `factor`; see sparse_frame.h */
 } nd_frame;
 
 void nd_frame_init(nd_frame *frame, const nd_evaluator *f, nd_scratch *scratch);
@@ -32,6 +38,14 @@ void nd_frame_init(nd_frame *frame, const nd_evaluator *f, nd_scratch *scratch);
 bool nd_frame_measure(nd_frame *frame, nd_point *point);
 /* Makes the frame of the included variables. Those that change f most over their `scales` come first. */
 void nd_frame_factor(nd_frame *frame, const bool *include, const double *scales);
+
+/* Whether the Hessian has anything but zeros for variable i. */
+bool nd_frame_curves_in(const nd_frame *frame, size_t i);
+/* Entry i of H v, in the frame's units, and the sum of the sizes of its terms. */
+double nd_frame_bend(const nd_frame *frame, size_t i, const double *v, double *gross);
+
+/* The Hessian times a step, from the function itself, which keeps more digits than the matrix has. */
+void nd_frame_product(const nd_frame *frame, const double *step, double *product);
 
 /* Keeps the leading variables. */
 void nd_frame_truncate(nd_frame *frame, size_t rank);

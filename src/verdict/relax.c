@@ -99,6 +99,8 @@ static bool descend(nd_relaxer *r, const nd_evaluator *f, nd_point *at, double l
             return r->inquiry->at_kink || gain <= NEARLY_SETTLED * fabs(at->value - level) + signal;
         nd_copy_point(n, &r->next, at);
         nd_frame_correct_gradient(frame, at);
+        if (frame->sparse) /* a new frame is cheaper than a whole matrix of updates */
+            continue;
         if (!r->inverse)
             r->inverse = nd_scratch_doubles(r->scratch, n * n);
         if (!nd_have_memory(f->budget, r->scratch))

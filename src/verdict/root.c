@@ -177,7 +177,7 @@ static void measure_changes(equations *s, double length(const equations *, size_
 static nd_answer weighted_squares(void *context, const double *x, const nd_request *request)
 {
     equations *s = context;
-    if (request->hessian || request->product || request->rounding || request->kink_scales || request->structure)
+    if (request->hessian || request->product || request->rounding || request->kink_scales)
         return ND_NO_DERIVATIVE;
     nd_request inner = {.value = request->value,
                         .residuals = s->there,
@@ -215,7 +215,7 @@ static bool is_minimum(equations *s, nd_ending ending, nd_verdict *verdict)
     nd_step_memory steps = {0};
     nd_hessian_cache cache = {0};
     nd_budget budget = *s->f->budget;
-    nd_evaluator squares = {{weighted_squares, s}, s->problem, &budget, &steps, &cache, ND_PRECISE, false};
+    nd_evaluator squares = {{weighted_squares, s}, s->problem, &budget, &steps, &cache, ND_PRECISE, ND_WHOLE_ONLY};
     nd_point point = nd_new_point(&s->scratch, s->n);
     if (!nd_have_memory(s->f->budget, &s->scratch))
         return false;

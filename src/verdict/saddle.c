@@ -75,6 +75,8 @@ static bool decompose(spectrum *s, const nd_frame *frame)
 
 nd_status nd_follow_negative_curvature(nd_inquiry *q, const nd_frame *frame)
 {
+    if (frame->sparse)
+        return nd_follow_sparse_curvature(q, frame);
     size_t n = q->n;
     nd_scratch scratch = {0};
     spectrum s = {q,

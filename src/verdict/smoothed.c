@@ -3,6 +3,7 @@
 #include "linalg/dense.h"
 #include "solve/line_search.h"
 #include "solve/linear_cg.h"
+#include "solve/sparse_hessian.h"
 #include "verdict/tests.h"
 
 /* Widths, in units of each kink. The first sees past single kinks to the shape of the whole; where that leads to a
@@ -56,7 +57,7 @@ static nd_answer evaluate_smoothed(void *context, const double *x, const nd_requ
 static bool open_follower(follower *s, nd_inquiry *q)
 {
     size_t n = q->n;
-    *s = (follower){.inquiry = q, .f = *q->f};
+    *s = (follower){.inquiry = q, .f = *q->f, .width = FIRST_WIDTHS[0]};
     s->f.function = (nd_function){evaluate_smoothed, s};
     s->f.cache = &s->cache;
     s->at = nd_new_point(&s->scratch, n);
@@ -64,7 +65,7 @@ static bool open_follower(follower *s, nd_inquiry *q)
     s->previous = nd_scratch_doubles(&s->scratch, n);
     s->weight = nd_scratch_doubles(&s->scratch, n);
     s->free = nd_scratch_take(&s->scratch, n, sizeof(bool));
-    if (n <= MOST_FOR_FRAMES)
+    if (nd_is_sparse(&s->f, q->point->x) || n <= MOST_FOR_FRAMES)
         nd_frame_init(&s->frame, &s->f, &s->scratch);
     nd_cg_init(&s->cg, &s->scratch, n);
     return nd_have_memory(q->f->budget, &s->scratch);
@@ -273,12 +274,13 @@ static bool is_isolated_minimum(follower *s)
 static nd_status judge_minimum(follower *s)
 {
     nd_inquiry *q = s->inquiry, inner;
-    if (q->n <= MOST_FOR_DENSE && is_isolated_minimum(s))
+    bool by_frame = q->n <= MOST_FOR_DENSE || s->frame.sparse;
+    if (by_frame && is_isolated_minimum(s))
         return ND_CONVERGED;
     nd_verdict verdict = {.marks = q->verdict->marks, .better.x = s->previous};
     nd_status status = ND_NO_MEMORY;
     if (open_smoothed(s, &inner, &verdict))
-        status = q->n <= MOST_FOR_DENSE ? nd_judge_dense(&inner) : nd_judge_by_products(&inner, q->n);
+        status = by_frame ? nd_judge_dense(&inner) : nd_judge_by_products(&inner, q->n);
     nd_scratch_free(&inner.scratch);
     if (isnan(verdict.better.value) && (status == ND_CONVERGED || status == ND_FLAT || status == ND_NO_FINITE_OPTIMUM))
         return status;

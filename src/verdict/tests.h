@@ -35,6 +35,13 @@ nd_status nd_judge_by_hull(nd_inquiry *inquiry);
 /* Whether the second difference shrinks with the step as a kink's does, and not as a parabola's. */
 bool nd_bends_sharply(nd_inquiry *inquiry, const double *step);
 
+/* sparse.c: for a sparse frame. The first leaves in it as many variables as can be certified together. */
+void nd_certify_sparse(nd_inquiry *inquiry, nd_frame *frame);
+nd_status nd_follow_sparse_curvature(nd_inquiry *inquiry, const nd_frame *frame);
+
+/* crowd.c: as nd_judge_weak, for a sparse frame. ND_RUNNING where too many variables would need profiles. */
+nd_status nd_judge_crowd(nd_inquiry *inquiry, nd_frame *frame, const double *errors);
+
 /* bounds.c: whether the value truly rises from each bound that holds a variable. */
 nd_status nd_confirm_bounds(nd_inquiry *inquiry);
 

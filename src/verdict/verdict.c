@@ -1,8 +1,9 @@
+#include "solve/sparse_hessian.h"
 #include "verdict/tests.h"
 
-/* The most variables for which the Hessian is formed at once: by differences, and exactly. Up to the last, it is
+/* The most variables for which the Hessian is formed at once: by differences, and exactly. Up to ND_MOST_DENSE, it is
  * formed where standard errors need it anyway, or where its products leave a doubt. */
-enum { DENSE_BY_DIFFERENCES = 40, DENSE_EXACT = 200, DENSE_AT_MOST = 2000 };
+enum { DENSE_BY_DIFFERENCES = 40, DENSE_EXACT = 200 };
 /* In resolutions: how far the answer of a named method may be polished, and a move that needs no new search. */
 static const double POLISH = 100, SMALL_MOVE = 100;
 enum { MOST_SMALL_MOVES = 12, MOST_LOOKS_BEYOND = 3 };
@@ -15,11 +16,11 @@ static bool has_marks(const nd_inquiry *q)
     return false;
 }
 
-static nd_status examine(nd_inquiry *q, nd_ending ending)
+static nd_status examine_whole(nd_inquiry *q, nd_ending ending)
 {
     size_t n = q->n;
     nd_reopen_inquiry(q);
-    if (n <= (!ending.exact ? DENSE_BY_DIFFERENCES : ending.is_fit ? DENSE_AT_MOST : DENSE_EXACT))
+    if (n <= (!ending.exact ? DENSE_BY_DIFFERENCES : ending.is_fit ? ND_MOST_DENSE : DENSE_EXACT))
         return nd_judge_dense(q);
     nd_status status = nd_judge_by_products(q, q->f->budget->evaluations);
     if (status != ND_CONVERGED || has_marks(q)) {
@@ -28,10 +29,29 @@ static nd_status examine(nd_inquiry *q, nd_ending ending)
             return smoothed;
     }
     bool in_doubt = status == ND_STALLED || (status == ND_CONVERGED && has_marks(q));
-    if (n > DENSE_AT_MOST || !(ending.exact ? in_doubt : ending.is_fit && status == ND_CONVERGED))
+    if (n > ND_MOST_DENSE || !(ending.exact ? in_doubt : ending.is_fit && status == ND_CONVERGED))
         return status;
     nd_reopen_inquiry(q);
     return nd_judge_dense(q);
+}
+
+/* A sparse factor has half the digits of a refined whole one, so where that is what may be lacking, and a whole one
+ * can be had, it has the last word. */
+static nd_status examine(nd_inquiry *q, nd_ending ending)
+{
+    nd_reopen_inquiry(q);
+    nd_copy(q->n, q->point->x, q->trial.x);
+    nd_status status = ending.exact && nd_sparse_hessian_at(q->f, &q->trial) ? nd_judge_dense(q) : ND_RUNNING;
+    nd_cause cause = q->verdict->cause;
+    if (status && !(status == ND_STALLED && cause != ND_AT_WALL && cause != ND_AT_KINKS && q->n <= ND_MOST_DENSE))
+        return status;
+    const nd_evaluator *given = q->f;
+    nd_evaluator whole = *given;
+    whole.form = ND_WHOLE_ONLY;
+    q->f = &whole;
+    status = examine_whole(q, ending);
+    q->f = given;
+    return status;
 }
 
 /* A lower point within a few resolutions is only more polish. */

@@ -122,7 +122,7 @@ static void judge_ridge(profiler *p, size_t i, nd_walks walks)
     bool alone = mark_moved(p, ND_ON_RIDGE, OF_TOLERANCE * q->problem->tolerance) <= 1;
     /* Between two kinks, as for the median of an even sample, the data still confine the variable. */
     marks[i] |= ND_ON_RIDGE | (walks.ahead.end == ND_SHARP && walks.back.end == ND_SHARP ? ND_ROUGH : ND_REDUNDANT);
-    bool is_coupled = !alone || nd_max_abs(q->n, p->frame->hessian + i * q->n) > 0;
+    bool is_coupled = !alone || nd_frame_curves_in(p->frame, i);
     if (is_coupled && is_ambiguous(p)) {
         for (size_t k = 0; k < q->n; k++)
             marks[k] |= p->moved[k] != 0 ? ND_VAGUE : 0;
@@ -300,7 +300,7 @@ static void set_aside_unused(profiler *p)
     size_t idle = 0, kept = 0;
     for (size_t k = 0; k < p->count; k++) {
         size_t i = p->weak[k];
-        if (q->point->gradient[i] == 0 && nd_max_abs(q->n, p->frame->hessian + i * q->n) == 0)
+        if (q->point->gradient[i] == 0 && !nd_frame_curves_in(p->frame, i))
             p->flat[idle++] = i;
     }
     if (idle > 1)
