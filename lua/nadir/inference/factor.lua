@@ -3,6 +3,7 @@ local array = require "nadir.array"
 local core = require "nadir.core"
 local results = require "nadir.result"
 local slopes = require "nadir.model.slopes"
+local sparse_spread = require "nadir.result.sparse_spread"
 
 local lengths, ROUNDING = slopes.lengths, slopes.ROUNDING
 
@@ -55,6 +56,7 @@ end
 ---@param scale number
 ---@return nadir.Factor
 function M.of_spread(spread, scale)
+    if spread.sparse then return { axes = sparse_spread.root(spread.sparse, #spread.withheld) * scale } end
     return spread.root and { axes = spread.root * scale } or of_matrix(spread.inverse * scale ^ 2)
 end
 
@@ -72,7 +74,8 @@ function M.of(fit, vcov)
     if not vcov then return M.of_spread(spread, scale) end
     if known and is_same(vcov, known.matrix, array.isnan(known.matrix)) then return known.factor end
     local withheld = array.columns(spread.withheld) + array.transpose(spread.withheld)
-    return is_same(vcov, spread.inverse * scale ^ 2, withheld) and M.of_spread(spread, scale) or of_matrix(vcov)
+    local inverse = spread.inverse or sparse_spread.inverse(spread.sparse, results.origin(fit).layout)
+    return is_same(vcov, inverse * scale ^ 2, withheld) and M.of_spread(spread, scale) or of_matrix(vcov)
 end
 
 ---The whole factor, with a row for each parameter.

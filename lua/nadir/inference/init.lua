@@ -14,6 +14,7 @@ local returns = require "nadir.model.returns"
 local sample = require "nadir.inference.sample"
 local slopes = require "nadir.model.slopes"
 local solve = require "nadir.solve"
+local sparse_spread = require "nadir.result.sparse_spread"
 local text = require "nadir.base.text"
 
 local rules = errors.rules
@@ -29,7 +30,9 @@ function M.origin_of(fit, who)
     if not results.is_result(fit) or fit.se == nil then
         errors.fail("%s needs a fit by nd.mle, nd.least_squares, nd.curve_fit or nd.ols", who)
     end
-    if not fit.vcov then errors.fail("%s: this fit has too many parameters for a covariance matrix", who) end
+    if not results.has_covariance(fit) then
+        errors.fail("%s: this fit has too many parameters for a covariance matrix", who)
+    end
     return results.origin(fit)
 end
 
@@ -39,22 +42,41 @@ end
 ---@return number
 function M.critical_value(fit, level) return -core.t_quantile((1 - level) / 2, fit.df or math.huge) end
 
+---@param fit nadir.Result
+---@return nadir.SparseSpread|nil
+local function sparse_of(fit)
+    local spread = results.origin(fit).spread
+    return spread and spread.sparse
+end
+
+---Some rows of a factor of a sparse fit's covariance.
+local function sparse_rows(fit, positions)
+    return (fit.residual_sd or 1) * sparse_spread.rows(sparse_of(fit) or {}, #results.origin(fit).theta, positions)
+end
+
+local function covariance_of(fit, i, j)
+    if not sparse_of(fit) then return fit.vcov[i][j] end
+    local rows, se = sparse_rows(fit, { i, j }), results.errors(fit)
+    return array.sum(rows[1] * rows[2]) + 0 * se[i] * se[j]
+end
+
 ---With two names, their covariance; without, the whole matrix.
 function M.cov(fit, a, b)
     M.origin_of(fit, "fit:cov")
     if a == nil then return fit.vcov:copy() end
-    return fit.vcov[results.position(fit, "fit:cov", a)][results.position(fit, "fit:cov", b or a)]
+    return covariance_of(fit, results.position(fit, "fit:cov", a), results.position(fit, "fit:cov", b or a))
 end
 
 ---With two names, their correlation; without, the whole matrix.
 function M.cor(fit, a, b)
     M.origin_of(fit, "fit:cor")
-    local se = array.sqrt(array.diag(fit.vcov))
+    local se = results.errors(fit)
+    if a ~= nil then
+        local i, j = results.position(fit, "fit:cor", a), results.position(fit, "fit:cor", b or a)
+        return i == j and se[i] / se[i] or covariance_of(fit, i, j) / se[i] / se[j]
+    end
     local matrix =
         array.where(array.identity(#se), array.columns(se / se), fit.vcov / array.columns(se) / array.transpose(se))
-    if a ~= nil then
-        return matrix[results.position(fit, "fit:cor", a)][results.position(fit, "fit:cor", b or a)]
-    end
     matrix.names = fit.labels or fit.names
     return matrix
 end
@@ -161,21 +183,23 @@ function M.table(fit, options)
 end
 
 local function require_errors(fit, who, positions)
+    local se = results.errors(fit)
     for _, i in ipairs(positions) do
-        if fit.vcov[i][i] ~= fit.vcov[i][i] then
+        if se[i] ~= se[i] then
             errors.fail("%s: `%s` has no standard error; see the fit's findings", who, results.label(fit, i))
         end
     end
 end
 
----A factor of the covariance, for the joint distribution of some parameters, which spans `rank` directions.
+---Rows of a factor of the covariance, for some parameters whose joint distribution spans `rank` directions.
 local function joint_root(fit, who, positions, rank)
     require_errors(fit, who, positions)
+    if sparse_of(fit) then return sparse_rows(fit, positions) end
     local factor = factors.of(fit, fit.vcov)
     if not factors.resolves(factor, positions, rank) then
         errors.fail("%s: the parameters are too nearly collinear for the covariance matrix alone; fit again", who)
     end
-    return factors.root(factor)
+    return factors.root(factor)[positions]
 end
 
 ---The angle whose cosine is the correlation of two rows of a factor. It keeps its digits where that rounds to ±1.
@@ -198,14 +222,14 @@ function M.ellipse(fit, a, b, level)
     local layout = results.origin(fit).layout
     local leaf = layout:locate(i)
     local are_tied = leaf.domain == "simplex" and leaf.count == 2 and leaf == layout:locate(j)
-    local phase = angle_between(joint_root(fit, who, { i, j }, are_tied and 1 or 2), i, j)
+    local phase = angle_between(joint_root(fit, who, { i, j }, are_tied and 1 or 2), 1, 2)
     -- The squared radius is the quantile of χ²(2), or twice that of F(2, df).
     local radius =
         math.sqrt(fit.df and fit.df * array.expm1(-2 / fit.df * math.log(1 - level)) or -2 * math.log(1 - level))
     local angle = array.linspace(0, 2 * math.pi, ELLIPSE_POINTS)
     local outline = {
-        x = theta[i] + radius * math.sqrt(fit.vcov[i][i]) * array.cos(angle),
-        y = theta[j] + radius * math.sqrt(fit.vcov[j][j]) * array.cos(angle - phase),
+        x = theta[i] + radius * results.errors(fit)[i] * array.cos(angle),
+        y = theta[j] + radius * results.errors(fit)[j] * array.cos(angle - phase),
         level = level,
     }
     for k = 1, ELLIPSE_POINTS do
@@ -228,10 +252,17 @@ function M.draws(fit, count, options)
         { seed = rules.count }
     )
     errors.check(who, "the count", count, rules.count)
-    local root = joint_root(fit, who, core.fill(1, 1, origin.layout.size):tolist(), fit.rank)
-    local size = root.columns
-    local normal = core.slice(random.rng(options.seed):normal(size * count), 0, size, count)
-    local points, draws = core.dot(root, normal) + array.columns(origin.theta), {}
+    local rng, all, sparse = random.rng(options.seed), core.fill(1, 1, origin.layout.size):tolist(), sparse_of(fit)
+    local function normal(rows) return core.slice(rng:normal(rows * count), 0, rows, count) end
+    local moves
+    if sparse then
+        require_errors(fit, who, all)
+        moves = (fit.residual_sd or 1) * sparse_spread.combine(sparse, normal)
+    else
+        local root = joint_root(fit, who, all, fit.rank)
+        moves = core.dot(root, normal(root.columns))
+    end
+    local points, draws = moves + array.columns(origin.theta), {}
     for k = 1, count do
         draws[k] = origin.layout:shape(points:column(k))
     end
@@ -304,6 +335,21 @@ local function why_lost(factor, differenced)
     return "rounding leaves a standard error fewer than three digits; centre the data"
 end
 
+---A factor of the covariance, a quantity's slopes along its axes, and their error. A sparse fit's axes are not formed.
+---@param at nadir.Linearised
+---@param vcov? nadir.Array
+local function slopes_along_axes(fit, at, vcov)
+    local sparse, scale = sparse_of(fit), fit.residual_sd or 1
+    if not sparse or vcov or at.differenced then
+        local factor = factors.of(fit, vcov)
+        return factor, slopes.along(at, factor.axes)
+    end
+    local lengths = scale * array.sqrt(results.origin(fit).spread.variances)
+    local jacobian = array.where(array.transpose(lengths), at.jacobian, 0)
+    local along = scale * sparse_spread.along(sparse, array.transpose(jacobian))
+    return {}, along, slopes.ROUNDING * core.dot(array.abs(jacobian), lengths)
+end
+
 ---The value of a quantity at the estimates, with its standard error and Wald limits.
 ---@param fit nadir.Result
 ---@param quantity function of the parameters, giving a number, list or array
@@ -318,13 +364,14 @@ function M.delta(fit, quantity, options)
     local theta = array.where(array.isnan(origin.theta), 0, origin.theta)
     local at, is_number = derivatives.linearise_at(who, g, origin.layout:restart(theta))
     local jacobian, value = at.jacobian, at.value
-    local factor = factors.of(fit, options.vcov and as_covariance(who, options.vcov, #theta))
+    local factor, along, slack =
+        slopes_along_axes(fit, at, options.vcov and as_covariance(who, options.vcov, #theta))
     local spread = origin.spread --[[@as nadir.Spread]]
     local function depends_on(marked) return dependence(g, origin.layout, theta, jacobian, marked) end
     local unknown = array.isnan(value)
         + depends_on(options.vcov and array.max(spread.withheld, spread.excluded) or spread.excluded)
         + (spread.null and leans_along(spread.null, jacobian) or 0)
-    local se = array.where(unknown, NAN, factors.standard_errors(factor, jacobian, slopes.along(at, factor.axes)))
+    local se = array.where(unknown, NAN, factors.standard_errors(factor, jacobian, along, slack))
     local found = {}
     if array.sum(array.isnan(se) * array.equal(unknown, 0)) > 0 and fit.df ~= 0 then
         found[1] = findings.make(fit, "no_standard_errors", nil, why_lost(factor, at.differenced))

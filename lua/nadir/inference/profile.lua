@@ -45,7 +45,7 @@ Profiler.__index = Profiler
 local function new_profiler(fit, task, i, store)
     local theta = results.origin(fit).theta
     theta = array.where(array.isnan(theta), 0, theta)
-    local se = array.sqrt(array.diag(fit.vcov))
+    local se = results.errors(fit)
     return setmetatable({
         fit = fit,
         task = task,
@@ -177,7 +177,7 @@ end
 ---@return nadir.Axis
 function Profiler:axis(side, critical)
     local i = self.i
-    return new_axis(self.task.layout, i, self.best[i], math.sqrt(self.fit.vcov[i][i]), side, critical)
+    return new_axis(self.task.layout, i, self.best[i], results.errors(self.fit)[i], side, critical)
 end
 
 ---The first value along an axis where the root of the deviance is `critical`.
@@ -297,7 +297,7 @@ function M.profile(fit, name, options)
         findings = {},
         threshold = critical ^ 2,
         estimate = profiler.best[i],
-        se = math.sqrt(fit.vcov[i][i]),
+        se = results.errors(fit)[i],
     }
     local x, deviance = { [half + 1] = profile.estimate }, { [half + 1] = 0 }
     for side = -1, 1, 2 do

@@ -63,7 +63,10 @@ local function pictures_of(result)
         and task
         and (is_joint(task.layout:locate(1).domain) or is_joint(task.layout:locate(math.min(size, 2)).domain))
     local usable = task and size > 0 and result.status ~= "not_finite"
-    local has_errors = usable and result.converged and result.vcov and (result.residual_sd or 1) > 0
+    local has_errors = usable
+        and result.converged
+        and results.has_covariance(result)
+        and (result.residual_sd or 1) > 0
     offer(task and usable and task.has_residuals and result.se ~= nil, "Fit", "fit")
     offer(has_errors, "Profiles", "profile")
     offer(has_errors and size > 1 and result:cor(1, 2) == result:cor(1, 2), "Confidence ellipse", "ellipse")

@@ -289,8 +289,8 @@ function M.ellipse(fit, options)
             ylabel = results.label(fit, j),
             {
                 style = "dots",
-                x = origin.theta[i] + math.sqrt(fit.vcov[i][i]) * u,
-                y = origin.theta[j] + math.sqrt(fit.vcov[j][j]) * v,
+                x = origin.theta[i] + results.errors(fit)[i] * u,
+                y = origin.theta[j] + results.errors(fit)[j] * v,
                 label = "draws",
                 colour = 6,
             },

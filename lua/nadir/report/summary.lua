@@ -51,7 +51,8 @@ end
 function M.rows(result)
     local origin = results.origin(result)
     local rows = { { "", result.se ~= nil and "estimate" or "x" } }
-    local has_errors = result.vcov and (result.converged or array.sum(array.isfinite(result.vcov)) > 0)
+    local has_errors = results.has_covariance(result)
+        and (result.converged or array.sum(array.isfinite(results.errors(result))) > 0)
     local shown = has_errors and result:table()
     if shown then
         rows[1] = { "", "estimate", "std. error", result.df and "t" or "z", "p", "95% lower", "95% upper" }

@@ -82,15 +82,45 @@ end
 ---@return string|nil
 function M.method_name(value) return name_of_method[value] end
 
--- Names and history can be long, and most callers read neither.
+---A covariance with NaN in the rows and columns of withheld parameters.
+---@param origin nadir.Origin
+---@param matrix nadir.Array
+---@return nadir.Array
+function M.blank_withheld(origin, matrix)
+    local withheld = origin.spread.withheld
+    if core.sum(withheld) == 0 then return matrix end
+    local as_column, as_row = core.slice(withheld, 0, #withheld, 1), core.slice(withheld, 0, 1, #withheld)
+    return core.elementwise.where(as_column + as_row, 0 / 0, matrix)
+end
+
+---@param origin nadir.Origin
+---@param name "inverse"|"hessian"
+---@return nadir.Array|nil
+local function whole_matrix(origin, name)
+    local sparse = origin.spread and origin.spread.sparse
+    return sparse and require("nadir.result.sparse_spread")[name](sparse, origin.layout)
+end
+
+-- These can be large, and most callers read none of them.
 local LAZY = {
     names = function(origin) return origin.layout:names() end,
     history = function(origin) return origin.numbers and history.rows(origin.task, origin.numbers) end,
+    vcov = function(origin, result)
+        local inverse = whole_matrix(origin, "inverse")
+        if not inverse then return nil end
+        local vcov = M.blank_withheld(origin, inverse * (result.residual_sd or 1) ^ 2)
+        vcov.names = table.move(result.labels or result.names, 1, origin.layout.size, 1, {})
+        return vcov
+    end,
+    hessian = function(origin, result)
+        local hessian = whole_matrix(origin, "hessian")
+        return hessian and kinds[result.solver].sign * hessian
+    end,
 }
 
 function Result:__index(key)
     if LAZY[key] then
-        self[key] = LAZY[key](origins[self])
+        self[key] = LAZY[key](origins[self], self)
         return rawget(self, key)
     end
     return methods[key]
@@ -112,6 +142,19 @@ end
 ---@param result nadir.Result
 ---@return nadir.Origin
 function M.origin(result) return origins[result] end
+
+---Whether a fit has a `vcov`, without making it.
+---@param result nadir.Result
+---@return boolean
+function M.has_covariance(result)
+    local spread = origins[result].spread
+    return rawget(result, "vcov") ~= nil or spread ~= nil and spread.sparse ~= nil
+end
+
+---A fit's standard errors, as one vector.
+---@param fit nadir.Result
+---@return nadir.Array
+function M.errors(fit) return origins[fit].layout:flatten(fit.se, "se") end
 
 ---A result that was read back from JSON has a kind too, though no task.
 ---@param result nadir.Result

@@ -23,8 +23,10 @@ local LEAST_VARIANCE, GREATEST_VARIANCE = 1e-290, 1e290
 local EXACT_FIT = 1e3
 
 ---@class nadir.Spread
----@field inverse nadir.Array a generalised inverse of the information, or of J'J, on the user's scale
+---@field inverse? nadir.Array a generalised inverse of the information, or of J'J, on the user's scale
 ---@field root? nadir.Array A, with A A' the inverse; a stored result may lack it
+---@field sparse? nadir.SparseSpread in place of those two, with the next
+---@field variances? nadir.Array the diagonal of the inverse
 ---@field withheld nadir.Array 1 for each parameter that has no standard error
 ---@field excluded nadir.Array 1 for those on which nothing else may depend either
 ---@field null? nadir.Array columns that span the directions which the data do not determine
@@ -70,14 +72,15 @@ local function greatest_by_row(matrix)
     return matrix.columns > 0 and array.max(array.abs(matrix), "rows") or array.zeros(matrix.rows)
 end
 
-local function blank(size, rank)
-    return {
-        inverse = array.zeros(size, size),
-        root = array.zeros(size, 1),
-        withheld = array.ones(size),
-        excluded = array.ones(size),
-        rank = rank,
-    }
+---@return nadir.Spread
+local function blank(size, rank, is_sparse)
+    local spread = { withheld = array.ones(size), excluded = array.ones(size), rank = rank }
+    if is_sparse then
+        spread.sparse, spread.variances = {}, array.zeros(size)
+    else
+        spread.inverse, spread.root = array.zeros(size, size), array.zeros(size, 1)
+    end
+    return spread
 end
 
 ---@param task nadir.Task
@@ -105,10 +108,7 @@ end
 ---@return nadir.Array vcov
 ---@return any se
 function M.present(origin, matrix)
-    local withheld = origin.spread.withheld
-    local vcov = array.sum(withheld) > 0
-            and array.where(as_column(withheld) + array.transpose(withheld), NAN, matrix)
-        or matrix
+    local vcov = results.blank_withheld(origin, matrix)
     vcov.names = origin.layout:names(origin.task and origin.task.options.labels)
     return vcov, origin.layout:shape(array.sqrt(array.diag(vcov)), 0)
 end
@@ -139,6 +139,9 @@ function M.complete(result, spread)
     end
     if spread.inverse then
         result.vcov, result.se = M.present(origin, spread.inverse * variance)
+    elseif spread.variances then
+        result.se =
+            origin.layout:shape(array.where(spread.withheld, NAN, array.sqrt(spread.variances * variance)), 0)
     else
         result.se = origin.layout:shape(core.fill(NAN, 0, origin.layout.size), 0)
     end
@@ -205,36 +208,74 @@ local function jacobian_holds(result, task, session, axes)
     return array.max(array.abs(core.cross(seen, seen) - array.identity(seen.columns))) <= ORTHONORMAL
 end
 
+local function attach_hessian(result, task, session)
+    local stretch, hessian = session:stretch(), session:hessian()
+    local back = stretch and derivatives.left_inverse(stretch, task.layout)
+    result.hessian = task.sign * (back and core.cross(back, core.dot(hessian, back)) or hessian)
+end
+
+---@class nadir.SparseAxes: nadir.SparseSpread
+---@field variances nadir.Array those that the information gives, without the further axes
+---@field ridges? nadir.Array
+---@field folds? nadir.Array
+---@field amplification number
+
+---@param axes nadir.SparseAxes
+---@param task nadir.Task
+---@return table spread
+---@return nadir.Array variances
+local function spread_of_sparse(axes, task)
+    local scale = task.has_residuals and math.sqrt(2) or 1 -- the information is then 2 J'J
+    local variances = scale ^ 2 * (axes.variances + (axes.axes and array.sum(axes.axes ^ 2, "rows") or 0))
+    local sparse = { scale = scale }
+    sparse.information, sparse.hessian, sparse.stretch = axes.information, axes.hessian, axes.stretch
+    sparse.axes = axes.axes
+    return { sparse = sparse, variances = variances }, variances
+end
+
+---@param axes nadir.Axes
+---@return table spread
+---@return nadir.Array variances
+local function spread_of_dense(axes)
+    local inverse = outer_square(axes.root)
+    local function finite(matrix) return array.where(array.isfinite(matrix), matrix, 0) end
+    return { inverse = finite(inverse), root = finite(axes.root) }, array.diag(inverse)
+end
+
 ---@param outcome nadir.Outcome
 ---@return nadir.Spread
-local function measure(result, task, session, outcome)
+local function measure(result, task, session, outcome, is_sparse)
     local size, marks = task.layout.size, outcome.marks
     local level, held = mask_of(size, marks.ridge), mask_of(size, marks.bound, marks.no_effect, marks.unbounded)
     local rough = mask_of(size, marks.rough) * (1 - held)
     if array.sum(rough) > 0 and not (task.has_residuals and result.value <= EXACT_FIT * outcome.noise) then
         findings.add(result, "not_smooth", findings.positions(rough))
-        return blank(size, outcome.rank)
+        if not is_sparse then attach_hessian(result, task, session) end
+        return blank(size, outcome.rank, is_sparse)
     end
-    local axes, differenced = find_axes(task, session, outcome)
+    local axes, differenced ---@type any, boolean?
+    if is_sparse then
+        axes = session:sparse_spread(outcome.variables, task.has_residuals)
+        -- Whole matrices keep twice the digits.
+        is_sparse = size > MOST_PARAMETERS or axes and axes.amplification <= GREATEST_AMPLIFICATION
+    end
+    if not is_sparse then
+        attach_hessian(result, task, session)
+        axes, differenced = find_axes(task, session, outcome)
+    end
     if not axes or axes.amplification > GREATEST_AMPLIFICATION then
         local why = session:status() == "max_evaluations"
                 and "the limit on evaluations left none for standard errors"
             or axes and "the parameters are too nearly collinear for standard errors; centre the data"
             or "the curvature at the optimum could not be found, so there are no standard errors; use nd.bootstrap"
         findings.add(result, "no_standard_errors", nil, why)
-        return blank(size, outcome.rank)
+        return blank(size, outcome.rank, is_sparse)
     end
-    local spread = {
-        inverse = outer_square(axes.root),
-        root = array.where(array.isfinite(axes.root), axes.root, 0),
-        withheld = array.max(held, level),
-        excluded = held,
-        rank = outcome.rank,
-    }
-    spread.null = axes.ridges.columns > 0 and axes.ridges * as_column(level) or nil
-    local length, variances = greatest_by_row(axes.root), array.diag(spread.inverse)
+    local spread, variances = (is_sparse and spread_of_sparse or spread_of_dense)(axes, task)
+    spread.withheld, spread.excluded, spread.rank = array.max(held, level), held, outcome.rank
+    spread.null = axes.ridges and axes.ridges.columns > 0 and axes.ridges * as_column(level) or nil
     if axes.folds and not differenced then
-        local folded = array.less(SPARED * length, greatest_by_row(axes.folds))
+        local folded = array.less(SPARED * array.sqrt(variances), greatest_by_row(axes.folds))
         withhold(result, spread, folded, "not_identified", "the data do not determine @ to first order at this fit")
     end
     local in_range = array.less(LEAST_VARIANCE, variances) * array.less(variances, GREATEST_VARIANCE)
@@ -261,7 +302,6 @@ local function measure(result, task, session, outcome)
                 the function be recorded"
         )
     end
-    spread.inverse = array.where(array.isfinite(spread.inverse), spread.inverse, 0)
     return spread
 end
 
@@ -284,13 +324,14 @@ end
 function M.attach(result, session, outcome)
     local origin = results.origin(result)
     local task = origin.task --[[@as nadir.Task]]
-    local size = task.layout.size
-    if size > MOST_PARAMETERS then
+    local size, is_sparse = task.layout.size, session:sparsity() ~= nil
+    if size > MOST_PARAMETERS and not is_sparse then
         findings.add(
             result,
             "no_standard_errors",
             nil,
-            "standard errors are computed for at most %d parameters",
+            "standard errors are computed for at most %d parameters, unless the function can be recorded and \z
+                its Hessian is sparse",
             MOST_PARAMETERS
         )
         return M.complete(result, { rank = outcome.rank })
@@ -309,13 +350,10 @@ function M.attach(result, session, outcome)
         )
     end
     if fault or not has_errors then
-        result.hessian = core.fill(NAN, 0, size, size)
-        return M.complete(result, blank(size, outcome.rank))
+        result.hessian = not is_sparse and core.fill(NAN, 0, size, size) or nil
+        return M.complete(result, blank(size, outcome.rank, is_sparse))
     end
-    local stretch, hessian = session:stretch(), session:hessian()
-    local back = stretch and derivatives.left_inverse(stretch, task.layout)
-    result.hessian = task.sign * (back and core.cross(back, core.dot(hessian, back)) or hessian)
-    M.complete(result, measure(result, task, session, outcome))
+    M.complete(result, measure(result, task, session, outcome, is_sparse))
 end
 
 return M

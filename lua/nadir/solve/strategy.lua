@@ -15,8 +15,13 @@ local FEW_VARIABLES, GRADIENTS_PER_HESSIAN, NEGLIGIBLE_NANOSECONDS = 12, 40, 1e6
 local SEVERAL_GRADIENTS = 3
 -- The most entries of a Jacobian (1.6 GB), and the most work to factorise one that was only found in a recording.
 local LARGEST_JACOBIAN, DEAREST_FOUND_JACOBIAN = 2e8, 1e8
+-- A sparse Newton step may cost this many gradients where a quasi-Newton method could go first, if a gradient
+-- costs this many values and a flop of the factor takes this long.
+local GRADIENTS_PER_SPARSE_STEP, GRADIENT_OVER_VALUE, NANOSECONDS_PER_FLOP = 3000, 3, 0.05
 -- Iterations of one method before the verdict is heard; fewer where each takes a Hessian by differences.
 local TURN, TURN_OF_DIFFERENCED_HESSIANS = 500, 40
+-- Few sparse problems need more Newton steps than this, unless they have kinks, which the verdict deals with.
+local FIRST_SPARSE_TURN = 100
 -- The most turns on one route, and the most that may use all their iterations: beyond that, the search is crawling.
 local MOST_TURNS, MOST_CRAWLS = 25, 6
 -- After this many evaluations for each variable no new route begins, and after this share of them on a route, no turn.
@@ -94,7 +99,7 @@ end
 function Search:concrete(name)
     if name == "lbfgs" and self.task.layout.lower then return "lbfgsb" end
     local too_large = self.task.options.method == "trust-region" and self.n > 2 * MOST_FOR_NEWTON
-    return too_large and "trust-region-cg" or name
+    return too_large and not self.session:sparsity(true) and "trust-region-cg" or name
 end
 
 ---@return nadir.Outcome
@@ -129,15 +134,19 @@ function Search:effort() return select(2, self.session:progress()) / (MOST_CALLS
 function Search:value() return (self.session:progress()) end
 
 ---@return integer
-function Search:turn_of(method)
+function Search:turn_of(method, turn)
+    if turn == 1 and self.session:sparsity() then return FIRST_SPARSE_TURN end
     if method == "lbfgs" and self.n > MOST_FOR_BFGS then return self.n > MOST_FOR_RESCUE and 5 * TURN or TURN end
-    if method == "trust-region" and self.n > MOST_FOR_NEWTON then return TURN // 5 end
+    if method == "trust-region" and self.n > MOST_FOR_NEWTON and not self.session:sparsity() then
+        return TURN // 5
+    end
     return method:find("^trust") and not self.exact and TURN_OF_DIFFERENCED_HESSIANS or TURN + 10 * self.n
 end
 
 ---What a Hessian costs in gradients, where it takes long and that is several.
 ---@return number|nil
 function Search:hessian_price()
+    if self.session:sparsity() then return nil end
     local hessian = self.session:cost("hessian")
     local price = hessian and hessian > NEGLIGIBLE_NANOSECONDS and hessian / self.session:cost("gradient")
     return price and price > SEVERAL_GRADIENTS and price < math.huge and price or nil
@@ -159,7 +168,7 @@ function Search:pursue(route, relative, stops_on_plateaus)
             closeness = turn > 1 and STRICTER or CLOSENESS,
             hessian_price = turn == 1 and method == "trust-region" and self:hessian_price(),
             scaled = self.exact,
-        }, self:turn_of(method))
+        }, self:turn_of(method, turn))
         outcome, crawls = self:judge(method, stop), crawls + (stop == "max_iterations" and 1 or 0)
         local value = self:value()
         if M.LIMITS[outcome.status] or outcome.status == "max_iterations" then break end
@@ -192,6 +201,21 @@ function Search:likes_residuals()
     return entries > 0
         and entries <= LARGEST_JACOBIAN
         and (self.task.has_residuals or entries * self.n <= DEAREST_FOUND_JACOBIAN)
+end
+
+---The routes for a problem with a sparse Hessian; nil for any other.
+---@return string[][]|nil
+function Search:sparse_routes()
+    local session = self.session
+    if not self.exact or self.n <= MOST_FOR_BFGS then return nil end
+    local has_squares = session:squares() > 0
+    local colours, flops = session:sparsity(true)
+    if not colours then return nil end
+    local gradients = colours + NANOSECONDS_PER_FLOP * flops / session:cost("value") / GRADIENT_OVER_VALUE
+    local routes = { { "trust-region", "lbfgs" }, { "lbfgs", "trust-region" } }
+    if gradients > GRADIENTS_PER_SPARSE_STEP then return { routes[2], routes[1] } end
+    if has_squares then table.insert(routes, 1, { "levenberg-marquardt", "trust-region", "lbfgs" }) end
+    return routes
 end
 
 ---The methods to take turns, and other routes to try from the start if those fail.
@@ -239,7 +263,7 @@ end
 ---@return nadir.Outcome
 function Search:auto()
     local session = self.session
-    local start, routes = session:save(), self:routes()
+    local start, routes = session:save(), self:sparse_routes() or self:routes()
     -- A leap onto a plateau has lost what the start knew, so more careful steps from there come before any way off it.
     local best = self:pursue(routes[1], false, true)
     -- Another route from the start may miss the plateau or the valley that held this one.
