@@ -9,8 +9,10 @@
 enum { MOST_TRIALS = 200, LONGEST_LEAP = 1000 };
 /* A model that predicts well, with a curvature within that factor, has this many updates beyond a Hessian's price.
  * An update that divides by less than the share of the model's curvature would be mostly error (Powell 1978). */
-enum { LIKE_CURVATURE = 2, FREE_UPDATES = 8 };
+enum { LIKE_CURVATURE = 2, FREE_UPDATES = 12 };
 static const double LEAST_CURVATURE_KEPT = 0.2;
+/* A long sum may be off by this many roundings of its value. */
+enum { NOISY_ROUNDINGS = 10 };
 /* Ratios of the fall to the predicted one: a step is taken, shrinks the radius, is trusted, doubles the radius, or
  * triples it (after Nocedal and Wright 2006, algorithm 4.1). Below the last, the model was far off. */
 static const double TAKEN = 1e-4, POOR = 0.25, TRUSTED = 0.5, GOOD = 0.75, EXACT = 0.95, FAR_OFF = -100;
@@ -281,6 +283,20 @@ static double try_value(nd_run *run, region *t)
     return nd_value_at(f, run->trial.x);
 }
 
+/* An updated model converges only a little faster than linearly, so the value stops showing gains before the point is
+ * close. The mean of the slopes at both ends still shows them, and spares the verdict a second Hessian. */
+static nd_status step_by_slopes(nd_run *run, region *t, double predicted, double noise)
+{
+    size_t n = run->problem->n;
+    nd_evaluate(run->f, &run->trial);
+    double fall = -(nd_dot(n, run->point.gradient, t->step) + nd_dot(n, run->trial.gradient, t->step)) / 2;
+    t->trusted = fall > POOR * predicted && run->trial.value <= run->point.value + noise;
+    if (!t->trusted || !update_model(run, t))
+        return ND_FINISHED;
+    t->updates++;
+    return nd_accept_trial(run, t->radius);
+}
+
 static nd_status iterate(nd_run *run)
 {
     region *t = run->state;
@@ -298,6 +314,9 @@ static nd_status iterate(nd_run *run)
             return ND_FINISHED;
         bool at_bound = place_trial(run, t), interior = length < AT_RADIUS * t->radius;
         double predicted = nd_quadratic_fall(&t->model, t->step);
+        if (!at_bound && interior && t->updates > 0 && predicted > 0 && predicted <= NOISY_ROUNDINGS * rounding &&
+            !is_close(run, t->step, predicted))
+            return step_by_slopes(run, t, predicted, NOISY_ROUNDINGS * rounding);
         if (!at_bound && (!(predicted > rounding) || (interior && is_close(run, t->step, predicted)))) {
             if (interior || trials > 0 || run->iteration > 0 || t->radius > GREATEST_RADIUS)
                 return ND_FINISHED;
