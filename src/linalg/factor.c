@@ -74,9 +74,17 @@ static void solve_rows(const void *context, size_t first, size_t count)
                 e->stride, e->below + first, e->stride);
 }
 
-static void update_corner(const void *context, size_t first, size_t count)
+/* The column that has the same share of a triangle before it as column j has of a square. */
+static size_t column_by_area(size_t side, size_t j)
+{
+    return side - (size_t)sqrt((double)(side * (side - j)));
+}
+
+static void update_corner(const void *context, size_t even_first, size_t even_count)
 {
     const elimination *e = context;
+    size_t first = column_by_area((size_t)e->rest, even_first);
+    size_t count = column_by_area((size_t)e->rest, even_first + even_count) - first;
     double *diagonal = e->corner + first + first * (size_t)e->stride;
     const double *rows = e->below + first;
     cblas_dsyrk(CblasColMajor, CblasLower, CblasNoTrans, (int)count, e->width, -1, rows, e->stride, 1, diagonal,
@@ -350,10 +358,10 @@ static void grow_diagonal(const growth *g)
     nd_mirror_lower((nd_view){g->out, g->width, g->width, g->stride});
 }
 
-/* Nearly all of it is in products, which makes it quicker than LAPACK's. Wider steps leave more to triangles. */
+/* As quick as LAPACK on one thread, and its products can be shared. Wider steps leave more to triangles. */
 static void invert_by_cholesky(size_t n, const double *root, double *out)
 {
-    enum { NARROW = 32, WIDE = 96, STEPS_FOR_WIDE = 12 };
+    enum { NARROW = 48, WIDE = 96, STEPS_FOR_WIDE = 12 };
     size_t step = n > (size_t)STEPS_FOR_WIDE * WIDE ? WIDE : NARROW;
     for (size_t end = n; end > 0;) {
         size_t width = end < step ? end : step, j = end - width;
