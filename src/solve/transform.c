@@ -246,7 +246,7 @@ static void pull_back_all(nd_transform *t, const nd_request *inner, const nd_req
         pull_back(t, t->theta, t->gradient, t->gradient, 1);
     if (request->gradient)
         nd_copy(t->variables, t->gradient, request->gradient);
-    if (request->product) {
+    if (request->direction && request->product) {
         pull_back(t, t->theta, t->product, request->product, 1);
         nd_add_bending(t, t->theta, t->gradient, 1, request->direction, request->product);
     }
