@@ -140,7 +140,8 @@ function TestDomains.test_edges()
         lu.assertEquals({ result.status, result.findings[1].code }, { "no_finite_optimum", "edge_of_domain" })
     end
     close(singular.x, 1.5 * nd.ones(2, 2), 1e-5)
-    lu.assertIsNaN(tied.se.cuts[1])
+    close(tied.se.cuts[1], math.sqrt(1 / 10 + 1 / 60), 1e-4)
+    lu.assertIsNaN(tied.se.cuts[2])
 end
 
 function TestDomains.test_multistart_keeps_to_the_domains()

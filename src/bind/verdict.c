@@ -11,14 +11,16 @@ static void push_marked(lua_State *L, const nd_transform *transform, const uint8
     lua_Integer count = 0, parameter = 0;
     lua_newtable(L);
     for (const nd_block *block = transform->blocks; block < transform->blocks + transform->block_count; block++) {
-        /* The entries of a joint domain move together. */
-        bool joint = nd_joint_rules(block->domain);
+        /* The entries of a joint domain move together, but in an ordered list a gap moves only those after it. */
+        bool ordered = block->domain == ND_ORDERED, joint = nd_joint_rules(block->domain) && !ordered;
         uint8_t shared = 0;
         for (size_t i = block->domain == ND_SIMPLEX; joint && i < block->size; i++)
             shared |= *marks++;
         for (size_t i = 0; i < block->size; i++) {
             parameter++;
-            if ((joint ? shared : *marks++) >> bit & 1) {
+            if (!joint)
+                shared = (uint8_t)(*marks++ | (ordered ? shared : 0));
+            if (shared >> bit & 1) {
                 lua_pushinteger(L, parameter);
                 lua_rawseti(L, -2, ++count);
             }
