@@ -31,12 +31,55 @@ static int l_triangle(lua_State *L)
     return done;
 }
 
-/* core.svd(A) -> V', descending singular values, for square A; nothing unless A is finite */
-static int l_svd(lua_State *L)
+/* core.whiten(J, A, least) -> B, where J B is orthonormal and B spans what it can of A; and the rest of A, along which
+ * J is at most `least` long, if there is any. Nothing unless J is finite. */
+static int l_whiten(lua_State *L)
 {
-    const nd_array *a = push_copy(L, true);
-    double *right = nd_values(nd_new_array(L, a->rows, a->rows, true));
-    return nd_svd(a->rows, nd_values(a), nd_values(nd_new_array(L, a->rows, 1, false)), right) ? 2 : 0;
+    const nd_array *jacobian = nd_check_data(L, 1, "linear algebra"), *axes = nd_check_data(L, 2, "linear algebra");
+    double least = luaL_checknumber(L, 3);
+    size_t m = jacobian->rows, n = axes->rows, count = axes->columns, rank = 0;
+    luaL_argcheck(L, jacobian->columns == n && count <= n, 2, "wrong shape");
+    double *triangle = nd_push_buffer(L, (3 * n * n + n) * sizeof(double))->data;
+    double *turned = triangle + n * n, *right = turned + n * n, *singular = right + n * n;
+    if (!nd_quick_triangle(m, n, nd_values(jacobian), false, triangle) &&
+        !nd_qr_triangle(m, n, nd_values(push_copy(L, false)), triangle))
+        return 0;
+    nd_view basis = nd_matrix(nd_values(axes), n, count);
+    nd_multiply(nd_matrix(triangle, n, n), basis, nd_matrix(turned, n, count));
+    if (!nd_qr_triangle(n, count, turned, triangle) || !nd_svd(count, triangle, singular, right))
+        return 0;
+    for (size_t i = 0; i < count * count; i++)
+        triangle[i] = right[i / count + i % count * count];
+    nd_multiply(basis, nd_matrix(triangle, count, count), nd_matrix(turned, n, count));
+    for (; rank < count && singular[rank] > least; rank++)
+        nd_scale(n, 1 / singular[rank], turned + rank * n);
+    nd_push_array_of(L, n, rank, true, turned);
+    if (rank < count)
+        nd_push_array_of(L, n, count - rank, true, turned + rank * n);
+    return rank < count ? 2 : 1;
+}
+
+/* core.outer_square(A) -> A A', its diagonal, and the least and the greatest of that, which are NaN if any entry is */
+static int l_outer_square(lua_State *L)
+{
+    const nd_array *a = nd_check_data(L, 1, "linear algebra");
+    size_t n = a->rows, count = a->columns;
+    double *rows = nd_push_buffer(L, n * count * sizeof(double))->data;
+    for (size_t j = 0; j < count; j++)
+        for (size_t i = 0; i < n; i++)
+            rows[j + i * count] = nd_values(a)[i + j * n];
+    double *square = nd_values(nd_new_array(L, n, n, true)), *diagonal = nd_values(nd_new_array(L, n, 1, false));
+    nd_fill(n * n, 0, square);
+    nd_add_symmetric_cross_product(nd_matrix(rows, count, n), nd_matrix(rows, count, n), nd_matrix(square, n, n));
+    double least = INFINITY, greatest = 0;
+    for (size_t i = 0; i < n; i++) {
+        diagonal[i] = square[i + i * n];
+        least = isnan(diagonal[i]) ? NAN : nd_min(least, diagonal[i]);
+        greatest = isnan(diagonal[i]) ? NAN : nd_max(greatest, diagonal[i]);
+    }
+    lua_pushnumber(L, least);
+    lua_pushnumber(L, greatest);
+    return 4;
 }
 
 /* core.regress(X, y) -> coefficients, residuals, (X'X)⁻¹ */
@@ -116,7 +159,8 @@ void nd_open_linear(lua_State *L)
 {
     static const luaL_Reg functions[] = {{"eigen", l_eigen},
                                          {"triangle", l_triangle},
-                                         {"svd", l_svd},
+                                         {"whiten", l_whiten},
+                                         {"outer_square", l_outer_square},
                                          {"regress", l_regress},
                                          {"conjugate_gradients", l_conjugate_gradients},
                                          {"t_quantile", l_t_quantile},

@@ -157,7 +157,8 @@ static int l_axes(lua_State *L)
     nd_leave(L, s);
     if (count == SIZE_MAX || s->budget.stop)
         return 0;
-    nd_push_array_of(L, n, count, true, nd_values(axes));
+    if (count < n)
+        nd_push_array_of(L, n, count, true, nd_values(axes));
     lua_pushinteger(L, (lua_Integer)frame.rank);
     lua_pushnumber(L, amplification);
     lua_pushboolean(L, frame.differenced);

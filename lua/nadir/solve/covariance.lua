@@ -15,8 +15,8 @@ local GREATEST_AMPLIFICATION = 1e12
 local CONFIRMED = 4e-4
 -- How far an entry of A'J'J A may be from the identity's; a standard error is then within half of this.
 local ORTHONORMAL = 4e-3
--- Where the Hessian is 1, J'J below this is no more than rounding; and a parameter with less of such an axis is spared.
-local FOLDED, SPARED = 1e-10, 1e-5
+-- Where the Hessian is 1, J below this is no more than rounding; and a parameter with less of such an axis is spared.
+local FOLDED, SPARED = 1e-5, 1e-5
 -- Variances outside this range have lost digits to underflow, or soon overflow.
 local LEAST_VARIANCE, GREATEST_VARIANCE = 1e-290, 1e290
 -- Residuals are all rounding where their sum of squares is within this many times its noise.
@@ -36,8 +36,8 @@ local function as_column(vector) return core.slice(vector, 0, #vector, 1) end
 
 local function mask_of(size, ...)
     local mask = array.zeros(size)
-    for k = 1, select("#", ...) do
-        for _, i in ipairs(select(k, ...) or {}) do
+    for _, positions in pairs { ... } do
+        for _, i in ipairs(positions) do
             mask[i] = 1
         end
     end
@@ -46,26 +46,6 @@ end
 
 local function columns_of(matrix, first, last)
     return core.slice(matrix, (first - 1) * matrix.rows, matrix.rows, last - first + 1)
-end
-
----From axes of the Hessian to those of J'J, by the SVD of J in the Hessian's axes, where units and collinearity are
----gone. Also gives the axes along which J is zero, as at a fold of the model; nil where J is not finite.
----@return nadir.Array|nil
----@return nadir.Array|nil
-local function axes_of_jacobian(jacobian, axes)
-    local triangle = core.triangle(jacobian)
-    local right, singular =
-        core.svd(triangle and core.triangle(core.dot(triangle, axes)) or core.fill(NAN, 0, 1, 1))
-    if not right then return nil end
-    local turned, rank = core.dot(axes, array.transpose(right)), #core.which(array.less(FOLDED, singular ^ 2))
-    local lengths = array.transpose(core.slice(singular, 0, rank))
-    return columns_of(turned, 1, rank) / lengths,
-        rank < #singular and columns_of(turned, rank + 1, #singular) or nil
-end
-
-local function outer_square(axes)
-    local rows = array.transpose(axes)
-    return core.cross(rows, rows)
 end
 
 local function greatest_by_row(matrix)
@@ -105,18 +85,20 @@ end
 ---A covariance with NaN in the rows and columns of withheld parameters, and its standard errors in the start's shape.
 ---@param origin nadir.Origin
 ---@param matrix nadir.Array
+---@param diagonal? nadir.Array the matrix's, if nothing is withheld
 ---@return nadir.Array vcov
 ---@return any se
-function M.present(origin, matrix)
-    local vcov = results.blank_withheld(origin, matrix)
+function M.present(origin, matrix, diagonal)
+    local vcov = diagonal and matrix or results.blank_withheld(origin, matrix)
     vcov.names = origin.layout:names(origin.task and origin.task.options.labels)
-    return vcov, origin.layout:shape(array.sqrt(array.diag(vcov)), 0)
+    return vcov, origin.layout:shape(array.sqrt(diagonal or array.diag(vcov)), 0)
 end
 
 ---Sets the fields of a fit.
 ---@param result nadir.Result
 ---@param spread nadir.Spread|{ rank: integer } only the rank, where there are too many parameters
-function M.complete(result, spread)
+---@param variances? nadir.Array the diagonal of its inverse, if nothing is withheld
+function M.complete(result, spread, variances)
     local origin = results.origin(result)
     local task = origin.task --[[@as nadir.Task]]
     origin.spread, result.nobs, result.rank = spread, task:observations(), spread.rank
@@ -138,7 +120,7 @@ function M.complete(result, spread)
         end
     end
     if spread.inverse then
-        result.vcov, result.se = M.present(origin, spread.inverse * variance)
+        result.vcov, result.se = M.present(origin, spread.inverse * variance, variances and variances * variance)
     elseif spread.variances then
         result.se =
             origin.layout:shape(array.where(spread.withheld, NAN, array.sqrt(spread.variances * variance)), 0)
@@ -157,7 +139,7 @@ end
 ---@class nadir.Axes
 ---@field root nadir.Array A, on the user's scale, with A A' the inverse of the information or of J'J
 ---@field jacobian? nadir.Array of the residuals, in the search variables
----@field ridges nadir.Array a column along each
+---@field ridges? nadir.Array a column along each
 ---@field folds? nadir.Array
 ---@field amplification number
 
@@ -170,10 +152,12 @@ local function find_axes(task, session, outcome, second_opinion)
     local all, rank, amplification, differenced =
         session:axes(outcome.variables, second_opinion and not task.has_residuals)
     if not all then return nil end
-    local root, folds, jacobian = columns_of(all, 1, rank), nil, nil
+    local has_ridges = rank < all.columns
+    local root, folds, jacobian = has_ridges and columns_of(all, 1, rank) or all, nil, nil
     if task.has_residuals and rank > 0 then
         jacobian, differenced = session:jacobian(second_opinion)
-        root, folds = axes_of_jacobian(jacobian, root)
+        -- In the Hessian's axes, units and collinearity are gone. Along a fold of the model, J is zero.
+        root, folds = core.whiten(jacobian, root, FOLDED)
         if not root then return nil end
     end
     local stretch = session:stretch()
@@ -181,7 +165,7 @@ local function find_axes(task, session, outcome, second_opinion)
     return {
         root = rank > 0 and root.columns > 0 and stretched(root) or array.zeros(task.layout.size, 1),
         jacobian = rank > 0 and root.columns > 0 and jacobian or nil,
-        ridges = stretched(columns_of(all, rank + 1, all.columns)),
+        ridges = has_ridges and stretched(columns_of(all, rank + 1, all.columns)) or nil,
         folds = stretched(folds),
         amplification = amplification,
     },
@@ -211,7 +195,8 @@ end
 local function attach_hessian(result, task, session)
     local stretch, hessian = session:stretch(), session:hessian()
     local back = stretch and derivatives.left_inverse(stretch, task.layout)
-    result.hessian = task.sign * (back and core.cross(back, core.dot(hessian, back)) or hessian)
+    hessian = back and core.cross(back, core.dot(hessian, back)) or hessian
+    result.hessian = task.sign > 0 and hessian or -hessian
 end
 
 ---@class nadir.SparseAxes: nadir.SparseSpread
@@ -236,19 +221,29 @@ end
 ---@param axes nadir.Axes
 ---@return table spread
 ---@return nadir.Array variances
+---@return boolean is_in_range where that is known of all variances
 local function spread_of_dense(axes)
-    local inverse = outer_square(axes.root)
+    local inverse, variances, least, greatest = core.outer_square(axes.root)
+    if least > LEAST_VARIANCE and greatest < GREATEST_VARIANCE then
+        return { inverse = inverse, root = axes.root }, variances, true
+    end
     local function finite(matrix) return array.where(array.isfinite(matrix), matrix, 0) end
-    return { inverse = finite(inverse), root = finite(axes.root) }, array.diag(inverse)
+    return { inverse = finite(inverse), root = finite(axes.root) }, variances, false
 end
 
 ---@param outcome nadir.Outcome
 ---@return nadir.Spread
+---@return nadir.Array|nil variances where none is withheld
 local function measure(result, task, session, outcome, is_sparse)
     local size, marks = task.layout.size, outcome.marks
-    local level, held = mask_of(size, marks.ridge), mask_of(size, marks.bound, marks.no_effect, marks.unbounded)
-    local rough = mask_of(size, marks.rough) * (1 - held)
-    if array.sum(rough) > 0 and not (task.has_residuals and result.value <= EXACT_FIT * outcome.noise) then
+    local has_marks, held = next(marks) ~= nil, mask_of(size, marks.bound, marks.no_effect, marks.unbounded)
+    local level = has_marks and mask_of(size, marks.ridge) or held
+    local rough = marks.rough and mask_of(size, marks.rough) * (1 - held)
+    if
+        rough
+        and array.sum(rough) > 0
+        and not (task.has_residuals and result.value <= EXACT_FIT * outcome.noise)
+    then
         findings.add(result, "not_smooth", findings.positions(rough))
         if not is_sparse then attach_hessian(result, task, session) end
         return blank(size, outcome.rank, is_sparse)
@@ -271,28 +266,30 @@ local function measure(result, task, session, outcome, is_sparse)
         findings.add(result, "no_standard_errors", nil, why)
         return blank(size, outcome.rank, is_sparse)
     end
-    local spread, variances = (is_sparse and spread_of_sparse or spread_of_dense)(axes, task)
-    spread.withheld, spread.excluded, spread.rank = array.max(held, level), held, outcome.rank
+    local spread, variances, is_in_range = (is_sparse and spread_of_sparse or spread_of_dense)(axes, task)
+    spread.withheld, spread.excluded, spread.rank = has_marks and array.max(held, level) or held, held, outcome.rank
     spread.null = axes.ridges and axes.ridges.columns > 0 and axes.ridges * as_column(level) or nil
     if axes.folds and not differenced then
         local folded = array.less(SPARED * array.sqrt(variances), greatest_by_row(axes.folds))
         withhold(result, spread, folded, "not_identified", "the data do not determine @ to first order at this fit")
     end
-    local in_range = array.less(LEAST_VARIANCE, variances) * array.less(variances, GREATEST_VARIANCE)
-    withhold(
-        result,
-        spread,
-        1 - in_range,
-        "no_standard_errors",
-        "the variance of @ is beyond the range of numbers; centre or rescale the data"
-    )
+    if not is_in_range then
+        local in_range = array.less(LEAST_VARIANCE, variances) * array.less(variances, GREATEST_VARIANCE)
+        withhold(
+            result,
+            spread,
+            1 - in_range,
+            "no_standard_errors",
+            "the variance of @ is beyond the range of numbers; centre or rescale the data"
+        )
+    end
     if differenced then
         local has_spread = task.has_residuals and result.value > EXACT_FIT * outcome.noise
         -- A difference that leaps over a narrow peak looks like a fold.
         local is_refuted = axes.folds ~= nil
             or has_spread and axes.jacobian and not jacobian_holds(result, task:metered(), session, axes)
         local other = not is_refuted and find_axes(task, session, outcome, true)
-        local gap = other and array.abs(array.diag(outer_square(other.root)) - variances) or math.huge
+        local gap = other and array.abs(select(2, core.outer_square(other.root)) - variances) or math.huge
         withhold(
             result,
             spread,
@@ -302,7 +299,7 @@ local function measure(result, task, session, outcome, is_sparse)
                 the function be recorded"
         )
     end
-    return spread
+    return spread, spread.withheld == held and not has_marks and variances or nil
 end
 
 ---Whether the other parameters are at a regular optimum while some of an open domain go to its edge, or to infinity.
