@@ -16,7 +16,7 @@ static struct {
 
 /* Small buffers die by the thousand at each collection, which overflows malloc's own caches. So each thread keeps some
  * in lists by size, except under ASan, which must see every block. */
-enum { GRAIN = 32, SIZE_CLASSES = 32, LARGEST_SMALL = GRAIN * SIZE_CLASSES - 1, SMALL_BYTES_KEPT = 1 << 21 };
+enum { GRAIN = 32, SIZE_CLASSES = 32, LARGEST_SMALL = GRAIN * SIZE_CLASSES - 1, SMALL_BYTES_KEPT = 1 << 23 };
 #ifdef __SANITIZE_ADDRESS__
 enum { HAS_LISTS = 0 };
 #else

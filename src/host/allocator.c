@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { GRAIN = 16, BLOCKS_PER_PAGE = 256 };
+enum { GRAIN = 16, PAGE_BYTES = 1 << 14 };
 
 /* ASan must see every block. */
 #ifdef __SANITIZE_ADDRESS__
@@ -31,8 +31,9 @@ static void *take(nd_allocator *allocator, size_t size)
     if (size > LARGEST)
         return malloc(size);
     size_t class = (size - 1) / GRAIN, bytes = (class + 1) * GRAIN;
-    char *page = allocator->free[class] ? NULL : nd_scratch_take(&allocator->pages, BLOCKS_PER_PAGE, bytes);
-    for (size_t k = BLOCKS_PER_PAGE; page && k-- > 0;)
+    size_t blocks = allocator->free[class] ? 0 : PAGE_BYTES / bytes;
+    char *page = blocks > 0 ? nd_scratch_take(&allocator->pages, blocks, bytes) : NULL;
+    for (size_t k = blocks; page && k-- > 0;)
         push(&allocator->free[class], page + k * bytes);
     void *block = allocator->free[class];
     if (block)

@@ -5,8 +5,8 @@
 
 #include "base/scratch.h"
 
-/* Enough for the userdata of an array. */
-enum { ND_SIZE_CLASSES = 10 };
+/* Enough for the userdata of an array, and for the keys of a table of 32 fields. */
+enum { ND_SIZE_CLASSES = 48 };
 
 /* Starts zeroed; nd_scratch_free(&pages) frees it after lua_close. */
 typedef struct {
