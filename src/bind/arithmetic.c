@@ -223,12 +223,18 @@ static int push_map(lua_State *L, int code, int first, const char *who)
 {
     const nd_context *context = nd_context_of(L);
     nd_value in[3] = {{0}};
-    for (int k = 0; k < nd_elementwise_table[code].operands; k++)
-        if (!nd_to_number(L, context, first + k, &in[k]))
-            in[k] = nd_check_value(L, first + k, who ? who : lua_tostring(L, SECOND_EXTRA));
+    bool has_matrix = false;
+    for (int k = 0; k < nd_elementwise_table[code].operands; k++) {
+        if (nd_to_number(L, context, first + k, &in[k]))
+            continue;
+        who = who ? who : lua_tostring(L, SECOND_EXTRA);
+        in[k] = nd_check_value(L, first + k, who);
+        has_matrix |= in[k].array->is_matrix;
+    }
     if (in[0].array || in[1].array || in[2].array) {
-        push_array_map(L, code, in, who ? who : lua_tostring(L, SECOND_EXTRA));
-        inherit_names(L, first, in);
+        push_array_map(L, code, in, who);
+        if (has_matrix)
+            inherit_names(L, first, in);
     } else {
         push_scalar_map(L, context, code, in);
     }

@@ -103,7 +103,7 @@ const char *nd_describe(lua_State *L, const nd_array *array)
 
 static bool array_is_live(lua_State *L, const nd_array *array)
 {
-    return nd_is_live(L, nd_context_of(L), array->serial);
+    return array->serial != 0 && nd_is_live(L, nd_context_of(L), array->serial);
 }
 
 bool nd_value_is_live(lua_State *L, const nd_value *value)
@@ -382,8 +382,8 @@ static void convert_rows(lua_State *L, int index, const char *who)
 
 nd_value nd_check_value(lua_State *L, int index, const char *who)
 {
-    nd_value value = {0};
-    if (nd_to_number(L, nd_context_of(L), index, &value))
+    nd_value value = {.array = nd_test_array(L, index)};
+    if ((value.array && value.array->buffer) || nd_to_number(L, nd_context_of(L), index, &value))
         return value;
     index = lua_absindex(L, index);
     luaL_checkstack(L, 12, NULL);

@@ -133,6 +133,11 @@ static bool cross_product(const nd_call *call)
     const nd_view *a = &call->in[0], *b = &call->in[1], *out = &call->out;
     bool zero_safe = call->operation->zero_safe;
     size_t size = nd_view_size(out);
+    if (size == 1) {
+        double sum = nd_simd()->dot(a->rows, a->values, b->values);
+        *out->values += !zero_safe || isfinite(sum) ? sum : zero_safe_dot(a->rows, a->values, 1, b->values);
+        return true;
+    }
     if (zero_safe && size <= SMALL) {
         double part[SMALL];
         nd_fill(size, 0, part);
