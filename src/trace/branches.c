@@ -6,8 +6,9 @@
 #include "trace/body.h"
 
 enum {
-    LEAST_TURNS = 16, /* a shorter loop is cheap to record again, and shows too little of its arms */
-    MOST_SITES = 32,  /* that are tried as the start of a turn, since each costs a pass over the tape */
+    LEAST_TURNS = 16,    /* a shorter loop is cheap to record again, and shows too little of its arms */
+    MOST_SITES = 32,     /* that are tried as the start of a turn, since each costs a pass over the tape */
+    SHORT_PRELUDE = 256, /* holds no recursion, so the search for those may skip it with the moved entries */
     /* Any turn that keeps its guards may force a new recording, so merging pays only if few do. */
     TURNS_FOR_EACH_GUARDED = 8
 };
@@ -260,6 +261,8 @@ static void commit(const writer *w, nd_ref *results, size_t count)
     memcpy(tape->guards + loop->turns[0].guard, w->guards, w->guard_count * sizeof *w->guards);
     tape->guard_count = (size_t)loop->turns[0].guard + w->guard_count;
     tape->merged = true;
+    if ((size_t)w->first < tape->surveyed + SHORT_PRELUDE)
+        tape->surveyed = (size_t)loop->turns[loop->turn_count].start;
 }
 
 /* Nothing that was on the tape changes until the whole loop has been written. */

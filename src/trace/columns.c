@@ -17,14 +17,6 @@ static bool agree_in_every_turn(const nd_branching *loop, const nd_path *path, i
     return true;
 }
 
-static bool varies(const nd_branching *loop, const nd_path *path, int read)
-{
-    for (int k = 1; k < path->turn_count; k++)
-        if (!nd_same_operand(loop->tape, nd_operand_at(loop, path, path->turns[k], read), path->reads[read].ref))
-            return true;
-    return false;
-}
-
 static bool could_stay_at(const nd_branching *loop, int column, nd_ref ref, int turns)
 {
     const nd_path *first = loop->paths;
@@ -60,7 +52,7 @@ static void assign_by_place(const nd_branching *loop, const nd_path *path)
             continue;
         const nd_read *twin = &first->reads[in_ending ? at + ND_OPERANDS * (first->length - path->length) : at];
         if (twin->source == ND_FROM_COLUMN &&
-            (varies(loop, path, at) || could_stay_at(loop, twin->index, path->reads[at].ref, path->turn_count)))
+            (path->reads[at].varies || could_stay_at(loop, twin->index, path->reads[at].ref, path->turn_count)))
             assign(loop, path, at, twin->index);
     }
 }
@@ -68,7 +60,7 @@ static void assign_by_place(const nd_branching *loop, const nd_path *path)
 /* As a column that the path has read already, or else as the next that it has not. The first path adds the columns. */
 static bool assign_by_order(nd_branching *loop, const nd_path *path, int at)
 {
-    bool is_first = path == loop->paths, must = varies(loop, path, at);
+    bool is_first = path == loop->paths, must = path->reads[at].varies;
     for (int column = 0; column < loop->columns; column++) {
         int known = path->column_reads[column];
         if (known >= 0 && agree_in_every_turn(loop, path, at, known) &&

@@ -88,6 +88,13 @@ static uint64_t hash_of_leaf(const survey *s, const nd_tape_entry *entry)
     return nd_mix((uint64_t)entry->in[0] << 32 | (is_short ? (uint32_t)entry->in[1] : 0));
 }
 
+static uint64_t hash_of_earlier(const survey *s, nd_ref ref)
+{
+    if (ref <= 0)
+        return 1;
+    return s->tape->entries[ref].uses >= SHARED ? nd_mix((uint64_t)ref) : hash_of_leaf(s, &s->tape->entries[ref]);
+}
+
 static void hash_lines(survey *s, uint64_t *hashes)
 {
     static const uint64_t ODD[] = {0x9E3779B97F4A7C15U, 0xBF58476D1CE4E5B9U, 0x94D049BB133111EBU};
@@ -97,7 +104,7 @@ static void hash_lines(survey *s, uint64_t *hashes)
         uint64_t hash = hash_of_leaf(s, entry);
         for (int k = operands_of(entry); k-- > 0;) {
             nd_ref in = entry->in[k];
-            hash += ODD[k] * (in >= s->first ? hashes[in - s->first] : 1);
+            hash += ODD[k] * (in >= s->first ? hashes[in - s->first] : hash_of_earlier(s, in));
         }
         hash = (hash << BITS_PER_LEVEL) + ODD[0] * entry->code;
         s->line[ref - s->first] = (uint16_t)(nd_mix(hash) >> (64 - LINE_BITS));

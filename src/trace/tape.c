@@ -74,15 +74,19 @@ nd_ref nd_tape_current(nd_tape *tape, nd_ref ref)
     return ref;
 }
 
-nd_ref nd_tape_map(nd_tape *tape, int code, const nd_ref operands[3])
+static inline nd_ref use(nd_tape *tape, nd_ref ref)
 {
-    nd_ref in[3];
-    for (int k = 0; k < 3; k++) {
-        in[k] = nd_tape_current(tape, operands[k]);
-        if (in[k] > 0)
-            tape->entries[in[k]].uses += tape->entries[in[k]].uses < UINT8_MAX;
-    }
-    return append(tape, code, in[0], in[1], in[2]);
+    if (ref > 0 && tape->entries[ref].code == ND_MOVED)
+        ref = nd_tape_current(tape, ref);
+    if (ref > 0)
+        tape->entries[ref].uses += tape->entries[ref].uses < UINT8_MAX;
+    return ref;
+}
+
+nd_ref nd_tape_map(nd_tape *tape, int code, const nd_ref in[3])
+{
+    nd_ref a = use(tape, in[0]), b = use(tape, in[1]), c = use(tape, in[2]);
+    return append(tape, code, a, b, c);
 }
 
 nd_ref nd_tape_element(nd_tape *tape, nd_id node, size_t index)

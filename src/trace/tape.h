@@ -54,7 +54,7 @@ void nd_tape_init(nd_tape *tape, nd_graph *graph);
 void nd_tape_free(nd_tape *tape);
 
 nd_ref nd_tape_constant(nd_tape *tape, double number);
-nd_ref nd_tape_map(nd_tape *tape, int code, const nd_ref operands[3]);
+nd_ref nd_tape_map(nd_tape *tape, int code, const nd_ref in[3]);
 nd_ref nd_tape_element(nd_tape *tape, nd_id node, size_t index);
 /* Notes that the recording is only valid while the comparison `code` of a and b gives `outcome`. */
 void nd_tape_guard(nd_tape *tape, int code, nd_ref a, nd_ref b, bool outcome, uint32_t site);

@@ -25,6 +25,7 @@ typedef struct {
     nd_source source;
     int index, lag;
     nd_ref ref;
+    bool varies; /* a fixed read has proved not to be, and is yet to be given its column */
 } nd_read;
 
 typedef struct {

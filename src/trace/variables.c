@@ -25,25 +25,33 @@ static int root_of(setter *setters, int member)
     return member;
 }
 
-/* Leaves in the read's index one of the setters that it sees. */
-static void join_setters(const nd_branching *loop, setter *setters, const nd_path *path, int at)
+/* Leaves in a variable's read, as its index, one of the setters that it sees. */
+static void note_read(const nd_branching *loop, setter *setters, nd_read *read, int turn, nd_ref ref)
 {
-    nd_read *read = &path->reads[at];
-    for (int k = 0; k < path->turn_count; k++) {
-        int turn = path->turns[k];
-        nd_ref ref = nd_operand_at(loop, path, turn, at);
-        if (ref < loop->turns[0].start || !nd_is_computed(loop->tape, ref))
-            continue;
-        int origin = nd_turn_of(loop, ref, turn);
-        if (!loop->turns[origin].path)
-            continue;
-        int seen = setter_at(loop, loop->turns[origin].path, ref - loop->turns[origin].start);
-        if (read->source != ND_FROM_VARIABLE)
-            *read = (nd_read){.source = ND_FROM_VARIABLE, .index = seen, .lag = turn - origin};
-        setters[seen].lasts |= turn - origin != read->lag;
-        read->lag = turn - origin < read->lag ? turn - origin : read->lag;
-        setters[seen].is_read = true;
-        setters[root_of(setters, seen)].parent = root_of(setters, read->index);
+    int origin = nd_is_computed(loop->tape, ref) ? nd_turn_of(loop, ref, turn) : -1;
+    if (origin < 0 || !loop->turns[origin].path) {
+        read->varies |= read->source == ND_FROM_FIXED && !nd_same_operand(loop->tape, ref, read->ref);
+        return;
+    }
+    int seen = setter_at(loop, loop->turns[origin].path, ref - loop->turns[origin].start);
+    if (read->source != ND_FROM_VARIABLE)
+        *read = (nd_read){.source = ND_FROM_VARIABLE, .index = seen, .lag = turn - origin};
+    setters[seen].lasts |= turn - origin != read->lag;
+    read->lag = turn - origin < read->lag ? turn - origin : read->lag;
+    setters[seen].is_read = true;
+    setters[root_of(setters, seen)].parent = root_of(setters, read->index);
+}
+
+static void join_setters(const nd_branching *loop, setter *setters)
+{
+    for (int turn = 0; turn < loop->turn_count; turn++) {
+        const nd_path *path = loop->turns[turn].path;
+        for (int k = 0; path && k < path->outer_count; k++) {
+            nd_read *read = &path->reads[path->outer[k]];
+            nd_ref ref = nd_operand_at(loop, path, turn, path->outer[k]);
+            if (ref != read->ref || ref >= loop->turns[0].start)
+                note_read(loop, setters, read, turn, ref);
+        }
     }
 }
 
@@ -133,9 +141,7 @@ bool nd_find_variables(nd_branching *loop)
         return false;
     for (int member = 0; member < count; member++)
         setters[member].parent = member;
-    for (const nd_path *path = loop->paths; path < end; path++)
-        for (int k = 0; k < path->outer_count; k++)
-            join_setters(loop, setters, path, path->outer[k]);
+    join_setters(loop, setters);
     for (nd_path *path = loop->paths; path < end; path++)
         if (!number_variables(loop, setters, path))
             return false;
