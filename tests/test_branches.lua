@@ -87,6 +87,11 @@ local SUMS = {
         function(sum, r) return sum + (r > 1 and 1 + 2 * math.log(r) or r * r) end,
         function(r) return nd.min(r, 1) ^ 2 + 2 * nd.log(nd.max(r, 1)) end,
     },
+    dead_zone = {
+        function(sum, r) return sum + (r > 0.5 and r - 0.5 or r < -0.5 and -(r + 0.5) or 0) end,
+        function(r) return nd.max(nd.abs(r) - 0.5, 0) end,
+        most = 2, -- the first row adds a plain number to a plain sum, which leaves no trace, so it keeps its guards
+    },
     quantile = {
         function(sum, r) return r < 0 and sum - 0.26 * r or sum + 0.74 * r end,
         function(r) return nd.max(-0.26 * r, 0.74 * r) end,
@@ -95,7 +100,7 @@ local SUMS = {
 
 for name, forms in pairs(SUMS) do
     TestBranches["test_one_recording_serves_" .. name] = function()
-        fits_alike(by_rows(forms[1]), function(p) return nd.sum(forms[2](residuals(p))) end, LINE, 1)
+        fits_alike(by_rows(forms[1]), function(p) return nd.sum(forms[2](residuals(p))) end, LINE, forms.most or 1)
     end
 end
 
@@ -317,6 +322,28 @@ function TestBranches.test_random_loops_replay_as_plain_calls_and_their_differen
         )
     end
     lu.assertTrue(merged > 0.85 * TRIALS, merged .. " merged")
+end
+
+function TestBranches.test_random_broken_lines_become_min_and_max_only_where_that_is_right()
+    local rng = nd.rng(3)
+    for trial = 1, 100 do
+        local first, second, slopes = rng:normal() / 2, rng:normal() / 2, rng:normal(3)
+        local turn = rng:uniform() < 0.5 and 1 or -1
+        local level = slopes[2] * (first - second) + (trial % 5 == 0 and 0.5 or 0)
+        local f = by_rows(function(sum, r)
+            if turn * r < turn * first then
+                return sum + (slopes[1] * (r - first) + level)
+            elseif r < second then
+                return sum + slopes[2] * (r - second)
+            end
+            return sum + slopes[3] * (r - second)
+        end)
+        local function of_vector(p) return f { a = p[1], b = p[2] } end
+        local session <close> = core.session { f = of_vector, start = nd.array { 1, 2 }, blocks = { "free", 2 } }
+        session:value()
+        lu.assertEquals({ session:record(0) }, { true, false })
+        lu.assertTrue(session:has_guessed(), "trial " .. trial)
+    end
 end
 
 function TestBranches.test_random_loops_that_defeat_merging_end_at_their_own_value()

@@ -114,6 +114,36 @@ static double ratio_of_gaps(const nd_formulas *f, int comparison, int x, int y)
     return first;
 }
 
+/* Whether x - y is a straight line in a - b; if so, its slope and its value where they are equal. */
+static bool is_straight(const nd_formulas *f, int comparison, int x, int y, double *slope, double *at_tie)
+{
+    const nd_formula *test = &f->all[comparison], *a = &f->all[test->in[0]], *b = &f->all[test->in[1]];
+    double gap[ND_PROBES], along[ND_PROBES];
+    for (int k = 0; k < ND_PROBES; k++) {
+        gap[k] = f->all[x].probes[k] - f->all[y].probes[k];
+        along[k] = a->probes[k] - b->probes[k];
+    }
+    *slope = (gap[1] - gap[0]) / (along[1] - along[0]);
+    *at_tie = gap[0] - *slope * along[0];
+    return fabs(gap[2] - *at_tie - *slope * along[2]) <= SAME_RATIO * (fabs(gap[0]) + fabs(gap[2]));
+}
+
+/* As in a clamp or a dead zone, one arm may meet one operand of the min or max in the other arm. They form a min or max
+ * again if its second operand keeps out of the way. `side` is 1 if the comparison holds in the first arm, else -1. */
+static int extend_kink(nd_formulas *f, int comparison, int arm, int kink, double side)
+{
+    nd_formula inner = f->all[kink];
+    for (int k = 0; (inner.code == ND_MIN || inner.code == ND_MAX) && k < 2; k++) {
+        double ratio = side * ratio_of_gaps(f, comparison, arm, inner.in[k]), slope, at_tie;
+        if (ratio == 0 || !is_straight(f, comparison, inner.in[1 - k], arm, &slope, &at_tie))
+            continue;
+        int code = ratio > 0 ? ND_MIN : ND_MAX;
+        if (ratio * at_tie >= 0 && ratio * side * (code == inner.code ? slope : -slope) <= 0)
+            return apply(f, code, arm, kink);
+    }
+    return 0;
+}
+
 /* The only operand in which two like operations differ, or -1. */
 static int sole_difference(const nd_formula *a, const nd_formula *b)
 {
@@ -155,6 +185,10 @@ int nd_choice(nd_formulas *f, int comparison, int x, int y)
     double ratio = k >= 0 && (a.code == ND_ADD || a.code == ND_SUB) ? 0 : ratio_of_gaps(f, comparison, x, y);
     if (ratio != 0)
         return apply(f, ratio > 0 ? ND_MIN : ND_MAX, x, y);
+    int kink = extend_kink(f, comparison, x, y, 1);
+    kink = kink ? kink : extend_kink(f, comparison, y, x, -1);
+    if (kink)
+        return kink;
     /* A power is far cheaper while its exponent is a number. */
     if (k == 0 || (k > 0 && a.code != ND_POW))
         return with_operand(f, a, k, nd_choice(f, comparison, a.in[k], b.in[k]));
