@@ -236,6 +236,26 @@ function TestBranches.test_a_store_that_overflows()
     end, function(p) return seen - flows(p, nd.min) end, { rate = 0.25, capacity = 4 }, 1, nd.least_squares)
 end
 
+function TestBranches.test_a_value_that_is_clamped_to_a_number_and_then_meets_data()
+    local combinations = {
+        function(r, i) return r + w[i] end,
+        function(r, i) return r - w[i] end,
+        function(r, i) return w[i] - r end,
+        function(r, i) return w[i] * r end,
+    }
+    for _, combine in ipairs(combinations) do
+        local function model(clamp)
+            return by_rows(function(sum, r, i) return sum + (combine(clamp(r), i) + 3 * r) ^ 2 end)
+        end
+        fits_alike(
+            model(function(r) return r > 0.7 and 0.7 or r < -2 and -2 or r end),
+            model(function(r) return nd.max(nd.min(r, 0.7), -2) end),
+            LINE,
+            1
+        )
+    end
+end
+
 function TestBranches.test_arms_that_other_rows_cannot_show_still_give_the_answer()
     fits_alike(
         by_rows(function(sum, r, i) return sum + w[i] * (r < 0 and 0.2 or 0.8) * r ^ 2 end),

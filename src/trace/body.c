@@ -18,7 +18,13 @@ static int formula_of_read(const merger *m, int p, int at)
     nd_read read = m->loop->paths[p].reads[at];
     if (read.source == ND_FROM_TURN)
         return m->formula_at[p][read.index];
-    return read.source == ND_UNREAD ? 0 : nd_leaf(&m->body->formulas, read);
+    nd_formulas *f = &m->body->formulas;
+    if (!read.folding.number)
+        return read.source == ND_UNREAD ? 0 : nd_leaf(f, read);
+    int in[ND_OPERANDS] = {0};
+    in[read.folding.side_of_data] = nd_leaf(f, read);
+    in[1 - read.folding.side_of_data] = nd_leaf(f, (nd_read){.source = ND_FROM_FIXED, .ref = read.folding.number});
+    return nd_formula_of(f, read.folding.code, in);
 }
 
 static bool write_path(merger *m, int p)

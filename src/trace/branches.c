@@ -139,7 +139,7 @@ static nd_ref value_of_leaf(const writer *w, const nd_read *leaf, const nd_path 
         return new_place(w, leaf->ref);
     int at = path->column_reads[leaf->index];
     bool was_read = at < ND_OPERANDS * length || at == ND_OPERANDS * path->length;
-    return was_read ? new_place(w, nd_operand_at(w->loop, path, turn, at)) : 0;
+    return was_read ? new_place(w, nd_column_entry(w->loop, path, turn, leaf->index)) : 0;
 }
 
 /* False if the turn has not read all that the other paths need. */

@@ -34,7 +34,8 @@ static bool assign(const nd_branching *loop, const nd_path *path, int read, int 
         path->column_reads[column] = read;
     else if (!agree_in_every_turn(loop, path, read, path->column_reads[column]))
         return false;
-    path->reads[read] = (nd_read){.source = ND_FROM_COLUMN, .index = column};
+    nd_folding folding = path->reads[path->column_reads[column]].folding;
+    path->reads[read] = (nd_read){.source = ND_FROM_COLUMN, .index = column, .folding = folding};
     return true;
 }
 
@@ -74,9 +75,58 @@ static bool assign_by_order(nd_branching *loop, const nd_path *path, int at)
     return !must;
 }
 
+/* The number that the path's last comparison tests `value` against; or 0. */
+static nd_ref limit_of(const nd_branching *loop, const nd_path *path, const nd_read *value)
+{
+    const nd_turn *example = &loop->turns[path->turns[0]];
+    int position = loop->tape->guards[example[1].guard - 1].comparison - example->start;
+    for (int k = 0; k < 2 && value->source != ND_FROM_FIXED; k++) {
+        const nd_read *tested = &path->reads[ND_OPERANDS * position + k];
+        const nd_read *limit = &path->reads[ND_OPERANDS * position + 1 - k];
+        if (tested->source == value->source && tested->index == value->index && tested->lag == value->lag &&
+            limit->source == ND_FROM_FIXED && !limit->varies && limit->ref < 0)
+            return limit->ref;
+    }
+    return 0;
+}
+
+/* Where one path reads data and another, in the same place, combines the tested value with data. */
+static void find_foldings(const nd_branching *loop, const nd_path *path, const nd_path *other)
+{
+    int ending = nd_common_ending(loop, path->turns[0], other->turns[0]);
+    for (int k = 0; k < path->outer_count; k++) {
+        int at = path->outer[k];
+        if (!path->reads[at].varies || at / ND_OPERANDS < path->length - ending)
+            continue;
+        const nd_read *twin = &other->reads[at + ND_OPERANDS * (other->length - path->length)];
+        int code = twin->source == ND_FROM_TURN ? nd_example_of(loop, other)[twin->index].code : ND_COPY;
+        for (int side = 0; (code == ND_ADD || code == ND_SUB || code == ND_MUL) && side < 2; side++) {
+            nd_ref limit = limit_of(loop, path, &other->reads[ND_OPERANDS * twin->index + 1 - side]);
+            if (limit && other->reads[ND_OPERANDS * twin->index + side].varies &&
+                (code != ND_MUL || loop->tape->constants[-limit] != 0))
+                path->reads[at].folding = (nd_folding){limit, code, side};
+        }
+    }
+}
+
+nd_ref nd_column_entry(const nd_branching *loop, const nd_path *path, int turn, int column)
+{
+    nd_ref ref = nd_operand_at(loop, path, turn, path->column_reads[column]);
+    nd_folding folding = path->reads[path->column_reads[column]].folding;
+    if (!folding.number || ref > 0)
+        return folding.number ? 0 : ref;
+    double result = loop->tape->constants[-ref], number = loop->tape->constants[-folding.number];
+    if (folding.code == ND_SUB)
+        return nd_tape_constant(loop->tape, folding.side_of_data == 0 ? result + number : number - result);
+    return nd_tape_constant(loop->tape, folding.code == ND_ADD ? result - number : result / number);
+}
+
 bool nd_find_columns(nd_branching *loop)
 {
     int most = loop->paths->outer_count;
+    for (int p = 0; p < loop->path_count; p++)
+        for (int q = 0; q < loop->path_count; q++)
+            find_foldings(loop, &loop->paths[p], &loop->paths[q]);
     for (nd_path *path = loop->paths; path < loop->paths + loop->path_count; path++) {
         path->column_reads = nd_scratch_take(&loop->scratch, (size_t)most + 1, sizeof *path->column_reads);
         if (!path->column_reads)

@@ -20,12 +20,19 @@ typedef enum {
     ND_FROM_VARIABLE /* variable `index`, as it stood `lag` turns before */
 } nd_source;
 
+/* An arm that clamps a value to a plain number leaves Lua to combine that with the row's data, as in 5 + rain[i]. */
+typedef struct {
+    nd_ref number; /* 0 where nothing was folded */
+    int code, side_of_data;
+} nd_folding;
+
 /* Where an operand of a path comes from. */
 typedef struct {
     nd_source source;
     int index, lag;
     nd_ref ref;
-    bool varies; /* a fixed read has proved not to be, and is yet to be given its column */
+    bool varies;        /* a fixed read has proved not to be, and is yet to be given its column */
+    nd_folding folding; /* of a column */
 } nd_read;
 
 typedef struct {
@@ -62,6 +69,8 @@ bool nd_cut_turns(nd_branching *loop, size_t first_guard, nd_ref *list, size_t l
 bool nd_find_variables(nd_branching *loop);
 bool nd_find_columns(nd_branching *loop);
 
+/* A column's entry in a turn that has read it; 0 if that cannot be recovered. */
+nd_ref nd_column_entry(const nd_branching *loop, const nd_path *path, int turn, int column);
 /* The turn that holds an entry, or -1 before the loop. It is quickest for the turn before `near`. */
 int nd_turn_of(const nd_branching *loop, nd_ref ref, int near);
 /* The number of operations with which two turns end alike. */
