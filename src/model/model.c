@@ -135,7 +135,7 @@ static bool record_afresh(nd_model *model, const double *theta)
         const char *fault = fill(model, recording, is_altered ? &model->data : NULL);
         if (!fault && model->store && !sign(recording, &model->data))
             fault = "there is not enough memory to record it";
-        if (!fault && recording->lost_arm)
+        if (!fault && recording && recording->lost_arm)
             model->keeps_guards = true;
         else if (!fault)
             model->recording = recording;

@@ -7,9 +7,9 @@ typedef struct {
     nd_body *body;
     nd_branching *loop;
     path_set all;
-    int *formula_at[ND_MOST_PATHS]; /* for each position */
-    bool *outlives[ND_MOST_PATHS];  /* whether code outside the paths reads a position */
-    path_set *computed_by;          /* for each formula */
+    int (*formula_at)[ND_LONGEST_PATH]; /* for each path and position */
+    bool (*outlives)[ND_LONGEST_PATH];  /* whether code outside the paths reads a position */
+    path_set *computed_by;              /* for each formula */
     bool *needed;
 } merger;
 
@@ -27,14 +27,10 @@ static int formula_of_read(const merger *m, int p, int at)
     return nd_formula_of(f, read.folding.code, in);
 }
 
-static bool write_path(merger *m, int p)
+static void write_path(const merger *m, int p)
 {
     const nd_path *path = &m->loop->paths[p];
-    nd_scratch *scratch = &m->loop->scratch;
-    m->formula_at[p] = nd_scratch_take(scratch, (size_t)path->length, sizeof(int));
-    m->outlives[p] = nd_scratch_take(scratch, (size_t)path->length, sizeof(bool));
-    m->body->stands_for[p] = nd_scratch_take(scratch, (size_t)path->length, sizeof(int));
-    for (int position = 0; !scratch->failed && position < path->length; position++) {
+    for (int position = 0; position < path->length; position++) {
         int code = nd_example_of(m->loop, path)[position].code, in[ND_OPERANDS];
         if (code == ND_ELEMENT)
             continue;
@@ -43,7 +39,6 @@ static bool write_path(merger *m, int p)
         m->formula_at[p][position] = nd_formula_of(&m->body->formulas, code, in);
         m->computed_by[m->formula_at[p][position]] |= 1U << p;
     }
-    return !scratch->failed;
 }
 
 /* A path's comparison number `depth`, from 0. */
@@ -206,11 +201,15 @@ bool nd_merge_paths(nd_body *body, nd_branching *loop, const nd_ref *results, si
     m.computed_by = nd_scratch_take(&loop->scratch, ND_MOST_FORMULAS, sizeof *m.computed_by);
     m.needed = nd_scratch_take(&loop->scratch, ND_MOST_FORMULAS, sizeof *m.needed);
     body->needed = nd_scratch_take(&loop->scratch, ND_MOST_FORMULAS, sizeof *body->needed);
+    m.formula_at = nd_scratch_take(&loop->scratch, (size_t)loop->path_count, sizeof *m.formula_at);
+    m.outlives = nd_scratch_take(&loop->scratch, (size_t)loop->path_count, sizeof *m.outlives);
+    body->stands_for = nd_scratch_take(&loop->scratch, (size_t)loop->path_count, sizeof *body->stands_for);
     nd_formulas_init(f, loop->tape);
+    if (f->failed || loop->scratch.failed)
+        return false;
     int list_entries[ND_MOST_PATHS] = {0}, zeros[ND_MOST_PATHS] = {0};
     for (int p = 0; p < loop->path_count; p++) {
-        if (f->failed || !write_path(&m, p))
-            return false;
+        write_path(&m, p);
         list_entries[p] = formula_of_read(&m, p, ND_OPERANDS * loop->paths[p].length);
         zeros[p] = f->zero;
     }

@@ -11,7 +11,7 @@ typedef struct {
     int list_entry;
     int strays; /* 1 where a turn leaves the known paths; nothing if it cannot */
     /* For each position of each path, what later code reads in its place; nothing where that is not known. */
-    int *stands_for[ND_MOST_PATHS];
+    int (*stands_for)[ND_LONGEST_PATH];
     /* The first position of each path whose value depends on the outcomes and outlives the turn, or else its last
      * comparison. A turn that follows the path so far has taken its arm. */
     int arm_end[ND_MOST_PATHS];

@@ -60,7 +60,7 @@ end
 return %s + s + count
 ]]
 local ENDINGS = {
-    { "sum = sum + w[i] * term", "sum" },
+    { "sum = sum + w[i] * (term + r)", "sum" },
     { "terms[i] = term", "sum + nd.sum(terms)" },
     { "terms[i] = term + r", "sum + nd.sum(nd.sin(terms))" },
 }
