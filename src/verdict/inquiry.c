@@ -64,16 +64,17 @@ static void refine_scales(nd_inquiry *q, const double *roots)
     }
 }
 
-/* A bound holds a variable whose slope presses on it, with nothing left to gain on the way there. */
-static bool is_held(const nd_inquiry *q, size_t i)
+/* A bound holds a variable whose slope presses on it, with nothing left to gain on the way there. A slope that
+ * would gain nothing visible beyond the bound may be only what the others have left, as on a ridge. */
+static bool is_held(const nd_inquiry *q, size_t i, double root)
 {
     const nd_problem *problem = q->problem;
     double x = q->point->x[i], slope = q->point->gradient[i], signal = ND_SIGNAL * q->verdict->noise;
     if (nd_lower_of(problem, i) == nd_upper_of(problem, i))
         return true;
     double way = slope > 0 ? x - nd_lower_of(problem, i) : nd_upper_of(problem, i) - x;
-    return fabs(slope) * q->scale[i] > signal && way <= problem->tolerance * q->scale[i] &&
-           fabs(slope) * way <= PROBE * PROBE * q->height;
+    return fabs(slope) * q->scale[i] > signal && fabs(slope) >= root * sqrt(q->verdict->noise) &&
+           way <= problem->tolerance * q->scale[i] && fabs(slope) * way <= PROBE * PROBE * q->height;
 }
 
 void nd_survey(nd_inquiry *q, const double *roots)
@@ -94,7 +95,7 @@ void nd_survey(nd_inquiry *q, const double *roots)
     if (roots)
         refine_scales(q, roots);
     for (size_t i = 0; i < q->n; i++)
-        q->free[i] = !q->problem->lower || !is_held(q, i);
+        q->free[i] = !q->problem->lower || !is_held(q, i, roots ? roots[i] : 0);
 }
 
 /* Among huge terms that cancel, it is the noise that has come up to the value. */

@@ -82,8 +82,13 @@ static void judge_idle(profiler *p, const size_t *variables, size_t count)
         p->inquiry->verdict->marks[variables[k]] |= scan == ND_NEVER_MATTERS ? ND_NO_EFFECT : ND_ON_PLATEAU;
 }
 
+static bool ends_a_plateau(nd_walk walk)
+{
+    return walk.end == ND_CREEPS || (walk.end == ND_GENTLE && walk.reach > ND_WIDE);
+}
+
 /* Strides in the driver can leap over the place where a follower passes zero, as for two huge terms that cancel. So
- * the followers that moved most lead the way there. */
+ * the followers that moved most lead the way there, and a ridge must be level on that way too. */
 static void shrink_followers(profiler *p, size_t driver)
 {
     nd_inquiry *q = p->inquiry;
@@ -94,9 +99,13 @@ static void shrink_followers(profiler *p, size_t driver)
         walks++;
         for (size_t j = 0; j < q->n; j++)
             p->direction[j] = p->moved[j] / p->moved[i] * q->scale[i];
-        nd_route route = {p->direction, i, p->frame, .only_for_falls = true, .released = &driver};
+        nd_route route = {p->direction, i, p->frame, .released = &driver};
         nd_walk walk = nd_walk_along(q, route, nd_is_logarithmic(q->problem, i) ? -1 : -copysign(1, q->point->x[i]));
         p->failure = walk.end == ND_FALLS ? walk.fall : ND_RUNNING;
+        if (ends_a_plateau(walk)) {
+            q->verdict->marks[i] |= ND_ON_PLATEAU;
+            q->verdict->marks[driver] |= ND_ON_PLATEAU;
+        }
     }
 }
 
@@ -236,8 +245,7 @@ static void profile(profiler *p, size_t i)
 /* A ridge is level without end, so an inner edge shows a plateau, whatever the way out met. */
 static void judge_ray(profiler *p, nd_walk outward, nd_walk inward)
 {
-    bool was_plateau = inward.end == ND_CREEPS || (inward.end == ND_GENTLE && inward.reach > ND_WIDE);
-    if (!p->failure && outward.end == ND_ENDLESS && was_plateau)
+    if (!p->failure && outward.end == ND_ENDLESS && ends_a_plateau(inward))
         mark_moved(p, ND_UNBOUNDED, KEEPS_PACE);
     else if (!p->failure && inward.end == ND_CREEPS && inward.reach > ND_WIDE)
         mark_moved(p, ND_ON_PLATEAU, KEEPS_PACE);
