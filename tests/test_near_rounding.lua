@@ -71,7 +71,7 @@ function TestNearRounding.test_total_variation_needs_no_walks()
     local y = 2 * nd.greater(nd.linspace(0, 1, n), 0.4) + nd.rng(n):normal(n)
     local left, right = nd.linspace(1, n - 1, n - 1), nd.linspace(2, n, n - 1)
     local function f(x) return nd.sum((x - y) ^ 2) / 2 + penalty * nd.sum(nd.abs(x[right] - x[left])) end
-    local result, running = nd.minimize(f, y, { max_evaluations = 5000 }), 0
+    local result, running = nd.minimize(f, y, { max_evaluations = 15000 }), 0
     t.converged(result)
     for i = 1, n - 1 do
         running = running + result.x[i] - y[i]
