@@ -5,15 +5,18 @@
 
 #include "bind/calls.h"
 #include "io/svmlight.h"
+#include "linalg/sparse_lu.h"
 #include "linalg/symmetric.h"
 
-    static const char CLASS[] = "nadir.sparse",
-                      SCRATCH_CLASS[] = "nadir.scratch";
+static const char CLASS[] = "nadir.sparse", SCRATCH_CLASS[] = "nadir.scratch";
+
+/* A matrix holds its entries, and its factors once it has been solved with. */
+enum { ENTRIES, FACTORS, BUFFERS };
 
 static nd_buffer **new_sparse(lua_State *L)
 {
-    nd_buffer **owned = lua_newuserdatauv(L, sizeof(nd_buffer *), 0);
-    *owned = NULL;
+    nd_buffer **owned = lua_newuserdatauv(L, BUFFERS * sizeof(nd_buffer *), 0);
+    owned[ENTRIES] = owned[FACTORS] = NULL;
     luaL_setmetatable(L, CLASS);
     return owned;
 }
@@ -68,8 +71,9 @@ nd_scratch *nd_push_scratch(lua_State *L)
 static int l_collect(lua_State *L)
 {
     nd_buffer **owned = luaL_checkudata(L, 1, CLASS);
-    nd_buffer_release(*owned);
-    *owned = NULL;
+    nd_buffer_release(owned[ENTRIES]);
+    nd_buffer_release(owned[FACTORS]);
+    owned[ENTRIES] = owned[FACTORS] = NULL;
     return 0;
 }
 
@@ -182,6 +186,25 @@ static int l_dot(lua_State *L)
     return 1;
 }
 
+/* core.sparse_solve(S, b) */
+static int l_solve(lua_State *L)
+{
+    const nd_sparse *sparse = nd_check_sparse(L, 1)->data;
+    nd_value b = {.array = nd_check_array(L, 2, "nd.linear_solve")};
+    if (sparse->rows != sparse->columns)
+        nd_fail(L, "nd.linear_solve: expected a square matrix, but got a sparse %d by %d matrix", (int)sparse->rows,
+                (int)sparse->columns);
+    if (b.array->rows != sparse->rows)
+        nd_fail(L, "nd.linear_solve: the matrix has %d rows, but the right-hand side is %s", (int)sparse->rows,
+                nd_describe(L, b.array));
+    nd_buffer **factors = (nd_buffer **)lua_touserdata(L, 1) + FACTORS;
+    if (!*factors)
+        finish_sparse(L, factors, nd_sparse_lu_new(sparse));
+    nd_push_operation(L, (nd_operation){.op = &nd_sparse_solve_op, .table = *factors}, &b, NULL, sparse->rows,
+                      b.array->columns, b.array->is_matrix ? 2 : 1);
+    return 1;
+}
+
 /* core.sparse_factor_solve(lower, B, forwards, backwards) -> B, with each column solved by the Cholesky factor L, by
  * its transpose, or by both. Variables whose diagonal is 0 are left out. Nothing where the rest is not definite. */
 static int l_factor_solve(lua_State *L)
@@ -244,6 +267,7 @@ void nd_open_sparse(lua_State *L)
     static const luaL_Reg metamethods[] = {
         {"__gc", l_collect}, {"__index", l_index}, {"__len", l_length}, {"__tostring", l_tostring}, {NULL, NULL}};
     static const luaL_Reg functions[] = {{"sparse", l_sparse},
+                                         {"sparse_solve", l_solve},
                                          {"sparse_factor_solve", l_factor_solve},
                                          {"sparse_triples", l_triples},
                                          {"sparse_to_dense", l_to_dense},

@@ -49,6 +49,9 @@ nd_id nd_total(nd_graph *graph, nd_id a);
 /* products.c: A B and A'B; and the same with an nd_sparse, the table, in place of A. */
 extern const nd_op nd_product_op, nd_cross_product_op, nd_sparse_product_op, nd_sparse_cross_product_op;
 
+/* sparse_solve.c: A⁻¹B, or with an offset of 1, A'⁻¹B. The table is the nd_sparse_lu of A. */
+extern const nd_op nd_sparse_solve_op;
+
 /* indexing.c. Tables hold int32_t rows, from 0.
  * gather:  row i is row table[i] of A.
  * scatter: row i of A is added to row table[i].

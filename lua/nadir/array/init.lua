@@ -232,10 +232,12 @@ function M.transpose(a) return kind(a) == "sparse" and core.sparse_transpose(a) 
 
 ---@return nadir.Array x with A x = b
 function M.linear_solve(A, b)
-    local x = core.solve(A, b)
+    local is_sparse = kind(A) == "sparse"
+    local x = (is_sparse and core.sparse_solve or core.solve)(A, b)
     -- To a solver, NaN only means a shorter step.
     if core.in_solve() then return x end
-    if M.sum(M.isnan(x)) > 0 and M.sum(M.isnan(b)) <= 0 and M.sum(M.isnan(A)) <= 0 then
+    local entries = is_sparse and select(3, core.sparse_triples(A)) or A
+    if M.sum(M.isnan(x)) > 0 and M.sum(M.isnan(b)) <= 0 and M.sum(M.isnan(entries)) <= 0 then
         fail("nd.linear_solve: the matrix is singular to working precision")
     end
     return x
