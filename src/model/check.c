@@ -181,12 +181,15 @@ static bool derivatives_hold(const nd_check *c, int order, double *step, nd_scra
     bool of_residuals = c->model->source.gives_residuals;
     double slack = c->model->recording->merged ? SHARE_OF_SWITCHING_ROWS : 0;
     size_t n = c->f.problem->n, size = of_residuals ? c->f.problem->m : 1;
+    bool hold = true, one_by_one = n <= MOST_CHECKED_AXES, by_slopes = of_residuals && !one_by_one;
     double *base = nd_scratch_doubles(scratch, size), *slopes = nd_scratch_doubles(scratch, size);
-    double *jacobian = nd_scratch_doubles(scratch, size * n), *work = nd_scratch_doubles(scratch, n);
+    double *jacobian = nd_scratch_doubles(scratch, by_slopes ? 0 : size * n), *work = nd_scratch_doubles(scratch, n);
     if (!nd_have_memory(c->f.budget, scratch))
         return true;
     nd_point at = {.x = c->point->x, .gradient = jacobian, .value = c->point->value};
-    if (of_residuals)
+    if (by_slopes)
+        nd_residuals(&f, at.x, base);
+    else if (of_residuals)
         nd_jacobian(&f, &at, base, jacobian);
     else if (nd_all_finite(n, c->point->gradient))
         nd_copy(n, c->point->gradient, jacobian);
@@ -196,11 +199,13 @@ static bool derivatives_hold(const nd_check *c, int order, double *step, nd_scra
 
     nd_sampler sampler;
     nd_metered metered = nd_metered_of(&f);
-    bool hold = true, one_by_one = n <= MOST_CHECKED_AXES;
     nd_open_sampler(&sampler, &metered, of_residuals ? ND_OF_RESIDUALS : ND_OF_VALUE, c->point->x, base);
     for (size_t k = 0; hold && k < (one_by_one ? n : RANDOM_DIRECTIONS) && !c->f.budget->stop; k++) {
         choose_step(c, one_by_one ? k : EVERY_AXIS, c->seed + k, step);
-        nd_apply(size, n, jacobian, step, slopes);
+        if (!by_slopes)
+            nd_apply(size, n, jacobian, step, slopes);
+        else if (!nd_ask_exactly(&f, at.x, (nd_request){.direction = step, .slopes = slopes}))
+            break;
         double curvature = order > 1 && !of_residuals ? curvature_along(c, step, work) : NAN;
         hold = !nd_differences_refute(&sampler, step, (nd_claim){slopes, isnan(curvature) ? NULL : &curvature, slack});
     }

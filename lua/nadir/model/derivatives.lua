@@ -10,6 +10,9 @@ local tasks = require "nadir.model.task"
 
 local M = {}
 
+-- With this many parameters for each value, recording a function once for each value costs less than a column for each.
+local WIDE = 200
+
 local OPTIONS = { differentiation = errors.one_of("automatic", "finite-difference"), data = errors.rules.any }
 
 local function new_task(who, task_kind, f, x, options)
@@ -88,6 +91,23 @@ function M.hessian_product(f, x, direction, options)
     return layout:shape_gradient(product)
 end
 
+---A Jacobian from a gradient for each row; nothing unless every row can be recorded.
+---@param task nadir.Task
+---@param rows integer
+---@return nadir.Array|nil
+local function jacobian_by_rows(task, f, theta, rows)
+    local gradients = {}
+    for i = 1, rows do
+        local session <close> =
+            task:open { f = function(at) return f(at)[i] end, residuals = false, at = theta, plain = true }
+        session:value()
+        if not session:record(1) or session:gradient() then return nil end
+        raise_if_interrupted(session)
+        gradients[i] = select(3, session:state())
+    end
+    return array.transpose(core.slice(core.join(gradients, "a Jacobian"), 0, task.layout.size, rows))
+end
+
 ---A vector function of a task's flat parameters, with its value and Jacobian.
 ---@param task nadir.Task
 ---@param f fun(theta: nadir.Array): nadir.Array
@@ -96,9 +116,14 @@ end
 function M.linearise(task, f, theta)
     local session <close> =
         task:open { f = f, residuals = true, at = theta, plain = true, shares = f == task.terms }
-    session:value()
-    if task.options.differentiation ~= "finite-difference" then session:record(1) end
-    local back, jacobian, differenced, value = variables_by_parameters(session, task.layout), session:jacobian()
+    local _, rows = session:value()
+    local recorded = task.options.differentiation ~= "finite-difference" and session:record(1)
+    local is_wide = recorded and rows > 0 and task.layout.size > WIDE * rows
+    local jacobian = is_wide and jacobian_by_rows(task, f, theta, rows) ---@type any
+    local back, differenced, value = nil, false, jacobian and session:residuals(session:variables())
+    if not jacobian then
+        back, jacobian, differenced, value = variables_by_parameters(session, task.layout), session:jacobian()
+    end
     raise_if_interrupted(session)
     return {
         f = f,
