@@ -63,41 +63,53 @@ static void reverse_product(nd_graph *graph, nd_id id, nd_id bar, nd_id adjoints
     adjoints[1] = nd_apply_op(graph, &nd_cross_product_op, a, bar);
 }
 
-/* The values of A, if it is a constant and mostly zeros; otherwise NULL. */
-static const double *sparse_constant(const nd_links *links)
+/* The values of an operand, if it is a constant and mostly zeros; otherwise NULL. */
+static const double *sparse_constant(const nd_links *links, int operand)
 {
-    nd_id a = links->node->in[0];
-    const nd_buffer *table = links->graph->nodes[a].operation.table;
-    if (!nd_is(links->graph, a, &nd_constant_op) || !table)
+    nd_id id = links->node->in[operand];
+    const nd_buffer *table = links->graph->nodes[id].operation.table;
+    if (!nd_is(links->graph, id, &nd_constant_op) || !table)
         return NULL;
     const double *values = table->data;
-    size_t size = nd_size_of(links->graph, a), most = (size_t)(SPARSE_SHARE * (double)size), found = 0;
+    size_t size = nd_size_of(links->graph, id), most = (size_t)(SPARSE_SHARE * (double)size), found = 0;
     for (size_t i = 0; i < size && found <= most; i++)
         found += values[i] != 0;
     return found <= most ? values : NULL;
 }
 
-/* The links that entry (i, k) of A makes in A B, or in A'B. */
-static void link_entry(nd_links *links, int b, bool crossed, size_t i, size_t k)
+/* The links to B, which is that operand, that entry (i, k) of A makes in A B or in A'B. */
+static void link_left_entry(nd_links *links, int operand, bool crossed, size_t i, size_t k)
 {
-    nd_shape out = nd_linked_shape(links), in = nd_operand_shape(links, b);
+    nd_shape out = nd_linked_shape(links), b = nd_operand_shape(links, operand);
     for (size_t j = 0; j < out.columns; j++)
-        links->in_step(links, (crossed ? k : i) + j * out.rows, b, (crossed ? i : k) + j * in.rows, 1);
+        links->in_step(links, (crossed ? k : i) + j * out.rows, operand, (crossed ? i : k) + j * b.rows, 1);
+}
+
+/* The links to A that entry (k, j) of B makes. */
+static void link_right_entry(nd_links *links, bool crossed, size_t k, size_t j)
+{
+    nd_shape out = nd_linked_shape(links), a = nd_operand_shape(links, 0);
+    for (size_t i = 0; i < out.rows; i++)
+        links->in_step(links, i + j * out.rows, 0, crossed ? k + i * a.rows : i + k * a.rows, 1);
 }
 
 static void link_product(nd_links *links)
 {
-    nd_shape out = nd_linked_shape(links), a = nd_operand_shape(links, 0);
+    nd_shape out = nd_linked_shape(links), a = nd_operand_shape(links, 0), b = nd_operand_shape(links, 1);
     bool crossed = links->node->operation.op == &nd_cross_product_op;
-    const double *values = sparse_constant(links);
-    for (size_t k = 0; values && k < a.columns; k++)
-        for (size_t i = 0; i < a.rows; i++)
-            if (values[i + k * a.rows] != 0)
-                link_entry(links, 1, crossed, i, k);
-    for (size_t i = 0; !values && i < out.rows; i++)
+    const double *left = sparse_constant(links, 0), *right = sparse_constant(links, 1);
+    for (size_t at = 0; left && at < a.rows * a.columns; at++)
+        if (left[at] != 0)
+            link_left_entry(links, 1, crossed, at % a.rows, at / a.rows);
+    for (size_t at = 0; right && at < b.rows * b.columns; at++)
+        if (right[at] != 0)
+            link_right_entry(links, crossed, at % b.rows, at / b.rows);
+    if (left || right)
+        return;
+    for (size_t i = 0; i < out.rows; i++)
         links->all(links, nd_row_of(out, i), 0, crossed ? nd_column_of(a, i) : nd_row_of(a, i));
-    for (size_t j = 0; !values && j < out.columns; j++)
-        links->all(links, nd_column_of(out, j), 1, nd_column_of(nd_operand_shape(links, 1), j));
+    for (size_t j = 0; j < out.columns; j++)
+        links->all(links, nd_column_of(out, j), 1, nd_column_of(b, j));
 }
 
 const nd_op nd_product_op = {
@@ -238,7 +250,7 @@ static void link_sparse(nd_links *links)
     bool crossed = links->node->operation.op == &nd_sparse_cross_product_op;
     for (size_t i = 0; i < sparse->rows; i++)
         for (size_t k = sparse->first[i]; k < sparse->first[i + 1]; k++)
-            link_entry(links, 0, crossed, i, (size_t)sparse->column[k]);
+            link_left_entry(links, 0, crossed, i, (size_t)sparse->column[k]);
 }
 
 const nd_op nd_sparse_product_op = {
