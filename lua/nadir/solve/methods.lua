@@ -6,6 +6,7 @@
 ---@field bounds? boolean
 ---@field residuals? boolean needs a list of residuals
 ---@field most? integer parameters, for methods that keep a full matrix
+---@field most_if_dense? integer the same, for one that can keep a sparse matrix instead
 ---@field first_order? boolean slowed by poor scaling
 
 local stochastic = { learning_rate = true, samples = true, batch_size = true, epochs = true }
@@ -29,7 +30,7 @@ return {
     ["newton"] = { iterations = 2000, options = { damping = true }, most = 10000 },
     ["trust-region"] = { iterations = 10000, bounds = true },
     ["trust-region-cg"] = { iterations = 10000, bounds = true },
-    ["levenberg-marquardt"] = { iterations = 10000, bounds = true, residuals = true, most = 5000 },
+    ["levenberg-marquardt"] = { iterations = 10000, bounds = true, residuals = true, most_if_dense = 5000 },
     ["nelder-mead"] = { iterations = 200000, bounds = true, most = 5000 },
     ["gsl.bfgs2"] = { iterations = 20000, first_order = true },
     ["gsl.conjugate_fr"] = { iterations = 50000, first_order = true },

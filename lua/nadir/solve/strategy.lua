@@ -1,4 +1,5 @@
 ---What to run next: a named method until the verdict is in, or "auto", which carries on until it passes.
+local errors = require "nadir.base.errors"
 local methods = require "nadir.solve.methods"
 local numbers = require "nadir.base.numbers"
 
@@ -114,6 +115,15 @@ function Search:named()
         batch_size = options.samples and (options.batch_size or DEFAULT_BATCH),
         closeness = CLOSENESS,
     }
+    local most = methods[name].most_if_dense
+    if most and self.n > most and not self.session:sparsity(true) then
+        errors.fail(
+            '%s: method "%s" takes at most %d parameters, unless the Jacobian is sparse; use "lbfgs"',
+            self.task.who,
+            name,
+            most
+        )
+    end
     local keeps_state = name == "sgd" or name == "adam" or type(rate) == "function"
     local outcome
     -- A method that stopped early, mistaking slow progress for arrival, goes on with a stricter test.
