@@ -39,15 +39,26 @@ function M.numbers(what, command, ...)
     return table.unpack(numbers)
 end
 
+--- -B keeps Python's caches out of the source folder.
+function M.python_command(script)
+    return ("%s -B %s/peers/%s"):format(os.getenv("NADIR_PYTHON") or "python3", M.folder, script)
+end
+
 function M.python(what, script, arguments)
-    local python = os.getenv("NADIR_PYTHON") or "python3"
-    return M.numbers(what, "%s %s/peers/%s %s %s", python, M.folder, script, M.scratch, arguments or "")
+    return M.numbers(what, "%s %s %s", M.python_command(script), M.scratch, arguments or "")
 end
 
 --- Compiles a peer as its user would, for this very machine, and returns its path.
 function M.compile(name, flags)
     M.shell("cc -O2 -march=native %s/peers/%s.c -o %s/%s %s -lm", M.folder, name, M.scratch, name, flags)
     return M.scratch .. "/" .. name
+end
+
+--- Brings a target of peers/Makefile up to date in a folder beside the program, and returns its path.
+function M.make(target)
+    local kept = M.program:gsub("[^/]*$", "bench", 1)
+    M.shell('mkdir -p %s && make -C %s -f "$(realpath %s)/peers/Makefile" %s', kept, kept, M.folder, target)
+    return kept .. "/" .. target
 end
 
 --- Stores arrays for a peer, each as raw doubles down its columns.
@@ -78,19 +89,33 @@ end
 
 function M.time(seconds)
     if not seconds then return "-" end
-    local unit = seconds < 1e-3 and { 1e6, "µs" } or seconds < 1 and { 1e3, "ms" } or { 1, "s" }
+    local rounded = tonumber(("%.3g"):format(seconds))
+    local unit = rounded < 1e-3 and { 1e6, "µs" } or rounded < 1 and { 1e3, "ms" } or { 1, "s" }
     return ("%s %s"):format(text.number(seconds * unit[1], 3), unit[2])
 end
 
 function M.ratio(theirs, ours) return theirs and ours and ("%.2fx"):format(theirs / ours) or "-" end
 
+--- Prints Markdown, with the first row as the heading.
 function M.table(title, rows)
+    local widths, rule = {}, {}
+    for j = 1, #rows[1] do
+        widths[j] = #"---:"
+        for _, row in ipairs(rows) do
+            row[j] = tostring(row[j] or "")
+            widths[j] = math.max(widths[j], text.width(row[j]))
+        end
+        rule[j] = ("-"):rep(widths[j] - 1) .. (j == 1 and "-" or ":")
+    end
+    table.insert(rows, 2, rule)
+    print(("\n%s\n"):format(title))
     for _, row in ipairs(rows) do
         for j, cell in ipairs(row) do
-            row[j] = tostring(cell)
+            local padding = (" "):rep(widths[j] - text.width(cell))
+            row[j] = j == 1 and cell .. padding or padding .. cell
         end
+        print(("| %s |"):format(table.concat(row, " | ")))
     end
-    print(("\n%s\n%s"):format(title, text.table(rows)))
 end
 
 return M
