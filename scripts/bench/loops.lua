@@ -7,13 +7,7 @@ local ROWS = 20000
 local rng = nd.rng(1)
 local u, v = rng:normal(ROWS), rng:normal(ROWS)
 local yes = rng:bernoulli(ROWS, nd.sigmoid(0.5 + u - 0.7 * v)):tolist()
-local y = (1 + 2 * u - v + rng:student_t(ROWS, 3)):tolist()
 local waiting = nd.where(rng:bernoulli(ROWS, 0.35), rng:normal(ROWS, -1, 0.7), rng:normal(ROWS, 1.5, 1.1)):tolist()
-local returns, variance = rng:normal(ROWS):tolist(), 1
-for i = 1, ROWS do
-    returns[i] = returns[i] * math.sqrt(variance)
-    variance = 0.05 + 0.1 * returns[i] ^ 2 + 0.85 * variance
-end
 u, v = u:tolist(), v:tolist()
 
 local logistic = { name = "logistic", start = { 0, 0, 0 } }
@@ -60,37 +54,14 @@ function mixture.gradient(p)
     return { m1 = m1 / p.s1, m2 = m2 / p.s2, s1 = s1 / p.s1, s2 = s2 / p.s2, w = w / (p.w * (1 - p.w)) }
 end
 
-local huber = { name = "Huber, with a branch", start = { 0, 0, 0 } }
-
-function huber.f(b)
-    local sum = 0
-    for i = 1, ROWS do
-        local r = math.abs(y[i] - b[1] - b[2] * u[i] - b[3] * v[i])
-        sum = sum - (r < 1.345 and 0.5 * r * r or 1.345 * (r - 0.6725))
-    end
-    return sum
-end
-
-local garch = { name = "GARCH, a recursion" }
-garch.start = { omega = nd.positive(0.1), alpha = nd.probability(0.2), beta = nd.probability(0.7) }
-
-function garch.f(p)
-    local sum, h = 0, 1
-    for i = 1, ROWS do
-        sum = sum - 0.5 * (log(h) + returns[i] ^ 2 / h)
-        h = p.omega + p.alpha * returns[i] ^ 2 + p.beta * h
-    end
-    return sum
-end
-
 local rows = { { "", "default", "finite differences", "ratio", "Lua gradient", "ratio" } }
-for k, model in ipairs { logistic, mixture, huber, garch } do
+for k, model in ipairs { logistic, mixture } do
     local function time(options)
         local seconds, fit = bench.best(3, nd.mle, model.f, model.start, options)
         return assert(fit.converged, fit.message) and seconds
     end
     local ours, differenced = time {}, time { differentiation = "finite-difference" }
-    local by_hand = model.gradient and time { gradient = model.gradient, check_gradient = false }
+    local by_hand = time { gradient = model.gradient, check_gradient = false }
     rows[k + 1] = { model.name, bench.time(ours), bench.time(differenced), bench.ratio(differenced, ours) }
     rows[k + 1][5], rows[k + 1][6] = bench.time(by_hand), bench.ratio(by_hand, ours)
 end

@@ -4,7 +4,19 @@ local folder = arg[0]:match("^(.*)/") or "."
 package.path = ("%s/?.lua;%s/../../tests/?.lua;%s"):format(folder, folder, package.path)
 local bench = require "bench"
 
-local ALL = { "arrays", "loops", "small", "many", "text", "growth", "files", "parallel", "evaluations" }
+local ALL = {
+    "kinds",
+    "arrays",
+    "loops",
+    "recursions",
+    "small",
+    "many",
+    "text",
+    "growth",
+    "files",
+    "parallel",
+    "evaluations",
+}
 
 io.stdout:setvbuf("line")
 local _ <close> = bench.open(folder)

@@ -2,14 +2,11 @@
 
 Usage: jax_fits.py FOLDER. Prints the seconds and the optimum of each; compiling is not timed.
 """
-import os
-import sys
-import time
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import gammaln, logsumexp
+from peer import best, load
 from scipy.optimize import minimize
 
 jax.config.update("jax_enable_x64", True)
@@ -64,9 +61,8 @@ def fit(both, start):
     return result.fun
 
 
-NAMES = "X yes mix log_life event count heavy class group x visits t signal".split()
-data = {name: np.fromfile(os.path.join(sys.argv[1], name)) for name in NAMES}
-data["X"] = np.ascontiguousarray(data["X"].reshape(8, -1).T)
+data = {name: load(name) for name in "yes mix log_life event count heavy class group x visits t signal".split()}
+data["X"] = load("X", len(data["t"]))
 for name in ("class", "group"):
     data[name] = data[name].astype(np.int32) - 1
 data = {name: jnp.array(values) for name, values in data.items()}
@@ -75,9 +71,7 @@ STARTS = {logistic: [0] * 8, mixture: [-2, 2, 0, 0, 0], weibull: [0] * 9, negbin
           student: [0] * 10, groups: [0] * 101, curve: [1, 1, 1, 4.5, 1, 0]}
 for terms, start in STARTS.items():
     compiled = jax.jit(jax.value_and_grad(lambda p, d, terms=terms: -terms(p, d).mean()))
-    times = []
-    for _ in range(11):
-        began = time.perf_counter()
-        mean = fit(lambda p: tuple(np.asarray(part) for part in compiled(p, data)), np.array(start, float))
-        times.append(time.perf_counter() - began)
-    print(min(times), mean * len(data["t"]))
+    seconds, mean = best(
+        11, lambda: fit(lambda p: tuple(np.asarray(part) for part in compiled(p, data)), np.array(start, float))
+    )
+    print(seconds, mean * len(data["t"]))

@@ -1,4 +1,4 @@
-/* What the peers in C share. */
+/* What the peers in C and C++ share. */
 #ifndef PEER_H
 #define PEER_H
 
@@ -19,7 +19,7 @@ static inline double *load(const char *folder, const char *name, size_t count)
     char path[4096];
     snprintf(path, sizeof path, "%s/%s", folder, name);
     FILE *file = fopen(path, "rb");
-    double *values = malloc(count * sizeof *values);
+    double *values = (double *)malloc(count * sizeof *values);
     if (!file || !values || fread(values, sizeof *values, count, file) != count)
         exit(EXIT_FAILURE);
     fclose(file);
