@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "bind/calls.h"
-#include "trace/branches.h"
+#include "branches/branches.h"
 
 /* Vectors up to this length are multiplied entry by entry while recording, so that a loop over rows can be rolled. */
 enum { SHORT = 64 };

@@ -1,9 +1,9 @@
 #include "bind/value.h"
 
+#include "branches/branches.h"
 #include "linalg/dense.h"
 #include "linalg/vector.h"
 #include "model/premises.h"
-#include "trace/branches.h"
 #include "trace/recursions.h"
 
 const char nd_number_tag = 0, nd_array_tag = 0;

@@ -1,6 +1,6 @@
 /* The variables that a loop carries from turn to turn. Positions of paths set the same variable if one read sees both.
  * The guess is then tested on every turn: each read must see the variable's latest value, at a lag of its own. */
-#include "trace/turns.h"
+#include "branches/turns.h"
 
 /* A position of a path, as a member of a union-find structure. */
 typedef struct {

@@ -1,4 +1,4 @@
-#include "trace/formulas.h"
+#include "branches/formulas.h"
 
 #include <math.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #ifndef ND_FORMULAS_H
 #define ND_FORMULAS_H
 
-#include "trace/turns.h"
+#include "branches/turns.h"
 
 enum { ND_MOST_FORMULAS = 4096, ND_PROBES = 3, ND_LEAF = ND_ELEMENT };
 

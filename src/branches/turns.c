@@ -1,5 +1,5 @@
 /* Cuts a tape into turns, and sorts those by path. */
-#include "trace/turns.h"
+#include "branches/turns.h"
 
 #include "linalg/vector.h"
 

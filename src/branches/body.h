@@ -2,7 +2,7 @@
 #ifndef ND_BODY_H
 #define ND_BODY_H
 
-#include "trace/formulas.h"
+#include "branches/formulas.h"
 
 typedef struct {
     nd_formulas formulas;

@@ -3,7 +3,7 @@
  * end alike, and in the same order between. */
 #include <math.h>
 
-#include "trace/turns.h"
+#include "branches/turns.h"
 
 /* A column of few values can stay the same in the few turns of a rare path. Below this chance, it is taken not to. */
 static const double LEAST_CHANCE = 1e-6;

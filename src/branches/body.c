@@ -1,4 +1,4 @@
-#include "trace/body.h"
+#include "branches/body.h"
 
 /* A set of paths, a bit for each. */
 typedef uint32_t path_set;

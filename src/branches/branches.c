@@ -1,9 +1,9 @@
-#include "trace/branches.h"
+#include "branches/branches.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "trace/body.h"
+#include "branches/body.h"
 
 enum {
     LEAST_TURNS = 16,    /* a shorter loop is cheap to record again, and shows too little of its arms */
