@@ -1,4 +1,4 @@
--- The library's Lua modules stand in layers, and each requires only its own layer and those before it.
+-- The Lua modules and the C folders stand in layers, and each uses only its own layer and those before it.
 local lu, t = require "luaunit", require "support"
 
 local LAYERS = { "base", "array", "data", "model", "result", "solve", "parallel", "inference", "report", "tools" }
@@ -83,6 +83,15 @@ TestLayers = {}
 function TestLayers.test_requires_point_down()
     lu.assertNotNil(SOURCES["nadir.solve"])
     lu.assertEquals(layer_faults(SOURCES), {})
+end
+
+function TestLayers.test_includes_point_down()
+    local order = " base linalg io ops graph trace branches solve verdict model bind host mpi "
+    local includes = t.shell(("cd %s && grep -r '^#include \"' ."):format(t.quote(t.root .. "src")))
+    lu.assertStrContains(includes, '#include "ops/ops.h"')
+    for line, folder, other in includes:gmatch('(%./(%l+)/[^\n]-"(%l+)/[^\n]*)') do
+        lu.assertTrue(order:find(" " .. other .. " ") <= order:find(" " .. folder .. " "), line)
+    end
 end
 
 function TestLayers.test_no_cycle() lu.assertNil(find_cycle(SOURCES)) end
