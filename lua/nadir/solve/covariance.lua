@@ -180,13 +180,13 @@ end
 local function jacobian_holds(result, task, session, axes)
     local theta, stretch, unit =
         results.origin(result).theta, session:stretch(), math.sqrt(result.value / task.count)
+    local jacobian = axes.jacobian --[[@as nadir.Array]]
     local seen = slopes.along({
         f = task.f,
         layout = task.layout,
         theta = theta,
         value = task.f(theta),
-        jacobian = stretch and core.dot(axes.jacobian, derivatives.left_inverse(stretch, task.layout))
-            or axes.jacobian,
+        jacobian = stretch and core.dot(jacobian, derivatives.left_inverse(stretch, task.layout)) or jacobian,
         differenced = true,
     }, unit * axes.root) / unit
     return array.max(array.abs(core.cross(seen, seen) - array.identity(seen.columns))) <= ORTHONORMAL
