@@ -40,6 +40,7 @@ static nd_buffer *take_small(size_t bytes)
     if (buffer) {
         small.first[class] = buffer->data;
         small.bytes -= small_size(class);
+        __builtin_prefetch(small.first[class], 1);
     } else {
         buffer = malloc(small_size(class));
     }

@@ -26,6 +26,14 @@ static void give_back(nd_allocator *allocator, void *block, size_t size)
         push(&allocator->free[(size - 1) / GRAIN], block);
 }
 
+/* A free block was last touched a whole cycle of the collector ago, and has left the cache. */
+static void prefetch(const char *block, size_t bytes)
+{
+    enum { CACHE_LINE = 64 };
+    for (size_t at = 0; block && at < bytes; at += CACHE_LINE)
+        __builtin_prefetch(block + at, 1);
+}
+
 static void *take(nd_allocator *allocator, size_t size)
 {
     if (size > LARGEST)
@@ -36,8 +44,10 @@ static void *take(nd_allocator *allocator, size_t size)
     for (size_t k = blocks; page && k-- > 0;)
         push(&allocator->free[class], page + k * bytes);
     void *block = allocator->free[class];
-    if (block)
+    if (block) {
         allocator->free[class] = *(void **)block;
+        prefetch(allocator->free[class], bytes);
+    }
     return block;
 }
 
