@@ -294,6 +294,41 @@ function TestReuse.test_the_bits_do_not_depend_on_what_ran_before()
     end
 end
 
+function TestReuse.test_tasks_see_through_a_compiled_function()
+    local state, checkpoint = { target = 1 }, os.tmpname()
+    os.remove(checkpoint)
+    local compiled = nd.compile(function(x) return (x - state.target) ^ 2 end)
+    local function solve() return nd.minimize(compiled, 0).x end
+    close(nd.map(solve, { 1, 2 }, { checkpoint = checkpoint }), { 1, 1 })
+    state.target = 2
+    local resumed, answers = pcall(nd.map, solve, { 1, 2 }, { checkpoint = checkpoint, quiet = true })
+    os.remove(checkpoint)
+    lu.assertTrue(not resumed or math.abs(answers[1] - 2) < 1e-6)
+
+    local count = 0
+    local counter = nd.compile(function()
+        count = count + 1
+        return count
+    end)
+    lu.assertEquals(nd.map(counter, { 1, 2, 3 }, { workers = 1 }), { 1, 1, 1 })
+end
+
+function TestReuse.test_inference_on_a_compiled_fit_uses_its_own_data()
+    local f, recordings = counted(function(p, d) return nd.logpdf.poisson_log(d.counts, line(d.x, p)) end)
+    local compiled = nd.compile(f)
+    local first, second =
+        nd.mle(compiled, START, { data = sample(1) }), nd.mle(compiled, START, { data = sample(2) })
+    for seed, fit in ipairs { first, second } do
+        local d = sample(seed)
+        local X, mean = nd.columns(1, d.x), nd.exp(line(d.x, fit.x))
+        local scores = nd.dot(X * nd.columns(d.counts - mean), fit.vcov)
+        close(fit:sandwich().vcov[2][2] / nd.sum(scores:column(2) ^ 2), 1, 0.03)
+        recordings()
+        lu.assertEquals(fit:diagnose().sensitivity.other, 0)
+        lu.assertEquals(recordings(), 0)
+    end
+end
+
 function TestReuse.test_only_the_latest_recordings_are_kept()
     local f, recordings = counted(residuals)
     local compiled = nd.compile(f)
