@@ -10,8 +10,8 @@ static const double DEFAULT_TOLERANCE = 1e-6;
 
 nd_session *nd_enter(lua_State *L)
 {
-    nd_session *s = luaL_checkudata(L, 1, CLASS);
-    if (!s->open)
+    nd_session *s = nd_test_tagged(L, 1, sizeof *s, CLASS);
+    if (!s || !s->open)
         nd_fail(L, "this solve has ended");
     luaL_checkstack(L, 20, NULL);
     s->objective.L = L;
@@ -61,6 +61,11 @@ static int l_close(lua_State *L)
         nd_context_of(L)->uncollected += is_new && store->count > 0 ? store->kept[store->count - 1]->bytes : 0;
         nd_scratch_free(&s->scratch);
         free(s->history);
+        /* Its finaliser would keep all that it reaches alive for one more cycle. */
+        for (int slot = ND_FUNCTION; slot <= ND_SLOTS; slot++) {
+            lua_pushnil(L);
+            lua_setiuservalue(L, 1, slot);
+        }
     }
     return 0;
 }
@@ -154,7 +159,7 @@ static int l_session(lua_State *L)
     luaL_checktype(L, 1, LUA_TTABLE);
     lua_settop(L, 1);
     nd_session *s = lua_newuserdatauv(L, sizeof *s, ND_SLOTS);
-    *s = (nd_session){.open = true};
+    *s = (nd_session){.tag = CLASS, .open = true};
     luaL_setmetatable(L, CLASS);
     nd_catch_interrupts();
     for (int slot = ND_FUNCTION; slot <= ND_WITH_COPY; slot++) {

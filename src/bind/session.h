@@ -8,6 +8,7 @@
 #include "solve/transform.h"
 
 typedef struct {
+    const void *tag;
     nd_objective objective;
     nd_transform transform;
     nd_problem problem;

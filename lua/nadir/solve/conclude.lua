@@ -21,7 +21,7 @@ end
 return function(task, session, outcome)
     local theta, value, gradient, iterations, evaluations, differenced, reason = session:state()
     local layout, labels = task.layout, task.options.labels
-    local replayed = session:cost("value") and not differenced
+    local replayed, numbers = session:cost("value") and not differenced, session:history()
     local result = results.new({
         solver = task.who:sub(4),
         x = layout:shape(theta),
@@ -39,11 +39,11 @@ return function(task, session, outcome)
         layout = layout,
         theta = theta,
         task = task,
-        numbers = session:history(),
+        numbers = numbers,
         noise = outcome.noise,
     })
     if task.kind.seeks_zero then show_equations(result, task, theta) end
-    if results.origin(result).numbers.columns == 0 then
+    if numbers.columns == 0 then
         result.history = {
             {
                 iteration = 0,

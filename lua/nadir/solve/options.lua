@@ -102,6 +102,7 @@ end
 ---@param layout nadir.Layout
 ---@param has_residuals boolean
 function M.check_method(who, options, layout, has_residuals)
+    if next(options) == nil then return end
     local name = options.method or "auto"
     local method = methods[name]
     if not method then
