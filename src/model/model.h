@@ -63,7 +63,8 @@ bool nd_record(nd_model *model, const double *theta);
 bool nd_reuse_recording(nd_model *model, const double *theta);
 /* Discards a recording that has failed a check. False unless another could do better. */
 bool nd_reject_recording(nd_model *model);
-/* Stops recording, and keeps the reason. */
+void nd_note_reason(nd_model *model, const char *reason);
+/* Stops recording, and notes the reason. */
 void nd_give_up_recording(nd_model *model, const char *reason);
 /* Where a recording at these parameters first meets a value that is not finite; or NULL. */
 const char *nd_blame(nd_model *model, const double *theta);
