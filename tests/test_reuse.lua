@@ -108,6 +108,10 @@ function TestReuse.test_one_recording_serves_every_shape_of_data()
             function(p, A) return line(A:column(1), p) - A:column(2) end,
             function(d) return nd.columns(d.x, d.y) end,
         },
+        picked = {
+            function(p, d) return nd.pick(nd.columns(residuals(p, d), -residuals(p, d)), d.group) end,
+            function(d) return d end,
+        },
         cycle = {
             function(p, d) return residuals(p, d.inner.outer) end,
             function(d)

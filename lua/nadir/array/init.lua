@@ -246,7 +246,8 @@ end
 ---Entry i is A[i][columns[i]].
 ---@return nadir.Array
 function M.pick(A, columns)
-    A, columns = core.as_array(A, "nd.pick"), core.plain(columns, "nd.pick")
+    A, columns = core.as_array(A, "nd.pick"), is_number(columns) and columns or core.as_array(columns, "nd.pick")
+    if core.varies(columns) then columns = core.plain(columns, "nd.pick") end
     if kind(A) ~= "matrix" or kind(columns) ~= "vector" or #columns ~= A.rows then
         fail(
             "nd.pick: expected a matrix and one column number for each row, but got %s and %s",
@@ -255,7 +256,7 @@ function M.pick(A, columns)
         )
     end
     local chosen = each.equal(core.slice(columns, 0, A.rows, 1), core.fill(1, 1, 1, A.columns))
-    if core.sum(chosen) ~= A.rows then
+    if core.sum(chosen) < A.rows then
         local row = core.which(1 - core.sum(chosen, "rows"))[1]
         fail(
             "nd.pick: row %d asks for column %s, but they go from 1 to %d",
