@@ -38,7 +38,10 @@ local kind = core.kind
 local Task = {}
 Task.__index = Task
 
----@alias nadir.Curve { model: fun(x: any, p: any): any, x: any, y: nadir.Array }
+---@class nadir.Curve
+---@field model fun(x: any, p: any): any with the data, if there are any
+---@field x any
+---@field y nadir.Array
 
 local M = {}
 

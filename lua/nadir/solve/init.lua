@@ -151,7 +151,7 @@ local function as_predictor(x)
         or x
 end
 
----@param model fun(x: any, p: any): nadir.Numbers
+---@param model fun(x: any, p: any, data?: any): nadir.Numbers
 ---@param options? table
 ---@return nadir.Result
 function M.curve_fit(model, x, y, start, options)
