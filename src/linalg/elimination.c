@@ -1,5 +1,6 @@
 #include "linalg/elimination.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <suitesparse/cholmod.h>
@@ -9,6 +10,9 @@ static const double BRANCH_SHARE = 1. / 8, LEAST_BRANCH_FLOPS = 2e5;
 /* Moving a value in and out of a front costs about this many flops. */
 static const double FLOPS_OF_A_MOVE = 20;
 
+/* Nested dissection takes longer to find than minimum degree, which a fit repays if the factor takes this many flops
+ * for each entry of the matrix. It seldom saves more than the second factor. */
+static const double DISSECTED_FLOPS = 5000, DISSECTION_SAVES = 5;
 /* Supernodes up to this width are merged though they are then mostly zeros. The default doubles the memory of a band.
  */
 enum { NARROW_SUPERNODE = 8 };
@@ -141,6 +145,18 @@ static bool fill_plan(nd_elimination *plan, const cholmod_factor *symbolic)
     return ready;
 }
 
+typedef struct {
+    cholmod_factor *symbolic;
+    double flops, values; /* infinite without it */
+} candidate;
+
+static candidate analyse(cholmod_sparse *matrix, int ordering, cholmod_common *common)
+{
+    common->method[0].ordering = ordering;
+    cholmod_factor *symbolic = cholmod_analyze(matrix, common);
+    return symbolic ? (candidate){symbolic, common->fl, common->lnz} : (candidate){NULL, INFINITY, INFINITY};
+}
+
 nd_elimination *nd_plan_elimination(nd_pattern *pattern, double most_flops, double most_values)
 {
     nd_elimination *plan = pattern ? malloc(sizeof *plan) : NULL;
@@ -163,11 +179,16 @@ nd_elimination *nd_plan_elimination(nd_pattern *pattern, double most_flops, doub
     common.supernodal = CHOLMOD_SUPERNODAL;
     common.nmethods = 1;
     common.nrelax[1] = NARROW_SUPERNODE;
-    common.method[0].ordering = CHOLMOD_AMD;
-    cholmod_factor *symbolic = cholmod_analyze(&matrix, &common);
-    plan->flops = common.fl;
-    bool done = symbolic && common.fl <= most_flops && common.lnz <= most_values && fill_plan(plan, symbolic);
-    cholmod_free_factor(&symbolic, &common);
+    candidate best = analyse(&matrix, CHOLMOD_AMD, &common);
+    if (best.flops > DISSECTED_FLOPS * (double)matrix.nzmax && best.flops < DISSECTION_SAVES * most_flops) {
+        candidate other = analyse(&matrix, CHOLMOD_METIS, &common);
+        cholmod_free_factor(other.flops < best.flops ? &best.symbolic : &other.symbolic, &common);
+        best = other.symbolic ? other : best;
+    }
+    plan->flops = best.flops;
+    bool done =
+        best.symbolic && best.flops <= most_flops && best.values <= most_values && fill_plan(plan, best.symbolic);
+    cholmod_free_factor(&best.symbolic, &common);
     cholmod_finish(&common);
     if (done)
         return plan;

@@ -10,6 +10,8 @@
 
 /* Columns are eliminated this many at a time. Under this many flops, a call of BLAS costs more than plain loops. */
 enum { BLOCK = 32, FEW_FLOPS = 1500 };
+/* Threads share a large update in strips of this many columns. */
+enum { STRIP = 96 };
 
 typedef struct {
     nd_symmetric *matrix;
@@ -98,6 +100,25 @@ static void eliminate_in_blocks(factoriser *f, const nd_supernode *node)
     }
 }
 
+typedef struct {
+    int height, width;
+    const double *lower; /* the panel's rows below its own */
+    double *update;
+} front;
+
+static void update_strip(void *context, size_t index, int thread)
+{
+    (void)thread;
+    const front *f = context;
+    int below = f->height - f->width, first = (int)index * STRIP, end = first + STRIP < below ? first + STRIP : below;
+    double *corner = f->update + (size_t)first * below + first;
+    cblas_dsyrk(CblasColMajor, CblasLower, CblasNoTrans, end - first, f->width, -1, f->lower + first, f->height, 1,
+                corner, below);
+    if (end < below)
+        cblas_dgemm(CblasColMajor, CblasNoTrans, CblasTrans, below - end, end - first, f->width, -1, f->lower + end,
+                    f->height, f->lower + first, f->height, 1, corner + end - first, below);
+}
+
 static void eliminate(factoriser *f, int32_t s)
 {
     const nd_supernode *node = &f->plan->supernodes[s];
@@ -111,8 +132,7 @@ static void eliminate(factoriser *f, int32_t s)
     else
         eliminate_plainly(f, node, 0, width, height);
     if (width * below * below > FEW_FLOPS) {
-        cblas_dsyrk(CblasColMajor, CblasLower, CblasNoTrans, (int)below, (int)width, -1, lower, (int)height, 1, update,
-                    (int)below);
+        nd_parallel_for((below + STRIP - 1) / STRIP, update_strip, &(front){node->height, node->width, lower, update});
         return;
     }
     for (const double *column = lower; column < lower + width * height; column += height)

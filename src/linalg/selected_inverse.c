@@ -12,6 +12,8 @@
 
 /* Under this many flops, calls of BLAS cost more than plain loops. */
 enum { FEW_FLOPS = 4000 };
+/* Threads share a wide panel in strips of this many columns. */
+enum { STRIP = 64 };
 
 typedef struct {
     nd_symmetric *matrix;
@@ -68,25 +70,42 @@ static void invert_plainly(size_t height, size_t width, double *panel, const dou
     }
 }
 
-/* `y` becomes [I; B] T⁻¹. */
-static void invert_by_blas(int height, int width, double *panel, const double *square, double *y)
+typedef struct {
+    int height, width;
+    double *panel, *y; /* the second is [I; B] T⁻¹ */
+    const double *square;
+} front;
+
+/* Some columns of Z, from the diagonal down. The top of y is triangular. */
+static void invert_strip(void *context, size_t index, int thread)
 {
-    int below = height - width;
-    for (int j = 0; j < width; j++) {
-        nd_fill((size_t)width, 0, y + (size_t)j * height);
-        y[j + (size_t)j * height] = 1;
-        nd_copy((size_t)below, panel + (size_t)j * height + width, y + (size_t)j * height + width);
-    }
-    cblas_dtrsm(CblasColMajor, CblasRight, CblasLower, CblasNoTrans, CblasNonUnit, height, width, 1, panel, height, y,
-                height);
-    cblas_dgemm(CblasColMajor, CblasTrans, CblasNoTrans, width, width, width, 1, y, height, y, height, 0, panel,
-                height);
+    (void)thread;
+    const front *f = context;
+    int height = f->height, width = f->width, below = height - width, first = (int)index * STRIP;
+    int left = width - first, count = left < STRIP ? left : STRIP;
+    const double *y = f->y + (size_t)first * height;
+    double *z = f->panel + (size_t)first * height;
+    cblas_dgemm(CblasColMajor, CblasTrans, CblasNoTrans, left, count, left, 1, y + first, height, y + first, height, 0,
+                z + first, height);
     if (below == 0)
         return;
-    cblas_dsymm(CblasColMajor, CblasLeft, CblasLower, below, width, -1, square, below, y + width, height, 0,
-                panel + width, height);
-    cblas_dgemm(CblasColMajor, CblasTrans, CblasNoTrans, width, width, below, -1, y + width, height, panel + width,
-                height, 1, panel, height);
+    cblas_dsymm(CblasColMajor, CblasLeft, CblasLower, below, count, -1, f->square, below, y + width, height, 0,
+                z + width, height);
+    cblas_dgemm(CblasColMajor, CblasTrans, CblasNoTrans, left, count, below, -1, y + width, height, z + width, height,
+                1, z + first, height);
+}
+
+static void invert_by_blas(front f)
+{
+    size_t height = (size_t)f.height, width = (size_t)f.width;
+    for (size_t j = 0; j < width; j++) {
+        nd_fill(width, 0, f.y + j * height);
+        f.y[j + j * height] = 1;
+        nd_copy(height - width, f.panel + j * height + width, f.y + j * height + width);
+    }
+    cblas_dtrsm(CblasColMajor, CblasRight, CblasLower, CblasNoTrans, CblasNonUnit, f.height, f.width, 1, f.panel,
+                f.height, f.y, f.height);
+    nd_parallel_for((width + STRIP - 1) / STRIP, invert_strip, &f);
 }
 
 static void invert_supernode(inverter *v, int32_t s)
@@ -97,7 +116,7 @@ static void invert_supernode(inverter *v, int32_t s)
     if (!square)
         return;
     if (width * height * height > FEW_FLOPS)
-        invert_by_blas(node->height, node->width, panel, square, square + below * below);
+        invert_by_blas((front){node->height, node->width, panel, square + below * below, square});
     else
         invert_plainly(height, width, panel, square, square + below * below);
     for (size_t j = 0; j < width; j++)

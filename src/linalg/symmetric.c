@@ -1,6 +1,8 @@
 /* The matrix's memory, and products with its factor. */
 #include "linalg/symmetric.h"
 
+#include <cblas.h>
+
 #include "linalg/vector.h"
 
 static void empty(void *matrix)
@@ -99,21 +101,36 @@ static inline void each_panel(const nd_symmetric *a, panel_product *product, boo
         v[plan->variable[j]] = a->pivots[plan->variable[j]] > 0 ? ordered[j] : 0;
 }
 
+/* The rows that plain loops take. Those below the triangle go to BLAS, if there are enough to repay the call. */
+static size_t plain_rows(size_t height, size_t width)
+{
+    enum { FEW_ENTRIES = 150 };
+    return (height - width) * width > FEW_ENTRIES ? width : height;
+}
+
 /* A column that is left out is that of the identity, so nothing flows from it or into it. */
 static void solve_panel(size_t height, size_t width, const double *panel, double *v)
 {
+    size_t plain = plain_rows(height, width);
     for (size_t j = 0; j < width; j++) {
         const double *column = panel + j * height;
         v[j] /= column[j];
-        nd_step(height - j - 1, v + j + 1, -v[j], column + j + 1, v + j + 1);
+        nd_step(plain - j - 1, v + j + 1, -v[j], column + j + 1, v + j + 1);
     }
+    if (plain < height)
+        cblas_dgemv(CblasColMajor, CblasNoTrans, (int)(height - width), (int)width, -1, panel + width, (int)height, v,
+                    1, 1, v + width, 1);
 }
 
 static void solve_panel_transposed(size_t height, size_t width, const double *panel, double *v)
 {
+    size_t plain = plain_rows(height, width);
+    if (plain < height)
+        cblas_dgemv(CblasColMajor, CblasTrans, (int)(height - width), (int)width, -1, panel + width, (int)height,
+                    v + width, 1, 1, v, 1);
     for (size_t j = width; j-- > 0;) {
         const double *column = panel + j * height;
-        v[j] = (v[j] - nd_dot(height - j - 1, column + j + 1, v + j + 1)) / column[j];
+        v[j] = (v[j] - nd_dot(plain - j - 1, column + j + 1, v + j + 1)) / column[j];
     }
 }
 

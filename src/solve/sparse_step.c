@@ -17,6 +17,8 @@ static const double SHARE_OF_HIGH = 1e-2;
 /* Where a factor takes this many flops for each of its values, a few solves cost less. The last one then serves as the
  * preconditioner, if each iteration leaves at most the second share of the squared residual, down to the third. */
 static const double DEAR_FACTOR = 60, FAST_FALL = 3e-3, SMALL_RESIDUAL = 1e-5;
+/* That is not tried once a unit, which follows the diagonal, has changed by this share. */
+static const double SAME_UNITS = 3e-3;
 
 typedef struct {
     double low, high, rounding;
@@ -67,7 +69,7 @@ static bool may_reuse_factor(const nd_quadratic *model)
     bool may = !model->diagonalised && !model->is_damped && model->sparse->factor &&
                plan->flops > DEAR_FACTOR * (double)plan->values;
     for (size_t i = 0; may && i < model->n; i++)
-        may = (model->weights[i] == 0) == (model->factored_weights[i] == 0);
+        may = fabs(model->weights[i] - model->factored_weights[i]) <= SAME_UNITS * model->weights[i];
     return may;
 }
 
