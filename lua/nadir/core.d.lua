@@ -41,6 +41,7 @@ local core = {}
 ---@field run fun(self, method: string, settings: table): string, integer
 ---@field judge fun(self, ending: table): nadir.Verdict
 ---@field axes fun(self, variables?: string, second_opinion?: boolean): nadir.Array?, integer, number, boolean
+---@field need_hessians fun(self)
 ---@field sparsity fun(self, seek?: boolean): integer?, number
 ---@field sparse_spread fun(self, variables?: string, of_residuals?: boolean): nadir.SparseAxes?
 ---@field state fun(self): nadir.Array, number, nadir.Array, integer, integer, boolean, string?

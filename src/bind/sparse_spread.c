@@ -38,6 +38,13 @@ static int l_sparsity(lua_State *L)
     return 2;
 }
 
+/* session:need_hessians(), before the search: a sparse one is then taken however dear it is. */
+static int l_need_hessians(lua_State *L)
+{
+    nd_enter(L)->hessians.is_needed = true;
+    return 0;
+}
+
 /* ∂parameters/∂variables */
 typedef struct {
     const nd_pattern *pattern;
@@ -153,4 +160,4 @@ static int l_sparse_spread(lua_State *L)
 }
 
 const luaL_Reg nd_session_sparse_methods[] = {
-    {"sparsity", l_sparsity}, {"sparse_spread", l_sparse_spread}, {NULL, NULL}};
+    {"sparsity", l_sparsity}, {"need_hessians", l_need_hessians}, {"sparse_spread", l_sparse_spread}, {NULL, NULL}};

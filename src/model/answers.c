@@ -138,8 +138,11 @@ static void give_structure(nd_replay *replay, nd_structure *structure)
     if (!structure->of_jacobian && replay->gradient < 0)
         replay->gradient = nd_gradient_of(graph, (nd_seed){replay->value, ND_ONE}, replay->point);
     nd_id vector = structure->of_jacobian ? replay->residuals : replay->gradient;
-    if (replay->pattern_of != vector) {
-        size_t most = nd_most_sparse_entries(nd_size_of(graph, vector), nd_size_of(graph, replay->point));
+    size_t most = structure->of_jacobian
+                      ? nd_most_sparse_entries(nd_size_of(graph, vector), nd_size_of(graph, replay->point))
+                      : structure->most;
+    if (replay->pattern_of != vector || (!replay->pattern && replay->pattern_limit < most)) {
+        replay->pattern_limit = most;
         nd_pattern_release(replay->pattern);
         replay->pattern = nd_pattern_of(graph, vector, replay->point, most);
         replay->pattern_of = vector;

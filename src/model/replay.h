@@ -41,8 +41,9 @@ typedef struct {
     nd_program programs[ND_PURPOSES];
     nd_id pattern_of; /* the residuals or the gradient, once their pattern has been sought; otherwise ND_NONE */
     nd_pattern *pattern;
-    unsigned asked;    /* bit k: program k has been asked for since the last rewind */
-    int substitutions; /* requests that a richer program has answered */
+    size_t pattern_limit; /* the entries that it was allowed */
+    unsigned asked;       /* bit k: program k has been asked for since the last rewind */
+    int substitutions;    /* requests that a richer program has answered */
 } nd_replay;
 
 typedef enum { ND_REPLAYED, ND_GUARD_FAILED, ND_TOO_LARGE } nd_replay_outcome;

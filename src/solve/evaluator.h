@@ -21,6 +21,7 @@ typedef struct {
     bool known;
     bool has_last, has_sparse[2]; /* while `known`: the dense one; the sparse one, and 2 J'J */
     nd_sparsity *sparsity;
+    bool is_needed; /* as for standard errors, so that a sparse one is worth having even if it is dear */
     nd_scratch scratch;
 } nd_hessian_cache;
 

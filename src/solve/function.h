@@ -21,6 +21,7 @@ typedef struct {
  * The pattern is the function's own, so whoever keeps it takes a share. It is NULL where they are dense. */
 typedef struct {
     bool of_jacobian;
+    size_t most; /* entries of a Hessian that is still worth having */
     nd_pattern *pattern;
 } nd_structure;
 

@@ -141,6 +141,7 @@ static void *start(nd_run *run)
     if (scratch->failed)
         return NULL;
     p->projected.function = (nd_function){evaluate, p};
+    p->projected.form = ND_WHOLE_ONLY;
     p->projected.budget = &p->unmetered;
     find_linear(p, run->point.x, p->basis);
     if (p->count == 0)

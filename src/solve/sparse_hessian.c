@@ -4,6 +4,9 @@
 enum { MOST_ALWAYS_DENSE = 100 };
 /* A factor takes at most some seconds, and 1.6 GB. */
 static const double MOST_FLOPS = 2e11, MOST_FACTOR_VALUES = 2e8;
+/* Unless the Hessian is needed, it may have this many entries for each variable, and its factor take this many flops.
+ * Beyond that, methods that use only gradients and products tend to be faster. */
+static const double ENTRIES_PER_VARIABLE = 64, FLOPS_PER_VARIABLE = 2e5;
 
 typedef struct {
     nd_symmetric *matrix;
@@ -50,14 +53,14 @@ static nd_pattern *pattern_of_gram(nd_sparsity *s, size_t most)
     return nd_pattern_product(s->jacobian.transposed, p, most);
 }
 
-static void analyse(nd_sparsity *s)
+static void analyse(nd_sparsity *s, double most_flops)
 {
     size_t n = s->structure.pattern->columns;
-    nd_pattern *found = s->structure.of_jacobian ? pattern_of_gram(s, nd_most_sparse_entries(n, n))
-                                                 : nd_pattern_share(s->structure.pattern);
+    nd_pattern *found =
+        s->structure.of_jacobian ? pattern_of_gram(s, s->structure.most) : nd_pattern_share(s->structure.pattern);
     nd_pattern *symmetric = nd_pattern_symmetric(found);
     nd_pattern_release(found);
-    s->plan = nd_plan_elimination(symmetric, MOST_FLOPS, MOST_FACTOR_VALUES);
+    s->plan = nd_plan_elimination(symmetric, most_flops, MOST_FACTOR_VALUES);
     nd_pattern_release(symmetric);
     s->direction = nd_scratch_doubles(&s->scratch, n);
     s->product = nd_scratch_doubles(&s->scratch, n);
@@ -87,7 +90,10 @@ bool nd_is_sparse(const nd_evaluator *f, const double *x)
     if (!nd_have_memory(f->budget, &cache->scratch) || !nd_all_finite(f->problem->n, x))
         return false;
     nd_sparsity *s = cache->sparsity;
-    nd_structure now = {.of_jacobian = f->problem->m > 0};
+    size_t n = f->problem->n;
+    double size = cache->is_needed ? INFINITY : (double)n;
+    nd_structure now = {.of_jacobian = f->problem->m > 0,
+                        .most = (size_t)nd_min((double)nd_most_sparse_entries(n, n), ENTRIES_PER_VARIABLE * size)};
     ask_further(f, x, (nd_request){.structure = &now});
     if (nd_stopped(f))
         return false;
@@ -100,7 +106,7 @@ bool nd_is_sparse(const nd_evaluator *f, const double *x)
         forget(s);
     s->structure = now;
     if (!same && now.pattern)
-        analyse(s);
+        analyse(s, nd_min(MOST_FLOPS, FLOPS_PER_VARIABLE * size));
     return nd_have_memory(f->budget, &s->scratch) && s->plan;
 }
 

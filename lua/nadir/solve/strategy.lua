@@ -18,7 +18,7 @@ local SEVERAL_GRADIENTS = 3
 local LARGEST_JACOBIAN, DEAREST_FOUND_JACOBIAN = 2e8, 1e8
 -- A sparse Newton step may cost this many gradients where a quasi-Newton method could go first, if a gradient
 -- costs this many values and a flop of the factor takes this long.
-local GRADIENTS_PER_SPARSE_STEP, GRADIENT_OVER_VALUE, NANOSECONDS_PER_FLOP = 3000, 3, 0.05
+local GRADIENTS_PER_SPARSE_STEP, GRADIENT_OVER_VALUE, NANOSECONDS_PER_FLOP = 500, 3, 0.05
 -- Iterations of one method before the verdict is heard; fewer where each takes a Hessian by differences.
 local TURN, TURN_OF_DIFFERENCED_HESSIANS = 500, 40
 -- Few sparse problems need more Newton steps than this, unless they have kinks, which the verdict deals with.
@@ -297,6 +297,10 @@ end
 ---@return nadir.Outcome
 function Search:solve()
     if self.n == 0 then return self:judge("none", "finished") end
+    local method = self.task.options.method
+    if self.task.kind.is_fit or method == "trust-region" or method == "levenberg-marquardt" then
+        self.session:need_hessians()
+    end
     return self:is_named() and self:named() or self:auto()
 end
 
