@@ -177,6 +177,18 @@ function TestSparse.test_gauges_and_dead_parameters_leave_the_other_errors()
     end
 end
 
+function TestSparse.test_an_effect_near_zero_still_follows_a_common_factor()
+    local d = grouped(LARGE)
+    local effects = nd.concat(2e-3, 3 + nd.sin(range(2, LARGE)))
+    local y = effects[d.group] + d.x + 0.1 * (d.x ^ 2 - 1.25)
+    local fit = nd.least_squares(
+        function(p) return p.a * p.u[d.group] + p.b * d.x - y end,
+        { u = nd.ones(LARGE), a = 1, b = 0 }
+    )
+    lu.assertEquals(nd.sum(nd.isnan(fit.se.u)), LARGE)
+    close(fit.se.b, fit.residual_sd / math.sqrt(nd.dot(d.x, d.x)))
+end
+
 function TestSparse.test_a_fold_has_no_error()
     local d = grouped(SMALL)
     local fit = nd.least_squares(

@@ -27,6 +27,10 @@ void nd_certify_sparse(nd_inquiry *q, nd_frame *frame)
     size_t rank = longest_certified(q, frame, frame->rank);
     for (size_t demoted = 1; demoted <= MOST_DEMOTED && rank + demoted + FEW_FOLLOWERS < frame->formed; demoted++) {
         nd_sparse_frame_demote(frame, rank);
+        /* Where the next ones fail too, a whole crowd is weak. */
+        frame->rank = rank + FEW_FOLLOWERS;
+        if (!nd_certify(q, frame))
+            break;
         rank = longest_certified(q, frame, frame->formed - demoted);
     }
     nd_frame_truncate(frame, rank);

@@ -17,6 +17,8 @@ local CONFIRMED = 4e-4
 local ORTHONORMAL = 4e-3
 -- Where the Hessian is 1, J below this is no more than rounding; and a parameter with less of such an axis is spared.
 local FOLDED, SPARED = 1e-5, 1e-5
+-- A parameter follows a ridge if it moves this share as many standard errors as any other.
+local LEANS = 1e-4
 -- Variances outside this range have lost digits to underflow, or soon overflow.
 local LEAST_VARIANCE, GREATEST_VARIANCE = 1e-290, 1e290
 -- Residuals are all rounding where their sum of squares is within this many times its noise.
@@ -268,6 +270,13 @@ local function measure(result, task, session, outcome, is_sparse)
     end
     local spread, variances, is_in_range = (is_sparse and spread_of_sparse or spread_of_dense)(axes, task)
     spread.withheld, spread.excluded, spread.rank = has_marks and array.max(held, level) or held, held, outcome.rank
+    if is_sparse and axes.ridges then
+        -- Among thousands, a parameter may follow a ridge by less than the walks could tell from noise.
+        local leaning = array.where(variances, greatest_by_row(axes.ridges) / array.sqrt(variances), 0)
+        local follows = array.less(LEANS * array.max(leaning), leaning) * (1 - held)
+        withhold(result, spread, follows, "not_identified", "the data do not determine @ either")
+        level = array.max(level, follows)
+    end
     spread.null = axes.ridges and axes.ridges.columns > 0 and axes.ridges * as_column(level) or nil
     if axes.folds and not differenced then
         local folded = array.less(SPARED * array.sqrt(variances), greatest_by_row(axes.folds))
