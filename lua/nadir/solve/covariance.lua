@@ -356,7 +356,7 @@ function M.attach(result, session, outcome)
         )
     end
     if fault or not has_errors then
-        result.hessian = not is_sparse and core.fill(NAN, 0, size, size) or nil
+        if not is_sparse then result.hessian = core.fill(NAN, 0, size, size) end
         return M.complete(result, blank(size, outcome.rank, is_sparse))
     end
     M.complete(result, measure(result, task, session, outcome, is_sparse))
