@@ -24,7 +24,7 @@ void nd_pattern_release(nd_pattern *pattern)
 static nd_pattern *new_pattern(size_t rows, size_t columns, size_t entries)
 {
     nd_pattern *pattern = calloc(1, sizeof *pattern + (rows + 2) * sizeof(int32_t));
-    int32_t *column = malloc((entries + 1) * sizeof *column);
+    int32_t *column = calloc(entries + 1, sizeof *column);
     if (!pattern || !column) {
         free(pattern);
         free(column);

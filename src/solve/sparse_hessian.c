@@ -211,7 +211,7 @@ const nd_symmetric *nd_sparse_hessian_at(const nd_evaluator *f, nd_point *point)
         *kept = (kept_matrix){.matrix = nd_symmetric_new(&s->scratch), .at = nd_new_point(&s->scratch, n)};
         s->scratch.failed |= !kept->matrix || !nd_symmetric_shape(kept->matrix, s->plan);
     }
-    if (!nd_have_memory(f->budget, &s->scratch))
+    if (!nd_have_memory(f->budget, &s->scratch) || !kept->matrix)
         return NULL;
     if (!*known || !nd_same(n, point->x, kept->at.x)) {
         nd_copy(n, point->x, kept->at.x);
