@@ -114,8 +114,9 @@ static nd_status judge(crowd *c)
     return status;
 }
 
-nd_status nd_judge_crowd(nd_inquiry *q, nd_frame *frame, const double *errors)
+nd_status nd_judge_crowd(nd_inquiry *q, nd_frame *frame, double *errors)
 {
+    nd_choose_leaders(q, frame, errors);
     nd_scratch scratch = {0};
     crowd c = {.inquiry = q,
                .frame = frame,

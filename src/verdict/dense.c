@@ -254,7 +254,7 @@ static nd_status judge_uncertified(dense *d, bool is_indefinite, bool hidden_kin
         return at_kink;
     nd_status status = is_indefinite ? nd_follow_negative_curvature(q, &d->frame) : ND_CONVERGED;
     if (status == ND_CONVERGED)
-        status = (d->frame.sparse ? nd_judge_crowd : nd_judge_weak)(q, &d->frame, d->errors);
+        status = d->frame.sparse ? nd_judge_crowd(q, &d->frame, d->errors) : nd_judge_weak(q, &d->frame, d->errors);
     double hidden = (q->point->differenced ? HIDDEN_SIGNALS : 1) * nd_signal(q);
     if (kinked && !q->vanished)
         q->verdict->accuracy = nd_max(q->verdict->accuracy, hidden / q->height);

@@ -5,6 +5,9 @@
 
 /* A variable that spoils the certificate is set aside if more than a few follow it, up to this many times. */
 enum { FEW_FOLLOWERS = 8, MOST_DEMOTED = 3 };
+/* A follower that moves this many times as far as the weak variable leads in its place. So many are looked at. */
+static const double LEVER = 10;
+enum { MOST_LEADERS = 8 };
 /* A shift is within this factor of the least that suffices, so each inverse iteration gains at least as much. */
 static const double SHIFT_RATIO = 2;
 enum { INVERSE_ITERATIONS = 20, MOST_CORNERS = 3 };
@@ -34,6 +37,80 @@ void nd_certify_sparse(nd_inquiry *q, nd_frame *frame)
         rank = longest_certified(q, frame, frame->formed - demoted);
     }
     nd_frame_truncate(frame, rank);
+}
+
+typedef struct {
+    nd_inquiry *inquiry;
+    nd_frame *frame;
+    bool *include;
+    size_t *weak, count;
+    double *step;
+} chooser;
+
+/* The variable that moves most along the profile of a weak one, by their own curvatures; or the weak one itself, unless
+ * that is far more. */
+static size_t best_leader(const chooser *c, size_t weak)
+{
+    const nd_frame *frame = c->frame;
+    size_t best = weak;
+    double greatest = LEVER;
+    nd_frame_profile(c->frame, weak, 1 / frame->units[weak], c->step);
+    for (size_t i = 0; i < frame->n; i++)
+        if (c->include[i] && fabs(c->step[i]) * frame->roots[i] > greatest) {
+            greatest = fabs(c->step[i]) * frame->roots[i];
+            best = i;
+        }
+    return best;
+}
+
+/* Lets weak variable k trade places with one of the frame. False unless the new frame has all its variables. */
+static bool trade(chooser *c, size_t k, size_t leader)
+{
+    nd_frame *frame = c->frame;
+    c->include[c->weak[k]] = true;
+    c->include[c->weak[k] = leader] = false;
+    nd_frame_factor(frame, c->include, c->inquiry->scale);
+    bool is_whole = frame->rank == frame->included;
+    memcpy(frame->order + frame->included, c->weak, c->count * sizeof *c->weak);
+    frame->included += c->count;
+    return is_whole;
+}
+
+static void choose_leaders(chooser *c, double *errors)
+{
+    const nd_frame *frame = c->frame;
+    for (size_t k = 0, tries = 0; k < c->count && tries < MOST_LEADERS; k++) {
+        size_t weak = c->weak[k];
+        if (frame->roots[weak] == 0)
+            continue;
+        tries++;
+        size_t leader = best_leader(c, weak);
+        if (leader == weak)
+            continue;
+        if (trade(c, k, leader) && nd_certify(c->inquiry, c->frame))
+            errors[leader] = nd_max(errors[leader], errors[weak]);
+        else
+            trade(c, k, weak);
+    }
+}
+
+void nd_choose_leaders(nd_inquiry *q, nd_frame *frame, double *errors)
+{
+    nd_scratch scratch = {0};
+    size_t count = frame->included - frame->rank;
+    chooser c = {q,
+                 frame,
+                 nd_scratch_take(&scratch, q->n, sizeof(bool)),
+                 nd_scratch_take(&scratch, count, sizeof(size_t)),
+                 count,
+                 nd_scratch_doubles(&scratch, q->n)};
+    if (nd_have_memory(q->f->budget, &scratch)) {
+        memcpy(c.weak, frame->order + frame->rank, count * sizeof *c.weak);
+        for (size_t k = 0; k < frame->rank; k++)
+            c.include[frame->order[k]] = true;
+        choose_leaders(&c, errors);
+    }
+    nd_scratch_free(&scratch);
 }
 
 typedef struct {
@@ -112,7 +189,7 @@ nd_status nd_follow_sparse_curvature(nd_inquiry *q, const nd_frame *frame)
                  nd_scratch_doubles(&scratch, q->n)};
     scratch.failed |= !d.hessian || !nd_symmetric_copy_finite(frame->sparse->hessian, d.hessian);
     nd_status fall = ND_RUNNING;
-    bool is_open = nd_have_memory(q->f->budget, &scratch);
+    bool is_open = nd_have_memory(q->f->budget, &scratch) && d.hessian;
     if (is_open)
         choose_weights(&d);
     for (int corners = 0; is_open && !fall && corners < MOST_CORNERS && find_lowest_curvature(&d); corners++) {

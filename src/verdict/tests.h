@@ -37,10 +37,13 @@ bool nd_bends_sharply(nd_inquiry *inquiry, const double *step);
 
 /* sparse.c: for a sparse frame. The first leaves in it as many variables as can be certified together. */
 void nd_certify_sparse(nd_inquiry *inquiry, nd_frame *frame);
+/* A sparse factor leaves out whichever variable of a valley comes last in its order, which may have little part in it,
+ * and whose profile then sees little. This leaves out those that move most. */
+void nd_choose_leaders(nd_inquiry *inquiry, nd_frame *frame, double *errors);
 nd_status nd_follow_sparse_curvature(nd_inquiry *inquiry, const nd_frame *frame);
 
 /* crowd.c: as nd_judge_weak, for a sparse frame. ND_RUNNING where too many variables would need profiles. */
-nd_status nd_judge_crowd(nd_inquiry *inquiry, nd_frame *frame, const double *errors);
+nd_status nd_judge_crowd(nd_inquiry *inquiry, nd_frame *frame, double *errors);
 
 /* bounds.c: whether the value truly rises from each bound that holds a variable. */
 nd_status nd_confirm_bounds(nd_inquiry *inquiry);
