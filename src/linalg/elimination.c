@@ -50,7 +50,9 @@ static void copy_supernodes(nd_elimination *plan, const cholmod_factor *symbolic
                              .rows = (size_t)rows[s],
                              .values = plan->values};
         plan->supernodes[s] = node;
-        plan->values += (size_t)node.width * (size_t)node.height;
+        size_t panel = (size_t)node.width * (size_t)node.height;
+        plan->values += panel;
+        plan->largest_panel = panel > plan->largest_panel ? panel : plan->largest_panel;
         plan->tallest = (size_t)node.height > plan->tallest ? (size_t)node.height : plan->tallest;
         for (int32_t j = node.first; j < node.first + node.width; j++)
             owner[j] = (int32_t)s;
@@ -119,6 +121,39 @@ static void choose_branches(nd_elimination *plan, double *work, int32_t *descend
     }
 }
 
+/* Squares lie on two stacks, which a parent and its children never share. */
+typedef struct {
+    size_t below[2]; /* the room of the ancestors that are in use with it */
+    bool stack;
+} stacking;
+
+static size_t square_size(const nd_supernode *node)
+{
+    return (size_t)(node->height - node->width) * (size_t)(node->height - node->width);
+}
+
+/* Gives room of their own to the supernodes of a branch, or to those of the trunk. */
+static void stack_squares(nd_elimination *plan, nd_branch range, bool of_branch, stacking *of)
+{
+    size_t tops[2] = {0, 0};
+    for (int32_t s = range.root; s >= range.first; s--) {
+        nd_supernode *node = &plan->supernodes[s];
+        if (node->is_in_branch != of_branch)
+            continue;
+        if (node->parent >= 0 && node->parent <= range.root) {
+            of[s] = of[node->parent];
+            of[s].below[of[s].stack] += node->is_eldest ? 0 : square_size(&plan->supernodes[node->parent]);
+            of[s].stack = !of[s].stack;
+        }
+        size_t top = of[s].below[of[s].stack] + square_size(node);
+        tops[of[s].stack] = top > tops[of[s].stack] ? top : tops[of[s].stack];
+    }
+    for (int32_t s = range.root; s >= range.first; s--)
+        if (plan->supernodes[s].is_in_branch == of_branch)
+            plan->supernodes[s].square = plan->square_values + (of[s].stack ? tops[0] : 0) + of[s].below[of[s].stack];
+    plan->square_values += tops[0] + tops[1];
+}
+
 static bool fill_plan(nd_elimination *plan, const cholmod_factor *symbolic)
 {
     size_t n = plan->n, count = plan->supernode_count = symbolic->nsuper;
@@ -134,12 +169,16 @@ static bool fill_plan(nd_elimination *plan, const cholmod_factor *symbolic)
     int32_t *owner = indices(&work, n), *place = indices(&work, n), *descendants = indices(&work, count);
     bool *has_child = nd_scratch_take(&work, count, sizeof *has_child);
     double *flops = nd_scratch_doubles(&work, count);
+    stacking *stackings = nd_scratch_take(&work, count, sizeof *stackings);
     bool ready = !kept->failed && !work.failed;
     if (ready) {
         copy_supernodes(plan, symbolic, owner);
         link_parents(plan, owner, has_child);
         place_entries(plan, owner, place);
         choose_branches(plan, flops, descendants);
+        stack_squares(plan, (nd_branch){0, (int32_t)count - 1}, false, stackings);
+        for (size_t b = 0; b < plan->branch_count; b++)
+            stack_squares(plan, plan->branches[b], true, stackings);
     }
     nd_scratch_free(&work);
     return ready;

@@ -13,6 +13,7 @@ typedef struct {
     bool is_eldest;      /* it is its parent's first child */
     bool is_in_branch;   /* see nd_branch */
     size_t rows, values; /* where it begins in `rows` and `in_parent`, and among the factor's values */
+    size_t square;       /* where its square on the rows below begins, in the room for such squares */
 } nd_supernode;
 
 /* The supernodes from `first` to `root`: a subtree that one thread can work on alone. */
@@ -38,10 +39,23 @@ typedef struct {
     size_t branch_count;
     nd_placing *placings;
     int32_t *first_placing; /* by column */
-    size_t values;
-    double flops; /* of one factorisation */
+    size_t values, largest_panel;
+    size_t
+        square_values; /* the room for squares. One is in use from its first child on, until it has met its parent. */
+    double flops;      /* of one factorisation */
     nd_scratch scratch;
 } nd_elimination;
+
+static inline bool nd_is_leaf(const nd_elimination *plan, int32_t s)
+{
+    return s == 0 || plan->supernodes[s - 1].parent != s;
+}
+
+/* Whether it is in the trunk, or is the root of a branch. */
+static inline bool nd_meets_trunk(const nd_elimination *plan, int32_t s)
+{
+    return plan->supernodes[s].parent < 0 || !plan->supernodes[plan->supernodes[s].parent].is_in_branch;
+}
 
 /* Shares the pattern, which must be as nd_pattern_symmetric makes them. NULL when memory runs out, or where the
  * factor would exceed either limit. */

@@ -1,8 +1,7 @@
 /* The numbers of a sparse Cholesky factor. A supernode's front is its panel, together with an update: the square matrix
- * by which it and its descendants change the rows below. Each update is added to the parent's front and then freed. */
+ * by which it and its descendants change the rows below. Each update is added to the parent's front. */
 #include <cblas.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 
 #include "base/threads.h"
 #include "linalg/symmetric.h"
@@ -17,31 +16,28 @@ typedef struct {
     nd_symmetric *matrix;
     const nd_elimination *plan;
     nd_pivoting pivoting;
-    double *weights;  /* by column */
-    double **updates; /* by supernode; NULL until its front is opened */
-    atomic_bool pivots_failed, out_of_memory;
+    double *weights; /* by column */
+    atomic_bool pivots_failed;
 } factoriser;
 
 static bool has_stopped(const factoriser *f)
 {
-    return f->out_of_memory || (f->pivots_failed && f->pivoting.stops);
+    return f->pivots_failed && f->pivoting.stops;
 }
 
-/* Starts a front from the entries of the matrix, unless that has been done. */
-static bool open_front(factoriser *f, int32_t s)
+static double *update_of(const factoriser *f, int32_t s)
 {
-    if (f->updates[s])
-        return true;
+    return f->matrix->factor + f->plan->values + f->plan->supernodes[s].square;
+}
+
+/* Starts a front from the entries of the matrix. */
+static void open_front(factoriser *f, int32_t s)
+{
     const nd_elimination *plan = f->plan;
     const nd_supernode *node = &plan->supernodes[s];
     size_t height = (size_t)node->height, below = height - (size_t)node->width;
-    f->updates[s] = malloc((below * below + 1) * sizeof(double));
-    if (!f->updates[s]) {
-        f->out_of_memory = true;
-        return false;
-    }
     for (size_t j = 0; j < below; j++)
-        nd_fill(below - j, 0, f->updates[s] + j * below + j);
+        nd_fill(below - j, 0, update_of(f, s) + j * below + j);
     double *column = f->matrix->factor + node->values;
     const int32_t *rows = plan->rows + node->rows;
     nd_fill(height * (size_t)node->width, 0, column);
@@ -52,7 +48,6 @@ static bool open_front(factoriser *f, int32_t s)
         }
         column[j - node->first] += f->pivoting.shift;
     }
-    return true;
 }
 
 /* Eliminates the panel's columns from `first` to `end`, within the rows up to `last_row`. */
@@ -123,10 +118,10 @@ static void eliminate(factoriser *f, int32_t s)
 {
     const nd_supernode *node = &f->plan->supernodes[s];
     size_t height = (size_t)node->height, width = (size_t)node->width, below = height - width;
-    if (!open_front(f, s))
-        return;
+    if (nd_is_leaf(f->plan, s))
+        open_front(f, s);
     const double *lower = f->matrix->factor + node->values + width;
-    double *update = f->updates[s];
+    double *update = update_of(f, s);
     if (width * width * height > (size_t)4 * FEW_FLOPS)
         eliminate_in_blocks(f, node);
     else
@@ -155,22 +150,19 @@ static inline size_t add_run(const double *restrict from, const int32_t *place, 
 
 static void pass_to_parent(factoriser *f, int32_t s)
 {
-    const nd_supernode *node = &f->plan->supernodes[s];
-    if (node->parent >= 0 && !has_stopped(f) && open_front(f, node->parent)) {
-        const nd_supernode *parent = &f->plan->supernodes[node->parent];
-        const int32_t *place = f->plan->in_parent + node->rows + node->width;
-        size_t below = (size_t)(node->height - node->width), its_below = (size_t)(parent->height - parent->width);
-        for (size_t j = 0; j < below; j++) {
-            int32_t skipped = place[j] < parent->width ? 0 : parent->width;
-            double *to = skipped ? f->updates[node->parent] + (size_t)(place[j] - skipped) * its_below
-                                 : f->matrix->factor + parent->values + (size_t)place[j] * (size_t)parent->height;
-            const double *from = f->updates[s] + j * below;
-            for (size_t i = j; i < below;)
-                i += add_run(from + i, place + i, below - i, to + (place[i] - skipped));
-        }
+    const nd_supernode *node = &f->plan->supernodes[s], *parent = &f->plan->supernodes[node->parent];
+    const int32_t *place = f->plan->in_parent + node->rows + node->width;
+    size_t below = (size_t)(node->height - node->width), its_below = (size_t)(parent->height - parent->width);
+    if (node->is_eldest)
+        open_front(f, node->parent);
+    for (size_t j = 0; j < below; j++) {
+        int32_t skipped = place[j] < parent->width ? 0 : parent->width;
+        double *to = skipped ? update_of(f, node->parent) + (size_t)(place[j] - skipped) * its_below
+                             : f->matrix->factor + parent->values + (size_t)place[j] * (size_t)parent->height;
+        const double *from = update_of(f, s) + j * below;
+        for (size_t i = j; i < below;)
+            i += add_run(from + i, place + i, below - i, to + (place[i] - skipped));
     }
-    free(f->updates[s]);
-    f->updates[s] = NULL;
 }
 
 /* The update of its root is left for the trunk. */
@@ -186,33 +178,23 @@ static void factorise_branch(void *context, size_t index, int thread)
     }
 }
 
-static void factorise(factoriser *f)
-{
-    const nd_elimination *plan = f->plan;
-    for (size_t j = 0; j < plan->n; j++)
-        f->weights[j] = f->pivoting.weights[plan->variable[j]];
-    nd_parallel_for(plan->branch_count, factorise_branch, f);
-    for (int32_t s = 0; s < (int32_t)plan->supernode_count; s++) {
-        if (!plan->supernodes[s].is_in_branch && !has_stopped(f))
-            eliminate(f, s);
-        if (f->updates[s])
-            pass_to_parent(f, s);
-    }
-}
-
 nd_factoring nd_factorise(nd_symmetric *a, nd_pivoting pivoting)
 {
-    factoriser f = {.matrix = a,
-                    .plan = a->plan,
-                    .pivoting = pivoting,
-                    .weights = a->work,
-                    .updates = calloc(a->plan->supernode_count, sizeof *f.updates)};
+    const nd_elimination *plan = a->plan;
     if (!a->factor_memory)
-        a->factor_memory = nd_buffer_new(a->plan->values * sizeof *a->factor);
-    a->factor = a->factor_memory ? a->factor_memory->data : NULL;
-    f.out_of_memory = !f.updates || !a->factor;
-    if (!f.out_of_memory)
-        factorise(&f);
-    free(f.updates);
-    return f.out_of_memory ? ND_NO_ROOM : f.pivots_failed ? ND_PIVOTS_FAILED : ND_DEFINITE;
+        a->factor_memory = nd_buffer_new((plan->values + plan->square_values) * sizeof *a->factor);
+    if (!a->factor_memory)
+        return ND_NO_ROOM;
+    a->factor = a->factor_memory->data;
+    factoriser f = {.matrix = a, .plan = plan, .pivoting = pivoting, .weights = a->work};
+    for (size_t j = 0; j < plan->n; j++)
+        f.weights[j] = pivoting.weights[plan->variable[j]];
+    nd_parallel_for(plan->branch_count, factorise_branch, &f);
+    for (int32_t s = 0; s < (int32_t)plan->supernode_count && !has_stopped(&f); s++) {
+        if (!plan->supernodes[s].is_in_branch)
+            eliminate(&f, s);
+        if (plan->supernodes[s].parent >= 0 && nd_meets_trunk(plan, s))
+            pass_to_parent(&f, s);
+    }
+    return f.pivots_failed ? ND_PIVOTS_FAILED : ND_DEFINITE;
 }

@@ -3,8 +3,6 @@
  *     Y = B T⁻¹,   Z below = -S Y,   Z on top = (T T')⁻¹ + Y' S Y.
  * Z takes the panel's place, and S is kept until the last of the supernode's children has read it. */
 #include <cblas.h>
-#include <stdatomic.h>
-#include <stdlib.h>
 
 #include "base/threads.h"
 #include "linalg/symmetric.h"
@@ -18,37 +16,30 @@ enum { STRIP = 64 };
 typedef struct {
     nd_symmetric *matrix;
     const nd_elimination *plan;
-    double **squares; /* by supernode: the lower triangle of S, and then room for a panel */
-    atomic_bool out_of_memory;
+    double *room; /* for a panel, for each thread */
 } inverter;
 
-static void discard_square(inverter *v, int32_t s)
+/* The lower triangle of S. */
+static double *square_of(const inverter *v, int32_t s)
 {
-    free(v->squares[s]);
-    v->squares[s] = NULL;
+    return v->matrix->factor + v->plan->values + v->plan->supernodes[s].square;
 }
 
 static void read_parent(inverter *v, int32_t s)
 {
     const nd_supernode *node = &v->plan->supernodes[s];
     size_t below = (size_t)(node->height - node->width);
-    v->squares[s] = malloc((below * below + (size_t)node->height * (size_t)node->width) * sizeof(double));
-    if (!v->squares[s])
-        v->out_of_memory = true;
-    if (node->parent < 0 || !v->squares[s])
-        return;
+    double *square = square_of(v, s);
     const nd_supernode *parent = &v->plan->supernodes[node->parent];
     const int32_t *place = v->plan->in_parent + node->rows + node->width;
     size_t its_below = (size_t)(parent->height - parent->width);
     for (size_t j = 0; j < below; j++) {
         int32_t skipped = place[j] < parent->width ? 0 : parent->width;
-        const double *from = skipped ? v->squares[node->parent] + (size_t)(place[j] - skipped) * its_below
+        const double *from = skipped ? square_of(v, node->parent) + (size_t)(place[j] - skipped) * its_below
                                      : v->matrix->factor + parent->values + (size_t)place[j] * (size_t)parent->height;
         for (size_t i = j; i < below; i++)
-            v->squares[s][i + j * below] = from[place[i] - skipped];
+            square[i + j * below] = from[place[i] - skipped];
     }
-    if (node->is_eldest)
-        discard_square(v, node->parent);
 }
 
 /* The same rule for one column at a time, from the last. */
@@ -108,45 +99,41 @@ static void invert_by_blas(front f)
     nd_parallel_for((width + STRIP - 1) / STRIP, invert_strip, &f);
 }
 
-static void invert_supernode(inverter *v, int32_t s)
+static void invert_supernode(inverter *v, int32_t s, int thread)
 {
     const nd_supernode *node = &v->plan->supernodes[s];
-    size_t height = (size_t)node->height, width = (size_t)node->width, below = height - width;
-    double *panel = v->matrix->factor + node->values, *square = v->squares[s];
-    if (!square)
-        return;
+    size_t height = (size_t)node->height, width = (size_t)node->width;
+    double *panel = v->matrix->factor + node->values, *y = v->room + (size_t)thread * v->plan->largest_panel;
+    const double *square = square_of(v, s);
     if (width * height * height > FEW_FLOPS)
-        invert_by_blas((front){node->height, node->width, panel, square + below * below, square});
+        invert_by_blas((front){node->height, node->width, panel, y, square});
     else
-        invert_plainly(height, width, panel, square, square + below * below);
+        invert_plainly(height, width, panel, square, y);
     for (size_t j = 0; j < width; j++)
         if (!(v->matrix->pivots[v->plan->variable[node->first + j]] > 0))
             panel[j + j * height] = 0;
-    if (s == 0 || node[-1].parent != s)
-        discard_square(v, s);
 }
 
 /* Its root has read the trunk already. */
 static void invert_branch(void *context, size_t index, int thread)
 {
-    (void)thread;
     inverter *v = context;
     nd_branch branch = v->plan->branches[index];
-    for (int32_t s = branch.root; s >= branch.first && !v->out_of_memory; s--) {
+    for (int32_t s = branch.root; s >= branch.first; s--) {
         if (s < branch.root)
             read_parent(v, s);
-        invert_supernode(v, s);
+        invert_supernode(v, s, thread);
     }
 }
 
 static void invert(inverter *v)
 {
     const nd_supernode *nodes = v->plan->supernodes;
-    for (int32_t s = (int32_t)v->plan->supernode_count - 1; s >= 0 && !v->out_of_memory; s--) {
-        if (nodes[s].parent < 0 || !nodes[nodes[s].parent].is_in_branch)
+    for (int32_t s = (int32_t)v->plan->supernode_count - 1; s >= 0; s--) {
+        if (nodes[s].parent >= 0 && nd_meets_trunk(v->plan, s))
             read_parent(v, s);
         if (!nodes[s].is_in_branch)
-            invert_supernode(v, s);
+            invert_supernode(v, s, 0);
     }
     nd_parallel_for(v->plan->branch_count, invert_branch, v);
 }
@@ -176,15 +163,13 @@ bool nd_factor_invert(nd_symmetric *a, double *entries)
 {
     const nd_elimination *plan = a->plan;
     nd_scratch scratch = {0};
-    inverter v = {a, plan, nd_scratch_take(&scratch, plan->supernode_count, sizeof *v.squares), false};
+    inverter v = {a, plan, nd_scratch_doubles(&scratch, (size_t)nd_thread_count() * plan->largest_panel)};
     int32_t *room = nd_scratch_take(&scratch, 2 * plan->n, sizeof *room);
-    v.out_of_memory = scratch.failed;
-    if (!v.out_of_memory)
+    bool ready = v.room && room;
+    if (ready) {
         invert(&v);
-    if (!v.out_of_memory)
         copy_out(a, entries, room, room + plan->n);
-    for (size_t s = 0; v.squares && s < plan->supernode_count; s++)
-        free(v.squares[s]);
+    }
     nd_scratch_free(&scratch);
-    return !v.out_of_memory;
+    return ready;
 }

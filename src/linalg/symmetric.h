@@ -13,7 +13,7 @@
 typedef struct {
     nd_elimination *plan;
     double *entries; /* on the plan's pattern, which has both triangles */
-    double *factor;  /* the panels of the supernodes; NULL until the first factorisation */
+    double *factor;  /* the panels of the supernodes, and room for their squares; NULL until it is needed */
     double *pivots;  /* by variable: the square of L's diagonal; for one left out, its pivot if negative, or 0 */
     double *work;
     nd_buffer *memory, *factor_memory;

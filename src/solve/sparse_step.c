@@ -18,7 +18,7 @@ static const double SHARE_OF_HIGH = 1e-2;
  * preconditioner, if each iteration leaves at most the second share of the squared residual, down to the third. */
 static const double DEAR_FACTOR = 60, FAST_FALL = 3e-3, SMALL_RESIDUAL = 1e-5;
 /* That is not tried once a unit, which follows the diagonal, has changed by this share. */
-static const double SAME_UNITS = 3e-3;
+static const double SAME_UNITS = 3e-4;
 
 typedef struct {
     double low, high, rounding;
