@@ -4,8 +4,8 @@
 
 #include "graph/plan.h"
 
-/* In additions on columns: an instruction on single numbers, and the call of any other. */
-enum { SCALAR_COST = 8, STAGE_COST = 80 };
+/* In additions on columns: an instruction on single numbers, the call of any other, and an entry fetched from memory. */
+enum { SCALAR_COST = 8, STAGE_COST = 80, FETCH_COST = 2 };
 
 typedef struct {
     nd_plan plan;
@@ -81,6 +81,10 @@ static bool emit_instruction(compiler *c, nd_stage *stage, nd_id id)
     for (int k = 0; k < node->operation.operands; k++) {
         step->in[k] = operand_of(c, node->in[k], nd_streams(&c->plan, id, k));
         in[k] = step->in[k].view;
+        nd_placement *operand = &c->plan.of[node->in[k]];
+        if (step->in[k].access == ND_BY_ROWS && operand->read_in != c->stages)
+            c->program->cost[node->pace] += FETCH_COST * (double)nd_view_size(&in[k]);
+        operand->read_in = c->stages;
     }
     step->cost = nd_cost_of(&(nd_call){&step->operation, in, step->out.view, 0});
     c->program->cost[node->pace] += STAGE_COST + step->cost;

@@ -9,6 +9,7 @@ typedef struct {
     int32_t latest;    /* the level by which its readers need it */
     int32_t loop_rows; /* 0 outside loops */
     int32_t slot;
+    size_t read_in; /* the last stage that has read it, counted from 1 */
     bool stored, in_place;
     double *values;
 } nd_placement;
