@@ -13,7 +13,21 @@ TestFamilies = {}
 -- Later trials of rare kinds: kinks by differences, terms lost in rounding, and plateaus that look like ridges.
 local RARE = { 3015, 5345, 6074, 11242, 14336, 18828, 19169, 20924, 26142, 26219, 27657, 74141, 96632 }
 -- Walks that lose sight of a plateau's edge, turn back or leap over it; faint terms; and a start that would underflow.
-for _, number in ipairs { 20044, 21819, 30051, 31355, 31384, 32433, 39349, 206307, 208207, 216063, 235227, 244946 } do
+for _, number in ipairs {
+    20044,
+    21819,
+    30051,
+    31355,
+    31384,
+    32433,
+    39349,
+    58733,
+    206307,
+    208207,
+    216063,
+    235227,
+    244946,
+} do
     RARE[#RARE + 1] = number
 end
 

@@ -254,8 +254,8 @@ function Search:may_start_afresh(outcome)
         and (self.session:cost("gradient") or 0) < CHEAP_GRADIENT
 end
 
----A verified minimum wins, unless its ridge is the same level stretch seen from a luckier point. Of two failures at one
----value, the one that rounding hides far less has the better reason.
+---A verified minimum wins, unless it lies higher with some variables dead, or its ridge is the same level stretch seen
+---from a luckier point. Of two failures at one value, the one that rounding hides far less has the better reason.
 ---@param outcome nadir.Outcome
 ---@param best nadir.Outcome
 ---@param gain number of the outcome's value over the best's
@@ -265,6 +265,7 @@ local function replaces(outcome, best, gain, noise)
         local is_clearer = CLEARER * outcome.noise < best.noise
         return gain > ((best.better or is_clearer) and -noise or noise)
     end
+    if outcome.marks.no_effect and gain < -noise then return false end
     return not outcome.marks.ridge
         or math.abs(gain) > noise
         or best.status ~= "no_finite_optimum" and best.status ~= "flat"
