@@ -6,7 +6,7 @@
 ---@field elementwise table<string, function>
 ---@field comparisons table<string, function> NaN where an operand is; those in `elementwise` give 0 or 1
 ---@field array_methods table
----@field array_metatable table
+---@field set_metamethod fun(name: string, f: function)
 ---@field session fun(settings: table): nadir.Session
 ---@field kind fun(value: any): string
 ---@field clock fun(): number

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 /* Fresh pages cost more than the arithmetic that fills them, and a model makes the same temporaries on every
@@ -105,6 +106,12 @@ nd_buffer *nd_buffer_new(size_t bytes)
 
 nd_buffer *nd_buffer_share(nd_buffer *buffer)
 {
+    if (nd_is_embedded(buffer)) {
+        nd_buffer *copy = nd_buffer_new(buffer->bytes);
+        if (copy)
+            memcpy(copy->data, buffer->data, buffer->bytes);
+        return copy;
+    }
     if (buffer)
         buffer->references++;
     return buffer;

@@ -2,6 +2,7 @@
 #ifndef ND_BUFFER_H
 #define ND_BUFFER_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -14,8 +15,15 @@ typedef struct {
     void (*finish)(void *data); /* or NULL: frees what the data own, when the last reference goes */
 } nd_buffer;
 
+/* A buffer without references lies within its owner, and ends with it. */
+static inline bool nd_is_embedded(const nd_buffer *buffer)
+{
+    return buffer && buffer->references == 0;
+}
+
 /* Not zeroed; NULL when memory runs out. */
 nd_buffer *nd_buffer_new(size_t bytes);
+/* Of an embedded buffer, this is a copy, or NULL when memory runs out. */
 nd_buffer *nd_buffer_share(nd_buffer *buffer);
 /* Both accept NULL. */
 void nd_buffer_release(nd_buffer *buffer);

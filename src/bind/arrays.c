@@ -86,9 +86,15 @@ static void detach_view(lua_State *L, size_t row)
     if (!view)
         return;
     lua_pushvalue(L, -1);
-    nd_array *copy = nd_check_array(L, -1, "assignment"), emptied = *view;
+    const nd_array *copy = nd_check_array(L, -1, "assignment");
+    nd_buffer *values = nd_buffer_share(copy->buffer);
+    if (!values)
+        nd_fail_for_memory(L);
     *view = *copy;
-    *copy = emptied;
+    view->buffer = values;
+    view->cells = NULL;
+    if (copy->cells)
+        nd_bind_entries(L, view, copy->cells->data);
     lua_pushnil(L);
     lua_setiuservalue(L, -3, ND_VIEWED);
     lua_pushnil(L);
@@ -241,10 +247,8 @@ static int l_slice(lua_State *L)
         return 1;
     }
     /* The whole of it shares the buffer, until one of the two is written. */
-    nd_array *same = nd_new_empty_array(L);
-    same->buffer = nd_buffer_share(whole.array->buffer);
+    nd_array *same = nd_push_twin(L, whole.array);
     same->rows = rows, same->columns = columns, same->is_matrix = matrix;
-    same->traits = whole.array->traits;
     if (rows != whole.array->rows || (whole.array->is_matrix && !matrix))
         same->traits = (nd_traits){.masking = same->traits.masking};
     nd_inherit_axes(L, same->traits.down, same->traits.across);
@@ -375,14 +379,34 @@ static int l_bytes(lua_State *L)
     return 1;
 }
 
+/* core.set_metamethod(name, f), for every array. */
+static int l_set_metamethod(lua_State *L)
+{
+    const char *name = luaL_checkstring(L, 1);
+    lua_settop(L, 2);
+    lua_pushvalue(L, 2);
+    lua_setfield(L, ND_ARRAY_METATABLE, name);
+    lua_setfield(L, ND_SMALL_ARRAY_METATABLE, name);
+    return 0;
+}
+
+/* It follows nd_open_arithmetic, whose operators small arrays need too. */
 void nd_open_arrays(lua_State *L)
 {
-    static const luaL_Reg metamethods[] = {
-        {"__newindex", l_newindex}, {"__len", l_length}, {"__gc", l_collect}, {NULL, NULL}};
-    static const luaL_Reg functions[] = {
-        {"slice", l_slice}, {"unpack", l_unpack}, {"unpack_named", l_unpack_named}, {"as_array", l_as_array},
-        {"plain", l_plain}, {"kind", l_kind},     {"masking", l_masking},           {"fill", l_fill},
-        {"which", l_which}, {"bytes", l_bytes},   {"check_list", l_check_list},     {NULL, NULL}};
+    static const luaL_Reg metamethods[] = {{"__newindex", l_newindex}, {"__len", l_length}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"slice", l_slice},
+                                         {"unpack", l_unpack},
+                                         {"unpack_named", l_unpack_named},
+                                         {"as_array", l_as_array},
+                                         {"plain", l_plain},
+                                         {"kind", l_kind},
+                                         {"masking", l_masking},
+                                         {"fill", l_fill},
+                                         {"which", l_which},
+                                         {"bytes", l_bytes},
+                                         {"check_list", l_check_list},
+                                         {"set_metamethod", l_set_metamethod},
+                                         {NULL, NULL}};
     nd_add_functions(L, functions);
     lua_pushvalue(L, ND_ARRAY_METATABLE);
     nd_add_functions(L, metamethods);
@@ -396,5 +420,11 @@ void nd_open_arrays(lua_State *L)
     lua_setfield(L, -2, "__mode");
     nd_push_function(L, l_index, 2);
     lua_setfield(L, -2, "__index");
-    lua_setfield(L, -2, "array_metatable");
+    for (lua_pushnil(L); lua_next(L, -2); lua_settable(L, ND_SMALL_ARRAY_METATABLE)) {
+        lua_pushvalue(L, -2);
+        lua_insert(L, -2);
+    }
+    nd_push_function(L, l_collect, 0);
+    lua_setfield(L, -2, "__gc");
+    lua_pop(L, 1);
 }

@@ -25,7 +25,8 @@ typedef struct {
 #define ND_CONTEXT lua_upvalueindex(1)
 #define ND_NUMBER_METATABLE lua_upvalueindex(2)
 #define ND_ARRAY_METATABLE lua_upvalueindex(3)
-enum { ND_UPVALUES = 3 };
+#define ND_SMALL_ARRAY_METATABLE lua_upvalueindex(4) /* the same, but for the finaliser */
+enum { ND_UPVALUES = 4 };
 
 static inline nd_context *nd_context_of(lua_State *L)
 {

@@ -43,14 +43,6 @@ static nd_value push_plain_factor(lua_State *L, nd_value *a)
     return factor;
 }
 
-static nd_array *push_plain_copy(lua_State *L, const nd_array *array)
-{
-    nd_array *same = nd_new_empty_array(L);
-    same->buffer = nd_buffer_share(array->buffer);
-    same->rows = array->rows, same->columns = array->columns;
-    return same;
-}
-
 /* Pushes the last factor, and says whether it is that of the matrix at stack index 1. Its user value shares the
  * matrix's buffer, which any write would therefore have replaced. */
 static bool push_last_factor(lua_State *L, const nd_array *a)
@@ -74,7 +66,7 @@ static void push_new_factor(lua_State *L, nd_value *a)
         lua_rawset(L, -3);
     }
     push_plain_factor(L, a);
-    push_plain_copy(L, a->array);
+    nd_push_twin(L, a->array);
     lua_setiuservalue(L, -2, ND_FIELDS);
     lua_pushvalue(L, 1);
     lua_pushvalue(L, -2);
@@ -90,7 +82,7 @@ static nd_value push_factor(lua_State *L, nd_value *a)
         return push_plain_factor(L, a);
     if (!push_last_factor(L, a->array))
         push_new_factor(L, a);
-    return (nd_value){.array = push_plain_copy(L, nd_test_array(L, -1))};
+    return (nd_value){.array = nd_push_twin(L, nd_test_array(L, -1))};
 }
 
 /* Pushes the result of an operation on A, its factor, and B if it takes one. `rank` 0 gives a number. */

@@ -131,8 +131,8 @@ static int open_module(lua_State *L)
         {"fail", l_fail}, {"where", l_where}, {"set_library", l_set_library}, {NULL, NULL}};
     lua_newtable(L);
     nd_add_functions(L, functions);
-    nd_open_arrays(L);
     nd_open_arithmetic(L);
+    nd_open_arrays(L);
     nd_open_structure(L);
     nd_open_matrices(L);
     nd_open_sparse(L);
@@ -161,6 +161,7 @@ __attribute__((visibility("default"))) int luaopen_nadir_core(lua_State *L)
     *context = (nd_context){.library = "@nadir/"};
     luaL_newmetatable(L, "nadir.number");
     luaL_newmetatable(L, "nadir.array");
+    lua_newtable(L);
     lua_pushcclosure(L, open_module, ND_UPVALUES);
     lua_call(L, 0, 1);
     lua_pushvalue(L, -1);

@@ -138,18 +138,33 @@ static void remember_function(lua_State *L, walk *w, int function)
         }
 }
 
-static void share_contents(nd_array *to, const nd_array *from)
+/* A small array keeps its own room, and its size, for life. */
+static void share_contents(lua_State *L, nd_array *to, const nd_array *from)
 {
-    nd_buffer_release(to->buffer);
-    nd_buffer_release(to->cells);
+    nd_buffer *values = to->buffer;
+    nd_forget_cells(to);
+    if (nd_is_embedded(values)) {
+        memcpy(values->data, from->buffer->data, values->bytes);
+    } else {
+        values = nd_buffer_share(from->buffer);
+        if (from->buffer && !values)
+            nd_fail_for_memory(L);
+        nd_buffer_release(to->buffer);
+    }
     *to = *from;
+    to->buffer = values;
     to->cells = NULL;
-    nd_buffer_share(to->buffer);
+}
+
+static bool has_same_contents(const nd_array *array, const nd_array *twin)
+{
+    return array->buffer == twin->buffer ||
+           (nd_is_embedded(array->buffer) && memcmp(nd_values(array), nd_values(twin), array->buffer->bytes) == 0);
 }
 
 static void remember_array(lua_State *L, walk *w, int array)
 {
-    share_contents(nd_new_empty_array(L), nd_test_array(L, array));
+    share_contents(L, nd_new_empty_array(L), nd_test_array(L, array));
     put(L, ++w->length);
     lua_getiuservalue(L, array, 1);
     append(L, w);
@@ -282,9 +297,9 @@ static bool restore_array(lua_State *L, int index, lua_Integer record)
     const nd_array *twin = nd_test_array(L, -1);
     luaL_argcheck(L, array && twin, STORE, "not a store");
     lua_getiuservalue(L, index, 1);
-    if (array->buffer == twin->buffer && is_stored(L, -1, record + HEADER))
+    if (has_same_contents(array, twin) && is_stored(L, -1, record + HEADER))
         return false;
-    share_contents(array, twin);
+    share_contents(L, array, twin);
     get(L, record + HEADER);
     lua_setiuservalue(L, index, 1);
     if (!array->buffer)

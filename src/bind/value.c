@@ -10,6 +10,8 @@ const char nd_number_tag = 0, nd_array_tag = 0;
 
 /* Temporaries are reused while they are still in cache, if they are collected about this often. */
 enum { COLLECT_EVERY = 6 << 20, TIMES_THE_HEAP = 8 };
+/* A finaliser costs more than the arithmetic on this many entries, and copying them less than sharing. */
+enum { MOST_EMBEDDED = 48 };
 /* What an array takes of Lua's heap, with its header and user values. */
 enum { ARRAY_BYTES = sizeof(nd_array) + 96 };
 
@@ -53,6 +55,20 @@ nd_array *nd_new_empty_array(lua_State *L)
     return array;
 }
 
+static nd_array *new_small_array(lua_State *L, size_t bytes)
+{
+    struct {
+        nd_array array;
+        nd_buffer buffer;
+        double values[];
+    } *small = lua_newuserdatauv(L, sizeof *small + bytes, ND_VIEWS);
+    small->buffer = (nd_buffer){.bytes = bytes, .data = small->values};
+    small->array = (nd_array){.tag = &nd_array_tag, .buffer = &small->buffer, .node = ND_NONE};
+    lua_pushvalue(L, ND_SMALL_ARRAY_METATABLE);
+    lua_setmetatable(L, -2);
+    return &small->array;
+}
+
 nd_buffer **nd_new_owner(lua_State *L)
 {
     return &nd_new_empty_array(L)->cells;
@@ -69,8 +85,10 @@ nd_array *nd_new_array(lua_State *L, size_t rows, size_t columns, bool is_matrix
     if (rows > ND_MAX_ENTRIES || columns > ND_MAX_ENTRIES || rows * columns > ND_MAX_ENTRIES)
         nd_fail(L, "an array of %I by %I is too large: the limit is %d entries", (lua_Integer)rows,
                 (lua_Integer)columns, (int)ND_MAX_ENTRIES);
-    nd_array *array = nd_new_empty_array(L);
-    array->buffer = allocate(L, rows * columns * sizeof(double));
+    size_t bytes = rows * columns * sizeof(double);
+    nd_array *array = rows * columns <= MOST_EMBEDDED ? new_small_array(L, bytes) : nd_new_empty_array(L);
+    if (!array->buffer)
+        array->buffer = allocate(L, bytes);
     array->rows = rows;
     array->columns = columns;
     array->is_matrix = is_matrix;
@@ -88,8 +106,12 @@ nd_array *nd_push_array_of(lua_State *L, size_t rows, size_t columns, bool is_ma
 
 nd_array *nd_push_twin(lua_State *L, const nd_array *array)
 {
-    nd_array *twin = nd_new_empty_array(L);
-    twin->buffer = nd_buffer_share(array->buffer);
+    bool is_small = nd_is_embedded(array->buffer);
+    nd_array *twin = is_small ? new_small_array(L, array->buffer->bytes) : nd_new_empty_array(L);
+    if (is_small)
+        nd_copy(nd_entries(array), nd_values(array), nd_values(twin));
+    else
+        twin->buffer = nd_buffer_share(array->buffer);
     twin->rows = array->rows, twin->columns = array->columns, twin->is_matrix = array->is_matrix;
     twin->traits = array->traits;
     return twin;
@@ -149,15 +171,32 @@ nd_view nd_view_of(nd_value *value)
     return array ? nd_matrix(nd_values(array), array->rows, array->columns) : nd_matrix(&value->number, 1, 1);
 }
 
-static void forget_cells(nd_array *array)
+/* Those of a small array, which has no finaliser, end with the tape. */
+static void *new_cells(lua_State *L, nd_array *array)
 {
-    nd_buffer_release(array->cells);
+    size_t bytes = nd_entries(array) * sizeof(nd_ref);
+    if (!nd_is_embedded(array->buffer)) {
+        array->cells = allocate(L, bytes);
+        return memset(array->cells->data, 0, bytes);
+    }
+    nd_buffer *cells = nd_scratch_take(&nd_context_of(L)->active->tape.scratch, 1, sizeof *cells + bytes);
+    if (!cells)
+        nd_fail_for_memory(L);
+    *cells = (nd_buffer){.bytes = bytes, .data = cells + 1};
+    array->cells = cells;
+    return cells->data;
+}
+
+void nd_forget_cells(nd_array *array)
+{
+    if (!nd_is_embedded(array->buffer))
+        nd_buffer_release(array->cells);
     array->cells = NULL;
 }
 
 void nd_bind_node(lua_State *L, nd_array *array, nd_id node)
 {
-    forget_cells(array);
+    nd_forget_cells(array);
     array->serial = nd_context_of(L)->active->serial;
     array->node = node;
 }
@@ -165,8 +204,7 @@ void nd_bind_node(lua_State *L, nd_array *array, nd_id node)
 void nd_bind_entries(lua_State *L, nd_array *array, const nd_ref *refs)
 {
     nd_bind_node(L, array, ND_NONE);
-    array->cells = allocate(L, nd_entries(array) * sizeof *refs);
-    memcpy(array->cells->data, refs, array->cells->bytes);
+    memcpy(new_cells(L, array), refs, nd_entries(array) * sizeof *refs);
 }
 
 nd_value nd_get_entry(lua_State *L, const nd_array *array, size_t index)
@@ -205,10 +243,8 @@ void nd_set_entry(lua_State *L, nd_array *array, size_t index, nd_value value)
             return;
         nd_bind_node(L, array, -1);
     }
-    if (!array->cells) {
-        array->cells = allocate(L, nd_entries(array) * sizeof(nd_ref));
-        memset(array->cells->data, 0, array->cells->bytes);
-    }
+    if (!array->cells)
+        new_cells(L, array);
     ((nd_ref *)array->cells->data)[index] = value.ref ? value.ref : PLAIN;
 }
 

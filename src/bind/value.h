@@ -41,7 +41,7 @@ extern const char nd_number_tag, nd_array_tag;
 static inline void *nd_test_tagged(lua_State *L, int index, size_t size, const char *tag)
 {
     const void **object = lua_touserdata(L, index);
-    return object && lua_rawlen(L, index) == size && *object == tag ? object : NULL;
+    return object && lua_rawlen(L, index) >= size && *object == tag ? object : NULL;
 }
 
 static inline nd_recorded_number *nd_test_recorded(lua_State *L, int index)
@@ -103,7 +103,7 @@ static inline void nd_push_number(lua_State *L, const nd_context *context, doubl
     lua_setmetatable(L, -2);
 }
 
-/* Pushes an array whose values are not set. */
+/* Pushes an array whose values are not set. A small one has them embedded, and needs no finaliser. */
 nd_array *nd_new_array(lua_State *L, size_t rows, size_t columns, bool is_matrix);
 nd_array *nd_push_array_of(lua_State *L, size_t rows, size_t columns, bool is_matrix, const double *values);
 /* Pushes a plain array that shares the buffer of another. */
@@ -142,6 +142,7 @@ void nd_set_entry(lua_State *L, nd_array *array, size_t index, nd_value value);
 /* Makes `array` the value of a node of the active recording, or of a ref for each entry. */
 void nd_bind_node(lua_State *L, nd_array *array, nd_id node);
 void nd_bind_entries(lua_State *L, nd_array *array, const nd_ref *refs);
+void nd_forget_cells(nd_array *array);
 /* Pushes "a vector of 3" or "a 2 by 3 matrix". */
 const char *nd_describe(lua_State *L, const nd_array *array);
 

@@ -23,7 +23,7 @@ void nd_data_add_array(nd_data *data, nd_buffer *values)
 {
     data->failed |= !nd_reserve(&data->arrays, &data->array_capacity, data->array_count + 1, sizeof(nd_buffer *));
     if (!data->failed)
-        data->arrays[data->array_count++] = nd_buffer_share(values);
+        data->failed = !(data->arrays[data->array_count++] = nd_buffer_share(values));
 }
 
 void nd_data_clear(nd_data *data)

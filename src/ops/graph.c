@@ -6,6 +6,8 @@
 
 enum { MOST_NODES = 1 << 25, EMPTY = -1, SLOTS_PER_NODE = 4, NEARBY_SLOTS = 6, FIRST_INDEX_SIZE = 512 };
 
+enum { SMALL_CONSTANT_BYTES = 512 };
+
 const nd_op nd_constant_op = {0}, nd_input_op = {0};
 
 static uint64_t bits_of(double number)
@@ -15,18 +17,41 @@ static uint64_t bits_of(double number)
     return bits;
 }
 
+/* Small arrays are copied and not shared, so it is their contents that make two of them one constant. */
+static bool is_small_constant(const nd_operation *operation)
+{
+    return operation->op == &nd_constant_op && operation->table && operation->table->bytes <= SMALL_CONSTANT_BYTES;
+}
+
+static uint64_t hash_of_table(const nd_operation *operation)
+{
+    if (!is_small_constant(operation))
+        return (uintptr_t)operation->table;
+    uint64_t hash = 0;
+    for (size_t k = 0; k < operation->table->bytes / sizeof(double); k++)
+        hash = nd_mix(hash + bits_of(((const double *)operation->table->data)[k]));
+    return hash;
+}
+
+static bool same_table(const nd_operation *a, const nd_operation *b)
+{
+    return a->table == b->table ||
+           (is_small_constant(a) && is_small_constant(b) && a->table->bytes == b->table->bytes &&
+            memcmp(a->table->data, b->table->data, a->table->bytes) == 0);
+}
+
 static size_t hash_of(const nd_node *node)
 {
     uint64_t operands = ((uint64_t)node->in[0] << 32 | (uint32_t)node->in[1]) + 0x10001U * (uint64_t)node->in[2];
     uint64_t rest = ((uint64_t)node->operation.offset << 8 | node->operation.code) ^ (uintptr_t)node->operation.op;
-    return nd_mix(nd_mix(operands ^ bits_of(node->number)) + rest + (uintptr_t)node->operation.table);
+    return nd_mix(nd_mix(operands ^ bits_of(node->number)) + rest + hash_of_table(&node->operation));
 }
 
 static bool same_node(const nd_node *a, const nd_node *b)
 {
     const nd_operation *first = &a->operation, *second = &b->operation;
     return first->code == second->code && a->in[0] == b->in[0] && a->in[1] == b->in[1] && a->in[2] == b->in[2] &&
-           first->op == second->op && first->offset == second->offset && first->table == second->table &&
+           first->op == second->op && first->offset == second->offset && same_table(first, second) &&
            first->zero_safe == second->zero_safe && first->operands == second->operands && a->rows == b->rows &&
            a->columns == b->columns && bits_of(a->number) == bits_of(b->number) &&
            (!a->list || memcmp(a->list, b->list, (size_t)first->operands * sizeof *a->list) == 0);
@@ -142,9 +167,13 @@ nd_id nd_constant(nd_graph *graph, nd_buffer *values, size_t rows, size_t column
 {
     if (rows * columns == 1)
         return nd_number(graph, *(double *)values->data);
-    return intern(graph, (nd_node){.operation = {.op = &nd_constant_op, .table = values},
-                                   .rows = (int32_t)rows,
-                                   .columns = (int32_t)columns});
+    nd_buffer *table = nd_buffer_share(values);
+    graph->failed |= !table;
+    nd_id id = intern(graph, (nd_node){.operation = {.op = &nd_constant_op, .table = table},
+                                       .rows = (int32_t)rows,
+                                       .columns = (int32_t)columns});
+    nd_buffer_release(table);
+    return id;
 }
 
 nd_id nd_input(nd_graph *graph, nd_pace pace, size_t rows, size_t columns)

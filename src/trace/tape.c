@@ -18,6 +18,7 @@ void nd_tape_free(nd_tape *tape)
     free(tape->constants);
     free(tape->guards);
     free(tape->rolled);
+    nd_scratch_free(&tape->scratch);
     nd_tape_init(tape, tape->graph);
 }
 

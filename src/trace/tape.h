@@ -48,6 +48,7 @@ typedef struct {
     size_t surveyed;  /* the entries that have been searched for recursions */
     size_t regrouped; /* terms of sums that were put in another order, which changes their rounding */
     int depth;
+    nd_scratch scratch; /* for whoever writes the tape */
 } nd_tape;
 
 void nd_tape_init(nd_tape *tape, nd_graph *graph);

@@ -112,8 +112,8 @@ function Array:column(j)
     return core.slice(self, (j - 1) * self.rows, self.rows)
 end
 
-function core.array_metatable:__pairs() return ipairs(self) end
-function core.array_metatable:__tostring() return require("nadir.array.show")(self) end
+core.set_metamethod("__pairs", ipairs)
+core.set_metamethod("__tostring", function(self) return require("nadir.array.show")(self) end)
 
 ---@param rows integer
 ---@param columns? integer
