@@ -17,8 +17,10 @@ __attribute__((section(".preinit_array"), used)) static void (*const before_libr
 static int run(lua_State *L)
 {
     char **words = lua_touserdata(L, 1);
-    /* The collector runs whenever the heap has doubled, which for a small heap is every few solves. */
+    /* Nearly all that a model makes dies young, beside data that live on. The collector runs whenever the heap has
+     * grown by a share, which for a small heap would be every solve. */
     lua_newuserdatauv(L, 512 << 10, 0);
+    lua_gc(L, LUA_GCGEN, 0, 0);
     luaL_openlibs(L);
     nd_preload(L);
     luaL_requiref(L, "nadir.terminal", nd_open_terminal, false);
