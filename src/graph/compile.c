@@ -4,7 +4,8 @@
 
 #include "graph/plan.h"
 
-/* In additions on columns: an instruction on single numbers, the call of any other, and an entry fetched from memory. */
+/* In additions on columns: an instruction on single numbers, the call of any other, and an entry fetched from memory.
+ */
 enum { SCALAR_COST = 8, STAGE_COST = 80, FETCH_COST = 2 };
 
 typedef struct {
