@@ -106,3 +106,17 @@ function TestPlots.test_all_else_works_without_gnuplot()
     )
     lu.assertStrContains(output, "^need gnuplot\nnadir: script.lua:2: result:plot: pictures need gnuplot", true)
 end
+
+function TestPlots.test_the_curve_passes_through_the_fitted_values()
+    local x = nd.linspace(1, 400, 400)
+    local function ringing(at, a) return a * nd.sin(2 * at) end
+    local function running(at, a) return a * nd.cumsum(nd.sin(at) ^ 2) end
+    for _, model in ipairs { ringing, running } do
+        local fit = nd.curve_fit(model, x, model(x, 3) + nd.rng(1):normal(400), 1)
+        local line, heights = require("nadir.report.panels").fit(fit, {})[1][2], {}
+        for k, at in ipairs(line.x) do
+            heights[math.tointeger(at) or 0] = line.y[k]
+        end
+        t.close(table.move(heights, 1, 400, 1, {}), model(x, fit.x))
+    end
+end

@@ -186,3 +186,12 @@ function TestScan.test_misuse_is_named()
     refuses("the output of step 2", nd.scan, function(s, i) return s, i > 1 and i or nil end, 0, 2)
     refuses("an output must be", nd.scan, keep, 0, { "a" })
 end
+
+function TestScan.test_a_recursion_predicts_only_from_its_beginning()
+    local function savings(years, rate)
+        return (nd.scan(function(sum) return sum * (1 + rate), sum end, 100, years))
+    end
+    local fit = nd.curve_fit(savings, { 2001, 2002, 2003 }, { 100, 110, 121 }, 0)
+    close(fit:predict({ 2001, 2002, 2003, 2004 }).value, { 100, 110, 121, 133.1 })
+    refuses("depends on the others", fit.predict, fit, 2004)
+end

@@ -8,6 +8,7 @@ local design = require "nadir.data.design"
 local errors = require "nadir.base.errors"
 local factors = require "nadir.inference.factor"
 local findings = require "nadir.result.findings"
+local is_pointwise = require "nadir.inference.pointwise"
 local random = require "nadir.array.random"
 local results = require "nadir.result"
 local returns = require "nadir.model.returns"
@@ -382,6 +383,11 @@ function M.delta(fit, quantity, options)
     return with_limits(fit, "Delta method", options.level, value, se, is_number, found)
 end
 
+local function begins_with(x, first)
+    if core.kind(x) ~= "vector" or core.kind(first) ~= "vector" or #x < #first then return false end
+    return core.sum(array.not_equal(core.slice(x, 0, #first), first)) == 0
+end
+
 ---The fitted curve at new x, with the band for its mean; or with `observation`, for one new observation.
 ---@param fit nadir.Result
 ---@param options? { level?: number, observation?: boolean }
@@ -398,6 +404,13 @@ function M.predict(fit, x, options)
     local is_number = type(x) == "number"
     x = is_number and array.array { x } or type(x) == "table" and rawlen(x) > 0 and array.array(x) or x
     x = design.aligned(who, x, task.curve and task.curve.x or task.linear.design)
+    if task.curve and not (begins_with(x, task.curve.x) or is_pointwise(fit, task.curve)) then
+        errors.fail(
+            "%s: the model's value at one x depends on the others, as a recursion's does. Give the fit's own x, \z
+                followed by any new ones; or, for another series, call the model in fit:delta",
+            who
+        )
+    end
     local prediction = M.delta(fit, function(p)
         local predicted = task.curve and task.curve.model(x, p) or core.dot(x, p)
         return is_number and core.sum(predicted) or predicted

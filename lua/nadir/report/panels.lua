@@ -2,6 +2,7 @@
 local array = require "nadir.array"
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
+local is_pointwise = require "nadir.inference.pointwise"
 local parameters = require "nadir.model.parameters"
 local results = require "nadir.result"
 local text = require "nadir.base.text"
@@ -188,6 +189,19 @@ local function residual_panel(xlabel, x, residuals)
     }
 end
 
+---The curve and its band, in rising x. It passes through the data's own x, so that it agrees with `fitted` however fast
+---it turns, and through the grid too unless the model needs all of x at once.
+local function curve_through(fit, curve, grid, level)
+    local x = is_pointwise(fit, curve) and array.concat(thinned(curve.x), grid) or curve.x
+    local band, order = fit:predict(x, { level = level }), core.fill(1, 1, #x):tolist()
+    local list = x:tolist()
+    table.sort(order, function(i, j) return list[i] < list[j] or list[i] == list[j] and i < j end)
+    local rows = x == curve.x and thinned(order) or order
+    local function sorted(values) return (array.zeros(#x) + values)[rows] end
+    return x[rows],
+        { value = sorted(band.value), se = band.se, lower = sorted(band.lower), upper = sorted(band.upper) }
+end
+
 ---The data with the fitted curve and its band, and the residuals.
 ---@param fit nadir.Result
 ---@return nadir.Panel[]
@@ -208,18 +222,18 @@ function M.fit(fit, options)
     if options.logx then
         grid, range = array.exp(grid), array.exp(range)
     end
-    local band = fit:predict(grid, { level = level })
+    local along, band = curve_through(fit, task.curve, grid, level)
     local top = { title = "Data and fitted curve", xlabel = xlabel, ylabel = "y" }
     if has_any(band.se) then
         top[1] = {
             style = "band",
-            x = grid,
+            x = along,
             y = band.lower,
             upper = band.upper,
             label = text.number(100 * level) .. "% band",
         }
     end
-    top[#top + 1] = { style = "line", x = grid, y = band.value, label = "fit" }
+    top[#top + 1] = { style = "line", x = along, y = band.value, label = "fit" }
     local points = {
         style = #x > 500 and "dots" or "points",
         x = thinned(x),
