@@ -172,8 +172,9 @@ static bool link_ends(const compiler *c, const nd_id *outputs, size_t count)
 bool nd_program_compile(nd_program *program, const nd_graph *graph, const nd_id *outputs, size_t count)
 {
     compiler c = {.plan = {.graph = graph, .outputs = outputs, .output_count = count}, .program = program};
-    *program = (nd_program){.memory = !graph->failed && nd_schedule(&c.plan) ? nd_assign_memory(&c.plan) : NULL};
-    bool compiled = program->memory && emit(&c) && link_ends(&c, outputs, count);
+    *program = (nd_program){0};
+    bool compiled = !graph->failed && nd_schedule(&c.plan) && (program->memory = nd_assign_memory(&c.plan)) &&
+                    emit(&c) && link_ends(&c, outputs, count);
     if (!compiled)
         nd_program_free(program);
     free(c.slot_taken);

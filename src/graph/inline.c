@@ -18,8 +18,8 @@ static nd_id rebuild(nd_graph *graph, const nd_graph *callee, nd_id id, nd_id *c
 void nd_inline(nd_graph *graph, nd_graph *callee, const nd_id *arguments, nd_id *outputs, size_t count)
 {
     bool *needed = nd_find_needed(callee, outputs, count);
-    graph->failed |= !needed;
-    nd_id *copies = nd_graph_allocate(graph, callee->count, sizeof *copies);
+    nd_id *copies = needed ? nd_graph_allocate(graph, callee->count, sizeof *copies) : NULL;
+    graph->failed |= !copies;
     for (nd_id id = ND_ONE; copies && (size_t)id < callee->count; id++)
         if (needed[id])
             copies[id] = rebuild(graph, callee, id, copies, arguments);

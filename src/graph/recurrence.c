@@ -7,14 +7,15 @@
 #include "graph/inline.h"
 #include "graph/substitution.h"
 
-#define EACH_KIND(kind, recurrence) \
-    for (nd_step_kind *kind = (recurrence)->kinds; (kind) < (recurrence)->kinds + (recurrence)->kind_count; (kind)++)
+static nd_step_kind *end_of_kinds(const nd_recurrence *recurrence)
+{
+    return recurrence->kinds + recurrence->kind_count;
+}
 
 static void free_recurrence(void *data)
 {
     nd_recurrence *recurrence = data;
-    EACH_KIND(kind, recurrence)
-    {
+    for (nd_step_kind *kind = recurrence->kinds; kind < end_of_kinds(recurrence); kind++) {
         nd_program_free(&kind->program);
         nd_graph_free(&kind->body);
         free(kind->results);
@@ -122,8 +123,7 @@ static nd_id solve(nd_graph *graph, nd_id id, bool backwards, nd_id right)
     if (!operands)
         return ND_ZERO;
     operands[0] = right;
-    EACH_KIND(kind, recurrence)
-    {
+    for (nd_step_kind *kind = recurrence->kinds; kind < end_of_kinds(recurrence); kind++) {
         nd_id *slopes = operands + 1 + kind->first_link;
         for (size_t k = 0; k < kind->link_count; k++)
             slopes[k] = kind->links[k].slope;
@@ -162,8 +162,8 @@ static nd_id forward(nd_graph *graph, nd_id id, const nd_id tangents[])
 {
     const nd_recurrence *recurrence = graph->nodes[id].operation.table->data;
     nd_id right = ND_ZERO;
-    EACH_KIND(kind, recurrence)
-    right = push_operands(graph, id, kind, tangents + kind->first_operand, right);
+    for (nd_step_kind *kind = recurrence->kinds; kind < end_of_kinds(recurrence); kind++)
+        right = push_operands(graph, id, kind, tangents + kind->first_operand, right);
     return solve(graph, id, false, right);
 }
 
@@ -193,16 +193,16 @@ static void reverse(nd_graph *graph, nd_id id, nd_id bar, nd_id adjoints[])
 {
     const nd_recurrence *recurrence = graph->nodes[id].operation.table->data;
     nd_id weights = solve(graph, id, true, bar);
-    EACH_KIND(kind, recurrence)
-    pull_operands(graph, id, kind, weights, adjoints + kind->first_operand);
+    for (nd_step_kind *kind = recurrence->kinds; kind < end_of_kinds(recurrence); kind++)
+        pull_operands(graph, id, kind, weights, adjoints + kind->first_operand);
 }
 
 static double cost(const nd_call *call)
 {
     const nd_recurrence *recurrence = call->operation->table->data;
     double sum = 0;
-    EACH_KIND(kind, recurrence)
-    sum += kind->program.cost[ND_WITH_POINT] * (double)kind->steps;
+    for (nd_step_kind *kind = recurrence->kinds; kind < end_of_kinds(recurrence); kind++)
+        sum += kind->program.cost[ND_WITH_POINT] * (double)kind->steps;
     return sum;
 }
 
@@ -225,7 +225,7 @@ static void find_links(nd_step_kind *kind)
             count += column[write] != ND_ZERO;
     }
     kind->links = nd_graph_allocate(body, count, sizeof *kind->links);
-    for (size_t write = 0; kind->links && write < kind->writes; write++)
+    for (size_t write = 0; slopes && kind->links && write < kind->writes; write++)
         for (size_t read = 0; read < kind->reads; read++)
             if (slopes[write + read * kind->writes] != ND_ZERO)
                 kind->links[kind->link_count++] = (nd_link){write, read, slopes[write + read * kind->writes]};
@@ -236,8 +236,7 @@ nd_id nd_finish_recurrence(nd_graph *graph, nd_buffer *table, const nd_id *opera
 {
     nd_recurrence *recurrence = table->data;
     size_t reads = 0;
-    EACH_KIND(kind, recurrence)
-    {
+    for (nd_step_kind *kind = recurrence->kinds; kind < end_of_kinds(recurrence); kind++) {
         graph->failed |= !nd_program_compile(&kind->program, &kind->body, kind->results, kind->writes);
         find_links(kind);
         /* The rules' inputs: a tangent for each operand, and an adjoint for each write. */

@@ -82,7 +82,8 @@ static void list_terms(const nd_call *call, const nd_step_kind *kind, term *next
 static bool evaluate(const nd_call *call)
 {
     const nd_recurrence *recurrence = call->operation->table->data;
-    term *terms = calloc(recurrence->links + 1, sizeof *terms);
+    nd_scratch scratch = {0};
+    term *terms = nd_scratch_take(&scratch, recurrence->links, sizeof *terms);
     if (!terms)
         return false;
     for (size_t k = 0; k < recurrence->kind_count; k++)
@@ -95,7 +96,7 @@ static bool evaluate(const nd_call *call)
         const nd_step_kind *kind = &recurrence->kinds[run.kind];
         (backwards ? run_backwards : run_forwards)(terms + kind->first_link, kind->link_count, run, call->out.values);
     }
-    free(terms);
+    nd_scratch_free(&scratch);
     return true;
 }
 

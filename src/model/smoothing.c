@@ -179,6 +179,8 @@ static nd_id smooth_value(nd_graph *graph, nd_replay *original, size_t entries)
         widths[k] = nd_slice(graph, all_widths, offset, shape.rows, shape.columns);
         offset += shape.rows * shape.columns;
     }
+    if (!widths)
+        return ND_ZERO;
     copy_smoothed(graph, &original->graph, &original->kinks, widths, &value, 1);
     free(widths);
     return value;

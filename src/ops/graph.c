@@ -54,7 +54,7 @@ static bool same_node(const nd_node *a, const nd_node *b)
            first->op == second->op && first->offset == second->offset && same_table(first, second) &&
            first->zero_safe == second->zero_safe && first->operands == second->operands && a->rows == b->rows &&
            a->columns == b->columns && bits_of(a->number) == bits_of(b->number) &&
-           (!a->list || memcmp(a->list, b->list, (size_t)first->operands * sizeof *a->list) == 0);
+           (!a->list || !b->list || memcmp(a->list, b->list, (size_t)first->operands * sizeof *a->list) == 0);
 }
 
 /* A node is looked for first beside its latest operand. Most were made moments ago, so that is still in the cache. */
@@ -204,7 +204,7 @@ nd_id nd_apply_op(nd_graph *graph, const nd_op *op, nd_id a, nd_id b)
 {
     nd_shape shape = op->shape(nd_shape_of(graph, a), nd_shape_of(graph, b));
     nd_operation operation = {.op = op, .zero_safe = op->operands == 2 && op->order != ND_ALL_AT_ONCE};
-    return nd_build(graph, operation, (nd_id[]){a, b}, shape.rows, shape.columns);
+    return nd_build(graph, operation, (nd_id[3]){a, b}, shape.rows, shape.columns);
 }
 
 nd_id nd_copy_node(nd_graph *graph, nd_node node, const nd_id *copies, const nd_id *arguments)

@@ -42,7 +42,7 @@ static inline bool map_column(const nd_instruction *step, const nd_kernels *kern
 {
     if (step->operation.code == ND_NOT_BY_ELEMENT || step->out.view.columns != 1)
         return false;
-    const double *in[3];
+    const double *in[3] = {NULL};
     unsigned repeated = 0;
     for (int k = 0; k < 3; k++) {
         bool is_given = k < step->operation.operands;

@@ -12,7 +12,7 @@ unsigned nd_map_columns(const nd_call *call, size_t j, const double *columns[3])
     int operands = nd_elementwise_table[call->operation->code].operands;
     unsigned repeated = 0;
     for (int k = 0; k < 3; k++) {
-        columns[k] = k < operands ? nd_column(&call->in[k], j) : columns[0];
+        columns[k] = nd_column(&call->in[k < operands ? k : 0], j);
         repeated |= (unsigned)(k >= operands || call->in[k].rows == 1) << k;
     }
     return repeated;

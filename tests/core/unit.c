@@ -46,7 +46,7 @@ void evaluate_at(const nd_graph *graph, nd_id node, const double *x, double *val
 
 static double number_at(const nd_graph *graph, nd_id number, const double *x)
 {
-    double value;
+    double value = NAN;
     evaluate_at(graph, number, x, &value);
     return value;
 }
@@ -88,9 +88,9 @@ void check_derivatives(nd_graph *graph, nd_id number, const double *x)
 
 int main(int argc, char **argv)
 {
-    const unit_test *const lists[] = {operation_tests, graph_tests};
+    const unit_test *const lists[] = {operation_tests, graph_tests, NULL};
     nd_dense_init();
-    for (size_t k = 0; k < sizeof lists / sizeof *lists; k++)
+    for (size_t k = 0; lists[k]; k++)
         for (const unit_test *test = lists[k]; test->name; test++) {
             if (argc < 2) {
                 puts(test->name);
