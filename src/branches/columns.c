@@ -44,7 +44,9 @@ static void assign_by_place(const nd_branching *loop, const nd_path *path)
     const nd_path *first = loop->paths;
     const nd_tape_entry *ours = nd_example_of(loop, path), *theirs = nd_example_of(loop, first);
     int ending = nd_common_ending(loop, path->turns[0], first->turns[0]), beginning = 0;
-    while (beginning < path->length && beginning < first->length && ours[beginning].code == theirs[beginning].code)
+    /* What ends the shorter path is not also its beginning. */
+    int before_ending = (path->length < first->length ? path->length : first->length) - ending;
+    while (beginning == 0 || (beginning < before_ending && ours[beginning].code == theirs[beginning].code))
         beginning++;
     for (int k = 0; k < path->outer_count; k++) {
         int at = path->outer[k], position = at / ND_OPERANDS;

@@ -88,6 +88,11 @@ static int apply(nd_formulas *f, int code, int a, int b)
     return nd_formula_of(f, code, (int[ND_OPERANDS]){a, b});
 }
 
+static int where(nd_formulas *f, int condition, int x, int y)
+{
+    return nd_formula_of(f, ND_WHERE, (int[ND_OPERANDS]){condition, x, y});
+}
+
 int nd_increment(nd_formulas *f, int sum, int variable)
 {
     nd_formula formula = f->all[sum];
@@ -144,6 +149,48 @@ static int extend_kink(nd_formulas *f, int comparison, int arm, int kink, double
     return 0;
 }
 
+/* The same where the limits are parameters, as in a clamp to ±c, and so may be in either order. */
+static int extend_kink_if_in_order(nd_formulas *f, int comparison, int arm, int kink, double side)
+{
+    nd_formula inner = f->all[kink];
+    for (int k = 0; (inner.code == ND_MIN || inner.code == ND_MAX) && k < 2; k++) {
+        double ratio = side * ratio_of_gaps(f, comparison, arm, inner.in[k]);
+        if (ratio == 0)
+            continue;
+        int limit = inner.in[1 - k];
+        int in_order = inner.code == ND_MAX ? apply(f, ND_LESS_EQUAL, limit, arm) : apply(f, ND_LESS_EQUAL, arm, limit);
+        int otherwise = side > 0 ? where(f, comparison, arm, kink) : where(f, comparison, kink, arm);
+        return where(f, in_order, apply(f, ratio > 0 ? ND_MIN : ND_MAX, arm, kink), otherwise);
+    }
+    return 0;
+}
+
+/* The factor by which a product multiplies u, if that is the same in every turn; otherwise 0. */
+static int slope_in(const nd_formulas *f, int product, int u)
+{
+    if (product == f->zero)
+        return f->zero;
+    const nd_formula *p = &f->all[product];
+    int factor = p->code != ND_MUL ? 0 : p->in[0] == u ? p->in[1] : p->in[1] == u ? p->in[0] : 0;
+    return f->all[factor].leaf.source == ND_FROM_FIXED ? factor : 0;
+}
+
+/* Lines whose slopes are parameters: a u where u < 0, and otherwise b u, is a min(u, 0) + b max(u, 0). */
+static int join_slopes(nd_formulas *f, int comparison, int x, int y)
+{
+    nd_formula product = f->all[x == f->zero ? y : x];
+    for (int k = 0; product.code == ND_MUL && k < 2; k++) {
+        int u = product.in[k], a = slope_in(f, x, u), b = slope_in(f, y, u);
+        double ratio = a && b ? ratio_of_gaps(f, comparison, u, f->zero) : 0;
+        if (ratio == 0)
+            continue;
+        int first = apply(f, ND_MUL, a, apply(f, ratio > 0 ? ND_MIN : ND_MAX, u, f->zero));
+        int second = apply(f, ND_MUL, b, apply(f, ratio > 0 ? ND_MAX : ND_MIN, u, f->zero));
+        return x == f->zero ? second : y == f->zero ? first : apply(f, ND_ADD, first, second);
+    }
+    return 0;
+}
+
 /* The only operand in which two like operations differ, or -1. */
 static int sole_difference(const nd_formula *a, const nd_formula *b)
 {
@@ -187,10 +234,17 @@ int nd_choice(nd_formulas *f, int comparison, int x, int y)
         return apply(f, ratio > 0 ? ND_MIN : ND_MAX, x, y);
     int kink = extend_kink(f, comparison, x, y, 1);
     kink = kink ? kink : extend_kink(f, comparison, y, x, -1);
+    kink = kink ? kink : extend_kink_if_in_order(f, comparison, x, y, 1);
+    kink = kink ? kink : extend_kink_if_in_order(f, comparison, y, x, -1);
+    kink = kink ? kink : join_slopes(f, comparison, x, y);
     if (kink)
         return kink;
+    if (a.code == ND_MUL && b.code == ND_MUL && a.in[0] == a.in[1] && b.in[0] == b.in[1]) {
+        int root = nd_choice(f, comparison, a.in[0], b.in[0]);
+        return apply(f, ND_MUL, root, root);
+    }
     /* A power is far cheaper while its exponent is a number. */
     if (k == 0 || (k > 0 && a.code != ND_POW))
         return with_operand(f, a, k, nd_choice(f, comparison, a.in[k], b.in[k]));
-    return nd_formula_of(f, ND_WHERE, (int[ND_OPERANDS]){comparison, x, y});
+    return where(f, comparison, x, y);
 }

@@ -112,7 +112,10 @@ static bool continues_chain(const nd_tape *tape, const nd_guard *last, nd_ref a,
 {
     const nd_ref *in = tape->entries[last->comparison].in;
     nd_ref newest = a > b ? a : b;
-    return (size_t)last->comparison + 1 == tape->count && (newest == in[0] || newest == in[1]) &&
+    /* The second limit of a clamp may have been negated just now, as in `e > c ... elseif e < -c`. */
+    bool negated = newest == last->comparison + 1 && tape->entries[newest].code == ND_NEG;
+    newest = negated ? a + b - newest : newest;
+    return (size_t)last->comparison + 1 + negated == tape->count && (newest == in[0] || newest == in[1]) &&
            last->comparison - newest <= LONGEST_CHAIN;
 }
 
