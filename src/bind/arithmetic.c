@@ -308,6 +308,10 @@ static int compare(lua_State *L, int code)
         nd_tape *tape = &context->active->tape;
         nd_ref first = ref_of(tape, a);
         nd_tape_guard(tape, code, first, ref_of(tape, b), outcome, site_of(L, code, &a, &b));
+        char *place = nd_recording_new_place(context->active);
+        lua_Debug frame;
+        if (place && lua_getstack(L, 1, &frame) && lua_getinfo(L, "Sl", &frame))
+            snprintf(place, ND_PLACE_SIZE, "%s:%d", frame.short_src, frame.currentline);
     }
     lua_pushboolean(L, outcome);
     return 1;

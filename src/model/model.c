@@ -1,5 +1,7 @@
 #include "model/model.h"
 
+#include <stdio.h>
+
 #include "base/threads.h"
 #include "linalg/vector.h"
 
@@ -22,7 +24,10 @@ static bool worth_recording(nd_model *model, const nd_request *request)
         model->recording->tape_length < SHORT_TAPE || model->recordings < FREE_RECORDINGS)
         return true;
     if (model->spent > model->spared) {
-        nd_note_reason(model, "its branches change so often that differences cost less than recording");
+        snprintf(model->reason, sizeof model->reason,
+                 "its branches, as at %s, change so often that differences cost less than recording; math.min, "
+                 "math.max, math.abs and nd.where need no branch",
+                 model->recording->places[0].text);
         return false;
     }
     model->spent += RECORDING_COST;

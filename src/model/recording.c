@@ -21,6 +21,32 @@ nd_recording *nd_recording_new(size_t parameters, const double *at)
     return recording;
 }
 
+char *nd_recording_new_place(nd_recording *recording)
+{
+    const nd_tape *tape = &recording->tape;
+    if (tape->guard_count == 0 || recording->place_count == ND_MOST_PLACES)
+        return NULL;
+    uint32_t site = tape->guards[tape->guard_count - 1].site;
+    for (size_t k = 0; k < recording->place_count; k++)
+        if (recording->places[k].site == site)
+            return NULL;
+    recording->places[recording->place_count].site = site;
+    return recording->places[recording->place_count++].text;
+}
+
+static void lead_with_busiest_place(nd_recording *recording)
+{
+    for (size_t k = 0, most = 0; k < recording->place_count; k++) {
+        size_t guards = 0;
+        for (size_t g = 0; g < recording->tape.guard_count; g++)
+            guards += recording->tape.guards[g].site == recording->places[k].site;
+        if (guards > most) {
+            most = guards;
+            recording->places[0] = recording->places[k];
+        }
+    }
+}
+
 void nd_recording_finish(nd_recording *recording, nd_id output, nd_output_kind kind)
 {
     nd_replay *replay = &recording->replay;
@@ -28,6 +54,7 @@ void nd_recording_finish(nd_recording *recording, nd_id output, nd_output_kind k
     if (broken)
         replay->premises = nd_add(&replay->graph, replay->premises, nd_lower(&recording->tape, broken));
     nd_replay_start(replay, output, nd_lower_guards(&recording->tape), kind);
+    lead_with_busiest_place(recording);
     recording->tape_length = recording->tape.count;
     recording->regrouped = recording->tape.regrouped;
     recording->merged = recording->tape.merged;

@@ -5,15 +5,23 @@
 #include "model/data.h"
 #include "trace/tape.h"
 
-enum { ND_REASON_SIZE = 320 };
+enum { ND_REASON_SIZE = 320, ND_PLACE_SIZE = 80, ND_MOST_PLACES = 8 };
+
+/* A line of the user's code that compares recorded numbers. */
+typedef struct {
+    uint32_t site; /* as its guards have it */
+    char text[ND_PLACE_SIZE];
+} nd_branch_place;
 
 typedef struct nd_recording nd_recording;
 struct nd_recording {
     nd_replay replay;
-    double *at;                    /* the point where it was made */
-    double *served_at;             /* and where it last answered */
-    size_t tape_length, regrouped; /* as the tape had them at its end */
-    bool merged, lost_arm;         /* likewise */
+    double *at;                             /* the point where it was made */
+    double *served_at;                      /* and where it last answered */
+    size_t tape_length, regrouped;          /* as the tape had them at its end */
+    bool merged, lost_arm;                  /* likewise */
+    nd_branch_place places[ND_MOST_PLACES]; /* the first few; at the end, the one with the most guards leads */
+    size_t place_count;
 
     /* For a store. */
     nd_inputs inputs;
@@ -38,6 +46,8 @@ struct nd_recording {
 
 /* An empty recording, at this point. NULL when memory runs out. */
 nd_recording *nd_recording_new(size_t parameters, const double *at);
+/* Room for the text of the latest guard's place; NULL where that is known already, or there is no room. */
+char *nd_recording_new_place(nd_recording *recording);
 /* Gives it the function's result, and its guards. */
 void nd_recording_finish(nd_recording *recording, nd_id output, nd_output_kind kind);
 void nd_recording_free(nd_recording *recording);
