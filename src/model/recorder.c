@@ -86,6 +86,8 @@ static bool take_fewer_inputs(nd_model *model, nd_inputs failed)
     model->inputs = data->withholds_text     ? ND_ALL_NUMBERS
                     : data->has_whole_inputs ? ND_FRACTIONAL_NUMBERS
                                              : ND_NO_NUMBERS;
+    if (model->store)
+        nd_store_note_failure(model->store, failed, model->inputs);
     model->keeps_guards = false;
     return true;
 }
@@ -118,6 +120,8 @@ static bool record_afresh(nd_model *model, const double *theta)
 {
     model->recordings++;
     while (!model->recording && model->automatic) {
+        if (model->store && model->recordings == 1)
+            model->inputs = nd_store_choose(model->store, model->inputs);
         if (model->store && !describe(model, model->inputs))
             model->store = NULL;
         nd_recording *recording = nd_recording_new(model->parameters, theta);

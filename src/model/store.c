@@ -6,6 +6,8 @@
 
 /* Recordings with one signature differ in their branches, and each must be run to see whether it serves. */
 enum { MOST_ALIKE = 4 };
+/* A failure costs about two fits, so these bring its share down to a fifth, and then ever lower. */
+enum { SKIPS_AFTER_TWO_FAILURES = 10 };
 /* The latest recording stays, whatever its size. */
 static const size_t MOST_BYTES = (size_t)256 << 20;
 
@@ -32,6 +34,20 @@ bool nd_store_has(const nd_store *store, nd_inputs inputs)
     return false;
 }
 
+void nd_store_note_failure(nd_store *store, nd_inputs failed, nd_inputs next)
+{
+    /* One failure may come of one odd data set, so it costs no skip. */
+    size_t before = store->setbacks[failed].failures;
+    store->setbacks[failed] = (nd_setbacks){before + 1, SKIPS_AFTER_TWO_FAILURES * before * before, next};
+}
+
+nd_inputs nd_store_choose(nd_store *store, nd_inputs inputs)
+{
+    for (; inputs < ND_NO_NUMBERS && store->setbacks[inputs].skips > 0; inputs = store->setbacks[inputs].next)
+        store->setbacks[inputs].skips--;
+    return inputs;
+}
+
 nd_recording *nd_store_take(nd_store *store, nd_inputs inputs, const nd_data *data, const double *theta)
 {
     for (size_t k = store->count; k-- > 0;) {
@@ -56,6 +72,8 @@ void nd_store_keep(nd_store *store, nd_recording *recording)
         nd_recording_free(recording);
         return;
     }
+    if (recording->inputs < ND_NO_NUMBERS)
+        store->setbacks[recording->inputs] = (nd_setbacks){0};
     size_t alike = 1;
     for (size_t k = store->count; k-- > 0;)
         if (is_signed(store->kept[k], recording->inputs, recording->signature, recording->signature_size) &&
