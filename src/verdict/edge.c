@@ -97,6 +97,14 @@ static bool rises_from_a_kink(nd_walker *w, double distance, double rise)
     return rise >= well_risen && further > LEAST_DOUBLING * rise && further <= SHARP_DOUBLING * rise;
 }
 
+/* The edge is known ten times more finely than this look beyond it, so a kink's rise would grow tenfold. */
+static nd_walk ends_abruptly(nd_walker *w, double rise)
+{
+    nd_walk walk = nd_walk_ends(w, ND_SHARP);
+    walk.jumps = rise_beyond(w, 10 * EDGE_PRECISION * nd_span_of(w)) < LEAST_DOUBLING * rise;
+    return walk;
+}
+
 /* The last level point is at the edge, and `at` has risen just beyond it. */
 static nd_walk judge_edge(nd_walker *w, double to, double rise)
 {
@@ -104,10 +112,11 @@ static nd_walk judge_edge(nd_walker *w, double to, double rise)
         return nd_walk_ends(w, w->reach > ND_WIDE ? ND_ENDLESS : ND_SHARP);
     /* Smoothing has rounded every kink off, so there only the view from afar counts. */
     if (w->inquiry->smoothed && rise_beyond(w, 10 * EDGE_PRECISION * nd_span_of(w)) > WELL_RISEN * w->last_signal)
-        return nd_walk_ends(w, ND_SHARP);
+        return ends_abruptly(w, rise);
     if (rise > EDGE_SIGNALS * greatest_signal(w)) {
         double size = w->driver == ND_NO_DRIVER ? 1 : nd_size_on_walk(w, w->driver);
-        return nd_walk_ends(w, rise > LEAST_JUMP * rise_beyond(w, nd_max(nd_span_of(w), size)) ? ND_SHARP : ND_CREEPS);
+        return rise > LEAST_JUMP * rise_beyond(w, nd_max(nd_span_of(w), size)) ? ends_abruptly(w, rise)
+                                                                               : nd_walk_ends(w, ND_CREEPS);
     }
     nd_walk walk = nd_judge_growth(w, to, rise);
     if (walk.end == ND_GENTLE)

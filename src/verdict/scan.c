@@ -10,6 +10,8 @@ enum { OCTAVES = 40, PLACES = 5 };
 static const double CLEAR_DIFFERENCE = 1e3;
 /* A relative move that changes every rounding, and the share within which a true slope stays the same over it. */
 static const double FAINT_MOVE = 1e-10, SAME_SLOPE = 0.01;
+/* Steps of a staircase are tried out to a million times the width of the point's own. */
+enum { STAIR_OCTAVES = 20, STAIRS_IN_AN_OCTAVE = 6 };
 
 static double place(const nd_inquiry *q, size_t i, int octave, int which)
 {
@@ -84,4 +86,16 @@ nd_scan nd_scan_far(nd_inquiry *q, const size_t *variables, size_t count)
     bool matters =
         differs || underflows(q) || has_faint_slope(q, variables, count) || matter_at_the_start(q, variables, count);
     return matters ? ND_MATTERS_ELSEWHERE : ND_NEVER_MATTERS;
+}
+
+bool nd_scan_stairs(nd_inquiry *q, const double *direction, double width)
+{
+    bool fell = false;
+    for (int k = 0; k <= STAIR_OCTAVES * STAIRS_IN_AN_OCTAVE && !nd_stopped(q->f); k++)
+        for (int side = -1; side <= 1; side += 2) {
+            double value = nd_try_value(q, side * width * exp2((double)k / STAIRS_IN_AN_OCTAVE), direction);
+            if (isfinite(value) && value < q->point->value - CLEAR_DIFFERENCE * nd_signal(q))
+                fell |= nd_keep_if_better(q, q->trial.x, value);
+        }
+    return fell;
 }

@@ -40,6 +40,7 @@ typedef struct {
     X(FLEW_AWAY, "flew_away")    /* the method's steps did */ \
     X(COLLINEAR, "collinear")    /* rounding cannot tell a ridge from a very weak direction */ \
     X(REST_HOLDS, "rest_holds")  /* with the unbounded variables held, the others are at a certified minimum */ \
+    X(ON_STAIR, "stair")         /* f is level between two jumps in the rough variables of a ridge */ \
     X(VANISHING, "vanishing")    /* equations are lost in rounding, but x is not pinned down */ \
     X(JUMP, "jump")              /* the sign changes without f growing */
 // clang-format on

@@ -28,6 +28,7 @@ typedef struct {
     double reach;      /* f was level up to this multiple of the direction */
     double curvature;  /* where it rose gently: 2 × rise / multiple² */
     bool higher_order; /* and it did so faster than a parabola */
+    bool jumps;        /* where it rose sharply: to another level, as on a staircase */
     nd_status fall;    /* where it fell: ND_SLOPING, ND_SADDLE or ND_FLAT */
 } nd_walk;
 

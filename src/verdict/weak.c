@@ -206,12 +206,24 @@ static void excuse_far_loss(nd_walk *walk, nd_walk other)
         walk->end = ND_ENDLESS;
 }
 
+/* The next step of a staircase may be higher by chance, and says nothing of those beyond it. */
+static void look_over_stairs(profiler *p, nd_walks walks)
+{
+    double ahead = walks.ahead.jumps ? walks.ahead.reach : 0, back = walks.back.jumps ? walks.back.reach : 0;
+    if (ahead + back > 0 && nd_scan_stairs(p->inquiry, p->direction, ahead + back))
+        p->failure = ND_FLAT;
+    else if (walks.ahead.jumps && walks.back.jumps)
+        p->inquiry->verdict->cause = ND_ON_STAIR;
+}
+
 static void profile(profiler *p, size_t i)
 {
     nd_inquiry *q = p->inquiry;
     shrink_scale_to_size(p, i);
     nd_frame_profile(p->frame, i, q->scale[i], p->direction);
     nd_walks walks = walk_both_ways(p, i, NULL);
+    if (!p->failure)
+        look_over_stairs(p, walks);
     if (p->failure)
         return;
     excuse_far_loss(q->point->x[i] > 0 ? &walks.ahead : &walks.back, q->point->x[i] > 0 ? walks.back : walks.ahead);

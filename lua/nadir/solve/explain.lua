@@ -245,7 +245,15 @@ end
 
 local function explain_success(result, task, outcome)
     local marks = outcome.marks
-    if marks.ridge then
+    if marks.ridge and outcome.cause == "stair" then
+        add(
+            result,
+            "not_identified",
+            marks.ridge,
+            "the function is a staircase in @: the value is level on this step, and a better step may lie elsewhere; \z
+                try a grid of values with nd.fixed, or nd.multistart"
+        )
+    elseif marks.ridge then
         add(
             result,
             "not_identified",
