@@ -24,6 +24,9 @@ static const double FIRST_LINEAR_PROBE = ND_FIRST_PROBE * 1e-6, SHORTER = 1e-3;
 static const double WEIGHING_STEP = 1e-2;
 /* As shares of x's size: a step over which a power outgrows rounding, and a way beyond an asymptote's flicker. */
 static const double GROWTH_STEP = 1e-6, FAR_SHARE = 0.2;
+/* Zeros over this share of a bracket are no blur of a multiple root; and beyond them, an asymptote is still below this
+ * share of the other end's value. */
+static const double LEVEL_SHARE = 1e-4, FADED = 1e-10;
 enum { GROWTH_PROBES = 2, MOST_DOUBLINGS = 60 };
 
 typedef struct {
@@ -94,6 +97,16 @@ static bool grows_from(equations *s, double from, double step)
     return true;
 }
 
+/* Bisects between a move at which one equation is 0 and one at which it is not. Returns the last of the first kind. */
+static double end_of_zeros(equations *s, double zero, double other, double precision)
+{
+    for (int k = 0; k < MOST_DOUBLINGS && fabs(other - zero) > precision; k++) {
+        double middle = (zero + other) / 2;
+        *(size_at(s, middle) == 0 ? &zero : &other) = middle;
+    }
+    return zero;
+}
+
 /* An asymptote rounds to 0 for ever, and flickers about 0 on its way there, as a price does above its intrinsic value.
  * An equation that is truly 0 on one side leaves that at a kink. */
 static bool fades_away(equations *s)
@@ -110,13 +123,22 @@ static bool fades_away(equations *s)
             other *= 2;
         if (!(size_at(s, other) > 0))
             continue;
-        for (int k = 0; k < MOST_DOUBLINGS && fabs(other - zero) > step; k++) {
-            double middle = (zero + other) / 2;
-            *(size_at(s, middle) == 0 ? &zero : &other) = middle;
-        }
-        return !grows_from(s, zero, -2 * side * step);
+        return !grows_from(s, end_of_zeros(s, zero, other, step), -2 * side * step);
     }
     return false;
+}
+
+/* The same at the end of a bracket, where only the way inwards can be seen. Zeros that end at a jump are true ones. */
+static bool fades_at_end(equations *s)
+{
+    double lower = nd_lower_of(s->problem, 0), upper = nd_upper_of(s->problem, 0);
+    if (*s->here != 0 || (*s->x != lower && *s->x != upper))
+        return false;
+    double across = *s->x == lower ? upper - lower : lower - upper, step = GROWTH_STEP * across;
+    if (size_at(s, LEVEL_SHARE * across) != 0)
+        return false;
+    double greatest = size_at(s, across), edge = end_of_zeros(s, LEVEL_SHARE * across, across, fabs(step));
+    return size_at(s, edge + 2 * step) < FADED * greatest && !grows_from(s, edge, 2 * step);
 }
 
 static bool is_linear_over(equations *s, const double *step)
@@ -241,13 +263,13 @@ static nd_status decide(equations *s, nd_ending ending, nd_verdict *verdict)
 {
     nd_residuals(s->f, s->x, s->here);
     bool finite = nd_all_finite(s->n, s->here);
-    if (s->n == 1 && !ending.bracketed && fades_away(s)) {
+    if (s->n == 1 && (ending.bracketed ? fades_at_end(s) : fades_away(s))) {
         verdict->cause = ND_VANISHING;
         return ending.stop == ND_FINISHED || ending.stop == ND_SINGULAR ? ND_NO_ROOT : ending.stop;
     }
     if (finite && ((s->n == 1 && changes_sign(s)) || (!ending.bracketed && is_regular_root(s))))
         return ND_CONVERGED;
-    /* An exact zero in a bracket is a root, however level the function is around it. */
+    /* Any other exact zero in a bracket is a root, however level the function is around it. */
     if (ending.bracketed && *s->here == 0)
         return ND_CONVERGED;
     bool vanishes = finite && is_lost_in_rounding(s) && !(ending.bracketed && is_pole(s));
