@@ -41,6 +41,8 @@ local core = {}
 ---@field run fun(self, method: string, settings: table): string, integer
 ---@field judge fun(self, ending: table): nadir.Verdict
 ---@field axes fun(self, variables?: string, second_opinion?: boolean): nadir.Array?, integer, number, boolean
+---@field may_jump fun(self): boolean
+---@field jumps fun(self, step: nadir.Array, curvature: number): boolean
 ---@field need_hessians fun(self)
 ---@field sparsity fun(self, seek?: boolean): integer?, number
 ---@field sparse_spread fun(self, variables?: string, of_residuals?: boolean): nadir.SparseAxes?

@@ -2,6 +2,7 @@
 #include "verdict/verdict.h"
 #include "bind/session.h"
 #include "verdict/frame.h"
+#include "verdict/jumps.h"
 
 #define TEXT_OF(NAME, text) text,
 
@@ -165,4 +166,33 @@ static int l_axes(lua_State *L)
     return 4;
 }
 
-const luaL_Reg nd_session_verdict_methods[] = {{"judge", l_judge}, {"axes", l_axes}, {NULL, NULL}};
+/* Guards on data alone hold at every point. */
+static bool holds_everywhere(const nd_replay *replay)
+{
+    return replay && !nd_varies(&replay->graph, replay->guards);
+}
+
+/* session:may_jump() -> false where a recording shows that the function is smooth */
+static int l_may_jump(lua_State *L)
+{
+    const nd_replay *replay = nd_replay_of(&nd_enter(L)->objective.model);
+    lua_pushboolean(L, !holds_everywhere(replay) || replay->kinks.count > 0 || replay->kinks.has_steps);
+    return 1;
+}
+
+/* session:jumps(step, curvature) -> see nd_jumps_matter */
+static int l_jumps(lua_State *L)
+{
+    nd_session *s = nd_enter(L);
+    const nd_array *step = nd_check_data(L, 2, "a solve inside the function");
+    luaL_argcheck(L, nd_entries(step) == s->problem.n, 2, "wrong length");
+    const nd_replay *replay = nd_replay_of(&s->objective.model);
+    nd_evaluator f = nd_evaluator_of(s, ND_PRECISE);
+    nd_error_axis axis = {nd_values(step), luaL_checknumber(L, 3), holds_everywhere(replay)};
+    lua_pushboolean(L, nd_jumps_matter(&f, &s->point, axis));
+    nd_leave(L, s);
+    return 1;
+}
+
+const luaL_Reg nd_session_verdict_methods[] = {
+    {"judge", l_judge}, {"axes", l_axes}, {"may_jump", l_may_jump}, {"jumps", l_jumps}, {NULL, NULL}};

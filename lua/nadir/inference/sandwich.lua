@@ -8,6 +8,7 @@ local errors = require "nadir.base.errors"
 local factors = require "nadir.inference.factor"
 local findings = require "nadir.result.findings"
 local inference = require "nadir.inference"
+local jumps = require "nadir.solve.jumps"
 local numbers = require "nadir.base.numbers"
 local results = require "nadir.result"
 local slopes = require "nadir.model.slopes"
@@ -24,6 +25,8 @@ local WEIGHTS_IN_TITLE = { counts = ", with weights as counts of rows", sampling
 local LEAST_SHARED, SHARED_IN_EACH, SHARED_IN_ALL = 3, 0.1, 0.5
 -- Scores are made in blocks of about this many entries, so that only the Jacobian is held whole.
 local BLOCK_ENTRIES = 1 << 20
+-- The fit's own search for jumps serves an axis whose variance is within this factor of the model's.
+local SAME_SCALE = 2
 
 ---Whether terms of different clusters are normalised by sums over the same observations.
 ---@param task nadir.Task
@@ -124,6 +127,20 @@ local function why_lost(differenced)
         cluster or observation" .. (differenced and ", or their finite differences are too rough" or "")
 end
 
+---A loss in other units than a likelihood's has model errors of any size, over which the fit may have seen no jumps.
+---@param task nadir.Task
+---@param factor nadir.Factor
+local function has_jumps(fit, task, theta, factor)
+    local variances, model = array.sum(factor.middle.root ^ 2, "columns"), (fit.residual_sd or 1) ^ 2
+    local is_new = array.less(math.log(SAME_SCALE), array.abs(array.log(variances / model)))
+    if array.sum(is_new) == 0 then return false end
+    local session <close> = task:open { at = theta }
+    task:prime(session)
+    local stretch, steps = session:stretch(), factors.root(factor)
+    steps = stretch and core.dot(derivatives.left_inverse(stretch, task.layout), steps) or steps
+    return jumps.along(session, steps, is_new * variances * (task.has_residuals and 2 or 1))
+end
+
 ---What the weights mean, if there are any. One that is not whole cannot count rows.
 ---@param task nadir.Task
 ---@return "counts"|"sampling"|nil
@@ -176,12 +193,16 @@ function M.sandwich(fit, options)
     local middle = middle_of(task, at, axes, weights, multiples, options.cluster and codes)
     if not has_spare then middle.root = middle.root * (0 / 0) end
     local factor = { axes = axes, middle = middle }
+    local is_rough = origin.may_jump and has_jumps(fit, task, origin.theta, factor)
+    if is_rough then middle.root = middle.root * (0 / 0) end
     local lost, matrix = covariance_of(factor)
     local vcov, se = covariance.present(origin, matrix)
     factors.keep(vcov, factor)
     local unexplained = findings.positions(lost * (1 - origin.spread.withheld))
     local found = {}
-    if has_spare and #unexplained > 0 then
+    if is_rough then
+        found[1] = findings.make(fit, "not_smooth", unexplained, jumps.WHY)
+    elseif has_spare and #unexplained > 0 then
         found[1] = findings.make(fit, "no_standard_errors", unexplained, why_lost(at.differenced))
     end
     local model_se, sandwich_se = array.sqrt(array.diag(fit.vcov)), array.sqrt(array.diag(vcov))

@@ -43,11 +43,7 @@ M.catalogue = {
         "note",
         "@ lie(s) on a bound, where the usual standard error and test do not apply; use a profile interval",
     },
-    not_smooth = {
-        "warning",
-        "the function has a kink or no curvature in @ at the optimum, so standard errors do not apply; use \z
-            nd.bootstrap",
-    },
+    not_smooth = { "warning", "%s" },
     worse_than_constant = {
         "warning",
         "the curve fits worse than the mean of y does (%s against %s), so this is a poor local minimum or the \z

@@ -50,6 +50,7 @@ local numbers = require "nadir.base.numbers"
 ---@field numbers? nadir.Array the history
 ---@field spread? nadir.Spread
 ---@field noise? number
+---@field may_jump? boolean the function is not known to be smooth
 
 local M = {}
 

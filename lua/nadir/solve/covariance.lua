@@ -140,6 +140,7 @@ end
 
 ---@class nadir.Axes
 ---@field root nadir.Array A, on the user's scale, with A A' the inverse of the information or of J'J
+---@field steps? nadir.Array A in the search variables
 ---@field jacobian? nadir.Array of the residuals, in the search variables
 ---@field ridges? nadir.Array a column along each
 ---@field folds? nadir.Array
@@ -166,6 +167,7 @@ local function find_axes(task, session, outcome, second_opinion)
     local function stretched(axes) return stretch and axes and axes.columns > 0 and core.dot(stretch, axes) or axes end
     return {
         root = rank > 0 and root.columns > 0 and stretched(root) or array.zeros(task.layout.size, 1),
+        steps = rank > 0 and root.columns > 0 and root or nil,
         jacobian = rank > 0 and root.columns > 0 and jacobian or nil,
         ridges = has_ridges and stretched(columns_of(all, rank + 1, all.columns)) or nil,
         folds = stretched(folds),
@@ -233,6 +235,17 @@ local function spread_of_dense(axes)
     return { inverse = finite(inverse), root = finite(axes.root) }, variances, false
 end
 
+---@param task nadir.Task
+---@param steps? nadir.Array the axes, unless the fit is sparse
+local function has_jumps(result, task, session, steps, rank)
+    local jumps = require "nadir.solve.jumps"
+    local variance = estimates_variance(task) and result.value / ((task:observations() or 0) - rank) or 1
+    if not (variance > 0 and variance < math.huge) then return false end
+    local curvature = task.has_residuals and 2 * variance or 1
+    if not steps then return jumps.anywhere(session, curvature) end
+    return jumps.along(session, steps * math.sqrt(variance), core.fill(curvature, 0, steps.columns))
+end
+
 ---@param outcome nadir.Outcome
 ---@return nadir.Spread
 ---@return nadir.Array|nil variances where none is withheld
@@ -246,7 +259,13 @@ local function measure(result, task, session, outcome, is_sparse)
         and array.sum(rough) > 0
         and not (task.has_residuals and result.value <= EXACT_FIT * outcome.noise)
     then
-        findings.add(result, "not_smooth", findings.positions(rough))
+        findings.add(
+            result,
+            "not_smooth",
+            findings.positions(rough),
+            "the function has a kink or no curvature in @ at the optimum, so standard errors do not apply; use \z
+                nd.bootstrap"
+        )
         if not is_sparse then attach_hessian(result, task, session) end
         return blank(size, outcome.rank, is_sparse)
     end
@@ -259,6 +278,14 @@ local function measure(result, task, session, outcome, is_sparse)
     if not is_sparse then
         attach_hessian(result, task, session)
         axes, differenced = find_axes(task, session, outcome)
+    end
+    if axes and (is_sparse or axes.steps) and not task:is_supplied() and session:may_jump() then
+        results.origin(result).may_jump = true
+        if has_jumps(result, task, session, axes.steps, outcome.rank) then
+            findings.add(result, "not_smooth", findings.positions(1 - held), require("nadir.solve.jumps").WHY)
+            return blank(size, outcome.rank, is_sparse)
+        end
+        axes = session:status() == "running" and axes or nil
     end
     if not axes or axes.amplification > GREATEST_AMPLIFICATION then
         local why = session:status() == "max_evaluations"
