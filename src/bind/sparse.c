@@ -5,13 +5,17 @@
 
 #include "bind/calls.h"
 #include "io/svmlight.h"
+#include "linalg/dense.h"
 #include "linalg/sparse_lu.h"
 #include "linalg/symmetric.h"
+#include "linalg/vector.h"
 
 static const char CLASS[] = "nadir.sparse", SCRATCH_CLASS[] = "nadir.scratch";
 
 /* A matrix holds its entries, and its factors once it has been solved with. */
 enum { ENTRIES, FACTORS, BUFFERS };
+/* These take 2.4 GB. */
+enum { MOST_PRODUCT_ENTRIES = 200000000 };
 
 static nd_buffer **new_sparse(lua_State *L)
 {
@@ -170,6 +174,108 @@ static int l_transpose(lua_State *L)
     return finish_sparse(L, owned, nd_sparse_transpose(sparse));
 }
 
+static bool is_sparse(lua_State *L, int index)
+{
+    return luaL_testudata(L, index, CLASS) != NULL;
+}
+
+static int l_refuse(lua_State *L)
+{
+    nd_fail(L, "a sparse matrix can be added to another, and multiplied or divided by a plain number; use nd.dot for "
+               "products, or nd.array to make it dense");
+    return 0;
+}
+
+/* The sparse matrix at `index`, times one number and over another. */
+static int push_scaled(lua_State *L, int index, double times, double over)
+{
+    const nd_sparse *a = nd_check_sparse(L, index)->data;
+    if (!isfinite(times) || over == 0 || isnan(over))
+        nd_fail(L, "this would turn the zeros of a sparse matrix into NaN");
+    size_t entries = a->first[a->rows];
+    nd_buffer **owned = new_sparse(L);
+    finish_sparse(L, owned, nd_sparse_new(a->rows, a->columns, entries));
+    nd_sparse *scaled = (*owned)->data;
+    memcpy(scaled->first, a->first, (a->rows + 1) * sizeof *a->first);
+    memcpy(scaled->column, a->column, entries * sizeof *a->column);
+    for (size_t k = 0; k < entries; k++)
+        scaled->values[k] = a->values[k] * times / over;
+    return 1;
+}
+
+static int l_multiply(lua_State *L)
+{
+    int number = is_sparse(L, 1) ? 2 : 1;
+    return lua_type(L, number) == LUA_TNUMBER ? push_scaled(L, 3 - number, lua_tonumber(L, number), 1) : l_refuse(L);
+}
+
+static int l_divide(lua_State *L)
+{
+    return lua_type(L, 2) == LUA_TNUMBER ? push_scaled(L, 1, 1, lua_tonumber(L, 2)) : l_refuse(L);
+}
+
+static int l_negate(lua_State *L)
+{
+    return push_scaled(L, 1, -1, 1);
+}
+
+static void fail_for_sides(lua_State *L, const nd_sparse *a, const nd_sparse *b)
+{
+    nd_fail(L, "the sides of a sparse %d by %d matrix and a sparse %d by %d matrix do not match", (int)a->rows,
+            (int)a->columns, (int)b->rows, (int)b->columns);
+}
+
+static int push_sum(lua_State *L, double weight)
+{
+    if (!is_sparse(L, 1) || !is_sparse(L, 2))
+        return l_refuse(L);
+    const nd_sparse *a = nd_check_sparse(L, 1)->data, *b = nd_check_sparse(L, 2)->data;
+    if (a->rows != b->rows || a->columns != b->columns)
+        fail_for_sides(L, a, b);
+    nd_buffer **owned = new_sparse(L);
+    return finish_sparse(L, owned, nd_sparse_sum(a, weight, b));
+}
+
+static int l_add(lua_State *L)
+{
+    return push_sum(L, 1);
+}
+
+static int l_subtract(lua_State *L)
+{
+    return push_sum(L, -1);
+}
+
+/* core.sparse_product(A, B), of two sparse matrices */
+static int l_product(lua_State *L)
+{
+    const nd_sparse *a = nd_check_sparse(L, 1)->data, *b = nd_check_sparse(L, 2)->data;
+    if (a->columns != b->rows)
+        fail_for_sides(L, a, b);
+    nd_buffer **owned = new_sparse(L);
+    *owned = nd_sparse_product(a, b, MOST_PRODUCT_ENTRIES);
+    if (!*owned)
+        nd_fail(L, "nd.dot: this sparse product needs more memory than there is, or over %d entries",
+                MOST_PRODUCT_ENTRIES);
+    return 1;
+}
+
+/* core.sparse_lengths(S, B) -> the length of each column of S B, which is never held */
+static int l_lengths(lua_State *L)
+{
+    const nd_sparse *sparse = nd_check_sparse(L, 1)->data;
+    const nd_array *b = nd_check_data(L, 2, "a covariance");
+    luaL_argcheck(L, b->rows == sparse->columns, 2, "the sides do not match");
+    double *product = nd_values(nd_new_array(L, sparse->rows, 1, false));
+    double *lengths = nd_values(nd_new_array(L, b->columns, 1, false));
+    for (size_t j = 0; j < b->columns; j++) {
+        nd_sparse_multiply(sparse, 0, nd_matrix(nd_values(b) + j * b->rows, b->rows, 1),
+                           nd_matrix(product, sparse->rows, 1));
+        lengths[j] = nd_norm(sparse->rows, product);
+    }
+    return 1;
+}
+
 /* core.sparse_dot(S, b, transposed): S b, or S'b. */
 static int l_dot(lua_State *L)
 {
@@ -265,13 +371,18 @@ static int l_read_svmlight(lua_State *L)
 void nd_open_sparse(lua_State *L)
 {
     static const luaL_Reg metamethods[] = {
-        {"__gc", l_collect}, {"__index", l_index}, {"__len", l_length}, {"__tostring", l_tostring}, {NULL, NULL}};
+        {"__gc", l_collect}, {"__index", l_index},  {"__len", l_length},   {"__tostring", l_tostring},
+        {"__add", l_add},    {"__sub", l_subtract}, {"__mul", l_multiply}, {"__div", l_divide},
+        {"__unm", l_negate}, {"__pow", l_refuse},   {"__mod", l_refuse},   {"__idiv", l_refuse},
+        {NULL, NULL}};
     static const luaL_Reg functions[] = {{"sparse", l_sparse},
                                          {"sparse_solve", l_solve},
                                          {"sparse_factor_solve", l_factor_solve},
                                          {"sparse_triples", l_triples},
                                          {"sparse_to_dense", l_to_dense},
                                          {"sparse_dot", l_dot},
+                                         {"sparse_product", l_product},
+                                         {"sparse_lengths", l_lengths},
                                          {"sparse_transpose", l_transpose},
                                          {"read_svmlight", l_read_svmlight},
                                          {NULL, NULL}};

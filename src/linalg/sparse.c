@@ -69,6 +69,67 @@ nd_buffer *nd_sparse_transpose(const nd_sparse *from)
     return buffer;
 }
 
+/* Gathers rows into those of a new matrix (Gustavson 1978). Without `to`, it only counts the entries. */
+typedef struct {
+    nd_sparse *to;
+    size_t *place; /* by column: one more than its last entry */
+    size_t count, row_start;
+} gathering;
+
+static void gather_row(gathering *g, const nd_sparse *from, size_t i, double weight)
+{
+    for (size_t k = from->first[i]; k < from->first[i + 1]; k++) {
+        int32_t j = from->column[k];
+        bool is_new = g->place[j] <= g->row_start;
+        if (is_new)
+            g->place[j] = ++g->count;
+        if (g->to) {
+            size_t at = g->place[j] - 1;
+            g->to->column[at] = j;
+            g->to->values[at] = (is_new ? 0 : g->to->values[at]) + weight * from->values[k];
+        }
+    }
+}
+
+static void end_row(gathering *g, size_t i)
+{
+    g->row_start = g->count;
+    if (g->to)
+        g->to->first[i + 1] = g->count;
+}
+
+nd_buffer *nd_sparse_product(const nd_sparse *a, const nd_sparse *b, size_t most)
+{
+    size_t *places = calloc(2 * b->columns + 1, sizeof *places);
+    nd_buffer *buffer = NULL;
+    for (size_t pass = 0; places && pass < (buffer ? 2 : 1); pass++) {
+        gathering g = {.to = buffer ? buffer->data : NULL, .place = places + pass * b->columns};
+        for (size_t i = 0; i < a->rows && g.count <= most; i++) {
+            for (size_t k = a->first[i]; k < a->first[i + 1]; k++)
+                gather_row(&g, b, (size_t)a->column[k], a->values[k]);
+            end_row(&g, i);
+        }
+        if (pass == 0 && g.count <= most)
+            buffer = nd_sparse_new(a->rows, b->columns, g.count);
+    }
+    free(places);
+    return buffer;
+}
+
+nd_buffer *nd_sparse_sum(const nd_sparse *a, double weight, const nd_sparse *b)
+{
+    size_t *place = calloc(a->columns + 1, sizeof *place);
+    nd_buffer *buffer = place ? nd_sparse_new(a->rows, a->columns, a->first[a->rows] + b->first[b->rows]) : NULL;
+    gathering g = {.to = buffer ? buffer->data : NULL, .place = place};
+    for (size_t i = 0; buffer && i < a->rows; i++) {
+        gather_row(&g, a, i, 1);
+        gather_row(&g, b, i, weight);
+        end_row(&g, i);
+    }
+    free(place);
+    return buffer;
+}
+
 void nd_sparse_multiply(const nd_sparse *sparse, size_t first_row, nd_view b, nd_view out)
 {
     const size_t *first = sparse->first + first_row;

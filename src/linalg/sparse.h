@@ -20,6 +20,10 @@ nd_buffer *nd_sparse_from_triples(size_t rows, size_t columns, size_t count, con
                                   const double *values);
 nd_buffer *nd_sparse_select_rows(const nd_sparse *from, size_t count, const int32_t *rows);
 nd_buffer *nd_sparse_transpose(const nd_sparse *from);
+/* A B, without repeats. NULL also where that would have over `most` entries. */
+nd_buffer *nd_sparse_product(const nd_sparse *a, const nd_sparse *b, size_t most);
+/* A + weight B, for matrices of one shape, without repeats. */
+nd_buffer *nd_sparse_sum(const nd_sparse *a, double weight, const nd_sparse *b);
 
 /* With S the rows of `sparse` from `first_row` on: out = S B, and out += S'B. */
 void nd_sparse_multiply(const nd_sparse *sparse, size_t first_row, nd_view b, nd_view out);

@@ -220,7 +220,7 @@ end
 
 ---Vector and matrix products, dense or sparse.
 function M.dot(a, b)
-    if kind(a) == "sparse" then return core.sparse_dot(a, b) end
+    if kind(a) == "sparse" then return (kind(b) == "sparse" and core.sparse_product or core.sparse_dot)(a, b) end
     if kind(b) ~= "sparse" then return core.dot(a, b) end
     a = core.as_array(a, "nd.dot")
     if kind(a) == "vector" then return core.sparse_dot(b, a, true) end
