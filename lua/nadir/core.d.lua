@@ -56,6 +56,7 @@ local core = {}
 ---@field gradient fun(self): nadir.Array?
 ---@field hessian fun(self): nadir.Array
 ---@field product fun(self, direction: nadir.Array): nadir.Array
+---@field sparse_jacobian fun(self): any
 ---@field jacobian fun(self, second_opinion?: boolean): nadir.Array, boolean, nadir.Array
 ---@field residuals fun(self, variables: nadir.Array): nadir.Array
 ---@field pools fun(self, side: nadir.Array): nadir.Array?, nadir.Array, nadir.Array, number

@@ -1,6 +1,8 @@
 /* The methods of a session that give derivatives at its point, as precisely as they can be had.
  * Matrices are in the search variables, but without the bending of their transform; session:stretch converts. */
 #include "bind/session.h"
+#include "bind/sparse.h"
+#include "linalg/colouring.h"
 #include "model/pools.h"
 
 /* A Hessian that takes longer is not found again for a move of a tenth of a resolution. */
@@ -83,6 +85,42 @@ static int l_jacobian(lua_State *L)
     lua_pushboolean(L, at.differenced);
     lua_insert(L, -2);
     return leave(L, s, 3);
+}
+
+static void release_pattern(void *pattern)
+{
+    nd_pattern_release(*(nd_pattern **)pattern);
+}
+
+/* session:sparse_jacobian() -> a sparse matrix, in the parameters; nothing unless a recording shows it to be sparse */
+static int l_sparse_jacobian(lua_State *L)
+{
+    nd_session *s = nd_enter(L);
+    nd_scratch *scratch = nd_push_scratch(L);
+    nd_pattern **kept = nd_scratch_own(scratch, sizeof(nd_pattern *), release_pattern);
+    if (!kept)
+        nd_fail_for_memory(L);
+    const nd_problem sizes = {.n = s->transform.parameters, .m = s->problem.m};
+    const nd_metered f = {s->transform.inner, &sizes, &s->budget};
+    nd_structure structure = {.of_jacobian = true};
+    nd_locate(s, &s->point);
+    nd_ask(&f, s->theta, &(nd_request){.structure = &structure, .accuracy = ND_PRECISE});
+    if (!structure.of_jacobian || !structure.pattern)
+        return leave(L, s, 0);
+    const nd_pattern *pattern = *kept = nd_pattern_share(structure.pattern);
+    double *entries = nd_scratch_doubles(scratch, nd_pattern_entries(pattern));
+    double *direction = nd_scratch_doubles(scratch, sizes.n), *slopes = nd_scratch_doubles(scratch, sizes.m);
+    nd_colouring colouring;
+    if (scratch->failed || !nd_colour_columns(&colouring, pattern, scratch))
+        nd_fail_for_memory(L);
+    for (size_t colour = 0; colour < colouring.colours; colour++) {
+        nd_colour_direction(&colouring, colour, direction);
+        if (!nd_ask(&f, s->theta, &(nd_request){.direction = direction, .slopes = slopes, .accuracy = ND_PRECISE}))
+            return leave(L, s, 0);
+        nd_read_product(&colouring, colour, slopes, entries);
+    }
+    nd_push_sparse(L, pattern, entries, false);
+    return leave(L, s, 1);
 }
 
 /* session:residuals(variables) -> the residuals there */
@@ -173,6 +211,7 @@ const luaL_Reg nd_session_derivative_methods[] = {{"gradient", l_gradient},
                                                   {"hessian", l_hessian},
                                                   {"product", l_product},
                                                   {"jacobian", l_jacobian},
+                                                  {"sparse_jacobian", l_sparse_jacobian},
                                                   {"residuals", l_residuals},
                                                   {"noise", l_noise},
                                                   {"stretch", l_stretch},

@@ -2,6 +2,7 @@
 local array = require "nadir.array"
 local core = require "nadir.core"
 local numbers = require "nadir.base.numbers"
+local slopes = require "nadir.model.slopes"
 
 -- Moves, as multiples of a parameter's size. An estimate of 0 says nothing of its units, so they range widely.
 local MOVES = { 1e-3, 1, 1e3, 1e9 }
@@ -34,7 +35,7 @@ end
 ---@param marked nadir.Array
 ---@return nadir.Array
 return function(g, layout, theta, jacobian, marked)
-    local depends = core.dot(array.abs(array.sign(jacobian)), marked)
+    local depends = array.dot(slopes.mapped(jacobian, function(v) return array.abs(array.sign(v)) end), marked)
     if array.sum(marked) == 0 then return depends end
     local function values_at(point)
         local values = g(layout:shape(point))

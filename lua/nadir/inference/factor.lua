@@ -25,9 +25,11 @@ local BEYOND_THE_SEARCH = 10
 ---@field missing nadir.Array 1 for each entry that was not finite
 
 ---@class nadir.Factor
----@field axes nadir.Array A
+---@field axes? nadir.Array A
 ---@field middle? nadir.Middle
 ---@field plain? nadir.Plain
+---@field sandwich? nadir.SparseSandwich with the next, in place of all those
+---@field spread? nadir.Spread
 
 ---@type table<nadir.Array, { matrix: nadir.Array, factor: nadir.Factor }>
 local kept = setmetatable({}, { __mode = "k" })
@@ -111,6 +113,16 @@ local function from_plain(plain, along, jacobian)
     return array.where(is_missing, 0 / 0, se), array.where(gross, ROUNDING * gross / (2 * se), 0)
 end
 
+---The errors, or NaN where their own could reach the third digit, or they measure only where the search stopped.
+---@param se nadir.Array
+---@param slack nadir.Numbers
+---@param least nadir.Numbers how far the quantities are from their values at the exact optimum
+---@return nadir.Array
+function M.where_sure(se, slack, least)
+    local is_sure = array.less_equal(slack, THIRD_DIGIT * se) * array.less_equal(BEYOND_THE_SEARCH * least, se)
+    return array.where(is_sure, se, 0 / 0)
+end
+
 ---Standard errors of some quantities; NaN where their own error could reach the third digit.
 ---@param factor nadir.Factor
 ---@param jacobian nadir.Array their slopes along the parameters
@@ -127,8 +139,7 @@ function M.standard_errors(factor, jacobian, along, slack)
         se, rounding = from_plain(factor.plain, along, jacobian)
         slack = slack + rounding
     end
-    local is_sure = array.less_equal(slack, THIRD_DIGIT * se) * array.less_equal(BEYOND_THE_SEARCH * least, se)
-    return array.where(is_sure, se, 0 / 0)
+    return M.where_sure(se, slack, least)
 end
 
 return M

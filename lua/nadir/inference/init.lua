@@ -15,6 +15,7 @@ local returns = require "nadir.model.returns"
 local sample = require "nadir.inference.sample"
 local slopes = require "nadir.model.slopes"
 local solve = require "nadir.solve"
+local sparse_errors = require "nadir.inference.sparse_errors"
 local sparse_spread = require "nadir.result.sparse_spread"
 local text = require "nadir.base.text"
 
@@ -272,7 +273,7 @@ end
 
 ---Not 0 for each row of a Jacobian that leans along a direction which the data do not determine.
 local function leans_along(null, jacobian)
-    local along, scale = core.dot(jacobian, null), core.dot(array.abs(jacobian), array.abs(null))
+    local along, scale = array.dot(jacobian, null), array.dot(slopes.mapped(jacobian, array.abs), array.abs(null))
     return array.sum(array.less(1e-5 * scale, array.abs(along)), "rows")
 end
 
@@ -330,25 +331,26 @@ local function why_lost(factor, differenced)
             the `vcov` of a new fit or sandwich, unchanged"
     elseif differenced then
         return "finite differences do not give a standard error to three digits; let the function be recorded"
-    elseif factor.middle then
+    elseif factor.middle or factor.sandwich then
         return "the scores cancel, as when a quantity rests on one cluster, so its sandwich error is unknown"
     end
     return "rounding leaves a standard error fewer than three digits; centre the data"
 end
 
----A factor of the covariance, a quantity's slopes along its axes, and their error. A sparse fit's axes are not formed.
+---The standard errors of some quantities, and the factor that gave them. A sparse fit's axes are not formed.
 ---@param at nadir.Linearised
 ---@param vcov? nadir.Array
-local function slopes_along_axes(fit, at, vcov)
-    local sparse, scale = sparse_of(fit), fit.residual_sd or 1
-    if not sparse or vcov or at.differenced then
-        local factor = factors.of(fit, vcov)
-        return factor, slopes.along(at, factor.axes)
+---@return nadir.Array
+---@return nadir.Factor|{}
+local function errors_of(fit, at, vcov)
+    local spread = results.origin(fit).spread --[[@as nadir.Spread]]
+    if spread.sparse and not vcov and not at.differenced then
+        return (fit.residual_sd or 1) * sparse_errors.of_model(spread, at.jacobian), {}
     end
-    local lengths = scale * array.sqrt(results.origin(fit).spread.variances)
-    local jacobian = array.where(array.transpose(lengths), at.jacobian, 0)
-    local along = scale * sparse_spread.along(sparse, array.transpose(jacobian))
-    return {}, along, slopes.ROUNDING * core.dot(array.abs(jacobian), lengths)
+    local factor = factors.of(fit, vcov)
+    if factor.sandwich then return sparse_errors.of_quantities(factor.spread, factor.sandwich, at), factor end
+    if core.kind(at.jacobian) == "sparse" then at.jacobian = core.sparse_to_dense(at.jacobian) end
+    return factors.standard_errors(factor, at.jacobian, slopes.along(at, factor.axes)), factor
 end
 
 ---The value of a quantity at the estimates, with its standard error and Wald limits.
@@ -363,16 +365,15 @@ function M.delta(fit, quantity, options)
     errors.check(who, "the function", quantity, rules.call)
     local function g(p) return returns.list(who, quantity, quantity(p)) end
     local theta = array.where(array.isnan(origin.theta), 0, origin.theta)
-    local at, is_number = derivatives.linearise_at(who, g, origin.layout:restart(theta))
+    local at, is_number = derivatives.linearise_at(who, g, origin.layout:restart(theta), nil, sparse_of(fit) ~= nil)
     local jacobian, value = at.jacobian, at.value
-    local factor, along, slack =
-        slopes_along_axes(fit, at, options.vcov and as_covariance(who, options.vcov, #theta))
+    local se, factor = errors_of(fit, at, options.vcov and as_covariance(who, options.vcov, #theta))
     local spread = origin.spread --[[@as nadir.Spread]]
     local function depends_on(marked) return dependence(g, origin.layout, theta, jacobian, marked) end
     local unknown = array.isnan(value)
         + depends_on(options.vcov and array.max(spread.withheld, spread.excluded) or spread.excluded)
         + (spread.null and leans_along(spread.null, jacobian) or 0)
-    local se = array.where(unknown, NAN, factors.standard_errors(factor, jacobian, along, slack))
+    se = array.where(unknown, NAN, se)
     local found = {}
     if array.sum(array.isnan(se) * array.equal(unknown, 0)) > 0 and fit.df ~= 0 then
         found[1] = findings.make(fit, "no_standard_errors", nil, why_lost(factor, at.differenced))

@@ -12,6 +12,7 @@ local jumps = require "nadir.solve.jumps"
 local numbers = require "nadir.base.numbers"
 local results = require "nadir.result"
 local slopes = require "nadir.model.slopes"
+local sparse_errors = require "nadir.inference.sparse_errors"
 
 local M = {}
 
@@ -27,6 +28,8 @@ local LEAST_SHARED, SHARED_IN_EACH, SHARED_IN_ALL = 3, 0.1, 0.5
 local BLOCK_ENTRIES = 1 << 20
 -- The fit's own search for jumps serves an axis whose variance is within this factor of the model's.
 local SAME_SCALE = 2
+-- Beyond this many parameters, `vcov` is made when it is first read.
+local MOST_FOR_READY_VCOV = 2000
 
 ---Whether terms of different clusters are normalised by sums over the same observations.
 ---@param task nadir.Task
@@ -49,8 +52,8 @@ end
 
 ---@param task nadir.Task
 ---@return nadir.Linearised
-local function linearised_terms(task, theta)
-    if not task.linear then return derivatives.linearise(task, task.terms, theta) end
+local function linearised_terms(task, theta, may_be_sparse)
+    if not task.linear then return derivatives.linearise(task, task.terms, theta, may_be_sparse) end
     return {
         f = task.terms,
         layout = task.layout,
@@ -113,13 +116,56 @@ local function middle_of(task, at, axes, weights, multiples, codes)
     return { root = array.transpose(triangle), blur = blur, total = total }
 end
 
----A mask of the parameters that have no error, and the covariance with NaN for them.
----@param factor nadir.Factor
-local function covariance_of(factor)
-    local se = factors.standard_errors(factor, array.identity(factor.axes.rows), factor.axes, 0)
-    local rows = array.transpose(factors.root(factor))
-    local lost = array.isnan(se)
-    return lost, array.where(array.columns(lost) + array.transpose(lost), 0 / 0, core.cross(rows, rows))
+---@class nadir.Scoring
+---@field task nadir.Task
+---@field at nadir.Linearised
+---@field weights nadir.Array
+---@field multiples nadir.Array of each observation's score
+---@field codes nadir.Array the cluster of each
+---@field is_clustered boolean
+
+---@param spread nadir.Spread
+---@param by nadir.Scoring
+---@return nadir.Factor factor
+---@return nadir.Array se
+---@return fun(): nadir.Array whole makes the covariance
+local function dense_sandwich(spread, by)
+    local axes = factors.of_spread(spread, 1).axes
+    local middle = middle_of(by.task, by.at, axes, by.weights, by.multiples, by.is_clustered and by.codes or nil)
+    local factor = { axes = axes, middle = middle }
+    local function whole()
+        local rows = array.transpose(factors.root(factor))
+        return core.cross(rows, rows)
+    end
+    return factor, factors.standard_errors(factor, array.identity(axes.rows), axes, 0), whole
+end
+
+---The same, where the fit and the Jacobian are sparse.
+---@param by nadir.Scoring
+local function sparse_sandwich(spread, by)
+    local sandwich =
+        sparse_errors.sandwich(spread, by.at, by.task.has_residuals, by.weights, by.multiples, by.codes)
+    local se = sparse_errors.of_parameters(spread, sandwich)
+    return { spread = spread, sandwich = sandwich },
+        se,
+        function() return sparse_errors.whole(spread, sandwich, se) end
+end
+
+---Gives a printable table the field `vcov`.
+---@param make fun(): nadir.Array
+local function with_vcov(answer, size, make)
+    if size <= MOST_FOR_READY_VCOV then
+        answer.vcov = make()
+        return answer
+    end
+    local metatable = getmetatable(answer)
+    local methods = metatable.__index
+    function metatable.__index(_, key)
+        if key ~= "vcov" then return methods[key] end
+        answer.vcov = make()
+        return answer.vcov
+    end
+    return answer
 end
 
 local function why_lost(differenced)
@@ -166,7 +212,9 @@ function M.sandwich(fit, options)
         errors.fail("%s needs one term per observation, but the function returns their total", WHO)
     end
     local weights = task.weights or array.ones(task.count)
-    local axes, at = factors.of_spread(origin.spread, 1).axes, linearised_terms(task, origin.theta)
+    local spread = origin.spread --[[@as nadir.Spread]]
+    -- The search for jumps needs whole axes.
+    local at = linearised_terms(task, origin.theta, spread.sparse ~= nil and not origin.may_jump)
     local title, weighting = "Sandwich (HC0) standard errors", kind_of_weights(task, options.weights)
     local codes = core.fill(1, 1, task.count)
     if options.cluster then
@@ -190,27 +238,41 @@ function M.sandwich(fit, options)
     local has_spare = has_spare_observations(fit, task, weighting)
     -- w rows add w s s' to the middle of the sandwich, and one row that stands for w adds w² s s'.
     local multiples = (options.cluster or weighting == "sampling") and weights or array.sqrt(weights)
-    local middle = middle_of(task, at, axes, weights, multiples, options.cluster and codes)
-    if not has_spare then middle.root = middle.root * (0 / 0) end
-    local factor = { axes = axes, middle = middle }
+    local factor, se, whole = (core.kind(at.jacobian) == "sparse" and sparse_sandwich or dense_sandwich)(spread, {
+        task = task,
+        at = at,
+        weights = weights,
+        multiples = has_spare and multiples or multiples * (0 / 0),
+        codes = codes,
+        is_clustered = options.cluster ~= nil,
+    })
     local is_rough = origin.may_jump and has_jumps(fit, task, origin.theta, factor)
-    if is_rough then middle.root = middle.root * (0 / 0) end
-    local lost, matrix = covariance_of(factor)
-    local vcov, se = covariance.present(origin, matrix)
-    factors.keep(vcov, factor)
-    local unexplained = findings.positions(lost * (1 - origin.spread.withheld))
+    if is_rough then
+        factor.middle.root, se = factor.middle.root * (0 / 0), se * (0 / 0)
+    end
+    local lost = array.isnan(se)
+    local function make_vcov()
+        local matrix = whole()
+        local vcov =
+            covariance.present(origin, array.where(array.columns(lost) + array.transpose(lost), 0 / 0, matrix))
+        factors.keep(vcov, factor)
+        return vcov
+    end
+    se = array.where(spread.withheld, 0 / 0, se)
+    local unexplained = findings.positions(lost * (1 - spread.withheld))
     local found = {}
     if is_rough then
         found[1] = findings.make(fit, "not_smooth", unexplained, jumps.WHY)
     elseif has_spare and #unexplained > 0 then
         found[1] = findings.make(fit, "no_standard_errors", unexplained, why_lost(at.differenced))
     end
-    local model_se, sandwich_se = array.sqrt(array.diag(fit.vcov)), array.sqrt(array.diag(vcov))
-    return inference.printable({ se = se, vcov = vcov, findings = found }, fit.labels or fit.names, title, {
+    local model_se, answer = results.errors(fit), { se = origin.layout:shape(se:copy(), 0), findings = found }
+    inference.printable(answer, fit.labels or fit.names, title, {
         { "estimate", origin.theta },
         { "model se", model_se },
-        { "sandwich se", sandwich_se },
-    }, inference.finest(model_se, sandwich_se))
+        { "sandwich se", se },
+    }, inference.finest(model_se, se))
+    return with_vcov(answer, #se, make_vcov)
 end
 
 return M

@@ -12,6 +12,8 @@ local M = {}
 
 -- With this many parameters for each value, recording a function once for each value costs less than a column for each.
 local WIDE = 200
+-- Up to this many parameters, a model takes differences where an exact derivative is not finite.
+local MOST_DIFFERENCED = 1000
 
 local OPTIONS = { differentiation = errors.one_of("automatic", "finite-difference"), data = errors.rules.any }
 
@@ -108,18 +110,29 @@ local function jacobian_by_rows(task, f, theta, rows)
     return array.transpose(core.slice(core.join(gradients, "a Jacobian"), 0, task.layout.size, rows))
 end
 
+---Nothing where the Jacobian is dense, or has an entry that differences may make finite.
+---@param session nadir.Session
+local function sparse_jacobian(session)
+    local jacobian = session:sparse_jacobian()
+    if not jacobian or jacobian.columns > MOST_DIFFERENCED then return jacobian end
+    local _, _, entries = core.sparse_triples(jacobian)
+    return array.sum(array.isfinite(entries)) == #entries and jacobian or nil
+end
+
 ---A vector function of a task's flat parameters, with its value and Jacobian.
 ---@param task nadir.Task
 ---@param f fun(theta: nadir.Array): nadir.Array
 ---@param theta? nadir.Array
+---@param may_be_sparse? boolean the caller can use a sparse Jacobian
 ---@return nadir.Linearised
-function M.linearise(task, f, theta)
+function M.linearise(task, f, theta, may_be_sparse)
     local session <close> =
         task:open { f = f, residuals = true, at = theta, plain = true, shares = f == task.terms }
     local _, rows = session:value()
     local recorded = task.options.differentiation ~= "finite-difference" and session:record(1)
     local is_wide = recorded and rows > 0 and task.layout.size > WIDE * rows
     local jacobian = is_wide and jacobian_by_rows(task, f, theta, rows) ---@type any
+    if recorded and may_be_sparse and not jacobian then jacobian = sparse_jacobian(session) end
     local back, differenced, value = nil, false, jacobian and session:residuals(session:variables())
     if not jacobian then
         back, jacobian, differenced, value = variables_by_parameters(session, task.layout), session:jacobian()
@@ -138,9 +151,10 @@ end
 ---@param who string
 ---@param f function
 ---@param options? table
+---@param may_be_sparse? boolean
 ---@return nadir.Linearised
 ---@return boolean is_number whether f gives a single number
-function M.linearise_at(who, f, x, options)
+function M.linearise_at(who, f, x, options, may_be_sparse)
     errors.check(who, "the function", f, errors.rules.call)
     local is_number
     local user, store = reuse.unwrap(f)
@@ -150,7 +164,7 @@ function M.linearise_at(who, f, x, options)
         return value
     end, x, options)
     task.store = store or false
-    local linearised = M.linearise(task, task.f)
+    local linearised = M.linearise(task, task.f, nil, may_be_sparse)
     return linearised, is_number
 end
 

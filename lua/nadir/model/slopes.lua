@@ -25,12 +25,31 @@ function M.lengths(matrix)
     return unit * array.sqrt(array.sum((matrix / array.columns(array.where(unit, unit, 1))) ^ 2, "rows"))
 end
 
+---A Jacobian, dense or sparse, with a function that keeps 0 at 0 applied to its entries.
+---@param f fun(entries: nadir.Array): nadir.Array
+---@return any
+function M.mapped(jacobian, f)
+    if core.kind(jacobian) ~= "sparse" then return f(jacobian) end
+    local rows, columns, values = core.sparse_triples(jacobian)
+    return core.sparse(rows, columns, f(values), jacobian.rows, jacobian.columns)
+end
+
+---A sparse matrix with only the rows and columns whose masks are not 0, whatever the others hold.
+---@param row_mask nadir.Array
+---@param column_mask nadir.Array
+---@return any
+function M.masked(matrix, row_mask, column_mask)
+    local rows, columns, values = core.sparse_triples(matrix)
+    values = array.where(row_mask[rows], array.where(column_mask[columns], values, 0), 0)
+    return core.sparse(rows, columns, values, matrix.rows, matrix.columns)
+end
+
 ---@class nadir.Linearised
 ---@field f fun(theta: nadir.Array): nadir.Array
 ---@field layout nadir.Layout
 ---@field theta nadir.Array
 ---@field value nadir.Array
----@field jacobian nadir.Array
+---@field jacobian nadir.Array sparse only for a caller that allows it
 ---@field differenced boolean
 
 ---A step for each axis, which goes at most half way to the edge of the domain.

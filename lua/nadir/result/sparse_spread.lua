@@ -21,7 +21,7 @@ local LONGEST_SIDE = 10000
 
 ---@param size integer
 ---@param what string
-local function check_side(size, what)
+function M.check_side(size, what)
     if size <= LONGEST_SIDE then return end
     errors.fail(
         "%s needs a whole %d by %d matrix, and is limited to %d parameters; use `se`, fit:cov(a, b) or fit:delta",
@@ -56,6 +56,29 @@ function M.combine(sparse, weights)
     return sparse.scale * (sparse.axes and sum + core.dot(sparse.axes, weights(sparse.axes.columns)) or sum)
 end
 
+---A A' B
+---@param sparse nadir.SparseSpread
+---@param columns nadir.Array B
+---@return nadir.Array
+function M.times(sparse, columns)
+    if not sparse.information then return array.zeros(columns.rows, columns.columns) end
+    local sum =
+        core.sparse_dot(sparse.stretch, solve(sparse, core.sparse_dot(sparse.stretch, columns, true), true, true))
+    return sparse.scale ^ 2 * (sparse.axes and sum + core.dot(sparse.axes, core.cross(sparse.axes, columns)) or sum)
+end
+
+---A B', for slopes B along the axes.
+---@param sparse nadir.SparseSpread
+---@param along nadir.Array
+---@return nadir.Array
+function M.moves(sparse, along)
+    local used = 0
+    return M.combine(sparse, function(count)
+        used = used + count
+        return array.transpose(core.slice(along, (used - count) * along.rows, along.rows, count))
+    end)
+end
+
 ---Some rows of A.
 ---@param sparse nadir.SparseSpread
 ---@param size integer
@@ -73,7 +96,7 @@ end
 ---@param size integer
 ---@return nadir.Array A
 function M.root(sparse, size)
-    check_side(size, "this use of the covariance")
+    M.check_side(size, "this use of the covariance")
     return M.along(sparse, array.identity(size))
 end
 
@@ -82,7 +105,7 @@ end
 ---@return nadir.Array inverse A A'
 function M.inverse(sparse, layout)
     local size = layout.size
-    check_side(size, "`vcov`")
+    M.check_side(size, "`vcov`")
     if not sparse.information then return array.zeros(size, size) end
     local solved = solve(sparse, core.sparse_to_dense(core.sparse_transpose(sparse.stretch)), true, true)
     local inverse = core.sparse_dot(sparse.stretch, solved)
@@ -95,7 +118,7 @@ end
 ---@return nadir.Array hessian of the minimised value, in the parameters
 function M.hessian(sparse, layout)
     local size = layout.size
-    check_side(size, "`hessian`")
+    M.check_side(size, "`hessian`")
     if not sparse.hessian then return core.fill(0 / 0, 0, size, size) end
     local lower, stretch = core.sparse_to_dense(sparse.hessian), core.sparse_to_dense(sparse.stretch)
     local hessian = lower + array.transpose(lower) - array.diag(array.diag(lower))
