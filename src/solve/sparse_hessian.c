@@ -7,6 +7,9 @@ static const double MOST_FLOPS = 2e11, MOST_FACTOR_VALUES = 2e8;
 /* Unless the Hessian is needed, it may have this many entries for each variable, and its factor take this many flops.
  * Beyond that, methods that use only gradients and products tend to be faster. */
 static const double ENTRIES_PER_VARIABLE = 64, FLOPS_PER_VARIABLE = 2e5;
+/* Beyond this many colours, it pays to ask whether the Hessian is 2 J'J. Products within this share are the same. */
+enum { FEW_COLOURS = 16 };
+static const double SAME_PRODUCT = 2e-14;
 
 typedef struct {
     nd_symmetric *matrix;
@@ -18,6 +21,8 @@ typedef struct {
     nd_pattern *transposed;
     int32_t *source; /* of each entry of the transpose */
     double *entries, *residuals, *slopes;
+    double *for_hessian; /* entries at its point, which need not be that of 2 J'J */
+    bool is_curved;      /* the residuals were seen to have curvature of their own */
 } jacobian;
 
 /* All that follows from one pattern. */
@@ -140,19 +145,10 @@ static bool read_colours(const nd_evaluator *f, const nd_colouring *colouring, c
     return true;
 }
 
-static bool find_hessian(const nd_evaluator *f, nd_sparsity *s)
-{
-    nd_point *at = &s->hessian.at;
-    nd_request first = {
-        .value = &at->value, .gradient = at->gradient, .direction = s->direction, .product = s->product};
-    return read_colours(f, &s->colouring, at->x, first, s->hessian.matrix->entries);
-}
-
 /* Row j of 2 J'J gathers the rows of J that have column j (Gustavson 1978). */
-static void multiply_out(nd_sparsity *s)
+static void multiply_out(nd_sparsity *s, const double *entries, nd_symmetric *matrix)
 {
     const nd_pattern *rows = s->structure.pattern, *columns = s->jacobian.transposed, *gram = s->plan->pattern;
-    const double *entries = s->jacobian.entries;
     double *sums = s->product;
     nd_fill(gram->rows, 0, sums);
     for (size_t j = 0; j < gram->rows; j++) {
@@ -163,32 +159,86 @@ static void multiply_out(nd_sparsity *s)
                 sums[rows->column[k]] += entry * entries[k];
         }
         for (int32_t k = gram->first[j]; k < gram->first[j + 1]; k++) {
-            s->gram.matrix->entries[k] = 2 * sums[gram->column[k]];
+            matrix->entries[k] = 2 * sums[gram->column[k]];
             sums[gram->column[k]] = 0;
         }
     }
 }
 
-static bool find_gram(const nd_evaluator *f, nd_sparsity *s)
+static bool prepare_jacobian(const nd_evaluator *f, nd_sparsity *s)
 {
     const nd_pattern *p = s->structure.pattern;
     jacobian *j = &s->jacobian;
-    nd_point *at = &s->gram.at;
-    if (!s->structure.of_jacobian)
-        return false;
-    if (!j->entries) {
+    if (s->structure.of_jacobian && !j->entries) {
         j->entries = nd_scratch_doubles(&s->scratch, nd_pattern_entries(p));
         j->residuals = nd_scratch_doubles(&s->scratch, p->rows);
         j->slopes = nd_scratch_doubles(&s->scratch, p->rows);
         s->scratch.failed |= !nd_colour_columns(&j->colouring, p, &s->scratch);
     }
-    nd_request first = {.value = &at->value, .residuals = j->residuals, .direction = s->direction, .slopes = j->slopes};
-    if (!nd_have_memory(f->budget, &s->scratch) || !read_colours(f, &j->colouring, at->x, first, j->entries))
+    return s->structure.of_jacobian && nd_have_memory(f->budget, &s->scratch);
+}
+
+static bool find_gram(const nd_evaluator *f, nd_sparsity *s)
+{
+    jacobian *j = &s->jacobian;
+    nd_point *at = &s->gram.at;
+    if (!prepare_jacobian(f, s))
         return false;
-    multiply_out(s);
-    nd_pattern_apply_transposed(p, j->entries, j->residuals, at->gradient);
-    nd_scale(p->columns, 2, at->gradient);
+    nd_request first = {.value = &at->value, .residuals = j->residuals, .direction = s->direction, .slopes = j->slopes};
+    if (!read_colours(f, &j->colouring, at->x, first, j->entries))
+        return false;
+    multiply_out(s, j->entries, s->gram.matrix);
+    nd_pattern_apply_transposed(s->structure.pattern, j->entries, j->residuals, at->gradient);
+    nd_scale(f->problem->n, 2, at->gradient);
     return true;
+}
+
+static bool gives_product(const nd_symmetric *a, const double *direction, const double *product)
+{
+    const nd_pattern *p = a->plan->pattern;
+    for (size_t i = 0; i < p->rows; i++) {
+        double sum = 0, gross = 0;
+        for (int32_t k = p->first[i]; k < p->first[i + 1]; k++) {
+            double term = a->entries[k] * direction[p->column[k]];
+            sum += term;
+            gross += fabs(term);
+        }
+        if (!(fabs(sum - product[i]) <= SAME_PRODUCT * gross && isfinite(gross)))
+            return false;
+    }
+    return true;
+}
+
+/* With crossed effects the Hessian takes hundreds of colours, and the Jacobian a few. Linear residuals have the Hessian
+ * 2 J'J, which one product in a random direction confirms (Freivalds 1977). */
+static bool find_hessian_as_gram(const nd_evaluator *f, nd_sparsity *s, nd_request with_product)
+{
+    jacobian *j = &s->jacobian;
+    if (j->is_curved || s->colouring.colours <= FEW_COLOURS || !prepare_jacobian(f, s) ||
+        2 * j->colouring.colours > s->colouring.colours)
+        return false;
+    if (!j->for_hessian)
+        j->for_hessian = nd_scratch_doubles(&s->scratch, nd_pattern_entries(s->structure.pattern));
+    const double *x = s->hessian.at.x;
+    nd_request first = {.direction = s->direction, .slopes = j->slopes};
+    if (!nd_have_memory(f->budget, &s->scratch) || !read_colours(f, &j->colouring, x, first, j->for_hessian))
+        return false;
+    multiply_out(s, j->for_hessian, s->hessian.matrix);
+    for (size_t i = 0; i < f->problem->n; i++) {
+        double root = sqrt(nd_diagonal_of(s->hessian.matrix, i));
+        s->direction[i] = nd_probe_entry(0, i) / (root > 0 ? root : 1);
+    }
+    j->is_curved = !ask_further(f, x, with_product) || !gives_product(s->hessian.matrix, s->direction, s->product);
+    return !j->is_curved;
+}
+
+static bool find_hessian(const nd_evaluator *f, nd_sparsity *s)
+{
+    nd_point *at = &s->hessian.at;
+    nd_request first = {
+        .value = &at->value, .gradient = at->gradient, .direction = s->direction, .product = s->product};
+    return find_hessian_as_gram(f, s, first) ||
+           read_colours(f, &s->colouring, at->x, first, s->hessian.matrix->entries);
 }
 
 static kept_matrix *kept_for(const nd_evaluator *f)
