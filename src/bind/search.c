@@ -124,6 +124,7 @@ static int l_run(lua_State *L)
         .seed = s->seed,
         .relative = nd_flag_field(L, 3, "relative"),
         .hessian_price = nd_number_field(L, 3, "hessian_price", 0),
+        .yields_at_bounds = nd_flag_field(L, 3, "yields_at_bounds"),
         .scaled = nd_flag_field(L, 3, "scaled"),
         .bracket = {nd_number_field(L, 3, "left", NAN), nd_number_field(L, 3, "right", NAN)},
         .hooks = nd_session_hooks(L, s),

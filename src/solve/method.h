@@ -26,10 +26,11 @@ typedef struct {
     size_t memory;
     size_t samples, batch_size;
     uint64_t seed;
-    bool relative;        /* trust regions: measure steps against the variables' sizes, not against curvature */
-    double hessian_price; /* trust region: in gradients, from which it is then updated; 0 for no updates */
-    bool scaled;          /* L-BFGS: start from an estimate of the Hessian's diagonal */
-    double bracket[2];    /* roots */
+    bool relative;         /* trust regions: measure steps against the variables' sizes, not against curvature */
+    double hessian_price;  /* trust region: in gradients, from which it is then updated; 0 for no updates */
+    bool yields_at_bounds; /* trust region: stop once several steps have met bounds */
+    bool scaled;           /* L-BFGS: start from an estimate of the Hessian's diagonal */
+    double bracket[2];     /* roots */
     nd_hooks hooks;
 } nd_settings;
 

@@ -11,6 +11,8 @@ enum { MOST_TRIALS = 200, LONGEST_LEAP = 1000 };
  * An update that divides by less than the share of the model's curvature would be mostly error (Powell 1978). */
 enum { LIKE_CURVATURE = 2, FREE_UPDATES = 12 };
 static const double LEAST_CURVATURE_KEPT = 0.2;
+/* Bounds tend to be found one to a step, so after this many steps that met one, more are likely. */
+enum { MOST_CUTS = 4 };
 /* A long sum may be off by this many roundings of its value. */
 enum { NOISY_ROUNDINGS = 10 };
 /* Ratios of the fall to the predicted one: a step is taken, shrinks the radius, is trusted, doubles the radius, or
@@ -41,6 +43,7 @@ typedef struct {
     bool trusted;                /* the last step did as predicted, so the next will probably be taken */
     bool by_products, exact_hessians, may_update;
     int updates; /* since the last exact Hessian */
+    int cuts;    /* steps that met a new bound */
 } region;
 
 static bool ask_products(const nd_evaluator *f, region *t, nd_point *at)
@@ -304,6 +307,8 @@ static nd_status iterate(nd_run *run)
     const nd_problem *problem = run->problem;
     if (isnan(t->radius))
         return ND_NOT_FINITE;
+    if (run->settings->yields_at_bounds && t->cuts >= MOST_CUTS)
+        return ND_FINISHED;
     choose_units(run, t);
     if (isinf(t->radius))
         t->radius = first_radius(run, t);
@@ -336,6 +341,7 @@ static nd_status iterate(nd_run *run)
                         (at_bound ? nd_min(length, t->radius) : length);
         else if (ratio > GOOD)
             t->radius = nd_max(t->radius, (ratio > EXACT ? 3 : 2) * length);
+        t->cuts += good && at_bound;
         if (good)
             return nd_accept_trial(run, t->radius);
     }

@@ -31,6 +31,8 @@ local MOST_CALLS, SHARE_OF_A_ROUTE = 40000, 0.25
 local CHEAP_GRADIENT = 2e6
 -- Finding the linear parameters takes a Jacobian for each parameter.
 local MOST_FOR_PROJECTION = 50
+-- Levenberg-Marquardt pays a factorisation for each bound that it finds. With more variables, L-BFGS-B finds them.
+local MOST_FOR_BOUNDS_IN_TURN = 50
 -- In resolutions, how near a method must think itself before it stops: at first, and then that much more strictly.
 local CLOSENESS, STRICTER, MOST_RESTARTS = 0.1, 1e-3, 4
 -- One route's end is clearer than another's with this many times less noise.
@@ -163,7 +165,7 @@ function Search:hessian_price()
 end
 
 ---Runs the route's methods in turn, going on from any lower point that the verdict finds.
----@param route string[]
+---@param route { [integer]: string, yields_at_bounds?: boolean }
 ---@param relative boolean whether steps are measured against the variables' sizes
 ---@param stops_on_plateaus? boolean
 ---@return nadir.Outcome
@@ -178,6 +180,7 @@ function Search:pursue(route, relative, stops_on_plateaus)
             closeness = turn > 1 and STRICTER or CLOSENESS,
             hessian_price = turn == 1 and method == "trust-region" and self:hessian_price(),
             scaled = self.exact,
+            yields_at_bounds = turn == 1 and route.yields_at_bounds,
         }, self:turn_of(method, turn))
         outcome, crawls = self:judge(method, stop), crawls + (stop == "max_iterations" and 1 or 0)
         local value = self:value()
@@ -236,6 +239,9 @@ function Search:routes()
     local newton, squares = affordable and "trust-region" or "trust-region-cg", "levenberg-marquardt"
     if self:likes_residuals() then
         local routes = { { squares, newton, quasi_newton }, { newton, squares }, { quasi_newton, squares } }
+        if self.task.layout.lower and self.n > MOST_FOR_BOUNDS_IN_TURN then
+            routes[1] = { squares, quasi_newton, newton, yields_at_bounds = true }
+        end
         if self.n <= MOST_FOR_PROJECTION then
             table.insert(routes, 2, { "variable-projection", squares, newton })
         end
