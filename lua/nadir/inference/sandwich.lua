@@ -130,7 +130,7 @@ end
 ---@return nadir.Array se
 ---@return fun(): nadir.Array whole makes the covariance
 local function dense_sandwich(spread, by)
-    local axes = factors.of_spread(spread, 1).axes
+    local axes = factors.of_spread(spread, 1).axes --[[@as nadir.Array]]
     local middle = middle_of(by.task, by.at, axes, by.weights, by.multiples, by.is_clustered and by.codes or nil)
     local factor = { axes = axes, middle = middle }
     local function whole()
