@@ -78,7 +78,7 @@ static bool renew_frame(nd_relaxer *r, nd_point *at)
 }
 
 /* BFGS in the frame's coordinates. False where it did not settle. */
-static bool descend(nd_relaxer *r, const nd_evaluator *f, nd_point *at, double level, double signal)
+static bool descend(nd_relaxer *r, const nd_evaluator *f, nd_point *at, double level, double signal, double grain)
 {
     const nd_frame *frame = r->frame;
     size_t n = frame->n, k = frame->rank;
@@ -92,7 +92,7 @@ static bool descend(nd_relaxer *r, const nd_evaluator *f, nd_point *at, double l
         nd_scale(k, -1, r->s);
         double gain = -nd_dot(k, r->s, r->u) / 2, t = 1;
         settled = gain <= OF_CHANGE * fabs(at->value - level) ? settled + 1 : 0;
-        if (gain <= OF_SIGNAL * signal || settled == 2)
+        if (gain <= nd_max(OF_SIGNAL * signal, grain) || settled == 2)
             return true;
         nd_unwhiten(frame, r->s, r->step);
         if (!nd_line_search(f, at, r->step, WOLFE_CURVATURE, &t, &r->next))
@@ -117,7 +117,7 @@ static bool descend(nd_relaxer *r, const nd_evaluator *f, nd_point *at, double l
     return false;
 }
 
-bool nd_relax(nd_relaxer *r, nd_point *at, double level, double signal)
+bool nd_relax(nd_relaxer *r, nd_point *at, double level, double signal, double grain)
 {
     nd_evaluator f = nd_with_accuracy(r->inquiry->f, ND_FOR_SEARCH);
     nd_evaluate(&f, at);
@@ -132,8 +132,8 @@ bool nd_relax(nd_relaxer *r, nd_point *at, double level, double signal)
     if (r->frame)
         nd_frame_correct_gradient(r->frame, at);
     for (int frames = 0; r->frame || renew_frame(r, at); frames++) {
-        bool settled = descend(r, &f, at, level, signal);
-        if (at->value <= level + signal || (settled && !is_stale(r, at)))
+        bool settled = descend(r, &f, at, level, signal, grain);
+        if (at->value <= level + signal + ND_SIGNAL * grain || (settled && !is_stale(r, at)))
             return true;
         if (frames == MOST_NEW_FRAMES)
             return settled;

@@ -22,7 +22,7 @@ void nd_relaxer_init(nd_relaxer *relaxer, nd_inquiry *inquiry, const nd_frame *f
 void nd_relaxer_exchange(nd_relaxer *relaxer, size_t released, size_t held);
 
 /* Evaluates `at` and minimises from there, far enough to tell its value from `level`, give or take `signal`.
- * False where it came to no rest above that. */
-bool nd_relax(nd_relaxer *relaxer, nd_point *at, double level, double signal);
+ * No gain below `grain`, the effect of rounding x there, is sought. False where it came to no rest above that. */
+bool nd_relax(nd_relaxer *relaxer, nd_point *at, double level, double signal, double grain);
 
 #endif

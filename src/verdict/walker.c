@@ -7,8 +7,9 @@ enum { MOST_FALLING_STEPS = 200, MOST_FAILURES_IN_A_FALL = 6 };
 enum { CALLS_IN_A_FALL = 1000 };
 /* Where noise has grown by this factor, nothing more can be seen; where it has shrunk by the second, much more. */
 static const double BLINDING = 1e6, CLEARER = 1e3;
-/* A move of this many last bits of x is still tiny, and its bend stands out from the noise. */
-static const double MANY_BITS = 1e7;
+/* A move of this many last bits of x is mostly tiny, and its bend stands out from the noise. It is cut by the second
+ * while the bend is more than the third's share of the value. */
+static const double MANY_BITS = 1e7, FEWER_BITS = 100, PARABOLIC = 1e-2;
 /* `moved` is taken after this share of the scale. */
 static const double SOME_WAY = 0.3;
 /* A fall comes of the slope if that explains this share of it. */
@@ -75,12 +76,46 @@ static void predict(nd_walker *w, double to)
     }
 }
 
+static double bend_over(nd_walker *w, double bits)
+{
+    nd_inquiry *q = w->inquiry;
+    double bend = 0;
+    for (int sign = -1; sign <= 1; sign += 2) {
+        for (size_t i = 0; i < q->n; i++)
+            w->guess[i] = w->at.x[i] + sign * bits * nd_last_bit(q->problem, i, w->at.x[i]) * nd_probe_entry(1, i);
+        bend += value_at(q, w->guess) - w->at.value;
+    }
+    return fabs(bend);
+}
+
+/* What the last bits of x do to the value there, from the bend over many of them. Far out, so many make a move over
+ * which f is no parabola any more, and then fewer must do. */
+static double measure_grain(nd_walker *w)
+{
+    double bits = MANY_BITS, bend = bend_over(w, bits);
+    while (bits > FEWER_BITS && !(bend <= PARABOLIC * fabs(w->at.value)) && !w->inquiry->vanished)
+        bend = bend_over(w, bits /= FEWER_BITS);
+    return isfinite(bend) ? 2 * bend / (bits * bits) : 0;
+}
+
+/* The same by the curvatures of the point, which costs no call, but may be far from those at `at`. */
+static double guess_grain(const nd_walker *w)
+{
+    const nd_inquiry *q = w->inquiry;
+    double grain = 0;
+    for (size_t i = 0; w->relaxes && i < q->n; i++)
+        grain += pow(w->route.frame->roots[i] * nd_last_bit(q->problem, i, w->at.x[i]), 2);
+    return grain;
+}
+
 /* Moves `at` to that coordinate. False where its value could not be settled. */
 static bool nd_visit(nd_walker *w, double to)
 {
     predict(w, to);
-    bool settled = !w->relaxes || isinf(w->at.value) ||
-                   nd_relax(&w->relaxer, &w->at, (w->low + w->high) / 2, (w->high - w->low) / 2);
+    if (!w->relaxes || isinf(w->at.value))
+        return true;
+    double signal = (w->high - w->low) / 2, grain = ND_SIGNAL * guess_grain(w) > signal ? measure_grain(w) : 0;
+    bool settled = nd_relax(&w->relaxer, &w->at, (w->low + w->high) / 2, signal, grain);
     w->at.value = isfinite(w->at.value) ? w->at.value : INFINITY;
     return settled;
 }
@@ -89,19 +124,6 @@ double nd_rise_at(nd_walker *w, double to)
 {
     nd_visit(w, to);
     return w->at.value - (w->low + w->high) / 2;
-}
-
-/* What the last bits of x do to the value there, from the bend over many of them. */
-static double measure_grain(nd_walker *w)
-{
-    nd_inquiry *q = w->inquiry;
-    double bend = 0;
-    for (int sign = -1; sign <= 1; sign += 2) {
-        for (size_t i = 0; i < q->n; i++)
-            w->guess[i] = w->at.x[i] + sign * MANY_BITS * nd_last_bit(q->problem, i, w->at.x[i]) * nd_probe_entry(1, i);
-        bend += value_at(q, w->guess) - w->at.value;
-    }
-    return isfinite(bend) ? 2 * fabs(bend) / (MANY_BITS * MANY_BITS) : 0;
 }
 
 double nd_measure_signal(nd_walker *w)
@@ -118,10 +140,8 @@ double nd_measure_signal(nd_walker *w)
 static double signal_at(nd_walker *w)
 {
     nd_inquiry *q = w->inquiry;
-    double value = w->at.value, excess = nd_max(value - w->high, w->low - value), grain = 0;
-    for (size_t i = 0; w->relaxes && i < q->n; i++)
-        grain += pow(w->route.frame->roots[i] * nd_last_bit(q->problem, i, w->at.x[i]), 2);
-    bool may_explain = excess > 0 && excess <= BLINDING * nd_max(w->last_signal, grain);
+    double value = w->at.value, excess = nd_max(value - w->high, w->low - value);
+    bool may_explain = excess > 0 && excess <= BLINDING * nd_max(w->last_signal, guess_grain(w));
     bool may_shrink = w->signal > CLEARER * ND_SIGNAL * DBL_EPSILON * q->height && w->reach > ND_WIDE;
     if (isfinite(value) && (may_explain || may_shrink))
         return nd_measure_signal(w);
