@@ -29,6 +29,11 @@ static const double FAR_REACH = 1e4;
 /* The rounding of x matters once it makes this share of the noise; and a follower, once it moves by the second share
  * of the tolerance. */
 static const double GRAINY = 0.01, OF_TOLERANCE = 0.1;
+/* A ridge with two ends spans this many times the driver's size, and the driver alone would change the value by the
+ * second times its own size over that way. */
+static const double LONG_FLOOR = 30, STEEP_WALLS = 1e3;
+/* A variable that runs off is sent this many times its size ahead, which no ridge of the others makes up for. */
+static const double OUT_OF_REACH = 1 / DBL_EPSILON;
 
 typedef struct {
     nd_inquiry *inquiry;
@@ -39,6 +44,7 @@ typedef struct {
     double *direction, *moved, *spread;
     bool *along;
     nd_point clearest;
+    bool drags;        /* a variable that grows without limit takes others along, if only slowly */
     nd_status failure; /* ND_RUNNING until a lower point is found, or a walk fails */
 } profiler;
 
@@ -82,6 +88,11 @@ static void judge_idle(profiler *p, const size_t *variables, size_t count)
         p->inquiry->verdict->marks[variables[k]] |= scan == ND_NEVER_MATTERS ? ND_NO_EFFECT : ND_ON_PLATEAU;
 }
 
+static bool either_ends(nd_walks walks, nd_walk_end end)
+{
+    return walks.ahead.end == end || walks.back.end == end;
+}
+
 static bool ends_a_plateau(nd_walk walk)
 {
     return walk.end == ND_CREEPS || (walk.end == ND_GENTLE && walk.reach > ND_WIDE);
@@ -89,7 +100,7 @@ static bool ends_a_plateau(nd_walk walk)
 
 /* Strides in the driver can leap over the place where a follower passes zero, as for two huge terms that cancel. So
  * the followers that moved most lead the way there, and a ridge must be level on that way too. */
-static void shrink_followers(profiler *p, size_t driver)
+static void shrink_followers(profiler *p, size_t driver, bool has_ends)
 {
     nd_inquiry *q = p->inquiry;
     for (size_t k = 0, walks = 0; k < p->frame->rank && walks < MOST_SHRUNK && !p->failure; k++) {
@@ -102,7 +113,7 @@ static void shrink_followers(profiler *p, size_t driver)
         nd_route route = {p->direction, i, p->frame, .released = &driver};
         nd_walk walk = nd_walk_along(q, route, nd_is_logarithmic(q->problem, i) ? -1 : -copysign(1, q->point->x[i]));
         p->failure = walk.end == ND_FALLS ? walk.fall : ND_RUNNING;
-        if (ends_a_plateau(walk)) {
+        if (ends_a_plateau(walk) && !has_ends) {
             q->verdict->marks[i] |= ND_ON_PLATEAU;
             q->verdict->marks[driver] |= ND_ON_PLATEAU;
         }
@@ -141,7 +152,7 @@ static void judge_ridge(profiler *p, size_t i, nd_walks walks)
         marks[i] = before;
         judge_idle(p, &i, 1);
     } else if (!q->at_kink && !(q->vanished && q->point->value <= nd_signal(q))) {
-        shrink_followers(p, i);
+        shrink_followers(p, i, either_ends(walks, ND_CREEPS));
     }
 }
 
@@ -172,11 +183,6 @@ static void judge_enclosed(profiler *p, size_t i, nd_walks walks)
     double curvature = nd_max(walks.ahead.curvature, walks.back.curvature) / q->scale[i] / q->scale[i];
     if (p->count <= MOST_PROMOTIONS && curvature > 0 && isfinite(curvature))
         nd_frame_impose(p->frame, i, curvature);
-}
-
-static bool either_ends(nd_walks walks, nd_walk_end end)
-{
-    return walks.ahead.end == end || walks.back.end == end;
 }
 
 static double abrupt_reach(nd_walk walk)
@@ -216,6 +222,30 @@ static void look_over_stairs(profiler *p, nd_walks walks)
         p->inquiry->verdict->cause = ND_ON_STAIR;
 }
 
+/* Where a large number stands in for infinity, as for the outer thresholds of an ordinal model, a shift that cancels
+ * exactly does so only until it nears that number. Unlike a plateau, such a floor is straight, and has steep walls all
+ * along. It rises at both ends, so nothing better lies beyond. */
+static bool is_ridge_with_ends(profiler *p, size_t i, nd_walks walks)
+{
+    nd_inquiry *q = p->inquiry;
+    double way = nd_min(walks.ahead.reach, walks.back.reach) / 2, own_effect = p->frame->roots[i] * q->scale[i] * way;
+    if (walks.ahead.end != ND_CREEPS || walks.back.end != ND_CREEPS || q->vanished ||
+        way * q->scale[i] < LONG_FLOOR * nd_typical_size(q->problem, i, q->point->x[i]) ||
+        own_effect * own_effect < STEEP_WALLS * q->height)
+        return false;
+    for (int sign = -1; sign <= 1; sign += 2)
+        if (!(fabs(nd_try_value(q, sign * way, p->direction) - q->point->value) <= q->problem->tolerance * q->height))
+            return false;
+    return true;
+}
+
+static void mark_unbounded(profiler *p, size_t i)
+{
+    p->drags |= !nd_is_logarithmic(p->inquiry->problem, i) && mark_moved(p, 0, 0) > 1;
+    mark_moved(p, ND_UNBOUNDED, KEEPS_PACE);
+    p->inquiry->verdict->marks[i] |= ND_UNBOUNDED;
+}
+
 static void profile(profiler *p, size_t i)
 {
     nd_inquiry *q = p->inquiry;
@@ -240,10 +270,13 @@ static void profile(profiler *p, size_t i)
         p->failure = nd_because(q, ND_DIVERGED, ND_RUNAWAY);
     } else if (is_spike || either_ends(walks, ND_LOST)) {
         p->failure = nd_because(q, ND_STALLED, ND_STILL_SLOPING);
+    } else if (is_ridge_with_ends(p, i, walks)) {
+        judge_ridge(p, i, walks);
+    } else if (one_sided && !is_half_ridge && either_ends(walks, ND_ENDLESS)) {
+        mark_unbounded(p, i);
     } else if (one_sided ? !is_half_ridge : either_ends(walks, ND_CREEPS)) {
-        uint8_t mark = either_ends(walks, ND_ENDLESS) ? ND_UNBOUNDED : ND_ON_PLATEAU;
-        mark_moved(p, mark, KEEPS_PACE);
-        q->verdict->marks[i] |= mark;
+        mark_moved(p, ND_ON_PLATEAU, KEEPS_PACE);
+        q->verdict->marks[i] |= ND_ON_PLATEAU;
     } else if (nd_never_rose(walks.ahead) || nd_never_rose(walks.back) ||
                (sharp_reach > ND_FIRST_PROBE * q->problem->tolerance && gentle_reach == 0)) {
         judge_ridge(p, i, walks);
@@ -356,13 +389,101 @@ static void retreat_from_noise(profiler *p)
     }
 }
 
-static bool only_weak_are_unbounded(const profiler *p, size_t certified)
+/* Whether the certified variables stay where they are, but for ridges, and every weak one is accounted for. */
+static bool rest_holds(const profiler *p, size_t certified)
 {
     const uint8_t *marks = p->inquiry->verdict->marks;
-    for (size_t k = 0; k < p->frame->included; k++)
-        if (k < certified ? marks[p->frame->order[k]] != 0 : marks[p->frame->order[k]] != ND_UNBOUNDED)
+    for (size_t k = 0; k < p->frame->included; k++) {
+        uint8_t mark = marks[p->frame->order[k]];
+        if (k < certified ? mark & ~ND_ON_RIDGE
+                          : mark != ND_UNBOUNDED && mark != ND_NO_EFFECT && mark != (ND_ON_RIDGE | ND_REDUNDANT))
+            return false;
+    }
+    return !p->drags;
+}
+
+/* Whether a variable may be far out on a tail of its own: its own Newton step goes on, or it no longer curves f. */
+static bool runs_off(const profiler *p, size_t i)
+{
+    const nd_inquiry *q = p->inquiry;
+    double root = p->frame->roots[i], way = q->point->x[i] - q->problem->start[i], tolerance = q->problem->tolerance;
+    return q->free[i] && !nd_is_logarithmic(q->problem, i) && way != 0 &&
+           (fabs(q->point->gradient[i]) > root * root * tolerance * q->scale[i] ||
+            pow(root * way, 2) < tolerance * q->height);
+}
+
+/* Profiles the weak variables that run off, or the others. False unless each gets just that mark, and its followers
+ * none but that of a ridge. */
+static bool profiles_show(profiler *p, const bool *running, bool of_runners, uint8_t mark)
+{
+    nd_inquiry *q = p->inquiry;
+    size_t certified = p->frame->rank;
+    for (size_t k = 0; k < p->count; k++) {
+        size_t i = p->weak[k];
+        if (running[i] != of_runners)
+            continue;
+        profile(p, i);
+        if (p->failure || p->drags || q->verdict->marks[i] != mark || nd_stopped(q->f))
+            return false;
+    }
+    for (size_t k = 0; k < certified; k++)
+        if (q->verdict->marks[p->frame->order[k]] & ~ND_ON_RIDGE)
             return false;
     return true;
+}
+
+static bool others_are_redundant(profiler *p, const bool *running, double *x)
+{
+    nd_inquiry *q = p->inquiry;
+    nd_copy(q->n, q->point->x, x);
+    for (size_t i = 0; i < q->n; i++) {
+        double way = x[i] - q->problem->start[i], slope = q->point->gradient[i];
+        q->point->x[i] += running[i] ? OUT_OF_REACH * (slope != 0 ? copysign(way, -slope) : way) : 0;
+    }
+    nd_clip(q->problem, q->point->x);
+    bool are_redundant = fabs(nd_value_at(q->f, q->point->x) - q->point->value) <= nd_signal(q) &&
+                         profiles_show(p, running, false, ND_ON_RIDGE | ND_REDUNDANT);
+    nd_copy(q->n, x, q->point->x);
+    return are_redundant;
+}
+
+/* A variable that has run off, such as the strength of an unbeaten team, is held while the others walk. Along a ridge
+ * they catch up with it, and so all seem to run off the other way. With it out of reach, the ridge shows.
+ * False, with the verdict as it was, unless that accounts for every weak variable. */
+static bool is_ridge_beside_runners(profiler *p)
+{
+    nd_inquiry *q = p->inquiry;
+    nd_scratch scratch = {0};
+    bool *running = nd_scratch_take(&scratch, q->n, sizeof *running), is_ridge = false;
+    uint8_t *marks = nd_scratch_take(&scratch, q->n, 1);
+    double *x = nd_scratch_doubles(&scratch, q->n), accuracy = q->verdict->accuracy;
+    size_t certified = p->frame->rank, runners = 0;
+    if (nd_have_memory(q->f->budget, &scratch)) {
+        for (size_t i = 0; i < q->n; i++)
+            running[i] = runs_off(p, i);
+        for (size_t k = 0; k < certified; k++)
+            running[p->frame->order[k]] = false;
+        for (size_t k = 0; k < p->count; k++)
+            runners += running[p->weak[k]];
+    }
+    if (runners > 0 && runners < p->count && p->count <= MOST_CULPRITS && isnan(q->verdict->better.value)) {
+        memcpy(marks, q->verdict->marks, q->n);
+        nd_cause cause = q->verdict->cause;
+        is_ridge = profiles_show(p, running, true, ND_UNBOUNDED) && others_are_redundant(p, running, x);
+        p->clearest.value = NAN;
+        if (!is_ridge) {
+            memcpy(q->verdict->marks, marks, q->n);
+            q->verdict->cause = cause;
+            q->verdict->accuracy = accuracy;
+            q->verdict->better.value = NAN;
+            nd_frame_truncate(p->frame, certified);
+            p->failure = ND_RUNNING;
+            p->flat_count = 0;
+            p->drags = false;
+        }
+    }
+    nd_scratch_free(&scratch);
+    return is_ridge;
 }
 
 static nd_status judge(profiler *p)
@@ -377,6 +498,8 @@ static nd_status judge(profiler *p)
         try_combination(p, seed);
     if (!p->failure)
         set_aside_unused(p);
+    if (!p->failure && is_ridge_beside_runners(p))
+        return nd_because(q, ND_NO_FINITE_OPTIMUM, rest_holds(p, certified) ? ND_REST_HOLDS : ND_NO_CAUSE);
     if (p->count > 1 && !p->failure)
         scale_together(p, p->count);
     if (p->count > 1 && !p->failure)
@@ -394,7 +517,7 @@ static nd_status judge(profiler *p)
         return nd_search_saddle(q, p->flat, p->flat_count);
     if (status == ND_NO_FINITE_OPTIMUM) {
         retreat_from_noise(p);
-        q->verdict->cause = only_weak_are_unbounded(p, certified) ? ND_REST_HOLDS : ND_NO_CAUSE;
+        q->verdict->cause = rest_holds(p, certified) ? ND_REST_HOLDS : ND_NO_CAUSE;
     }
     return status;
 }

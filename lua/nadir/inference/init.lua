@@ -287,7 +287,8 @@ local function moves_along_ridge(fit, g, depends, value, se)
     local z, rng = session:variables(), random.rng(0)
     local moved = session:parameters(z + array.where(z, z, 1) * rng:uniform(#z, -0.2, 0.2))
     local other = solve.again(task, moved)
-    local gap = other.converged and array.abs(task:as_vector(g(other.x), g) - value) or math.huge
+    local has_arrived = other.converged or other.status == fit.status
+    local gap = has_arrived and array.abs(task:as_vector(g(other.x), g) - value) or math.huge
     return depends * array.less(1e-4 * se + 1e-5 * array.abs(value), gap)
 end
 

@@ -243,7 +243,7 @@ local function compare_with_constant(result, task)
     end
 end
 
-local function explain_success(result, task, outcome)
+local function explain_redundancy(result, outcome)
     local marks = outcome.marks
     if marks.ridge and outcome.cause == "stair" then
         add(
@@ -273,6 +273,11 @@ local function explain_success(result, task, outcome)
             "the value does not depend on @; remove or fix what is not used"
         )
     end
+end
+
+local function explain_success(result, task, outcome)
+    local marks = outcome.marks
+    explain_redundancy(result, outcome)
     if marks.vague then FAILURES.imprecise(result, task, outcome) end
     if outcome.lower then
         add(
@@ -295,6 +300,7 @@ return function(result, session, outcome, reason)
         explain_success(result, task, outcome)
     else
         FAILURES[result.status](result, task, outcome, session)
+        if outcome.cause == "rest_holds" then explain_redundancy(result, outcome) end
         if result.status ~= "not_finite" or result.iterations > 0 then progress.review(result) end
     end
     local first = result.findings[1]
