@@ -258,8 +258,11 @@ static nd_status judge_uncertified(dense *d, bool is_indefinite, bool hidden_kin
     double hidden = (q->point->differenced ? HIDDEN_SIGNALS : 1) * nd_signal(q);
     if (kinked && !q->vanished)
         q->verdict->accuracy = nd_max(q->verdict->accuracy, hidden / q->height);
-    return status == ND_CONVERGED && at_kink != ND_CONVERGED && !is_one_profile ? nd_because(q, at_kink, ND_AT_KINKS)
-                                                                                : status;
+    if (status != ND_CONVERGED || at_kink == ND_CONVERGED || is_one_profile)
+        return status;
+    /* Rounding makes gradients jump too, but only a kink shows in the values. */
+    bool is_rounding = !q->point->differenced && q->verdict->accuracy > q->problem->tolerance && !hides_kink(d);
+    return is_rounding ? ND_IMPRECISE : nd_because(q, at_kink, ND_AT_KINKS);
 }
 
 static nd_status judge(dense *d)

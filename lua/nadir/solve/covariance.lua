@@ -23,6 +23,8 @@ local LEANS = 1e-4
 local LEAST_VARIANCE, GREATEST_VARIANCE = 1e-290, 1e290
 -- Residuals are all rounding where their sum of squares is within this many times its noise.
 local EXACT_FIT = 1e3
+-- Noise of this share of the value can make a parabola look rough.
+local NOISY = 1e-10
 
 ---@class nadir.Spread
 ---@field inverse? nadir.Array a generalised inverse of the information, or of J'J, on the user's scale
@@ -259,13 +261,14 @@ local function measure(result, task, session, outcome, is_sparse)
         and array.sum(rough) > 0
         and not (task.has_residuals and result.value <= EXACT_FIT * outcome.noise)
     then
-        findings.add(
-            result,
-            "not_smooth",
-            findings.positions(rough),
-            "the function has a kink or no curvature in @ at the optimum, so standard errors do not apply; use \z
+        local is_noise = marks.vague
+            and result.value ~= 0
+            and result.differentiation == "automatic"
+            and outcome.noise > NOISY * math.abs(result.value)
+        local why = is_noise and "rounding noise hides the curvature in @, so there are no standard errors"
+            or "the function has a kink or no curvature in @ at the optimum, so standard errors do not apply; use \z
                 nd.bootstrap"
-        )
+        findings.add(result, is_noise and "no_standard_errors" or "not_smooth", findings.positions(rough), why)
         if not is_sparse then attach_hessian(result, task, session) end
         return blank(size, outcome.rank, is_sparse)
     end
@@ -338,17 +341,11 @@ local function measure(result, task, session, outcome, is_sparse)
     return spread, spread.withheld == held and not has_marks and variances or nil
 end
 
----Whether the other parameters are at a regular optimum while some of an open domain go to its edge, or to infinity.
+---Whether the other parameters are at a regular optimum while some go to the edge of their domain, or to infinity.
 ---Their errors are then those of the model at that limit.
----@param task nadir.Task
 ---@param outcome nadir.Outcome
-local function holds_at_an_edge(task, outcome)
-    if outcome.status ~= "no_finite_optimum" or outcome.cause ~= "rest_holds" then return false end
-    for _, i in ipairs(outcome.marks.unbounded) do
-        local domain = task.layout:locate(i).domain
-        if domain == "free" or domain == "bounded" then return false end
-    end
-    return true
+local function holds_at_an_edge(outcome)
+    return outcome.status == "no_finite_optimum" and outcome.cause == "rest_holds"
 end
 
 ---@param result nadir.Result
@@ -370,7 +367,7 @@ function M.attach(result, session, outcome)
         return M.complete(result, { rank = outcome.rank })
     end
     session:lift_deadline()
-    local has_errors = size > 0 and (result.converged or holds_at_an_edge(task, outcome))
+    local has_errors = size > 0 and (result.converged or holds_at_an_edge(outcome))
     local unchecked = has_errors and task:is_supplied() and task.options.check_gradient == false
     local fault = unchecked and require("nadir.model.check").find_fault(task:metered(), origin.theta, false)
     if fault then
