@@ -266,18 +266,17 @@ static void profile(profiler *p, size_t i)
                                  walks.back.end == ND_GENTLE ? walks.back.reach : 0);
     /* Followers that differences could not settle make a first rise look like a spike. */
     bool is_spike = either_ends(walks, ND_SPIKE), doubts_spike = q->point->differenced && p->frame->rank > 0;
+    bool has_ends = is_ridge_with_ends(p, i, walks);
     if (is_spike && !doubts_spike) {
         p->failure = nd_because(q, ND_DIVERGED, ND_RUNAWAY);
     } else if (is_spike || either_ends(walks, ND_LOST)) {
         p->failure = nd_because(q, ND_STALLED, ND_STILL_SLOPING);
-    } else if (is_ridge_with_ends(p, i, walks)) {
-        judge_ridge(p, i, walks);
     } else if (one_sided && !is_half_ridge && either_ends(walks, ND_ENDLESS)) {
         mark_unbounded(p, i);
-    } else if (one_sided ? !is_half_ridge : either_ends(walks, ND_CREEPS)) {
+    } else if (one_sided ? !is_half_ridge : either_ends(walks, ND_CREEPS) && !has_ends) {
         mark_moved(p, ND_ON_PLATEAU, KEEPS_PACE);
         q->verdict->marks[i] |= ND_ON_PLATEAU;
-    } else if (nd_never_rose(walks.ahead) || nd_never_rose(walks.back) ||
+    } else if (has_ends || nd_never_rose(walks.ahead) || nd_never_rose(walks.back) ||
                (sharp_reach > ND_FIRST_PROBE * q->problem->tolerance && gentle_reach == 0)) {
         judge_ridge(p, i, walks);
     } else {
