@@ -47,7 +47,7 @@ test:
 	@$(BUILD_ALL) all $(BUILD)/core_tests
 	$(BUILD)/nadir test tests scripts/examples
 
-SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+SANITIZERS := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 sanitize:
 	@$(BUILD_ALL) BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZERS)' $(addprefix $(BUILD)/sanitize/,nadir core_tests)
 	ASAN_OPTIONS=allocator_may_return_null=1 $(BUILD)/sanitize/nadir test tests scripts/examples
