@@ -11,7 +11,8 @@ local LEAST_SOLVED = 0.94 -- a little under the share that is solved, so that gi
 TestFamilies = {}
 
 -- Later trials of rare kinds: kinks by differences, terms lost in rounding, and plateaus that look like ridges.
-local RARE = { 3015, 5345, 6074, 11242, 14336, 18828, 19169, 20924, 26142, 26219, 27657, 74141, 96632 }
+local RARE =
+    { 3015, 5345, 6074, 11242, 14336, 18828, 19169, 20924, 26142, 26219, 27657, 74141, 96632, 4617, 409860 }
 -- Walks that lose sight of a plateau's edge, turn back or leap over it; faint terms; and a start that would underflow.
 for _, number in ipairs {
     20044,

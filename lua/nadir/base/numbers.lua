@@ -12,8 +12,9 @@ local GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 function M.same_within(size, noise) return SAME_SHARE * math.abs(size) + SAME_IN_NOISE * (noise or 0) end
 
 ---A share from 0 to 1 for each whole number. The shares are evenly spread, and follow no period.
----@param counts nadir.Array
----@return nadir.Array
+---@generic T: nadir.Array|integer
+---@param counts T
+---@return T
 function M.scatter(counts) return counts * GOLDEN_RATIO % 1 end
 
 return M

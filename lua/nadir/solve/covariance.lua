@@ -3,6 +3,7 @@ local array = require "nadir.array"
 local core = require "nadir.core"
 local derivatives = require "nadir.model.derivatives"
 local findings = require "nadir.result.findings"
+local numbers = require "nadir.base.numbers"
 local results = require "nadir.result"
 local slopes = require "nadir.model.slopes"
 
@@ -23,6 +24,8 @@ local LEANS = 1e-4
 local LEAST_VARIANCE, GREATEST_VARIANCE = 1e-290, 1e290
 -- Residuals are all rounding where their sum of squares is within this many times its noise.
 local EXACT_FIT = 1e3
+-- In log-likelihood: the curvature, over its own size, of a parameter that no longer matters.
+local FADED = 1e-3
 -- Noise of this share of the value can make a parabola look rough.
 local NOISY = 1e-10
 
@@ -341,11 +344,35 @@ local function measure(result, task, session, outcome, is_sparse)
     return spread, spread.withheld == held and not has_marks and variances or nil
 end
 
+---Whether the free parameters that run off have ceased to matter, as an effect at minus infinity has. One that others
+---make up for, as an intercept does for a knot beyond the data, is still curved, and holding it would shrink their errors.
+---@param task nadir.Task
+---@param session nadir.Session
+---@param positions integer[]
+local function has_faded(result, task, session, positions)
+    local at = session:variables()
+    local move, shift, k = array.zeros(#at), 0, 1
+    for _, leaf in ipairs(task.layout.leaves) do
+        while positions[k] and positions[k] <= leaf.offset + leaf.count do
+            local i = positions[k] - shift
+            if leaf.domain == "free" or leaf.domain == "bounded" then move[i] = at[i] * (1 + numbers.scatter(k)) end
+            k = k + 1
+        end
+        shift = shift + (leaf.domain == "simplex" and 1 or 0)
+    end
+    if array.max(array.abs(move)) == 0 then return true end
+    local unit = estimates_variance(task) and result.value / task.count or 1
+    return math.abs(array.sum(move * session:product(move))) <= FADED * unit
+end
+
 ---Whether the other parameters are at a regular optimum while some go to the edge of their domain, or to infinity.
----Their errors are then those of the model at that limit.
+---Their errors are then those of the model at that limit. A dead parameter shows a plateau, which is no such limit.
 ---@param outcome nadir.Outcome
-local function holds_at_an_edge(outcome)
-    return outcome.status == "no_finite_optimum" and outcome.cause == "rest_holds"
+local function holds_at_an_edge(result, task, session, outcome)
+    return outcome.status == "no_finite_optimum"
+        and outcome.cause == "rest_holds"
+        and not outcome.marks.no_effect
+        and has_faded(result, task, session, outcome.marks.unbounded)
 end
 
 ---@param result nadir.Result
@@ -367,7 +394,7 @@ function M.attach(result, session, outcome)
         return M.complete(result, { rank = outcome.rank })
     end
     session:lift_deadline()
-    local has_errors = size > 0 and (result.converged or holds_at_an_edge(outcome))
+    local has_errors = size > 0 and (result.converged or holds_at_an_edge(result, task, session, outcome))
     local unchecked = has_errors and task:is_supplied() and task.options.check_gradient == false
     local fault = unchecked and require("nadir.model.check").find_fault(task:metered(), origin.theta, false)
     if fault then
