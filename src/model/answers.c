@@ -131,10 +131,22 @@ static bool give_mean_of_sides(nd_replay *replay, nd_purpose purpose, const doub
     return done;
 }
 
+/* With many rows and few parameters, finding the pattern costs more than the whole Hessian and its factor ever do. */
+static bool has_cheap_whole_hessian(nd_replay *replay)
+{
+    enum { NANOSECONDS_PER_CUBE = 1, MOST_GRADIENTS = 10 };
+    double n = (double)nd_size_of(&replay->graph, replay->point), gradient = nd_replay_cost(replay, ND_FOR_GRADIENT);
+    return NANOSECONDS_PER_CUBE * n * n * n < MOST_GRADIENTS * gradient &&
+           nd_replay_cost(replay, ND_FOR_HESSIAN) < MOST_GRADIENTS * gradient;
+}
+
 static void give_structure(nd_replay *replay, nd_structure *structure)
 {
     nd_graph *graph = &replay->graph;
     structure->of_jacobian &= replay->residuals >= 0;
+    structure->pattern = NULL;
+    if (!structure->of_jacobian && has_cheap_whole_hessian(replay))
+        return;
     if (!structure->of_jacobian && replay->gradient < 0)
         replay->gradient = nd_gradient_of(graph, (nd_seed){replay->value, ND_ONE}, replay->point);
     nd_id vector = structure->of_jacobian ? replay->residuals : replay->gradient;
