@@ -172,11 +172,14 @@ static bool holds_everywhere(const nd_replay *replay)
     return replay && !nd_varies(&replay->graph, replay->guards);
 }
 
-/* session:may_jump() -> false where a recording shows that the function is smooth */
+/* session:may_jump() -> false where a recording has too few breaks to have one for each row */
 static int l_may_jump(lua_State *L)
 {
-    const nd_replay *replay = nd_replay_of(&nd_enter(L)->objective.model);
-    lua_pushboolean(L, !holds_everywhere(replay) || replay->kinks.count > 0 || replay->kinks.has_steps);
+    enum { FEWEST_ROWS = 16 };
+    const nd_recording *recording = nd_enter(L)->objective.model.recording;
+    lua_pushboolean(L, !recording || recording->replay.kinks.breaks +
+                                             (holds_everywhere(&recording->replay) ? 0 : recording->guard_count) >=
+                                         FEWEST_ROWS);
     return 1;
 }
 

@@ -71,6 +71,7 @@ static void add_kinks_of_steps(nd_graph *graph, nd_id id, bool is_needed, nd_kin
         nd_step_kind *kind = &recurrence->kinds[k];
         nd_kinks own = nd_find_kinks(&kind->body, kind->results, kind->writes);
         kinks->has_steps |= own.has_steps;
+        kinks->breaks += own.breaks * kind->steps;
         for (size_t i = 0; is_needed && i < own.count; i++) {
             nd_unfold(graph, id, k, &own.list[i].node, 1);
             add_kink(graph, kinks, (nd_kink){own.list[i].node, id});
@@ -84,14 +85,17 @@ nd_kinks nd_find_kinks(nd_graph *graph, const nd_id *outputs, size_t count)
 {
     nd_kinks kinks = {0};
     nd_id last = nd_last_of(outputs, count);
-    bool *needed = find_needed(graph, outputs, count, true);
-    for (nd_id id = ND_ONE + 1; needed && id <= last; id++) {
-        kinks.has_steps |= nd_varies(graph, id) && is_step(graph->nodes[id].operation.code);
+    bool *needed = find_needed(graph, outputs, count, true), *is_read = find_needed(graph, outputs, count, false);
+    for (nd_id id = ND_ONE + 1; needed && is_read && id <= last; id++) {
+        bool steps = is_read[id] && is_step(graph->nodes[id].operation.code);
+        kinks.has_steps |= steps;
+        kinks.breaks += steps || (needed[id] && is_kink(graph, id)) ? nd_size_of(graph, id) : 0;
         add_kinks_of_steps(graph, id, needed[id], &kinks);
         if (needed[id] && is_kink(graph, id))
             add_kink(graph, &kinks, (nd_kink){id, id});
     }
     free(needed);
+    free(is_read);
     return kinks;
 }
 

@@ -15,6 +15,7 @@ typedef struct {
     size_t count, capacity;
     /* Whether they also pass through a step, such as a comparison or floor, whose slope is 0 wherever it exists. */
     bool has_steps;
+    size_t breaks; /* the entries of all those kinks and steps */
 } nd_kinks;
 
 /* The caller frees the list. */

@@ -55,6 +55,7 @@ void nd_recording_finish(nd_recording *recording, nd_id output, nd_output_kind k
         replay->premises = nd_add(&replay->graph, replay->premises, nd_lower(&recording->tape, broken));
     nd_replay_start(replay, output, nd_lower_guards(&recording->tape), kind);
     lead_with_busiest_place(recording);
+    recording->guard_count = recording->tape.guard_count;
     recording->tape_length = recording->tape.count;
     recording->regrouped = recording->tape.regrouped;
     recording->merged = recording->tape.merged;

@@ -16,11 +16,11 @@ typedef struct {
 typedef struct nd_recording nd_recording;
 struct nd_recording {
     nd_replay replay;
-    double *at;                             /* the point where it was made */
-    double *served_at;                      /* and where it last answered */
-    size_t tape_length, regrouped;          /* as the tape had them at its end */
-    bool merged, lost_arm;                  /* likewise */
-    nd_branch_place places[ND_MOST_PLACES]; /* the first few; at the end, the one with the most guards leads */
+    double *at;                                 /* the point where it was made */
+    double *served_at;                          /* and where it last answered */
+    size_t tape_length, regrouped, guard_count; /* as the tape had them at its end */
+    bool merged, lost_arm;                      /* likewise */
+    nd_branch_place places[ND_MOST_PLACES];     /* the first few; at the end, the one with the most guards leads */
     size_t place_count;
 
     /* For a store. */

@@ -116,14 +116,14 @@ static double share_kept(line *l, cell c, double jump(cell), int halvings)
     return fabs(jump(c) / whole);
 }
 
+/* A smooth skew lifts one side by what it takes from the other. */
 static bool follows_parabola(line *l)
 {
-    for (int k = 1; k <= 2; k++)
-        for (int side = -1; side <= 1; side += 2) {
-            double t = side * k * NEAR / 2;
-            if (!(fabs(rise_at(l, t) / (t * t / 2) - 1) <= TOLERATED))
-                return false;
-        }
+    for (int k = 1; k <= 2; k++) {
+        double t = k * NEAR / 2, ahead = rise_at(l, t) / (t * t / 2), behind = rise_at(l, -t) / (t * t / 2);
+        if (!(fabs((ahead + behind) / 2 - 1) <= TOLERATED && fabs(ahead - behind) / 2 <= k * TOLERATED))
+            return false;
+    }
     return true;
 }
 
