@@ -345,7 +345,7 @@ local function measure(result, task, session, outcome, is_sparse)
 end
 
 ---Whether the free parameters that run off have ceased to matter, as an effect at minus infinity has. One that others
----make up for, as an intercept does for a knot beyond the data, is still curved, and holding it would shrink their errors.
+---make up for, as an intercept does for a knot beyond the data, is still curved, and held would shrink their errors.
 ---@param task nadir.Task
 ---@param session nadir.Session
 ---@param positions integer[]
