@@ -4,6 +4,7 @@
 #include "graph/derive.h"
 #include "graph/sparsity.h"
 #include "linalg/dense.h"
+#include "linalg/sparse.h"
 #include "linalg/vector.h"
 #include "model/programs.h"
 
@@ -140,12 +141,29 @@ static bool has_cheap_whole_hessian(nd_replay *replay)
            nd_replay_cost(replay, ND_FOR_HESSIAN) < MOST_GRADIENTS * gradient;
 }
 
+/* Each row of a sparse design joins all its columns. Long rows, as of words in texts, can make so many pairs that
+ * listing them costs more than the whole search. */
+static bool has_crowded_design(const nd_graph *graph, size_t most)
+{
+    enum { LONG_ROW = 12, WORK_PER_PAIR = 4 /* with its ordering, against that of an entry which `most` allows */ };
+    for (size_t id = 0; id < graph->count; id++) {
+        if (!nd_is(graph, (nd_id)id, &nd_sparse_product_op) || graph->nodes[id].pace != ND_WITH_POINT)
+            continue;
+        const nd_sparse *design = graph->nodes[id].operation.table->data;
+        double entries = (double)design->first[design->rows], length = entries / (double)design->rows;
+        if (length > LONG_ROW && entries * length * WORK_PER_PAIR > (double)most)
+            return true;
+    }
+    return false;
+}
+
 static void give_structure(nd_replay *replay, nd_structure *structure)
 {
     nd_graph *graph = &replay->graph;
     structure->of_jacobian &= replay->residuals >= 0;
     structure->pattern = NULL;
-    if (!structure->of_jacobian && has_cheap_whole_hessian(replay))
+    if (!structure->of_jacobian &&
+        ((structure->is_optional && has_crowded_design(graph, structure->most)) || has_cheap_whole_hessian(replay)))
         return;
     if (!structure->of_jacobian && replay->gradient < 0)
         replay->gradient = nd_gradient_of(graph, (nd_seed){replay->value, ND_ONE}, replay->point);

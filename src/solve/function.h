@@ -23,6 +23,7 @@ typedef struct {
     bool of_jacobian;
     size_t most; /* entries of a Hessian that is still worth having */
     nd_pattern *pattern;
+    bool is_optional; /* the solve can do without it, so it is not worth a long search */
 } nd_structure;
 
 /* A matrix is sparse with up to a quarter of its entries, and within what memory allows. */

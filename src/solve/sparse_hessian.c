@@ -98,6 +98,7 @@ bool nd_is_sparse(const nd_evaluator *f, const double *x)
     size_t n = f->problem->n;
     double size = cache->is_needed ? INFINITY : (double)n;
     nd_structure now = {.of_jacobian = f->problem->m > 0,
+                        .is_optional = !cache->is_needed,
                         .most = (size_t)nd_min((double)nd_most_sparse_entries(n, n), ENTRIES_PER_VARIABLE * size)};
     ask_further(f, x, (nd_request){.structure = &now});
     if (nd_stopped(f))
