@@ -8,13 +8,23 @@ nd_store *nd_check_store(lua_State *L, int index)
     return luaL_checkudata(L, index, CLASS);
 }
 
-/* core.store(has_own_data) -> a place for recordings, which a session can be given */
-static int l_store(lua_State *L)
+static int push_store(lua_State *L, nd_store_kind kind)
 {
-    bool has_own_data = lua_toboolean(L, 1);
-    *(nd_store *)lua_newuserdatauv(L, sizeof(nd_store), 0) = (nd_store){.has_own_data = has_own_data};
+    *(nd_store *)lua_newuserdatauv(L, sizeof(nd_store), 0) = (nd_store){.kind = kind};
     luaL_setmetatable(L, CLASS);
     return 1;
+}
+
+/* core.store(has_own_data) -> a place for the recordings of one function, which a session can be given */
+static int l_store(lua_State *L)
+{
+    return push_store(L, lua_toboolean(L, 1) ? ND_OF_OWN_DATA : ND_OF_FUNCTION);
+}
+
+/* core.twins() -> the same for any functions, whose small graphs share their programs */
+static int l_twins(lua_State *L)
+{
+    return push_store(L, ND_OF_TWINS);
 }
 
 static int l_close(lua_State *L)
@@ -50,7 +60,7 @@ void nd_open_reuse(lua_State *L)
 {
     static const luaL_Reg methods[] = {{"__gc", l_close}, {"__close", l_close}, {"close", l_close}, {NULL, NULL}};
     static const luaL_Reg functions[] = {
-        {"store", l_store}, {"varies", l_varies}, {"is_always_zero", l_is_always_zero}, {NULL, NULL}};
+        {"store", l_store}, {"twins", l_twins}, {"varies", l_varies}, {"is_always_zero", l_is_always_zero}, {NULL, NULL}};
     nd_new_class(L, CLASS, methods);
     nd_add_functions(L, functions);
 }

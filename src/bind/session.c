@@ -55,7 +55,8 @@ static int l_close(lua_State *L)
         nd_scratch_free(&s->hessians.scratch);
         nd_transform_free(&s->transform);
         const nd_store *store = s->objective.model.store;
-        bool is_new = store && s->objective.model.recording && !s->objective.model.recording->is_reused;
+        const nd_recording *recording = s->objective.model.recording;
+        bool is_new = store && store->kind != ND_OF_TWINS && recording && !recording->is_reused;
         nd_model_free(&s->objective.model);
         /* The collector cannot see what a store holds. */
         nd_context_of(L)->uncollected += is_new && store->count > 0 ? store->kept[store->count - 1]->bytes : 0;

@@ -105,7 +105,7 @@ static bool matches(const nd_check *c, double plain, double *z, double *theta)
  * branches show their faults only where rows change sides. */
 static bool may_hide_a_fault(const nd_model *model)
 {
-    bool has_inputs = model->store && !model->store->has_own_data;
+    bool has_inputs = model->store && model->store->kind == ND_OF_FUNCTION;
     return model->recording->merged || (has_inputs && (model->recording->is_reused || model->data.is_altered));
 }
 

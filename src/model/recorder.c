@@ -4,6 +4,7 @@
 
 #include "linalg/vector.h"
 #include "model/model.h"
+#include "model/twins.h"
 
 enum { MOST_GRAPH_NODES = 1 << 23 };
 /* No Lua operation is as quick as this, so a plain call's time bounds the length of an honest recording. */
@@ -21,8 +22,8 @@ enum { FREE_BATCHES = 8 };
 static bool is_fit_to_keep(const nd_model *model)
 {
     const nd_recording *recording = model->recording;
-    return model->store && recording && recording->is_checked &&
-           (model->store->has_own_data || !(recording->merged || model->keeps_guards));
+    return model->store && recording && recording->is_checked && recording->signature &&
+           (model->store->kind != ND_OF_FUNCTION || !(recording->merged || model->keeps_guards));
 }
 
 static void discard_recording(nd_model *model)
@@ -69,6 +70,12 @@ static size_t most_operations(const nd_model *model)
     return OPERATIONS_ALWAYS_ALLOWED + (size_t)(MOST_OPERATIONS_PER_SECOND * model->first_call);
 }
 
+/* Whether the store finds recordings by their data, before the function has run. */
+static bool shares_by_data(const nd_model *model)
+{
+    return model->store && model->store->kind != ND_OF_TWINS;
+}
+
 static bool describe(nd_model *model, nd_inputs inputs)
 {
     nd_data_clear(&model->data);
@@ -79,9 +86,9 @@ static bool describe(nd_model *model, nd_inputs inputs)
 static bool take_fewer_inputs(nd_model *model, nd_inputs failed)
 {
     const nd_data *data = &model->data;
-    if (!model->store || failed == ND_NO_NUMBERS || !data->is_altered)
+    if (!shares_by_data(model) || failed == ND_NO_NUMBERS || !data->is_altered)
         return false;
-    if (model->store->has_own_data)
+    if (model->store->kind == ND_OF_OWN_DATA)
         model->store = NULL;
     model->inputs = data->withholds_text     ? ND_ALL_NUMBERS
                     : data->has_whole_inputs ? ND_FRACTIONAL_NUMBERS
@@ -92,8 +99,18 @@ static bool take_fewer_inputs(nd_model *model, nd_inputs failed)
     return true;
 }
 
-static bool sign(nd_recording *recording, const nd_data *data)
+/* Gives a new recording its data, and the signature by which the store will find it. False when memory runs out. */
+static bool sign(nd_model *model, nd_recording *recording)
 {
+    nd_data *data = &model->data;
+    if (!shares_by_data(model)) {
+        if (!model->store || !nd_describe_graph(recording, data))
+            return true;
+        if (data->failed)
+            return false;
+        recording->inputs = ND_NO_NUMBERS;
+        nd_adopt_twin(recording, model->store, data);
+    }
     recording->signature = malloc(data->signature_size);
     recording->signature_size = data->signature_size;
     if (recording->signature)
@@ -120,16 +137,16 @@ static bool record_afresh(nd_model *model, const double *theta)
 {
     model->recordings++;
     while (!model->recording && model->automatic) {
-        if (model->store && model->recordings == 1)
+        if (shares_by_data(model) && model->recordings == 1)
             model->inputs = nd_store_choose(model->store, model->inputs);
-        if (model->store && !describe(model, model->inputs))
+        if (shares_by_data(model) && !describe(model, model->inputs))
             model->store = NULL;
         nd_recording *recording = nd_recording_new(model->parameters, theta);
-        bool is_altered = model->store && model->inputs != ND_NO_NUMBERS && model->data.is_altered;
+        bool is_altered = shares_by_data(model) && model->inputs != ND_NO_NUMBERS && model->data.is_altered;
         if (recording)
             recording->inputs = model->inputs;
         const char *fault = fill(model, recording, is_altered ? &model->data : NULL);
-        if (!fault && model->store && !sign(recording, &model->data))
+        if (!fault && !sign(model, recording))
             fault = "there is not enough memory to record it";
         if (!fault && recording && recording->lost_arm)
             model->keeps_guards = true;
@@ -146,7 +163,7 @@ static bool record_afresh(nd_model *model, const double *theta)
 
 bool nd_reuse_recording(nd_model *model, const double *theta)
 {
-    for (nd_inputs inputs = model->inputs; model->store && !model->recording && inputs <= ND_NO_NUMBERS; inputs++)
+    for (nd_inputs inputs = model->inputs; shares_by_data(model) && !model->recording && inputs <= ND_NO_NUMBERS; inputs++)
         if (nd_store_has(model->store, inputs) && describe(model, inputs))
             model->recording = nd_store_take(model->store, inputs, &model->data, theta);
     if (!model->recording)
@@ -196,8 +213,8 @@ static bool follow_batch(nd_model *model, const double *theta)
 
 bool nd_record(nd_model *model, const double *theta)
 {
-    bool is_new_batch = model->stale && model->store;
-    model->keeps_guards |= model->stale && !model->store;
+    bool is_new_batch = model->stale && shares_by_data(model);
+    model->keeps_guards |= model->stale && !is_new_batch;
     /* Merged branches that are replaced in mid-search would escape the check at the answer. */
     if (model->recording && model->recording->merged && !model->stale &&
         !gives_plain_value(model, model->recording->served_at)) {

@@ -1,4 +1,4 @@
-/* store.h: recordings of one function, kept between solves. It holds the latest, up to a limit in number and in size.
+/* store.h: recordings that are kept between solves. It holds the latest, up to a limit in number and in size.
  * A solve takes one out while it uses it. */
 #ifndef ND_STORE_H
 #define ND_STORE_H
@@ -14,12 +14,18 @@ typedef struct {
     nd_inputs next;  /* what was tried instead */
 } nd_setbacks;
 
-/* Starts zeroed. */
+typedef enum {
+    ND_OF_FUNCTION,
+    ND_OF_OWN_DATA, /* it serves one run of solves, whose function is fixed and whose inputs are nadir's own */
+    ND_OF_TWINS     /* of any functions, which are recorded each time; see twins.h */
+} nd_store_kind;
+
+/* Starts zeroed but for its kind. */
 typedef struct {
+    nd_store_kind kind;
     nd_recording *kept[ND_MOST_KEPT]; /* oldest first */
     size_t count, bytes;
     nd_setbacks setbacks[ND_NO_NUMBERS];
-    bool has_own_data; /* it serves one run of solves, whose function is fixed and whose inputs are nadir's own */
     bool closed;
 } nd_store;
 

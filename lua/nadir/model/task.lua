@@ -182,8 +182,8 @@ function Task:share(settings, store, data)
     end
 end
 
----@param settings? table for core.session; `plain` leaves out the supplied derivatives, and `shares` says that its
----own `f` is the task's terms
+---@param settings? table for core.session; `plain` leaves out the supplied derivatives, `shares` says that its
+---own `f` is the task's terms, and `twins` is the store to use for want of another
 ---@return nadir.Session
 function Task:open(settings)
     settings = settings or {}
@@ -200,6 +200,7 @@ function Task:open(settings)
             sigma = self.sigma,
         })
     end
+    settings.store = settings.store or settings.twins
     if not settings.f then
         settings.f, settings.residuals = self.f, self.has_residuals
     end

@@ -12,6 +12,8 @@ local watch = require "nadir.solve.watch"
 
 local M = {}
 
+local twins = core.twins()
+
 ---@param task nadir.Task
 ---@param theta nadir.Array
 ---@param thorough boolean
@@ -23,6 +25,7 @@ end
 
 local function add_hooks(task, settings)
     local schedule, all_rows = task.options.learning_rate, task.rows
+    settings.twins = twins
     if type(schedule) == "function" then
         function settings.rate(step)
             local rate = schedule(step)
