@@ -59,8 +59,11 @@ static int l_is_always_zero(lua_State *L)
 void nd_open_reuse(lua_State *L)
 {
     static const luaL_Reg methods[] = {{"__gc", l_close}, {"__close", l_close}, {"close", l_close}, {NULL, NULL}};
-    static const luaL_Reg functions[] = {
-        {"store", l_store}, {"twins", l_twins}, {"varies", l_varies}, {"is_always_zero", l_is_always_zero}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"store", l_store},
+                                         {"twins", l_twins},
+                                         {"varies", l_varies},
+                                         {"is_always_zero", l_is_always_zero},
+                                         {NULL, NULL}};
     nd_new_class(L, CLASS, methods);
     nd_add_functions(L, functions);
 }

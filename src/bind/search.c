@@ -17,7 +17,11 @@ static int push_status(lua_State *L, nd_session *s, nd_status status)
 
 static nd_check check_of(nd_session *s)
 {
-    return (nd_check){&s->objective.model, &s->transform, nd_evaluator_of(s, ND_PRECISE), &s->point, s->seed};
+    return (nd_check){.model = &s->objective.model,
+                      .transform = &s->transform,
+                      .f = nd_evaluator_of(s, ND_PRECISE),
+                      .point = &s->point,
+                      .seed = s->seed};
 }
 
 /* session:value() -> the value of a plain call at the point, and the number of residuals */
@@ -35,13 +39,17 @@ static int l_value(lua_State *L)
     return 2;
 }
 
-/* session:record(order) -> whether a replay is now in use. It follows session:value, and checks one that exists,
- * with its derivatives up to that order. A second result says that a recording has proved wrong since the last check,
- * so that any search since then must be made again. */
+/* session:record(order, searched) -> whether a replay is now in use. It follows session:value, and checks one that
+ * exists, with its derivatives up to that order. A second result says that a recording has proved wrong since the last
+ * check, so that any search since then must be made again. `searched` is the value of a point that has just converged.
+ */
 static int l_record(lua_State *L)
 {
     nd_session *s = nd_enter(L);
     nd_check check = check_of(s);
+    double searched = luaL_optnumber(L, 3, NAN);
+    check.searched = isfinite(searched) ? &searched : NULL;
+    check.precedes_newton = s->begins_with_newton && s->rows == 0;
     s->hessians.known &= check.model->automatic;
     nd_allow_recording(check.model);
     bool trusted = nd_check_replay(&check, (int)luaL_optinteger(L, 2, 0));

@@ -172,6 +172,7 @@ static int l_session(lua_State *L)
     read_problem(L, s);
     s->budget = read_budget(L);
     s->seed = (uint64_t)nd_clamp(nd_number_field(L, 1, "seed", 0), 0, 0x1p53);
+    s->begins_with_newton = nd_flag_field(L, 1, "begins_with_newton");
     s->keep_path = nd_flag_field(L, 1, "keep_path");
     s->watch_interval = nd_number_field(L, 1, "watch_interval", 0);
     s->next_watch = s->watch_interval > 0 ? nd_clock() + 1 : 0;

@@ -18,7 +18,7 @@ typedef struct {
     nd_point point;
     double *theta, *slope; /* room for the point and its gradient in the user's parameters */
     uint64_t seed;
-    bool open;
+    bool open, begins_with_newton;
     nd_scratch scratch;
 
     bool keep_path, watched;

@@ -5,6 +5,7 @@
 #include <float.h>
 
 #include "linalg/dense.h"
+#include "model/programs.h"
 #include "solve/slope_check.h"
 
 /* Relative to x: far above rounding and the tolerance of an inner solver, and still near. */
@@ -42,6 +43,15 @@ double nd_plain_value(const nd_check *c, const double *z)
     return nd_value_at(&f, z);
 }
 
+/* A program keeps what it has computed at its last point, so the one that the search needs next checks for free. */
+static double value_by_hessian(nd_replay *replay, const double *theta)
+{
+    nd_program *program = nd_replay_residual_count(replay) == 0 ? nd_program_for(replay, ND_FOR_HESSIAN) : NULL;
+    if (program)
+        nd_program_set(program, ND_POINT_INPUT, theta);
+    return program && nd_program_run(program, ND_WITH_POINT) ? *program->output[ND_VALUE_OUTPUT] : NAN;
+}
+
 /* Not counted as an evaluation, unless the function has to be recorded for it. NaN where there is no replay. */
 static double replayed_value(const nd_check *c, const double *z, double *theta, bool may_record)
 {
@@ -53,9 +63,21 @@ static double replayed_value(const nd_check *c, const double *z, double *theta, 
         return value;
     if (!may_record || !nd_spend(c->f.budget))
         return NAN;
-    if ((!model->recording && nd_reuse_recording(model, theta)) || nd_record(model, theta))
+    if (!(!model->recording && nd_reuse_recording(model, theta)) && !nd_record(model, theta))
+        return NAN;
+    if (c->precedes_newton && z == c->point->x)
+        value = value_by_hessian(nd_replay_of(model), theta);
+    if (isnan(value))
         nd_replay_evaluate(nd_replay_of(model), theta, true, &(nd_request){.value = &value});
     return value;
+}
+
+/* Without guards or kinks, one recording has given the search every value that came with a gradient. */
+static bool has_served_alone(const nd_check *c)
+{
+    const nd_recording *recording = c->model->recording;
+    return recording && recording->is_checked && !c->model->stale && !c->point->differenced &&
+           recording->replay.guards == ND_ZERO && recording->replay.kinks.count == 0;
 }
 
 static bool agree(const nd_check *c, const double *z, double plain, double replayed, double change)
@@ -87,7 +109,7 @@ static void move_nearby(const nd_check *c, double share, double *z)
 
 static bool matches(const nd_check *c, double plain, double *z, double *theta)
 {
-    double replayed = replayed_value(c, c->point->x, theta, true);
+    double replayed = c->searched ? *c->searched : replayed_value(c, c->point->x, theta, true);
     if (!c->model->recording)
         return c->model->automatic; /* the budget ran out first */
     double share = NEARBY, replayed_near = NAN;
@@ -235,7 +257,10 @@ bool nd_check_replay(const nd_check *c, int order)
     bool has_served = model->recording != NULL;
     size_t evaluations = budget->evaluations;
     const char *fault = NULL;
-    while (nd_have_memory(budget, &scratch) && (fault = find_fault(c, order, z, theta, &scratch))) {
+    nd_check next = *c;
+    next.searched = has_served_alone(c) ? c->searched : NULL;
+    while (nd_have_memory(budget, &scratch) && (fault = find_fault(&next, order, z, theta, &scratch))) {
+        next.searched = NULL;
         c->f.cache->known = false;
         if (!nd_reject_recording(model))
             break;

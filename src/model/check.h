@@ -12,6 +12,8 @@ typedef struct {
     nd_evaluator f;          /* of the transformed function, and precise */
     nd_point *point;         /* whose value is that of a plain call */
     uint64_t seed;
+    const double *searched; /* or NULL: the value that a search has just verified at the point */
+    bool precedes_newton;   /* unless the function is a sum of squares, its Hessian here is wanted next */
 } nd_check;
 
 /* Whether the replay matches plain calls at the point and near it, recording first if need be. If not, recording is

@@ -163,7 +163,8 @@ static bool record_afresh(nd_model *model, const double *theta)
 
 bool nd_reuse_recording(nd_model *model, const double *theta)
 {
-    for (nd_inputs inputs = model->inputs; shares_by_data(model) && !model->recording && inputs <= ND_NO_NUMBERS; inputs++)
+    for (nd_inputs inputs = model->inputs; shares_by_data(model) && !model->recording && inputs <= ND_NO_NUMBERS;
+         inputs++)
         if (nd_store_has(model->store, inputs) && describe(model, inputs))
             model->recording = nd_store_take(model->store, inputs, &model->data, theta);
     if (!model->recording)

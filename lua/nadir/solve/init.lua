@@ -25,7 +25,7 @@ end
 
 local function add_hooks(task, settings)
     local schedule, all_rows = task.options.learning_rate, task.rows
-    settings.twins = twins
+    settings.twins, settings.begins_with_newton = twins, strategy.begins_with_newton(task)
     if type(schedule) == "function" then
         function settings.rate(step)
             local rate = schedule(step)
@@ -66,9 +66,10 @@ function M.search(task, session, replaying)
     if not (came_to_rest(outcome) or is_doubtful) or not task:may_record() or outcome.method == "none" then
         return outcome
     end
+    local searched = outcome.status == "converged" and session:progress() or nil
     session:value()
     local was_replaying = session:cost("value") ~= nil
-    local is_replaying, misled = session:record(is_doubtful and 0 or 2)
+    local is_replaying, misled = session:record(is_doubtful and 0 or 2, searched)
     if misled and session:status() == "running" then
         session:restore(start)
         return M.search(task, session, is_replaying)

@@ -55,6 +55,13 @@ Search.__index = Search
 ---The statuses with which the budget ends a solve.
 M.LIMITS = { max_evaluations = true, max_time = true, stopped = true, interrupted = true }
 
+---Whether a search with a recording is sure to begin with a Hessian, unless it finds residuals.
+---@param task nadir.Task
+---@return boolean
+function M.begins_with_newton(task)
+    return not task.has_residuals and (task.options.method or "auto") == "auto" and task.layout.size <= FEW_VARIABLES
+end
+
 ---@param task nadir.Task
 ---@param session nadir.Session
 ---@param exact boolean
