@@ -345,6 +345,14 @@ static int l_kind(lua_State *L)
     return 1;
 }
 
+/* core.vector_length(value): 0 for anything but a vector. */
+static int l_vector_length(lua_State *L)
+{
+    const nd_array *array = nd_test_array(L, 1);
+    lua_pushinteger(L, array && !array->is_matrix ? (lua_Integer)storage_of(L).length : 0);
+    return 1;
+}
+
 /* core.fill(first, step, rows, columns): first, first + step, ... in storage order. */
 static int l_fill(lua_State *L)
 {
@@ -400,6 +408,7 @@ void nd_open_arrays(lua_State *L)
                                          {"as_array", l_as_array},
                                          {"plain", l_plain},
                                          {"kind", l_kind},
+                                         {"vector_length", l_vector_length},
                                          {"masking", l_masking},
                                          {"fill", l_fill},
                                          {"which", l_which},

@@ -3,7 +3,7 @@ local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local returns = require "nadir.model.returns"
 
-local kind, where = core.kind, core.elementwise.where
+local kind, vector_length, where = core.kind, core.vector_length, core.elementwise.where
 
 local M = {}
 
@@ -83,14 +83,16 @@ function M.curve(task)
     local count = #task.y
     return from_residuals(task, function(theta)
         local predicted = returns.predictions(task.who, task.user, task:call(task.user, theta))
-        if kind(predicted) ~= "number" then
+        if vector_length(predicted) ~= count and kind(predicted) ~= "number" then
             predicted = task:as_vector(predicted)
             if #predicted ~= count then
                 task:fail_result(task.user, ("%d predictions, one for each y"):format(count), predicted)
             end
         end
         if not task.count then task:check_count(count) end
-        return predicted - task.y
+        local misfit = predicted - task.y
+        task.misfit = misfit
+        return misfit
     end)
 end
 

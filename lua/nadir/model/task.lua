@@ -6,7 +6,7 @@ local parameters = require "nadir.model.parameters"
 local returns = require "nadir.model.returns"
 local reuse = require "nadir.model.reuse"
 
-local kind = core.kind
+local kind, vector_length = core.kind, core.vector_length
 
 ---@class nadir.Task
 ---@field who string the public function
@@ -25,6 +25,7 @@ local kind = core.kind
 ---@field data? any
 ---@field x? any of a curve
 ---@field y? nadir.Array
+---@field misfit? nadir.Array the curve less y, in the latest call
 ---@field weights? nadir.Array
 ---@field factors? nadir.Array their square roots, for residuals
 ---@field has_zero_weights? boolean
@@ -78,8 +79,8 @@ end
 
 ---@return nadir.Array
 function Task:as_vector(value, user)
+    if vector_length(value) > 0 then return value end
     local its_kind = kind(value)
-    if its_kind == "vector" and #value > 0 then return value end
     if its_kind == "number" then return core.as_array({ value }, self.who) end
     if its_kind == "table" then
         local list, what = returns.from_one(value), self.who .. ": the function's result"

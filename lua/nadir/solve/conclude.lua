@@ -68,10 +68,11 @@ return function(task, session, outcome)
         require("nadir.solve.explain")(result, session, outcome, reason)
     end
     if task.curve and outcome.status ~= "interrupted" then
-        result.residuals = task.terms(theta) * (task.sigma and -task.sigma or -1)
-        result.fitted = task.curve.y - result.residuals
+        if not outcome.misfit then task.terms(theta) end
+        local misfit = outcome.misfit or task.misfit --[[@as nadir.Array]]
+        result.residuals, result.fitted = -misfit, task.curve.y + misfit
     end
     if task.kind.is_fit then require("nadir.solve.covariance").attach(result, session, outcome) end
-    result.evaluations, task.session = select(2, session:progress()), nil
+    result.evaluations, task.session, task.misfit = select(2, session:progress()), nil, nil
     return result
 end

@@ -67,9 +67,12 @@ function M.search(task, session, replaying)
         return outcome
     end
     local searched = outcome.status == "converged" and session:progress() or nil
+    task.misfit = nil
     session:value()
+    local misfit = task.misfit
     local was_replaying = session:cost("value") ~= nil
     local is_replaying, misled = session:record(is_doubtful and 0 or 2, searched)
+    outcome.misfit = is_replaying and misfit or nil
     if misled and session:status() == "running" then
         session:restore(start)
         return M.search(task, session, is_replaying)
@@ -94,7 +97,7 @@ function M.run(task)
     task.session = session
     local all_rows, finite, replaying = task.rows, task:begin(session)
     local method, outcome = task.options.method or "auto", nil
-    -- The fitted values take one more call, which is paid for while the budget can.
+    -- The fitted values may take one more call, which is paid for while the budget can.
     if task.curve then session:spend() end
     if finite and session:status() == "running" then
         M.check_supplied(task, task.layout.start, true)

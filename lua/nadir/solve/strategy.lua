@@ -42,6 +42,7 @@ local DEFAULT_EPOCHS, DEFAULT_BATCH = 200, 32
 ---@class nadir.Outcome: nadir.Verdict
 ---@field method string
 ---@field lower? number a value below the answer's, met on another route
+---@field misfit? nadir.Array a curve less y, from the plain call that checked the answer
 
 ---@class nadir.Search
 ---@field task nadir.Task
