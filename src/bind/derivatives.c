@@ -5,14 +5,15 @@
 #include "linalg/colouring.h"
 #include "model/pools.h"
 
-/* A Hessian that takes longer is not found again for a move of a tenth of a resolution. */
+/* A Hessian that takes longer is not found again for a move of a tenth of a resolution. Nor is that of residuals,
+ * whose standard errors come from their Jacobian at the point itself. */
 static const double DEAR_NANOSECONDS = 1e5;
 
 const double *nd_place_of_hessian(nd_session *s, const nd_evaluator *f)
 {
     nd_replay *replay = nd_replay_of(&s->objective.model);
-    bool reuse =
-        nd_has_hessian_near(f, s->point.x) && (!replay || nd_replay_cost(replay, ND_FOR_HESSIAN) > DEAR_NANOSECONDS);
+    bool reuse = nd_has_hessian_near(f, s->point.x) && (!replay || s->objective.model.source.gives_residuals ||
+                                                        nd_replay_cost(replay, ND_FOR_HESSIAN) > DEAR_NANOSECONDS);
     return reuse ? s->hessians.last.at.x : s->point.x;
 }
 
