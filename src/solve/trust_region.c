@@ -41,7 +41,7 @@ typedef struct {
     double *matrix, *vector;
     double *jacobian, *triangle; /* [J r] and the R of its QR factorisation */
     bool trusted;                /* the last step did as predicted, so the next will probably be taken */
-    bool by_products, exact_hessians, may_update;
+    bool by_products, exact_hessians, exact_jacobians, has_trial_jacobian, may_update;
     int updates; /* since the last exact Hessian */
     int cuts;    /* steps that met a new bound */
 } region;
@@ -69,11 +69,17 @@ static bool linearise_by_products(const nd_evaluator *f, region *t, nd_point *at
     return true;
 }
 
+static void take_jacobian(const nd_evaluator *f, region *t, nd_point *at)
+{
+    nd_jacobian(f, at, t->jacobian + f->problem->m * f->problem->n, t->jacobian);
+    t->exact_jacobians = !at->differenced;
+}
+
 static bool linearise(const nd_evaluator *f, region *t, nd_point *at)
 {
     size_t n = f->problem->n, m = f->problem->m;
-    double *residuals = t->jacobian + m * n;
-    nd_jacobian(f, at, residuals, t->jacobian);
+    if (!t->has_trial_jacobian)
+        take_jacobian(f, t, at);
     if (!nd_quick_triangle(m, n + 1, t->jacobian, true, t->triangle) &&
         !nd_qr_triangle(m, n + 1, t->jacobian, t->triangle))
         return false;
@@ -271,7 +277,7 @@ static bool is_close(const nd_run *run, const double *step, double predicted)
     return true;
 }
 
-/* A trusted Newton step gets its Hessian at once, which spares a pass over the data for the value alone. */
+/* A trusted step gets its Hessian or Jacobian at once, which spares a pass over the data for the value alone. */
 static double try_value(nd_run *run, region *t)
 {
     const nd_evaluator *f = run->f;
@@ -283,7 +289,11 @@ static double try_value(nd_run *run, region *t)
         return run->trial.value;
     if (t->trusted && t->exact_hessians)
         return nd_hessian_at(f, &run->trial) ? run->trial.value : NAN;
-    return nd_value_at(f, run->trial.x);
+    t->has_trial_jacobian = t->trusted && t->exact_jacobians;
+    if (!t->has_trial_jacobian)
+        return nd_value_at(f, run->trial.x);
+    take_jacobian(f, t, &run->trial);
+    return run->trial.value;
 }
 
 /* An updated model converges only a little faster than linearly, so the value stops showing gains before the point is
