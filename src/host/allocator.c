@@ -34,31 +34,47 @@ static void prefetch(const char *block, size_t bytes)
         __builtin_prefetch(block + at, 1);
 }
 
+/* Fills an empty list from a new page, and returns its first block; NULL when memory runs out. */
+static __attribute__((noinline)) void *refill(nd_allocator *allocator, size_t class)
+{
+    size_t bytes = (class + 1) * GRAIN, blocks = PAGE_BYTES / bytes;
+    char *page = nd_scratch_take(&allocator->pages, blocks, bytes);
+    for (size_t k = blocks; page && k-- > 1;)
+        push(&allocator->free[class], page + k * bytes);
+    return page;
+}
+
 static void *take(nd_allocator *allocator, size_t size)
 {
     if (size > LARGEST)
         return malloc(size);
-    size_t class = (size - 1) / GRAIN, bytes = (class + 1) * GRAIN;
-    size_t blocks = allocator->free[class] ? 0 : PAGE_BYTES / bytes;
-    char *page = blocks > 0 ? nd_scratch_take(&allocator->pages, blocks, bytes) : NULL;
-    for (size_t k = blocks; page && k-- > 0;)
-        push(&allocator->free[class], page + k * bytes);
+    size_t class = (size - 1) / GRAIN;
     void *block = allocator->free[class];
-    if (block) {
-        allocator->free[class] = *(void **)block;
-        prefetch(allocator->free[class], bytes);
-    }
+    if (!block)
+        return refill(allocator, class);
+    allocator->free[class] = *(void **)block;
+    prefetch(allocator->free[class], size);
     return block;
 }
 
+static __attribute__((noinline)) void *resize(nd_allocator *allocator, void *block, size_t old_size, size_t new_size)
+{
+    if (old_size > LARGEST && new_size > LARGEST)
+        return realloc(block, new_size);
+    void *moved = take(allocator, new_size);
+    if (moved) {
+        memcpy(moved, block, old_size < new_size ? old_size : new_size);
+        give_back(allocator, block, old_size);
+    }
+    return moved;
+}
+
+/* The rare cases are kept out of line, so that the common ones save no registers. */
 void *nd_allocate(void *allocator, void *block, size_t old_size, size_t new_size)
 {
-    if (block && old_size > LARGEST && new_size > LARGEST)
-        return realloc(block, new_size);
-    void *moved = new_size > 0 ? take(allocator, new_size) : NULL;
-    if (block && moved)
-        memcpy(moved, block, old_size < new_size ? old_size : new_size);
-    if (block && (moved || new_size == 0))
+    if (new_size > 0)
+        return block ? resize(allocator, block, old_size, new_size) : take(allocator, new_size);
+    if (block)
         give_back(allocator, block, old_size);
-    return moved;
+    return NULL;
 }
