@@ -293,6 +293,13 @@ static int l_unpack_named(lua_State *L)
     return 1;
 }
 
+/* core.table(items, fields): an empty table with room. A small one that grows is rehashed at every power of two. */
+static int l_table(lua_State *L)
+{
+    lua_createtable(L, (int)nd_check_count(L, 1, "the items"), (int)nd_check_count(L, 2, "the fields"));
+    return 1;
+}
+
 /* core.as_array(value, who): a list as an array; an array as it is. */
 static int l_as_array(lua_State *L)
 {
@@ -405,6 +412,7 @@ void nd_open_arrays(lua_State *L)
     static const luaL_Reg functions[] = {{"slice", l_slice},
                                          {"unpack", l_unpack},
                                          {"unpack_named", l_unpack_named},
+                                         {"table", l_table},
                                          {"as_array", l_as_array},
                                          {"plain", l_plain},
                                          {"kind", l_kind},

@@ -342,8 +342,8 @@ end
 ---@param labels? table<string, string[]>
 ---@return string[]
 function Layout:names(labels)
-    if self.root.has_named_numbers then return table.move(self.root.keys, 1, self.size, 1, {}) end
-    local names = {}
+    local names = core.table(self.size, 0)
+    if self.root.has_named_numbers then return table.move(self.root.keys, 1, self.size, 1, names) end
     for i = 1, self.size do
         names[i] = self:name(i, labels)
     end
@@ -428,7 +428,7 @@ local last_form ---@type { root: nadir.Node, leaves: nadir.Node[], blocks: table
 ---@return nadir.Layout|nil
 local function in_last_form(who, start)
     if not last_form or type(start) ~= "table" or getmetatable(start) then return nil end
-    local leaves, values, count = last_form.leaves, {}, 0
+    local leaves, values, count = last_form.leaves, core.table(#last_form.leaves, 0), 0
     for _ in next, start do
         count = count + 1
     end

@@ -35,6 +35,11 @@ return function(task, session, outcome)
         evaluations = evaluations,
         method = outcome.method,
         differentiation = task:is_supplied() and "supplied" or replayed and "automatic" or "finite-difference",
+        -- Naming what comes later makes room for it.
+        message = nil,
+        se = nil,
+        vcov = nil,
+        hessian = nil,
     }, {
         layout = layout,
         theta = theta,

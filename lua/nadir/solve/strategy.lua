@@ -160,7 +160,7 @@ function Search:turn_of(method, turn)
     if method == "trust-region" and self.n > MOST_FOR_NEWTON and not self.session:sparsity() then
         return TURN // 5
     end
-    return method:find("^trust") and not self.exact and TURN_OF_DIFFERENCED_HESSIANS or TURN + 10 * self.n
+    return not self.exact and method:find("^trust") and TURN_OF_DIFFERENCED_HESSIANS or TURN + 10 * self.n
 end
 
 ---What a Hessian costs in gradients, where it takes long and that is several.

@@ -9,6 +9,8 @@ local M = {}
 local FIELDS, PATH_LIMIT = history.FIELDS, 100
 
 local TRACED_PARAMETERS = 3
+-- About as many as a session gets in the end.
+local SETTINGS_OF_A_SOLVE = 16
 
 local function print_row(task, row, numbers)
     local shown = numbers.rows > FIELDS and task.layout.size <= TRACED_PARAMETERS and task.layout.size or 0
@@ -39,11 +41,9 @@ end
 ---@return table settings
 function M.settings(task, progress)
     local options = task.options
-    local settings = {
-        max_evaluations = options.max_evaluations,
-        max_time = options.max_time,
-        keep_path = options.keep_path or options.keep_path == nil and task.layout.size <= PATH_LIMIT,
-    }
+    local settings = core.table(0, SETTINGS_OF_A_SOLVE)
+    settings.max_evaluations, settings.max_time = options.max_evaluations, options.max_time
+    settings.keep_path = options.keep_path or options.keep_path == nil and task.layout.size <= PATH_LIMIT
     local live = options.trace or options.callback
     if not live and not progress_line.allowed then return settings end
     local began = core.clock()
