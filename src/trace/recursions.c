@@ -16,6 +16,7 @@ enum {
 
 /* The longest turn of a loop that is kept whole, and the most values that it may carry. */
 enum { LONGEST_TURN = 1000, MOST_CARRIED = 255 };
+enum { ENDS_IN_WHOLE = 16 }; /* the first and last turns, which are not typical, are taken to be this small a part */
 /* Bodies are dearer to derive than scalar nodes, so all together must be this many times shorter than the steps. */
 enum { LEAST_SAVING = 4, GOOD_SAVING = 64 };
 
@@ -176,11 +177,12 @@ static void count_live_values(const survey *s, nd_steps *steps, bool *is_read, i
     }
 }
 
-/* The fewest values that are often in use: those that a loop carries from one turn to the next. */
+/* The fewest values that are often in use: those that a loop carries from one turn to the next. At either end there
+ * are fewer, as its states come into use and go out of it. */
 static int32_t usual_least(const int32_t *live, size_t count)
 {
     size_t positions[MOST_CARRIED + 1] = {0}, seen = 0;
-    for (size_t k = 0; k < count; k++)
+    for (size_t k = count / ENDS_IN_WHOLE; k < count - count / ENDS_IN_WHOLE; k++)
         positions[live[k] < MOST_CARRIED ? live[k] : MOST_CARRIED]++;
     int32_t least = 0;
     while (least < MOST_CARRIED && (seen += positions[least]) <= count / LONGEST_TURN)
@@ -192,29 +194,55 @@ static int32_t usual_least(const int32_t *live, size_t count)
 typedef struct {
     int32_t last_seen; /* its position, counted from 1 */
     bool begins_step;
+    bool is_settled; /* and will not come to begin one */
 } line_note;
 
-/* A step that is not too long ends only where at most `carried` values are in use. */
-static void cut_steps(survey *s, nd_steps *steps, const int32_t *live, int32_t carried)
+typedef struct {
+    const uint16_t *line; /* by position */
+    const int32_t *live;
+    int32_t carried; /* a step that is not too long ends only where at most this many values are in use */
+    line_note *notes;
+} cutter;
+
+/* Lists the ends of the steps between two positions, and returns their number. */
+static size_t cut_between(cutter c, int32_t first, int32_t end, int32_t *step_end)
 {
-    line_note *lines = take(s, (size_t)1 << LINE_BITS, sizeof *lines);
-    int32_t start = 0, last_low = 0;
-    steps->steps = 0;
-    for (int32_t position = 0; lines && (size_t)position < steps->count; position++) {
-        line_note *line = &lines[s->line[steps->entries[position] - s->first]];
-        int32_t cut = position, since = line->last_seen;
-        last_low = live[position] <= carried ? position : last_low;
-        line->last_seen = position + 1;
-        if (!line->begins_step && since > start && (last_low >= since || position - start > LONGEST_TURN)) {
+    size_t steps = 0;
+    int32_t start = first, last_low = first;
+    for (int32_t position = first; position < end; position++) {
+        line_note *note = &c.notes[c.line[position]];
+        int32_t cut = position, since = note->last_seen;
+        bool is_cut = note->begins_step;
+        last_low = c.live[position] <= c.carried ? position : last_low;
+        note->last_seen = position + 1;
+        if (since > start && !is_cut && (last_low >= since || position - start > LONGEST_TURN)) {
             for (int32_t at = position - 1; at >= since; at--)
-                cut = live[at] < live[cut] ? at : cut;
-            line = &lines[s->line[steps->entries[cut] - s->first]];
-            line->begins_step = true;
+                cut = c.live[at] < c.live[cut] ? at : cut;
+            note = &c.notes[c.line[cut]];
+            note->begins_step |= !note->is_settled;
+            is_cut = true;
         }
-        if (position > 0 && line->begins_step)
-            start = steps->step_end[steps->steps++] = cut;
+        if (is_cut && position > first)
+            start = step_end[steps++] = cut;
     }
-    steps->step_end[steps->steps++] = (int32_t)steps->count;
+    step_end[steps++] = end;
+    return steps;
+}
+
+/* A loop's first turns are unlike the rest, so the lines that begin a step are learnt in the middle. */
+static void cut_steps(survey *s, nd_steps *steps, cutter c)
+{
+    int32_t count = (int32_t)steps->count, middle = count / 2;
+    int32_t end = middle + (middle / 2 < 2 * LONGEST_TURN ? middle / 2 : 2 * LONGEST_TURN);
+    steps->steps = 0;
+    if (!(c.notes = take(s, (size_t)1 << LINE_BITS, sizeof *c.notes)))
+        return;
+    bool has_learnt = cut_between(c, middle, end, steps->step_end) > 1;
+    for (int32_t position = middle; position < end; position++) {
+        c.notes[c.line[position]].last_seen = 0;
+        c.notes[c.line[position]].is_settled = has_learnt;
+    }
+    steps->steps = cut_between(c, 0, count, steps->step_end);
 }
 
 static void find_steps(survey *s)
@@ -237,11 +265,13 @@ static void find_steps(survey *s)
     if (s->scratch.failed || steps.count == 0)
         return;
     count_live_values(s, &steps, is_read, live);
+    for (size_t position = 0; position < steps.count; position++)
+        s->line[position] = s->line[steps.entries[position] - s->first];
     /* Whole turns carry the fewest states. Where they differ too much, their parts may still be alike. */
-    cut_steps(s, &steps, live, usual_least(live, steps.count));
+    cut_steps(s, &steps, (cutter){s->line, live, usual_least(live, steps.count), NULL});
     if (nd_roll_steps(s->tape, &steps, steps.count / GOOD_SAVING))
         return;
-    cut_steps(s, &steps, live, INT32_MAX);
+    cut_steps(s, &steps, (cutter){s->line, live, INT32_MAX, NULL});
     nd_roll_steps(s->tape, &steps, steps.count / LEAST_SAVING);
 }
 
