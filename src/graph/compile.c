@@ -7,6 +7,8 @@
 /* In additions on columns: an instruction on single numbers, the call of any other, and an entry fetched from memory.
  */
 enum { SCALAR_COST = 8, STAGE_COST = 80, FETCH_COST = 2 };
+/* An operand that is used once is nearly always made just before that use. */
+enum { FARTHEST_ABSORBED = 8 };
 
 typedef struct {
     nd_plan plan;
@@ -17,18 +19,38 @@ typedef struct {
     size_t slot_capacity;
 } compiler;
 
-static void emit_scalar(compiler *c, nd_id id)
+/* Lets the newest instruction take over the latest of those before it in its stage that only it reads. */
+static void absorb_operand(compiler *c, nd_stage *stage, const nd_node *node)
+{
+    nd_scalar_instruction *scalars = c->program->scalars, *newest = &scalars[c->emitted[ND_SCALAR_STAGE] - 1];
+    for (size_t back = 1; back < stage->count && back <= FARTHEST_ABSORBED; back++) {
+        nd_scalar_instruction *inner = newest - back;
+        int k = inner->out == newest->in[1];
+        if (inner->out != newest->in[k] || c->plan.of[node->in[k]].uses > 1 ||
+            !nd_is(c->plan.graph, node->in[k], &nd_map_op) || !nd_absorb_scalar(newest, k, inner))
+            continue;
+        memmove(inner, inner + 1, back * sizeof *inner);
+        c->emitted[ND_SCALAR_STAGE]--;
+        stage->count--;
+        return;
+    }
+}
+
+static void emit_scalar(compiler *c, nd_stage *stage, nd_id id)
 {
     const nd_node *node = &c->plan.graph->nodes[id];
     const double *memory = c->program->memory->data;
-    nd_scalar_instruction *step = &c->program->scalars[c->emitted[ND_SCALAR_STAGE]++];
-    *step = (nd_scalar_instruction){.code = node->operation.code, .out = (int32_t)(c->plan.of[id].values - memory)};
+    int32_t out = (int32_t)(c->plan.of[id].values - memory), in[3] = {0};
+    int code = node->operation.code;
     for (int k = 0; k < node->operation.operands; k++)
-        step->in[k] = (int32_t)(c->plan.of[node->in[k]].values - memory);
+        in[k] = (int32_t)(c->plan.of[node->in[k]].values - memory);
     if (node->operation.op == &nd_place_op) {
-        step->code = ND_ADD;
-        step->in[0] = step->out += node->operation.offset;
+        code = ND_ADD;
+        in[0] = out += node->operation.offset;
     }
+    c->program->scalars[c->emitted[ND_SCALAR_STAGE]++] = nd_scalar_instruction_of(code, out, in);
+    absorb_operand(c, stage, node);
+    c->program->scalar_count = c->emitted[ND_SCALAR_STAGE];
     c->program->cost[node->pace] += SCALAR_COST;
 }
 
@@ -121,7 +143,6 @@ static bool reserve_instructions(compiler *c)
         stages += nd_begins_stage(&c->plan, i);
     }
     program->scalars = nd_scratch_take(&program->scratch, counts[ND_SCALAR_STAGE], sizeof *program->scalars);
-    program->scalar_count = counts[ND_SCALAR_STAGE];
     program->calls = nd_scratch_take(&program->scratch, counts[ND_WHOLE_STAGE], sizeof *program->calls);
     program->instructions = nd_scratch_take(&program->scratch, counts[ND_LOOP_STAGE], sizeof *program->instructions);
     program->stages = nd_scratch_take(&program->scratch, stages, sizeof *program->stages);
@@ -141,7 +162,7 @@ static bool emit(compiler *c)
         nd_stage *stage = &program->stages[c->stages - 1];
         stage->count++;
         if (kind == ND_SCALAR_STAGE)
-            emit_scalar(c, id);
+            emit_scalar(c, stage, id);
         else
             done = kind == ND_LOOP_STAGE ? emit_instruction(c, stage, id) : emit_call(c, id);
         for (int pace = c->plan.graph->nodes[id].pace; pace < ND_PACES; pace++)

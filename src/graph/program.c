@@ -3,22 +3,6 @@
 #include "linalg/vector.h"
 #include "ops/prune.h"
 
-void nd_run_scalars(const nd_scalar_instruction *step, size_t count, double *memory)
-{
-    for (const nd_scalar_instruction *end = step + count; step < end; step++) {
-        double a = memory[step->in[0]], b = memory[step->in[1]], *out = &memory[step->out];
-        switch (step->code) {
-        case ND_ADD: *out = a + b; break;
-        case ND_SUB: *out = a - b; break;
-        case ND_MUL: *out = a * b; break;
-        case ND_DIV: *out = a / b; break;
-        case ND_SQUARE: *out = a * a; break;
-        case ND_TIMES: *out = isnan(a * b) && (a == 0 || b == 0) ? 0 : a * b; break;
-        default: *out = nd_elementwise_table[step->code].value(a, b, memory[step->in[2]]);
-        }
-    }
-}
-
 static bool run_loop(const nd_program *program, const nd_stage *stage)
 {
     nd_loop loop = {program->instructions + stage->first, stage->count, stage->rows, stage->slots};

@@ -4,13 +4,9 @@
 #ifndef ND_PROGRAM_H
 #define ND_PROGRAM_H
 
+#include "graph/scalars.h"
 #include "ops/loop.h"
 #include "ops/ops.h"
-
-/* The operands and the result are offsets into the program's memory. */
-typedef struct {
-    int32_t code, out, in[3];
-} nd_scalar_instruction;
 
 /* An operation on whole operands. On a short column, finding the kernel would take longer than running it. */
 typedef struct {
@@ -56,7 +52,5 @@ void nd_program_free(nd_program *program);
 void nd_program_set(nd_program *program, size_t input, const double *values);
 /* Brings up to date the outputs that change at this pace or a slower one. False when memory runs out. */
 bool nd_program_run(nd_program *program, nd_pace pace);
-
-void nd_run_scalars(const nd_scalar_instruction *step, size_t count, double *memory);
 
 #endif

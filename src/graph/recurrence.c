@@ -39,58 +39,75 @@ nd_buffer *nd_new_recurrence(size_t kinds)
     return table;
 }
 
-/* A column that is copied to or from the memory of a body at each step. */
+/* A column that is copied to or from the memory of a body at each step; or for a read, a column of sources. */
 typedef struct {
-    double *in_body, *column;
+    double *in_body;
+    union {
+        double *column;
+        const int32_t *sources;
+    };
 } port;
 
-/* Lists the operands that are columns, and sets those that are numbers. */
-static size_t connect(const nd_call *call, const nd_step_kind *kind, port *ports)
+/* Where a kind's ports begin, in this order. */
+typedef struct {
+    port *reads, *operands, *writes, *end;
+} ports;
+
+/* Lists the ports from `next` on, and sets the operands that are numbers. */
+static ports connect(const nd_call *call, const nd_step_kind *kind, port *next)
 {
-    size_t count = 0;
+    const nd_recurrence *recurrence = call->operation->table->data;
+    const nd_program *program = &kind->program;
+    const int32_t *sources = recurrence->sources->data;
+    ports list = {.reads = next};
+    for (size_t k = 0; k < kind->reads; k++)
+        if (program->inputs[k].values)
+            *next++ = (port){program->inputs[k].values, .sources = sources + nd_read_offset(kind, k)};
+    list.operands = next;
     for (size_t k = 0; k < kind->operands; k++) {
         const nd_view *operand = &call->in[kind->first_operand + k];
-        double *in_body = kind->program.inputs[kind->reads + k].values;
+        double *in_body = program->inputs[kind->reads + k].values;
         if (in_body && operand->rows > 1)
-            ports[count++] = (port){in_body, operand->values};
+            *next++ = (port){in_body, .column = operand->values};
         else if (in_body)
             *in_body = *operand->values;
     }
-    return count;
+    list.writes = next;
+    for (size_t k = 0; k < kind->writes; k++)
+        *next++ = (port){(double *)program->output[k], .column = call->out.values + nd_write_offset(kind, k)};
+    list.end = next;
+    return list;
 }
 
-static void take_steps(const nd_call *call, nd_step_run run, const port *ports, size_t port_count)
+static void take_steps(const nd_program *program, ports list, nd_step_run run, const double *states)
 {
-    const nd_recurrence *recurrence = call->operation->table->data;
-    const nd_step_kind *kind = &recurrence->kinds[run.kind];
-    const nd_program *program = &kind->program;
-    const int32_t *sources = (const int32_t *)recurrence->sources->data + kind->first_read;
-    double *states = call->out.values, *written = states + kind->first_write;
     for (size_t step = (size_t)run.first_step; step < (size_t)run.first_step + (size_t)run.steps; step++) {
-        for (size_t k = 0; k < kind->reads; k++)
-            if (program->inputs[k].values)
-                *program->inputs[k].values = states[sources[k * kind->steps + step]];
-        for (size_t k = 0; k < port_count; k++)
-            *ports[k].in_body = ports[k].column[step];
+        for (const port *p = list.reads; p != list.operands; p++)
+            *p->in_body = states[p->sources[step]];
+        for (const port *p = list.operands; p != list.writes; p++)
+            *p->in_body = p->column[step];
         nd_run_scalars(program->scalars, program->scalar_count, program->memory->data);
-        for (size_t k = 0; k < kind->writes; k++)
-            written[k * kind->steps + step] = *program->output[k];
+        for (const port *p = list.writes; p != list.end; p++)
+            p->column[step] = *p->in_body;
     }
 }
 
 static bool evaluate(const nd_call *call)
 {
     const nd_recurrence *recurrence = call->operation->table->data;
-    port *ports = calloc(recurrence->operands + 1, sizeof *ports);
-    size_t *port_counts = calloc(recurrence->kind_count, sizeof *port_counts);
-    bool ready = ports && port_counts;
-    for (size_t k = 0; ready && k < recurrence->kind_count; k++)
-        port_counts[k] = connect(call, &recurrence->kinds[k], ports + recurrence->kinds[k].first_operand);
+    nd_scratch scratch = {0};
+    ports *lists = nd_scratch_take(&scratch, recurrence->kind_count, sizeof *lists);
+    for (size_t k = 0; !scratch.failed && k < recurrence->kind_count; k++) {
+        const nd_step_kind *kind = &recurrence->kinds[k];
+        port *room = nd_scratch_take(&scratch, kind->reads + kind->operands + kind->writes, sizeof *room);
+        if (room)
+            lists[k] = connect(call, kind, room);
+    }
+    bool ready = !scratch.failed;
     const nd_step_run *runs = recurrence->runs->data;
     for (size_t k = 0; ready && k < recurrence->runs->bytes / sizeof *runs; k++)
-        take_steps(call, runs[k], ports + recurrence->kinds[runs[k].kind].first_operand, port_counts[runs[k].kind]);
-    free(ports);
-    free(port_counts);
+        take_steps(&recurrence->kinds[runs[k].kind].program, lists[runs[k].kind], runs[k], call->out.values);
+    nd_scratch_free(&scratch);
     return ready;
 }
 
