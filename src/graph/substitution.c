@@ -20,63 +20,83 @@ nd_id nd_write_column(nd_graph *graph, const nd_step_kind *kind, size_t write, n
     return nd_slice(graph, vector, nd_write_offset(kind, write), kind->steps, 1);
 }
 
-/* A link as the loops need it. Those that add to one state stand together. */
+/* A link as the loops need it: columns, with a row for each step. */
 typedef struct {
     const double *slope;
-    size_t mask; /* of the step: 0 where the slope is one number */
     const int32_t *source;
     double *written;
-    bool ends_sum;
 } term;
 
-static inline double times(double slope, double x)
+/* The terms that add to one state: forwards a write, and backwards the source of a read. */
+typedef struct {
+    const term *first, *end;
+} state_sum;
+
+typedef struct {
+    const state_sum *first, *end;
+} sum_list;
+
+static inline double operand_of(const term *t, bool backwards, const double *x, size_t step)
 {
-    double product = slope * x;
-    return __builtin_expect(isnan(product), false) && (slope == 0 || x == 0) ? 0 : product;
+    return backwards ? t->written[step] : x[t->source[step]];
 }
 
-static void run_forwards(const term *terms, size_t count, nd_step_run run, double *x)
+/* The rare sum that is NaN, again with zero times anything as zero. */
+static __attribute__((noinline)) double add_safely(const state_sum *s, bool backwards, const double *x, size_t step,
+                                                   double total)
+{
+    for (const term *t = s->first; t != s->end; t++) {
+        double slope = t->slope[step], operand = operand_of(t, backwards, x, step);
+        total += slope == 0 || operand == 0 ? 0 : slope * operand;
+    }
+    return total;
+}
+
+static inline __attribute__((always_inline)) void take_step(sum_list sums, bool backwards, double *x, size_t step)
+{
+    for (const state_sum *s = sums.first; s != sums.end; s++) {
+        const term *t = s->first;
+        double *state = backwards ? &x[t->source[step]] : &t->written[step], total = *state;
+        do
+            total += t->slope[step] * operand_of(t, backwards, x, step);
+        while (++t != s->end);
+        *state = __builtin_expect(isnan(total), false) ? add_safely(s, backwards, x, step, *state) : total;
+    }
+}
+
+static void run_forwards(sum_list sums, nd_step_run run, double *x)
 {
     for (size_t step = (size_t)run.first_step; step < (size_t)run.first_step + (size_t)run.steps; step++)
-        for (const term *t = terms; t < terms + count; t++) {
-            double sum = t->written[step] + times(t->slope[step & t->mask], x[t->source[step]]);
-            for (; !t->ends_sum; t++)
-                sum += times(t[1].slope[step & t[1].mask], x[t[1].source[step]]);
-            t->written[step] = sum;
-        }
+        take_step(sums, false, x, step);
 }
 
-static void run_backwards(const term *terms, size_t count, nd_step_run run, double *x)
+static void run_backwards(sum_list sums, nd_step_run run, double *x)
 {
     for (size_t step = (size_t)run.first_step + (size_t)run.steps; step-- > (size_t)run.first_step;)
-        for (const term *t = terms; t < terms + count; t++) {
-            double sum = x[t->source[step]] + times(t->slope[step & t->mask], t->written[step]);
-            for (; !t->ends_sum; t++)
-                sum += times(t[1].slope[step & t[1].mask], t[1].written[step]);
-            x[t->source[step]] = sum;
-        }
+        take_step(sums, true, x, step);
 }
 
-static void list_terms(const nd_call *call, const nd_step_kind *kind, term *next)
+/* There is room for a term and a sum for each link. */
+static sum_list list_sums(const nd_call *call, const nd_step_kind *kind, term *terms, state_sum *sums)
 {
     const nd_recurrence *recurrence = call->operation->table->data;
     bool backwards = call->operation->offset;
+    state_sum *next = sums;
     for (size_t slot = 0; slot < (backwards ? kind->reads : kind->writes); slot++) {
-        const term *first = next;
+        const term *first = terms;
         for (size_t k = 0; k < kind->link_count; k++) {
             const nd_link *link = &kind->links[k];
-            const nd_view *slope = &call->in[1 + kind->first_link + k];
             if ((backwards ? link->read : link->write) == slot)
-                *next++ = (term){
-                    .slope = slope->values,
-                    .mask = slope->rows == 1 ? 0 : SIZE_MAX,
+                *terms++ = (term){
+                    .slope = call->in[1 + kind->first_link + k].values,
                     .source = (const int32_t *)recurrence->sources->data + nd_read_offset(kind, link->read),
                     .written = call->out.values + nd_write_offset(kind, link->write),
                 };
         }
-        if (next > first)
-            next[-1].ends_sum = true;
+        if (terms > first)
+            *next++ = (state_sum){first, terms};
     }
+    return (sum_list){sums, next};
 }
 
 static bool evaluate(const nd_call *call)
@@ -84,20 +104,21 @@ static bool evaluate(const nd_call *call)
     const nd_recurrence *recurrence = call->operation->table->data;
     nd_scratch scratch = {0};
     term *terms = nd_scratch_take(&scratch, recurrence->links, sizeof *terms);
-    if (!terms)
-        return false;
-    for (size_t k = 0; k < recurrence->kind_count; k++)
-        list_terms(call, &recurrence->kinds[k], terms + recurrence->kinds[k].first_link);
+    state_sum *sums = nd_scratch_take(&scratch, recurrence->links, sizeof *sums);
+    sum_list *lists = nd_scratch_take(&scratch, recurrence->kind_count, sizeof *lists);
+    bool ready = !scratch.failed, backwards = call->operation->offset;
+    for (size_t k = 0; ready && k < recurrence->kind_count; k++) {
+        const nd_step_kind *kind = &recurrence->kinds[k];
+        lists[k] = list_sums(call, kind, terms + kind->first_link, sums + kind->first_link);
+    }
     nd_copy(recurrence->states, call->in[0].values, call->out.values);
-    bool backwards = call->operation->offset;
     size_t runs = recurrence->runs->bytes / sizeof(nd_step_run);
-    for (size_t k = 0; k < runs; k++) {
+    for (size_t k = 0; ready && k < runs; k++) {
         nd_step_run run = ((const nd_step_run *)recurrence->runs->data)[backwards ? runs - 1 - k : k];
-        const nd_step_kind *kind = &recurrence->kinds[run.kind];
-        (backwards ? run_backwards : run_forwards)(terms + kind->first_link, kind->link_count, run, call->out.values);
+        (backwards ? run_backwards : run_forwards)(lists[run.kind], run, call->out.values);
     }
     nd_scratch_free(&scratch);
-    return true;
+    return ready;
 }
 
 /* The node's own solve, or its transpose, on another right-hand side. */
@@ -179,6 +200,9 @@ nd_id nd_substitute(nd_graph *graph, nd_buffer *table, bool backwards, nd_id *op
     if (operands[0] == ND_ZERO)
         return ND_ZERO;
     operands[0] = nd_expand(graph, operands[0], recurrence->states, 1);
+    for (const nd_step_kind *kind = recurrence->kinds; kind < recurrence->kinds + recurrence->kind_count; kind++)
+        for (size_t k = 0, operand = 1 + kind->first_link; k < kind->link_count; k++, operand++)
+            operands[operand] = nd_expand(graph, operands[operand], kind->steps, 1);
     nd_operation operation = {
         .op = &substitution_op, .table = table, .offset = backwards, .operands = 1 + (int32_t)recurrence->links};
     return nd_make(graph, operation, operands, recurrence->states, 1);
