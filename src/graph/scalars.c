@@ -79,7 +79,7 @@ bool nd_absorb_scalar(nd_scalar_instruction *outer, int k, const nd_scalar_instr
 
 #define ARITHMETIC(I, O) FORM(I##_##O, DO_##O(DO_##I(A, B), C))
 #define ALL_ARITHMETIC(I) EACH_OUTER(ARITHMETIC, I)
-#define LABEL(I, O) [(I) * OUTERS + (O)] = &&I##_##O,
+#define LABEL(I, O) [(I)*OUTERS + (O)] = &&I##_##O,
 #define ALL_LABELS(I) EACH_OUTER(LABEL, I)
 
 void nd_run_scalars(const nd_scalar_instruction *step, size_t count, double *memory)

@@ -11,7 +11,8 @@ enum {
     SHARED = 100,        /* a value that is used this often is a constant of the loop, and tells its lines apart */
     FEW_ELEMENTS = 64,   /* so does an element of an array this short */
     BITS_PER_LEVEL = 11, /* a hash of 64 bits thus forgets the operands beyond six levels */
-    LINE_BITS = 16
+    LINE_BITS = 16,
+    LINES = 1 << LINE_BITS
 };
 
 /* The longest turn of a loop that is kept whole, and the most values that it may carry. */
@@ -20,161 +21,189 @@ enum { ENDS_IN_WHOLE = 16 }; /* the first and last turns, which are not typical,
 /* Bodies are dearer to derive than scalar nodes, so all together must be this many times shorter than the steps. */
 enum { LEAST_SAVING = 4, GOOD_SAVING = 64 };
 
-enum { AFTER_RECURSION = 4, BEFORE_RECURSION = 8 };
+enum { AFTER_RECURSION = 4, BEFORE_RECURSION = 8, READ_INSIDE = 16 };
 
-/* The lists by entry start at `first`. */
+/* The lists by entry have a place for each, from 1 on. Place 0 stands for every constant and every earlier entry, which
+ * spares each pass a branch. The passes take a copy of this, which no write to a list can change. */
 typedef struct {
-    nd_tape *tape;
-    nd_ref first, end;
+    const nd_tape *tape;
+    const nd_tape_entry *entries; /* by place */
+    nd_ref origin;                /* the ref of place 0 */
+    int32_t end;
     uint16_t *depth, *line;
     uint8_t *roles;
-    nd_scratch scratch;
+    bool *is_partial_sum;
 } survey;
 
-static void *take(survey *s, size_t count, size_t size)
+/* Whether its operands are still on the tape: it has not been lowered, and reads no node. */
+static inline bool has_operands(const nd_tape_entry *entry)
 {
-    void *memory = nd_scratch_take(&s->scratch, count, size);
-    s->tape->graph->failed |= !memory;
-    return memory;
+    return entry->code < ND_ELEMENT && entry->node < 0;
 }
 
-/* Its operands that are still on the tape; none for one that has been lowered, or that reads a node. */
-static inline int operands_of(const nd_tape_entry *entry)
+static inline int32_t place_of(survey s, nd_ref ref)
 {
-    return entry->code >= ND_ELEMENT || entry->node >= 0 ? 0 : entry->in[2] ? 3 : entry->in[1] ? 2 : 1;
+    return ref > s.origin ? ref - s.origin : 0;
+}
+
+/* A second operand that is lacking has place 0. */
+static inline int width_of(nd_tape_entry entry)
+{
+    return entry.in[2] ? 3 : 2;
 }
 
 /* The partial sums of a total are no recursion. */
-static inline unsigned chain_through(const nd_tape_entry *entry, const nd_tape_entry *operand, unsigned length)
+static inline unsigned length_of_link(survey s, nd_tape_entry entry, int32_t operand)
 {
-    bool only_adds = entry->addends > 0 && operand->addends > 0 && operand->uses < 2;
-    return length + (!only_adds && length < UINT16_MAX);
+    return !((entry.addends > 0) & s.is_partial_sum[operand]);
 }
 
 /* Returns the deepest entry that is no sum, or any entry of a long chain of sums. */
-static nd_ref measure_depths(survey *s)
+static int32_t measure_depths(survey s)
 {
-    const nd_tape_entry *entries = s->tape->entries;
-    nd_ref deepest = s->first;
-    for (nd_ref ref = s->first; ref < s->end; ref++) {
-        const nd_tape_entry *entry = &entries[ref];
+    int32_t deepest = 1;
+    unsigned greatest = 0;
+    for (int32_t at = 1; at < s.end; at++) {
+        nd_tape_entry entry = s.entries[at];
+        s.is_partial_sum[at] = (entry.addends > 0) & (entry.uses < 2);
+        if (!has_operands(&entry))
+            continue;
         unsigned depth = 0;
-        for (int k = operands_of(entry); k-- > 0;) {
-            nd_ref in = entry->in[k];
-            unsigned through = in >= s->first ? chain_through(entry, &entries[in], s->depth[in - s->first]) : 0;
+        for (int k = 0; k < width_of(entry); k++) {
+            int32_t in = place_of(s, entry.in[k]);
+            unsigned through = in ? s.depth[in] + length_of_link(s, entry, in) : 0;
             depth = through > depth ? through : depth;
         }
-        s->depth[ref - s->first] = (uint16_t)depth;
-        if (depth > s->depth[deepest - s->first] + (entry->addends > 0 ? LONG_CHAIN : 0U))
-            deepest = ref;
+        s.depth[at] = (uint16_t)(depth = depth < UINT16_MAX ? depth : UINT16_MAX);
+        if (depth > greatest && (entry.addends == 0 || depth > greatest + LONG_CHAIN)) {
+            deepest = at;
+            greatest = depth;
+        }
     }
     return deepest;
 }
 
 /* Many short series of one length are better rolled side by side, as the rows of a sum are. */
-static bool repeats_across_rows(const survey *s, nd_ref deepest)
+static bool repeats_across_rows(survey s, int32_t deepest)
 {
-    const nd_tape_entry *entries = s->tape->entries;
     size_t alike = 0;
-    for (nd_ref ref = s->first; s->depth[deepest - s->first] <= ND_DEEPEST_ROLL && ref < s->end; ref++)
-        alike += entries[ref].pattern == entries[deepest].pattern;
+    for (int32_t at = 1; s.depth[deepest] <= ND_DEEPEST_ROLL && at < s.end; at++)
+        alike += s.entries[at].pattern == s.entries[deepest].pattern;
     return alike >= ND_LEAST_GROUP;
 }
 
-static uint64_t hash_of_leaf(const survey *s, const nd_tape_entry *entry)
+static inline uint64_t hash_of_leaf(const nd_tape *tape, const nd_tape_entry *entry)
 {
     if (entry->code != ND_ELEMENT)
         return 0;
-    bool is_short = nd_size_of(s->tape->graph, entry->in[0]) <= FEW_ELEMENTS;
+    bool is_short = nd_size_of(tape->graph, entry->in[0]) <= FEW_ELEMENTS;
     return nd_mix((uint64_t)entry->in[0] << 32 | (is_short ? (uint32_t)entry->in[1] : 0));
 }
 
-static uint64_t hash_of_earlier(const survey *s, nd_ref ref)
+static inline uint64_t hash_of_earlier(const nd_tape *tape, nd_ref ref)
 {
     if (ref <= 0)
         return 1;
-    return s->tape->entries[ref].uses >= SHARED ? nd_mix((uint64_t)ref) : hash_of_leaf(s, &s->tape->entries[ref]);
+    return tape->entries[ref].uses >= SHARED ? nd_mix((uint64_t)ref) : hash_of_leaf(tape, &tape->entries[ref]);
 }
 
-static void hash_lines(survey *s, uint64_t *hashes)
+static void hash_lines(survey s, uint64_t *hashes)
 {
     static const uint64_t ODD[] = {0x9E3779B97F4A7C15U, 0xBF58476D1CE4E5B9U, 0x94D049BB133111EBU};
-    const nd_tape_entry *entries = s->tape->entries;
-    for (nd_ref ref = s->first; ref < s->end; ref++) {
-        const nd_tape_entry *entry = &entries[ref];
-        uint64_t hash = hash_of_leaf(s, entry);
-        for (int k = operands_of(entry); k-- > 0;) {
-            nd_ref in = entry->in[k];
-            hash += ODD[k] * (in >= s->first ? hashes[in - s->first] : hash_of_earlier(s, in));
+    for (int32_t at = 1; at < s.end; at++) {
+        nd_tape_entry entry = s.entries[at];
+        uint64_t hash = 0;
+        if (has_operands(&entry)) {
+            for (int k = 0; k < width_of(entry); k++) {
+                nd_ref in = entry.in[k];
+                hash += ODD[k] * (in > s.origin ? hashes[in - s.origin] : hash_of_earlier(s.tape, in));
+            }
+        } else {
+            hash = hash_of_leaf(s.tape, &s.entries[at]);
         }
-        hash = (hash << BITS_PER_LEVEL) + ODD[0] * entry->code;
-        s->line[ref - s->first] = (uint16_t)(nd_mix(hash) >> (64 - LINE_BITS));
-        bool is_shared = entry->uses >= SHARED && s->depth[ref - s->first] < LONG_CHAIN;
-        hashes[ref - s->first] = is_shared ? nd_mix((uint64_t)ref) : hash;
+        hash = (hash << BITS_PER_LEVEL) + ODD[0] * entry.code;
+        s.line[at] = (uint16_t)((hash ^ hash >> 32) * ODD[1] >> (64 - LINE_BITS));
+        bool is_shared = entry.uses >= SHARED && s.depth[at] < LONG_CHAIN;
+        hashes[at] = is_shared ? nd_mix((uint64_t)s.origin + (uint64_t)at) : hash;
     }
 }
 
-static void find_recursive_lines(const survey *s, uint8_t *heights, bool *is_recursive)
+static void find_recursive_lines(survey s, uint8_t *heights, bool *is_recursive)
 {
-    const nd_tape_entry *entries = s->tape->entries;
-    for (nd_ref ref = s->end; ref-- > s->first;) {
-        const nd_tape_entry *entry = &entries[ref];
-        unsigned height = heights[ref - s->first];
-        if (height == LONG_CHAIN && s->depth[ref - s->first] >= LONG_CHAIN)
-            is_recursive[s->line[ref - s->first]] = true;
-        for (int k = operands_of(entry); k-- > 0;) {
-            nd_ref in = entry->in[k];
-            unsigned through = in >= s->first ? chain_through(entry, &entries[in], height) : 0;
-            if (through > 0 && through > heights[in - s->first])
-                heights[in - s->first] = (uint8_t)(through < LONG_CHAIN ? through : LONG_CHAIN);
+    for (int32_t at = s.end; --at > 0;) {
+        nd_tape_entry entry = s.entries[at];
+        if (!has_operands(&entry))
+            continue;
+        unsigned height = heights[at] < LONG_CHAIN ? heights[at] : LONG_CHAIN;
+        if (height == LONG_CHAIN && s.depth[at] >= LONG_CHAIN)
+            is_recursive[s.line[at]] = true;
+        for (int k = 0; k < width_of(entry); k++) {
+            int32_t in = place_of(s, entry.in[k]);
+            unsigned through = height + length_of_link(s, entry, in);
+            if (through > heights[in])
+                heights[in] = (uint8_t)through;
         }
     }
 }
 
-/* The recursive lines, and all that lies between two of them. Returns the number of those entries. */
-static size_t mark_recursion(survey *s, const bool *is_recursive)
+static const uint8_t BETWEEN = AFTER_RECURSION | BEFORE_RECURSION;
+
+/* Returns the number of entries that are on a recursive line or come after one. */
+static size_t mark_what_follows(survey s, const bool *is_recursive)
 {
-    const nd_tape_entry *entries = s->tape->entries;
-    const uint8_t between = AFTER_RECURSION | BEFORE_RECURSION;
-    for (nd_ref ref = s->first; ref < s->end; ref++) {
-        int operands = operands_of(&entries[ref]);
-        uint8_t role = operands > 0 && is_recursive[s->line[ref - s->first]] ? between : 0;
-        for (int k = 0; k < operands; k++)
-            role |= entries[ref].in[k] >= s->first ? s->roles[entries[ref].in[k] - s->first] & AFTER_RECURSION : 0;
-        s->roles[ref - s->first] = role;
-    }
     size_t count = 0;
-    for (nd_ref ref = s->end; ref-- > s->first;) {
-        bool is_inside = (s->roles[ref - s->first] & between) == between;
-        s->roles[ref - s->first] |= is_inside ? ND_IN_RECURSION : 0;
-        count += is_inside;
-        for (int k = operands_of(&entries[ref]); k-- > 0;)
-            if (entries[ref].in[k] >= s->first)
-                s->roles[entries[ref].in[k] - s->first] |= is_inside ? BEFORE_RECURSION : ND_READ_OUTSIDE;
+    for (int32_t at = 1; at < s.end; at++) {
+        const nd_tape_entry *entry = &s.entries[at];
+        if (!has_operands(entry))
+            continue;
+        unsigned role = BETWEEN;
+        if (!is_recursive[s.line[at]]) {
+            role = 0;
+            for (int k = 0; k < width_of(*entry); k++)
+                role |= s.roles[place_of(s, entry->in[k])] & AFTER_RECURSION;
+        }
+        s.roles[at] = (uint8_t)role;
+        count += role != 0;
     }
     return count;
 }
 
-/* Lists the entries, and counts the values of the recursion that are in use just before each. */
-static void count_live_values(const survey *s, nd_steps *steps, bool *is_read, int32_t *live)
+/* By position among the entries of the recursion. */
+typedef struct {
+    nd_ref *refs;
+    uint16_t *line;
+    int32_t *live; /* the values of the recursion that are in use just before it */
+} listing;
+
+/* The recursion is its lines, and all that lies between two of them. Lists those entries so that they end at
+ * `position`, and returns where they begin. */
+static size_t list_recursion(survey s, listing list, size_t position)
 {
-    size_t position = steps->count;
-    int32_t count = 0;
-    for (nd_ref ref = s->end; ref-- > s->first;) {
-        if (!(s->roles[ref - s->first] & ND_IN_RECURSION))
+    int32_t live = 0;
+    for (int32_t at = s.end; --at > 0;) {
+        nd_tape_entry entry = s.entries[at];
+        unsigned role = s.roles[at];
+        if (!has_operands(&entry))
             continue;
-        const nd_tape_entry *entry = &s->tape->entries[ref];
-        count -= is_read[ref - s->first];
-        for (int k = operands_of(entry); k-- > 0;) {
-            nd_ref at = entry->in[k] - s->first;
-            if (at >= 0 && s->roles[at] & ND_IN_RECURSION && !is_read[at]) {
-                is_read[at] = true;
-                count++;
+        if ((role & BETWEEN) != BETWEEN) {
+            for (int k = 0; k < width_of(entry); k++)
+                s.roles[place_of(s, entry.in[k])] |= ND_READ_OUTSIDE;
+            continue;
+        }
+        s.roles[at] = (uint8_t)(role | ND_IN_RECURSION);
+        live -= (role & READ_INSIDE) != 0;
+        for (int k = 0; k < width_of(entry); k++) {
+            uint8_t *operand = &s.roles[place_of(s, entry.in[k])];
+            if ((*operand & (AFTER_RECURSION | READ_INSIDE)) == AFTER_RECURSION) {
+                *operand |= BEFORE_RECURSION | READ_INSIDE;
+                live++;
             }
         }
-        steps->entries[--position] = ref;
-        live[position] = count;
+        list.refs[--position] = s.origin + at;
+        list.line[position] = s.line[at];
+        list.live[position] = live;
     }
+    return position;
 }
 
 /* The fewest values that are often in use: those that a loop carries from one turn to the next. At either end there
@@ -230,13 +259,11 @@ static size_t cut_between(cutter c, int32_t first, int32_t end, int32_t *step_en
 }
 
 /* A loop's first turns are unlike the rest, so the lines that begin a step are learnt in the middle. */
-static void cut_steps(survey *s, nd_steps *steps, cutter c)
+static void cut_steps(nd_steps *steps, cutter c)
 {
     int32_t count = (int32_t)steps->count, middle = count / 2;
     int32_t end = middle + (middle / 2 < 2 * LONGEST_TURN ? middle / 2 : 2 * LONGEST_TURN);
-    steps->steps = 0;
-    if (!(c.notes = take(s, (size_t)1 << LINE_BITS, sizeof *c.notes)))
-        return;
+    memset(c.notes, 0, LINES * sizeof *c.notes);
     bool has_learnt = cut_between(c, middle, end, steps->step_end) > 1;
     for (int32_t position = middle; position < end; position++) {
         c.notes[c.line[position]].last_seen = 0;
@@ -245,45 +272,51 @@ static void cut_steps(survey *s, nd_steps *steps, cutter c)
     steps->steps = cut_between(c, 0, count, steps->step_end);
 }
 
-static void find_steps(survey *s)
+static void find_steps(nd_tape *tape, survey s, nd_scratch *scratch)
 {
-    size_t size = (size_t)(s->end - s->first), lines = (size_t)1 << LINE_BITS;
-    uint64_t *hashes = take(s, size, sizeof *hashes);
-    uint8_t *heights = take(s, size, sizeof *heights);
-    bool *is_recursive = take(s, lines, sizeof(bool));
-    s->line = take(s, size, sizeof *s->line);
-    s->roles = take(s, size, sizeof *s->roles);
-    if (s->scratch.failed)
+    size_t size = (size_t)s.end;
+    uint64_t *hashes = nd_scratch_take(scratch, size, sizeof *hashes);
+    uint8_t *heights = nd_scratch_take(scratch, size, sizeof *heights);
+    bool *is_recursive = nd_scratch_take(scratch, LINES, sizeof(bool));
+    s.line = nd_scratch_take(scratch, size, sizeof *s.line);
+    s.roles = nd_scratch_take(scratch, size, sizeof *s.roles);
+    if (scratch->failed)
         return;
     hash_lines(s, hashes);
     find_recursive_lines(s, heights, is_recursive);
-    nd_steps steps = {.first = s->first, .count = mark_recursion(s, is_recursive), .roles = s->roles};
-    steps.entries = take(s, steps.count, sizeof *steps.entries);
-    steps.step_end = take(s, steps.count, sizeof *steps.step_end);
-    int32_t *live = take(s, steps.count, sizeof *live);
-    bool *is_read = take(s, size, sizeof(bool));
-    if (s->scratch.failed || steps.count == 0)
+    size_t most = mark_what_follows(s, is_recursive);
+    listing list = {nd_scratch_take(scratch, most, sizeof *list.refs),
+                    nd_scratch_take(scratch, most, sizeof *list.line),
+                    nd_scratch_take(scratch, most, sizeof *list.live)};
+    int32_t *step_end = nd_scratch_take(scratch, most, sizeof *step_end);
+    line_note *notes = nd_scratch_take(scratch, LINES, sizeof *notes);
+    if (scratch->failed || most == 0)
         return;
-    count_live_values(s, &steps, is_read, live);
-    for (size_t position = 0; position < steps.count; position++)
-        s->line[position] = s->line[steps.entries[position] - s->first];
+    size_t first = list_recursion(s, list, most);
+    nd_steps steps = {s.origin + 1, list.refs + first, step_end, .count = most - first, .roles = s.roles + 1};
     /* Whole turns carry the fewest states. Where they differ too much, their parts may still be alike. */
-    cut_steps(s, &steps, (cutter){s->line, live, usual_least(live, steps.count), NULL});
-    if (nd_roll_steps(s->tape, &steps, steps.count / GOOD_SAVING))
+    cutter c = {list.line + first, list.live + first, usual_least(list.live + first, steps.count), notes};
+    cut_steps(&steps, c);
+    if (nd_roll_steps(tape, &steps, steps.count / GOOD_SAVING))
         return;
-    cut_steps(s, &steps, (cutter){s->line, live, INT32_MAX, NULL});
-    nd_roll_steps(s->tape, &steps, steps.count / LEAST_SAVING);
+    c.carried = INT32_MAX;
+    cut_steps(&steps, c);
+    nd_roll_steps(tape, &steps, steps.count / LEAST_SAVING);
 }
 
 void nd_roll_recursions(nd_tape *tape)
 {
     if (tape->count - tape->surveyed < LEAST_ENTRIES || tape->graph->failed)
         return;
-    survey s = {.tape = tape, .first = (nd_ref)tape->surveyed, .end = (nd_ref)tape->count};
-    s.depth = take(&s, tape->count - tape->surveyed, sizeof *s.depth);
+    nd_scratch scratch = {0};
+    size_t origin = tape->surveyed - 1, size = tape->count - origin;
+    survey s = {tape, tape->entries + origin, (nd_ref)origin, .end = (int32_t)size};
+    s.depth = nd_scratch_take(&scratch, size, sizeof *s.depth);
+    s.is_partial_sum = nd_scratch_take(&scratch, size, sizeof(bool));
     tape->surveyed = tape->count;
-    nd_ref deepest = s.depth ? measure_depths(&s) : 0;
-    if (deepest && s.depth[deepest - s.first] >= 2 * LONG_CHAIN && !repeats_across_rows(&s, deepest))
-        find_steps(&s);
-    nd_scratch_free(&s.scratch);
+    int32_t deepest = scratch.failed ? 0 : measure_depths(s);
+    if (deepest && s.depth[deepest] >= 2 * LONG_CHAIN && !repeats_across_rows(s, deepest))
+        find_steps(tape, s, &scratch);
+    tape->graph->failed |= scratch.failed;
+    nd_scratch_free(&scratch);
 }
