@@ -260,6 +260,47 @@ OPERATOR(l_power, ND_POW, "a power")
 OPERATOR(l_modulo, ND_MOD, "a remainder")
 OPERATOR(l_negate, ND_NEG, "negation")
 
+/* False unless it is a plain number, or one of this recording. */
+static inline bool take_operand(lua_State *L, int index, const nd_recording *recording, nd_value *operand)
+{
+    const nd_recorded_number *recorded = nd_test_recorded(L, index);
+    if (recorded) {
+        *operand = (nd_value){.number = recorded->value, .ref = recorded->ref};
+        return recorded->serial == recording->serial;
+    }
+    *operand = (nd_value){.number = lua_tonumber(L, index)};
+    return lua_type(L, index) == LUA_TNUMBER;
+}
+
+/* A long loop records little but these four operators, so their usual case takes the shortest way. */
+static inline __attribute__((always_inline)) int operate_on_numbers(lua_State *L, int code, lua_CFunction general)
+{
+    const nd_context *context = nd_context_of(L);
+    nd_recording *recording = context->active;
+    nd_value a, b;
+    if (!recording || recording->blaming || recording->operations_left == 0 || !take_operand(L, 1, recording, &a) ||
+        !take_operand(L, 2, recording, &b))
+        return general(L);
+    recording->operations_left--;
+    double value = code == ND_ADD   ? a.number + b.number
+                   : code == ND_SUB ? a.number - b.number
+                   : code == ND_MUL ? a.number * b.number
+                                    : a.number / b.number;
+    nd_ref first = ref_of(&recording->tape, a), second = ref_of(&recording->tape, b);
+    nd_push_number(L, context, value, nd_tape_map(&recording->tape, code, (nd_ref[3]){first, second}));
+    return 1;
+}
+
+#define NUMBER_OPERATOR(general, code)               \
+    static int general##_numbers(lua_State *L)       \
+    {                                                \
+        return operate_on_numbers(L, code, general); \
+    }
+NUMBER_OPERATOR(l_add, ND_ADD)
+NUMBER_OPERATOR(l_subtract, ND_SUB)
+NUMBER_OPERATOR(l_multiply, ND_MUL)
+NUMBER_OPERATOR(l_divide, ND_DIV)
+
 static int l_floor_divide(lua_State *L)
 {
     l_divide(L);
@@ -411,8 +452,14 @@ void nd_open_arithmetic(lua_State *L)
                                          {"__div", l_divide},        {"__pow", l_power},    {"__mod", l_modulo},
                                          {"__idiv", l_floor_divide}, {"__unm", l_negate},   {"__lt", l_less},
                                          {"__le", l_less_equal},     {NULL, NULL}};
-    static const luaL_Reg for_numbers[] = {
-        {"__eq", l_equal}, {"__tostring", l_tostring}, {"__concat", l_concatenate}, {NULL, NULL}};
+    static const luaL_Reg for_numbers[] = {{"__add", l_add_numbers},
+                                           {"__sub", l_subtract_numbers},
+                                           {"__mul", l_multiply_numbers},
+                                           {"__div", l_divide_numbers},
+                                           {"__eq", l_equal},
+                                           {"__tostring", l_tostring},
+                                           {"__concat", l_concatenate},
+                                           {NULL, NULL}};
     static const luaL_Reg functions[] = {{"extend", l_extend}, {"peek", l_peek}, {NULL, NULL}};
     nd_add_functions(L, functions);
     lua_pushvalue(L, ND_ARRAY_METATABLE);
