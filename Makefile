@@ -6,7 +6,9 @@ CFLAGS ?= -O3 -g
 LUA_PACKAGE = $(shell pkg-config --exists lua5.4 && echo lua5.4 || echo lua)
 LUA = $(shell command -v lua5.4 || echo lua)
 LUA_CFLAGS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LUA_PACKAGE)))
-LUA_LIBS = $(shell pkg-config --libs $(LUA_PACKAGE))
+# Like stock lua5.4, the program holds Lua itself, which is faster than the shared library, and exports it to C modules.
+LUA_ARCHIVE = $(wildcard $(shell pkg-config --variable=libdir $(LUA_PACKAGE))/lib$(LUA_PACKAGE).a)
+LUA_LIBS = $(if $(LUA_ARCHIVE),-rdynamic $(LUA_ARCHIVE) -lm -ldl,$(shell pkg-config --libs $(LUA_PACKAGE)))
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Werror
 # Clang warns of each loop that it was asked to vectorise and could not, such as those that call libm.
