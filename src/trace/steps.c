@@ -7,6 +7,8 @@
 #include "trace/recursions.h"
 
 enum { MOST_KINDS = 1024 };
+/* Where kinds change more often, terms that read several steps would fall into too many groups by kind. */
+enum { LONG_RUN = 256 };
 
 /* Where an operand comes from: its place among the step's own entries, among its reads or among its other operands. */
 enum { NOWHERE, OWN, READ, OTHER, ORIGINS };
@@ -21,13 +23,21 @@ typedef struct {
     size_t count, capacity;
 } ref_list;
 
+/* A line whose value another step, or something else, reads. */
+typedef struct {
+    size_t line, first_state;
+    nd_id node; /* of which the rest of the function reads it as elements */
+    size_t first_element;
+} written_line;
+
 typedef struct {
     line *lines;
-    size_t length, steps;
+    size_t length, steps, runs, write_count;
     size_t width[ORIGINS];  /* the reads and other operands of one step */
     ref_list from[ORIGINS]; /* those of all its steps, step by step */
-    int32_t *write_of;      /* by line, counted from 1; 0 where no other step, and nothing else, reads it */
-    nd_id *columns;         /* of its other operands */
+    bool *is_written;       /* by line */
+    written_line *writes;
+    nd_id *columns; /* of its other operands */
 } kind;
 
 typedef struct {
@@ -112,7 +122,8 @@ static kind *kind_of_step(roller *r, size_t length)
         .lines = r->lines,
         .length = length,
         .width = {[READ] = r->from[READ].count, [OTHER] = r->from[OTHER].count},
-        .write_of = nd_graph_allocate(r->tape->graph, length, sizeof(int32_t)),
+        .is_written = nd_graph_allocate(r->tape->graph, length, sizeof(bool)),
+        .writes = nd_graph_allocate(r->tape->graph, length, sizeof(written_line)),
         .columns = nd_graph_allocate(r->tape->graph, r->from[OTHER].count, sizeof(nd_id)),
     };
     r->lines = NULL;
@@ -134,8 +145,10 @@ static bool add_step(roller *r, size_t step)
             list->refs[list->count++] = r->from[origin].refs[k];
     }
     int32_t number = (int32_t)(its - r->kinds);
-    if (r->run_count == 0 || r->runs[r->run_count - 1].kind != number)
+    if (r->run_count == 0 || r->runs[r->run_count - 1].kind != number) {
         r->runs[r->run_count++] = (nd_step_run){number, (int32_t)its->steps, 0};
+        its->runs++;
+    }
     r->runs[r->run_count - 1].steps++;
     its->steps++;
     return true;
@@ -156,7 +169,7 @@ static void advance(cursor *c, const roller *r)
 
 #define EACH_STEP(c, r) for (cursor c = {(r)->runs, 0, 0}; (c).step < (r)->steps->steps; advance(&(c), r))
 
-static void find_writes(roller *r, nd_recurrence *recurrence)
+static void find_writes(roller *r)
 {
     const nd_steps *steps = r->steps;
     EACH_STEP(c, r)
@@ -165,11 +178,13 @@ static void find_writes(roller *r, nd_recurrence *recurrence)
         const nd_ref *refs = steps->entries + step_start(steps, c.step);
         for (size_t i = 0; i < its->length; i++) {
             nd_ref at = refs[i] - steps->first;
-            bool is_needed = steps->roles[at] & ND_READ_OUTSIDE || (size_t)r->notes[at].step != c.step + 1;
-            if (is_needed && !its->write_of[i])
-                its->write_of[i] = (int32_t)++recurrence->kinds[c.run->kind].writes;
+            its->is_written[i] |= (steps->roles[at] & ND_READ_OUTSIDE) != 0 || (size_t)r->notes[at].step != c.step + 1;
         }
     }
+    for (kind *its = r->kinds; its < r->kinds + r->kind_count; its++)
+        for (size_t i = 0; i < its->length; i++)
+            if (its->is_written[i])
+                its->writes[its->write_count++].line = i;
 }
 
 /* Lowers a kind's other operands. Returns how many are not plain numbers. */
@@ -208,24 +223,39 @@ static void build_body(nd_graph *graph, const kind *its, nd_step_kind *built, nd
     for (size_t i = 0; !graph->failed && i < its->length; i++) {
         const int32_t *in = its->lines[i].in;
         nodes[i * ORIGINS + OWN] = nd_map(body, its->lines[i].code, nodes[in[0]], nodes[in[1]], nodes[in[2]]);
-        if (its->write_of[i])
-            built->results[its->write_of[i] - 1] = nodes[i * ORIGINS + OWN];
     }
+    for (size_t k = 0; !graph->failed && k < its->write_count; k++)
+        built->results[k] = nodes[its->writes[k].line * ORIGINS + OWN];
     free(nodes);
 }
 
+/* Each write of a kind with long runs is read from a node of its own. Terms of a sum are then grouped by kind, and take
+ * that column as it stands, where they would have to be gathered from all the states. */
+static void find_homes(const roller *r, const nd_recurrence *recurrence, nd_id states)
+{
+    for (size_t k = 0; k < r->kind_count; k++) {
+        const nd_step_kind *built = &recurrence->kinds[k];
+        bool is_long = built->steps >= LONG_RUN * r->kinds[k].runs;
+        for (size_t i = 0; i < built->writes; i++) {
+            written_line *w = &r->kinds[k].writes[i];
+            w->first_state = nd_write_offset(built, i);
+            w->node = is_long ? nd_slice(r->tape->graph, states, w->first_state, built->steps, 1) : states;
+            w->first_element = w->node == states ? w->first_state : 0;
+        }
+    }
+}
+
 /* The rest of the function reads the states, and whatever it shares with the steps, from their nodes. */
-static void point_at_nodes(roller *r, const nd_recurrence *recurrence, nd_id states)
+static void point_at_nodes(roller *r)
 {
     EACH_STEP(c, r)
     {
         const kind *its = &r->kinds[c.run->kind];
         const nd_ref *refs = r->steps->entries + step_start(r->steps, c.step);
-        for (size_t i = 0; i < its->length; i++)
-            if (its->write_of[i]) {
-                size_t offset = nd_write_offset(&recurrence->kinds[c.run->kind], (size_t)its->write_of[i] - 1);
-                nd_tape_make_element(r->tape, refs[i], states, offset + c.row);
-            }
+        for (const written_line *w = its->writes; w < its->writes + its->write_count; w++) {
+            nd_tape_make_element(r->tape, refs[w->line], w->node, w->first_element + c.row);
+            r->notes[refs[w->line] - r->steps->first].place = (int32_t)(w->first_state + c.row);
+        }
         for (size_t k = 0; its->steps >= ND_LEAST_GROUP && k < its->width[OTHER]; k++) {
             nd_ref ref = its->from[OTHER].refs[c.row * its->width[OTHER] + k];
             if (ref >= r->steps->first && r->tape->entries[ref].code != ND_ELEMENT &&
@@ -236,14 +266,13 @@ static void point_at_nodes(roller *r, const nd_recurrence *recurrence, nd_id sta
     nd_tape_repattern(r->tape, r->steps->first);
 }
 
-/* By now each read is an element of the states. */
 static void fill_sources(const roller *r, const nd_recurrence *recurrence)
 {
     int32_t *source = recurrence->sources->data;
     for (const kind *its = r->kinds; its < r->kinds + r->kind_count; its++)
         for (size_t k = 0; k < its->width[READ]; k++)
             for (size_t row = 0; row < its->steps; row++)
-                *source++ = r->tape->entries[its->from[READ].refs[row * its->width[READ] + k]].in[1];
+                *source++ = r->notes[its->from[READ].refs[row * its->width[READ] + k] - r->steps->first].place;
 }
 
 static void build(roller *r, nd_buffer *table)
@@ -251,10 +280,11 @@ static void build(roller *r, nd_buffer *table)
     nd_graph *graph = r->tape->graph;
     nd_recurrence *recurrence = table->data;
     size_t operand_count = 0, reads = 0;
-    find_writes(r, recurrence);
+    find_writes(r);
     for (size_t k = 0; k < r->kind_count; k++) {
         nd_step_kind *built = &recurrence->kinds[k];
         built->steps = r->kinds[k].steps;
+        built->writes = r->kinds[k].write_count;
         built->reads = r->kinds[k].width[READ];
         operand_count += built->operands = lower_operands(r->tape, &r->kinds[k]);
         reads += built->reads * built->steps;
@@ -269,7 +299,8 @@ static void build(roller *r, nd_buffer *table)
     if (graph->failed)
         return;
     memcpy(recurrence->runs->data, r->runs, recurrence->runs->bytes);
-    point_at_nodes(r, recurrence, states);
+    find_homes(r, recurrence, states);
+    point_at_nodes(r);
     fill_sources(r, recurrence);
 }
 
@@ -297,7 +328,8 @@ bool nd_roll_steps(nd_tape *tape, const nd_steps *steps, size_t most_entries)
     nd_buffer_release(table);
     for (kind *its = r->kinds; its < r->kinds + r->kind_count; its++) {
         free(its->lines);
-        free(its->write_of);
+        free(its->is_written);
+        free(its->writes);
         free(its->columns);
         free_lists(its->from);
     }
