@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "graph/collect.h"
 #include "graph/derive.h"
 
 /* Forward mode about triples a graph; beyond this size, differences of the gradient serve instead. */
@@ -95,6 +96,9 @@ nd_program *nd_program_for(nd_replay *replay, nd_purpose purpose)
                                          ? nd_factored_tangent_of(graph, outputs[ND_VECTOR_OUTPUT], along, ND_ZERO)
                                          : nd_tangent_of(graph, outputs[ND_VECTOR_OUTPUT], along);
     }
+    if (purpose == ND_FOR_HESSIAN)
+        outputs[ND_TANGENT_OUTPUT] =
+            nd_collect_terms(graph, outputs[ND_TANGENT_OUTPUT], nd_size_of(graph, replay->point));
     return nd_replay_compile(replay, program, outputs, count) ? program : NULL;
 }
 
