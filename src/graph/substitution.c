@@ -6,6 +6,8 @@
 
 /* Against an addition on columns: each link waits for its loads, and each step for the last. */
 enum { COST_OF_A_LINK = 5 };
+/* The most operands that stay in registers. */
+enum { WIDEST = 8 };
 
 nd_id nd_read_column(nd_graph *graph, const nd_recurrence *recurrence, const nd_step_kind *kind, size_t read,
                      nd_id vector)
@@ -34,6 +36,7 @@ typedef struct {
 
 typedef struct {
     const state_sum *first, *end;
+    size_t width; /* or 0: where every sum has this many terms, with the same operands in the same order */
 } sum_list;
 
 static inline double operand_of(const term *t, bool backwards, const double *x, size_t step)
@@ -52,31 +55,38 @@ static __attribute__((noinline)) double add_safely(const state_sum *s, bool back
     return total;
 }
 
-static inline __attribute__((always_inline)) void take_step(sum_list sums, bool backwards, double *x, size_t step)
+/* With a constant width, the operands stay in registers and the terms need no loop. */
+static inline __attribute__((always_inline)) void take_steps(sum_list sums, size_t width, bool backwards,
+                                                             nd_step_run run, double *x)
 {
-    for (const state_sum *s = sums.first; s != sums.end; s++) {
-        const term *t = s->first;
-        double *state = backwards ? &x[t->source[step]] : &t->written[step], total = *state;
-        do
-            total += t->slope[step] * operand_of(t, backwards, x, step);
-        while (++t != s->end);
-        *state = __builtin_expect(isnan(total), false) ? add_safely(s, backwards, x, step, *state) : total;
+    size_t step = (size_t)(backwards ? run.first_step + run.steps - 1 : run.first_step);
+    for (int32_t left = run.steps; left > 0; left--, step += backwards ? SIZE_MAX : 1) {
+        double operands[WIDEST];
+        for (size_t k = 0; k < width; k++)
+            operands[k] = operand_of(sums.first->first + k, backwards, x, step);
+        for (const state_sum *s = sums.first; s != sums.end; s++) {
+            const term *t = s->first;
+            double *state = backwards ? &x[t->source[step]] : &t->written[step], total = *state;
+            for (size_t k = 0; k < width; k++)
+                total += t[k].slope[step] * operands[k];
+            for (; width == 0 && t != s->end; t++)
+                total += t->slope[step] * operand_of(t, backwards, x, step);
+            *state = __builtin_expect(isnan(total), false) ? add_safely(s, backwards, x, step, *state) : total;
+        }
     }
 }
 
-static void run_forwards(sum_list sums, nd_step_run run, double *x)
-{
-    for (size_t step = (size_t)run.first_step; step < (size_t)run.first_step + (size_t)run.steps; step++)
-        take_step(sums, false, x, step);
-}
+#define DEFINE_WIDTH(width)                                                                         \
+    static void take_steps_##width(sum_list sums, bool backwards, nd_step_run run, double *x)       \
+    {                                                                                               \
+        backwards ? take_steps(sums, width, true, run, x) : take_steps(sums, width, false, run, x); \
+    }
+#define LIST_WIDTH(width) take_steps_##width,
+#define EACH_WIDTH(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8)
+EACH_WIDTH(DEFINE_WIDTH)
+static void (*const take_steps_of_width[WIDEST + 1])(sum_list, bool, nd_step_run, double *) = {EACH_WIDTH(LIST_WIDTH)};
 
-static void run_backwards(sum_list sums, nd_step_run run, double *x)
-{
-    for (size_t step = (size_t)run.first_step + (size_t)run.steps; step-- > (size_t)run.first_step;)
-        take_step(sums, true, x, step);
-}
-
-/* There is room for a term and a sum for each link. */
+/* There is room for a term and a sum for each link. The links are in the order of their writes, and then reads. */
 static sum_list list_sums(const nd_call *call, const nd_step_kind *kind, term *terms, state_sum *sums)
 {
     const nd_recurrence *recurrence = call->operation->table->data;
@@ -96,7 +106,9 @@ static sum_list list_sums(const nd_call *call, const nd_step_kind *kind, term *t
         if (terms > first)
             *next++ = (state_sum){first, terms};
     }
-    return (sum_list){sums, next};
+    size_t width = backwards ? kind->writes : kind->reads;
+    bool is_full = kind->link_count > 0 && kind->link_count == kind->reads * kind->writes;
+    return (sum_list){sums, next, is_full && width <= WIDEST ? width : 0};
 }
 
 static bool evaluate(const nd_call *call)
@@ -115,7 +127,7 @@ static bool evaluate(const nd_call *call)
     size_t runs = recurrence->runs->bytes / sizeof(nd_step_run);
     for (size_t k = 0; ready && k < runs; k++) {
         nd_step_run run = ((const nd_step_run *)recurrence->runs->data)[backwards ? runs - 1 - k : k];
-        (backwards ? run_backwards : run_forwards)(lists[run.kind], run, call->out.values);
+        take_steps_of_width[lists[run.kind].width](lists[run.kind], backwards, run, call->out.values);
     }
     nd_scratch_free(&scratch);
     return ready;
