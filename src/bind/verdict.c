@@ -1,8 +1,8 @@
 /* The methods of a session that ask for the verdict and its frame. */
 #include "verdict/verdict.h"
 #include "bind/session.h"
-#include "verdict/frame.h"
 #include "verdict/jumps.h"
+#include "verdict/refine.h"
 
 #define TEXT_OF(NAME, text) text,
 

@@ -3,6 +3,7 @@
  * variable nor a tail that fades away can pass. */
 #include <float.h>
 
+#include "verdict/refine.h"
 #include "verdict/tests.h"
 
 /* The radius, over λ and over what rounding of x adds to it. */

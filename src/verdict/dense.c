@@ -1,5 +1,6 @@
 /* The verdict from a whole Hessian. A regular minimum is polished and certified, two gradients later; anything else
  * goes to the test that suits it. */
+#include "verdict/refine.h"
 #include "verdict/tests.h"
 #include "verdict/walk.h"
 

@@ -1,8 +1,7 @@
 /* frame.h: coordinates in which the Hessian is the identity, for as many variables as have curvature of their own.
  *
  * A pivoted Cholesky factor orders the variables from the best determined to the least, and any leading part of it is
- * a frame too. A formed Hessian loses twice the digits that collinear variables share, so the rows of such variables
- * are found again from curvature along the very directions that the factor suggests. */
+ * a frame too. refine.h adds the variables that are too collinear for it. */
 #ifndef ND_FRAME_H
 #define ND_FRAME_H
 
@@ -10,6 +9,8 @@
 
 /* The most variables for which a whole Hessian is ever formed. */
 enum { ND_MOST_DENSE = 2000 };
+/* A curvature must be this many times its error. */
+enum { ND_CLEAR_OF_ERROR = 4 };
 
 typedef struct nd_sparse_frame nd_sparse_frame;
 
@@ -36,36 +37,23 @@ typedef struct {
 void nd_frame_init(nd_frame *frame, const nd_evaluator *f, nd_scratch *scratch);
 /* Evaluates the point and takes its Hessian. False unless the value and the gradient are finite. */
 bool nd_frame_measure(nd_frame *frame, nd_point *point);
-/* Makes the frame of the included variables. Those that change f most over their `scales` come first. */
-void nd_frame_factor(nd_frame *frame, const bool *include, const double *scales);
+/* Makes a frame of those included variables that the formed Hessian determines well. Those that change f most over
+ * their `scales` come first. */
+void nd_frame_form(nd_frame *frame, const bool *include, const double *scales);
+/* Exchanges the variable at that place in the order with the one at `rank`. */
+void nd_frame_bring_forward(nd_frame *frame, size_t from);
 
 /* Whether the Hessian has anything but zeros for variable i. */
 bool nd_frame_curves_in(const nd_frame *frame, size_t i);
 /* Entry i of H v, in the frame's units, and the sum of the sizes of its terms. */
 double nd_frame_bend(const nd_frame *frame, size_t i, const double *v, double *gross);
 
-/* The Hessian times a step, from the function itself, which keeps more digits than the matrix has. */
-void nd_frame_product(const nd_frame *frame, const double *step, double *product);
-
 /* Keeps the leading variables. */
 void nd_frame_truncate(nd_frame *frame, size_t rank);
-/* Adds a variable, if it has curvature of its own beyond rounding. */
-bool nd_frame_extend(nd_frame *frame, size_t variable);
-/* Adds it in any case, taking `curvature` as that of its profile. */
-void nd_frame_impose(nd_frame *frame, size_t variable, double curvature);
-/* Adds every included variable that f curves in at all, with the size of that curvature. */
-void nd_frame_complete(nd_frame *frame);
-/* The move of another variable by `length`, with those of the frame following so as to stay at their best. */
-void nd_frame_profile(nd_frame *frame, size_t variable, double length, double *step);
 /* The step of that length along axis k of the frame. */
 void nd_frame_axis(const nd_frame *frame, size_t k, double length, double *step);
 /* The greatest amplification within the frame. */
 double nd_frame_amplification(const nd_frame *frame);
-
-/* Differences along the axes cannot give the slope along a collinear direction, so this measures those anew. */
-void nd_frame_correct_gradient(const nd_frame *frame, nd_point *point);
-/* About the error of such a slope, in the frame's coordinates. */
-double nd_frame_slope_error(const nd_frame *frame);
 
 /* A gradient into the frame's coordinates; a step out of them; and a step into them. */
 void nd_whiten(const nd_frame *frame, const double *gradient, double *u);

@@ -3,6 +3,7 @@
 #include "linalg/dense.h"
 #include "solve/line_search.h"
 #include "solve/method.h"
+#include "verdict/refine.h"
 
 enum { MOST_STEPS = 40, MOST_NEW_FRAMES = 3 };
 /* What is left to gain must be this share of the change being measured, twice in a row, or of the signal. */

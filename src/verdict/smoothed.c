@@ -4,6 +4,7 @@
 #include "solve/line_search.h"
 #include "solve/linear_cg.h"
 #include "solve/sparse_hessian.h"
+#include "verdict/refine.h"
 #include "verdict/tests.h"
 
 /* Widths, in units of each kink. The first sees past single kinks to the shape of the whole; where that leads to a

@@ -1,4 +1,5 @@
 /* The parts of the verdict that go another way with a sparse Hessian, where thousands of variables may be in doubt. */
+#include "verdict/refine.h"
 #include "verdict/sparse_frame.h"
 #include "verdict/tests.h"
 #include "verdict/walk.h"

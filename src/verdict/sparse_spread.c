@@ -1,6 +1,7 @@
 #include "verdict/sparse_spread.h"
 
 #include "solve/sparse_hessian.h"
+#include "verdict/refine.h"
 #include "verdict/sparse_frame.h"
 
 enum { MOST_MIXES = 3, REFINEMENTS = 3, POWER_ITERATIONS = 4 };

@@ -2,6 +2,7 @@
  * ones are minimised over, and joins them if f rises on both sides. */
 #include <float.h>
 
+#include "verdict/refine.h"
 #include "verdict/scan.h"
 #include "verdict/tests.h"
 #include "verdict/walk.h"
