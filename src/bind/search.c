@@ -39,16 +39,15 @@ static int l_value(lua_State *L)
     return 2;
 }
 
-/* session:record(order, searched) -> whether a replay is now in use. It follows session:value, and checks one that
- * exists, with its derivatives up to that order. A second result says that a recording has proved wrong since the last
- * check, so that any search since then must be made again. `searched` is the value of a point that has just converged.
- */
+/* session:record(order) -> whether a replay is now in use. It follows session:value, and checks one that exists,
+ * with its derivatives up to that order. A second result says that a recording has proved wrong since the last check,
+ * so that any search since then must be made again. */
 static int l_record(lua_State *L)
 {
     nd_session *s = nd_enter(L);
     nd_check check = check_of(s);
-    double searched = luaL_optnumber(L, 3, NAN);
-    check.searched = isfinite(searched) ? &searched : NULL;
+    check.searched = s->is_verified ? &s->verified_value : NULL;
+    s->is_verified = false;
     check.precedes_newton = s->begins_with_newton && s->rows == 0;
     s->hessians.known &= check.model->automatic;
     nd_allow_recording(check.model);
@@ -139,6 +138,7 @@ static int l_run(lua_State *L)
     };
     size_t rows = s->rows ? s->rows : 1;
     nd_evaluator f = nd_evaluator_of(s, nd_flag_field(L, 3, "precise") ? ND_PRECISE : ND_FOR_SEARCH);
+    s->is_verified = false;
     push_status(L, s, nd_drive(&f, method, &settings, &s->point));
     lua_pushinteger(L, s->rows > rows ? (lua_Integer)(s->rows - rows) : 0);
     return 2;

@@ -222,6 +222,7 @@ static int l_restore(lua_State *L)
     luaL_argcheck(L, nd_entries(saved) == 2 * n + 1, 2, "not a saved point");
     nd_copy_point(n, &(nd_point){nd_values(saved), nd_values(saved) + n, nd_values(saved)[2 * n], s->point.differenced},
                   &s->point);
+    s->is_verified = false;
     return 0;
 }
 
@@ -234,6 +235,7 @@ static int l_move(lua_State *L)
     nd_to_variables(&s->transform, nd_values(theta), s->point.x);
     nd_clip(&s->problem, s->point.x);
     s->point.value = NAN;
+    s->is_verified = false;
     return 0;
 }
 

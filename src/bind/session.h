@@ -17,6 +17,8 @@ typedef struct {
     nd_hessian_cache hessians;
     nd_point point;
     double *theta, *slope; /* room for the point and its gradient in the user's parameters */
+    bool is_verified;      /* the point has converged since it last moved or was checked, with this value */
+    double verified_value;
     uint64_t seed;
     bool open, begins_with_newton;
     nd_scratch scratch;

@@ -88,6 +88,8 @@ static int l_judge(lua_State *L)
         nd_judge_root(&f, ending, s->point.x, &verdict);
     else
         nd_judge_minimum(&f, ending, &s->point, &verdict);
+    s->is_verified = !as_root && verdict.status == ND_CONVERGED;
+    s->verified_value = s->point.value;
     nd_leave(L, s);
     push_evidence(L, s, &verdict);
     if (!isnan(verdict.better.value)) {

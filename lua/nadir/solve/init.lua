@@ -66,12 +66,11 @@ function M.search(task, session, replaying)
     if not (came_to_rest(outcome) or is_doubtful) or not task:may_record() or outcome.method == "none" then
         return outcome
     end
-    local searched = outcome.status == "converged" and session:progress() or nil
     task.misfit = nil
     session:value()
     local misfit = task.misfit
     local was_replaying = session:cost("value") ~= nil
-    local is_replaying, misled = session:record(is_doubtful and 0 or 2, searched)
+    local is_replaying, misled = session:record(is_doubtful and 0 or 2)
     outcome.misfit = is_replaying and misfit or nil
     if misled and session:status() == "running" then
         session:restore(start)

@@ -60,7 +60,8 @@ M.LIMITS = { max_evaluations = true, max_time = true, stopped = true, interrupte
 ---@param task nadir.Task
 ---@return boolean
 function M.begins_with_newton(task)
-    return not task.has_residuals and (task.options.method or "auto") == "auto" and task.layout.size <= FEW_VARIABLES
+    local is_auto = (task.options.method or "auto") == "auto"
+    return is_auto and not task.has_residuals and task.layout.size <= FEW_VARIABLES
 end
 
 ---@param task nadir.Task
