@@ -168,6 +168,9 @@ static bool emit(compiler *c)
         for (int pace = c->plan.graph->nodes[id].pace; pace < ND_PACES; pace++)
             program->section_end[pace] = c->stages;
     }
+    for (size_t k = 0; done && k < c->stages; k++)
+        if (program->stages[k].kind == ND_SCALAR_STAGE)
+            nd_chain_scalars(program->scalars + program->stages[k].first, program->stages[k].count);
     return done;
 }
 
