@@ -138,6 +138,34 @@ INLINE void map_vector(lanes f(lanes, lanes), size_t n, double *out, const doubl
     }
 ND_ELEMENTWISE(DEFINE_MAP)
 
+/* Plain products, in groups, up to the first that has a NaN. Returns how many it has stored. */
+INLINE size_t multiply_until_nan(size_t n, double *out, const double *a, bool is_repeated, const double *b)
+{
+    enum { GROUP = 8 };
+    const lanes zeros = {0}; /* added, since TIMES gives +0 where a factor is 0 */
+    size_t i = 0;
+    for (double a0 = *a; i + GROUP * LANES <= n; i += GROUP * LANES) {
+        lanes p[GROUP];
+        for (size_t k = 0; k < GROUP; k++)
+            p[k] = MULTIPLY_ADD(is_repeated ? a0 - zeros : load(a + i + k * LANES), load(b + i + k * LANES), zeros);
+        if (isnan(total(((p[0] + p[1]) + (p[2] + p[3])) + ((p[4] + p[5]) + (p[6] + p[7])))))
+            break;
+        for (size_t k = 0; k < GROUP; k++)
+            store(out + i + k * LANES, p[k]);
+    }
+    return i;
+}
+
+/* Most of a derivative's work is TIMES. It differs from a plain product only where that is NaN. */
+static void map_times_quickly(size_t n, double *out, const double *const in[3], unsigned repeated)
+{
+    bool is_swapped = repeated & 2, is_repeated = repeated & 3;
+    const double *a = in[is_swapped], *b = in[!is_swapped];
+    size_t done = is_repeated ? multiply_until_nan(n, out, a, true, b) : multiply_until_nan(n, out, a, false, b);
+    if (done < n)
+        map_TIMES(n - done, out + done, (const double *[3]){is_repeated ? a : a + done, b + done, b}, is_repeated);
+}
+
 /* Σ a[i] b[i], or Σ a[i] without b. Four accumulators hide the latency of addition. */
 INLINE double accumulate(size_t n, const double *a, const double *b)
 {
@@ -222,7 +250,7 @@ static void add_cross_product(nd_view a, nd_view b, nd_view out)
         }
 }
 
-#define LIST_MAP(NAME, ...) [ND_##NAME] = map_##NAME,
+#define LIST_MAP(NAME, ...) [ND_##NAME] = ND_##NAME == ND_TIMES ? map_times_quickly : map_##NAME,
 const nd_kernels KERNEL_SET = {
     KERNEL_SET_NAME, {ND_ELEMENTWISE(LIST_MAP)}, sum, dot, combine_columns, add_cross_product,
 };
