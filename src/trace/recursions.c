@@ -18,6 +18,8 @@ enum {
 /* The longest turn of a loop that is kept whole, and the most values that it may carry. */
 enum { LONGEST_TURN = 1000, MOST_CARRIED = 255 };
 enum { ENDS_IN_WHOLE = 16 }; /* the first and last turns, which are not typical, are taken to be this small a part */
+/* A sample is this small a part of the tape, and has at least this many entries. */
+enum { SAMPLES_IN_WHOLE = 16, LEAST_SAMPLE = 2048 };
 /* Bodies are dearer to derive than scalar nodes, so all together must be this many times shorter than the steps. */
 enum { LEAST_SAVING = 4, GOOD_SAVING = 64 };
 
@@ -272,18 +274,53 @@ static void cut_steps(nd_steps *steps, cutter c)
     steps->steps = cut_between(c, 0, count, steps->step_end);
 }
 
-static void find_steps(nd_tape *tape, survey s, nd_scratch *scratch)
+/* Whether the entries beyond a sample have hardly a line that the first half of it lacks. */
+static bool is_typical(survey sample, int32_t end, bool *is_seen)
 {
-    size_t size = (size_t)s.end;
-    uint64_t *hashes = nd_scratch_take(scratch, size, sizeof *hashes);
-    uint8_t *heights = nd_scratch_take(scratch, size, sizeof *heights);
+    size_t strangers = 0;
+    for (int32_t at = 1; at < sample.end / 2; at++)
+        is_seen[sample.line[at]] = true;
+    for (int32_t at = sample.end; at < end; at++)
+        strangers += !is_seen[sample.line[at]];
+    return strangers < LEAST_ENTRIES;
+}
+
+static bool has_recursion(survey s)
+{
+    int32_t deepest = measure_depths(s);
+    return s.depth[deepest] >= 2 * LONG_CHAIN && !repeats_across_rows(s, deepest);
+}
+
+/* Gives each entry its line, and returns which lines are recursive; NULL for none. Most long tapes are one loop, and
+ * then their start shows that as well as the whole. */
+static const bool *judge_lines(survey *s, nd_scratch *scratch)
+{
+    survey part = *s;
+    part.end = s->end / SAMPLES_IN_WHOLE;
+    bool is_sampled = part.end >= LEAST_SAMPLE && part.depth[measure_depths(part)] > ND_DEEPEST_ROLL;
+    if (!is_sampled && !has_recursion(*s))
+        return NULL;
+    uint64_t *hashes = nd_scratch_take(scratch, (size_t)s->end, sizeof *hashes);
+    uint8_t *heights = nd_scratch_take(scratch, (size_t)s->end, sizeof *heights);
     bool *is_recursive = nd_scratch_take(scratch, LINES, sizeof(bool));
-    s.line = nd_scratch_take(scratch, size, sizeof *s.line);
-    s.roles = nd_scratch_take(scratch, size, sizeof *s.roles);
+    bool *is_seen = nd_scratch_take(scratch, is_sampled ? LINES : 0, sizeof(bool));
+    part.line = s->line = nd_scratch_take(scratch, (size_t)s->end, sizeof *s->line);
     if (scratch->failed)
+        return NULL;
+    hash_lines(*s, hashes);
+    if (is_sampled && !is_typical(part, s->end, is_seen)) {
+        is_sampled = false;
+        measure_depths(*s);
+        hash_lines(*s, hashes);
+    }
+    find_recursive_lines(is_sampled ? part : *s, heights, is_recursive);
+    return is_recursive;
+}
+
+static void find_steps(nd_tape *tape, survey s, const bool *is_recursive, nd_scratch *scratch)
+{
+    if (!(s.roles = nd_scratch_take(scratch, (size_t)s.end, sizeof *s.roles)))
         return;
-    hash_lines(s, hashes);
-    find_recursive_lines(s, heights, is_recursive);
     size_t most = mark_what_follows(s, is_recursive);
     listing list = {nd_scratch_take(scratch, most, sizeof *list.refs),
                     nd_scratch_take(scratch, most, sizeof *list.line),
@@ -314,9 +351,9 @@ void nd_roll_recursions(nd_tape *tape)
     s.depth = nd_scratch_take(&scratch, size, sizeof *s.depth);
     s.is_partial_sum = nd_scratch_take(&scratch, size, sizeof(bool));
     tape->surveyed = tape->count;
-    int32_t deepest = scratch.failed ? 0 : measure_depths(s);
-    if (deepest && s.depth[deepest] >= 2 * LONG_CHAIN && !repeats_across_rows(s, deepest))
-        find_steps(tape, s, &scratch);
+    const bool *is_recursive = scratch.failed ? NULL : judge_lines(&s, &scratch);
+    if (is_recursive)
+        find_steps(tape, s, is_recursive, &scratch);
     tape->graph->failed |= scratch.failed;
     nd_scratch_free(&scratch);
 }
