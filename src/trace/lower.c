@@ -289,17 +289,19 @@ static void remember(nd_tape *tape, uint64_t key, nd_id node)
     tape->rolled_count++;
 }
 
+static bool are_same(const nd_ref *refs, size_t count)
+{
+    return memcmp(refs, refs + 1, (count - 1) * sizeof *refs) == 0;
+}
+
 /* A column of the refs, or one number where they are all the same. */
 static nd_id roll(nd_tape *tape, const nd_ref *refs, size_t count)
 {
-    uint64_t key = count;
-    bool same = true;
-    for (size_t i = 0; i < count; i++) {
-        key += nd_mix((uint64_t)i << 32 | (uint32_t)refs[i]);
-        same &= refs[i] == refs[0];
-    }
-    if (same || tape->graph->failed)
+    if (are_same(refs, count) || tape->graph->failed)
         return nd_lower(tape, refs[0]);
+    uint64_t key = count;
+    for (size_t i = 0; i < count; i++)
+        key += nd_mix((uint64_t)i << 32 | (uint32_t)refs[i]);
     key |= 1;
     if (tape->rolled && find_rolled(tape, key)->key == key)
         return find_rolled(tape, key)->node;
@@ -350,6 +352,8 @@ nd_id nd_lower_list(nd_tape *tape, const nd_ref *refs, size_t count)
 
 nd_id nd_lower_rows(nd_tape *tape, const nd_ref *refs, size_t count)
 {
+    if (are_same(refs, count))
+        return nd_lower(tape, refs[0]);
     uint64_t key = key_of(tape, (nd_addend){refs[0], 1});
     for (size_t i = 1; i < count; i++)
         if (key_of(tape, (nd_addend){refs[i], 1}) != key)
