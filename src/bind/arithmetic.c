@@ -273,33 +273,37 @@ static inline bool take_operand(lua_State *L, int index, const nd_recording *rec
 }
 
 /* A long loop records little but these four operators, so their usual case takes the shortest way. */
-static inline __attribute__((always_inline)) int operate_on_numbers(lua_State *L, int code, lua_CFunction general)
+static inline bool take_operands(lua_State *L, const nd_recording *recording, nd_value *a, nd_value *b)
 {
-    const nd_context *context = nd_context_of(L);
-    nd_recording *recording = context->active;
-    nd_value a, b;
-    if (!recording || recording->blaming || recording->operations_left == 0 || !take_operand(L, 1, recording, &a) ||
-        !take_operand(L, 2, recording, &b))
-        return general(L);
-    recording->operations_left--;
-    double value = code == ND_ADD   ? a.number + b.number
-                   : code == ND_SUB ? a.number - b.number
-                   : code == ND_MUL ? a.number * b.number
-                                    : a.number / b.number;
-    nd_ref first = ref_of(&recording->tape, a), second = ref_of(&recording->tape, b);
-    nd_push_number(L, context, value, nd_tape_map(&recording->tape, code, (nd_ref[3]){first, second}));
-    return 1;
+    return recording && !recording->blaming && recording->operations_left > 0 && take_operand(L, 1, recording, a) &&
+           take_operand(L, 2, recording, b);
 }
 
-#define NUMBER_OPERATOR(general, code)               \
-    static int general##_numbers(lua_State *L)       \
-    {                                                \
-        return operate_on_numbers(L, code, general); \
+static inline void push_recorded(lua_State *L, const nd_context *context, int code, nd_value a, nd_value b,
+                                 double value)
+{
+    nd_tape *tape = &context->active->tape;
+    nd_ref first = ref_of(tape, a), second = ref_of(tape, b);
+    context->active->operations_left--;
+    nd_push_number(L, context, value, nd_tape_map(tape, code, (nd_ref[3]){first, second}));
+}
+
+/* A long loop records little but these operators, so their usual case takes the shortest way. */
+#define NUMBER_OPERATOR(general, code, value)           \
+    static int general##_numbers(lua_State *L)          \
+    {                                                   \
+        const nd_context *context = nd_context_of(L);   \
+        nd_value a, b;                                  \
+        if (!take_operands(L, context->active, &a, &b)) \
+            return general(L);                          \
+        push_recorded(L, context, code, a, b, value);   \
+        return 1;                                       \
     }
-NUMBER_OPERATOR(l_add, ND_ADD)
-NUMBER_OPERATOR(l_subtract, ND_SUB)
-NUMBER_OPERATOR(l_multiply, ND_MUL)
-NUMBER_OPERATOR(l_divide, ND_DIV)
+NUMBER_OPERATOR(l_add, ND_ADD, a.number + b.number)
+NUMBER_OPERATOR(l_subtract, ND_SUB, a.number - b.number)
+NUMBER_OPERATOR(l_multiply, ND_MUL, (a.number * b.number))
+NUMBER_OPERATOR(l_divide, ND_DIV, a.number / b.number)
+NUMBER_OPERATOR(l_power, ND_POW, b.number == 2 ? a.number * a.number : pow(a.number, b.number))
 
 static int l_floor_divide(lua_State *L)
 {
@@ -452,14 +456,10 @@ void nd_open_arithmetic(lua_State *L)
                                          {"__div", l_divide},        {"__pow", l_power},    {"__mod", l_modulo},
                                          {"__idiv", l_floor_divide}, {"__unm", l_negate},   {"__lt", l_less},
                                          {"__le", l_less_equal},     {NULL, NULL}};
-    static const luaL_Reg for_numbers[] = {{"__add", l_add_numbers},
-                                           {"__sub", l_subtract_numbers},
-                                           {"__mul", l_multiply_numbers},
-                                           {"__div", l_divide_numbers},
-                                           {"__eq", l_equal},
-                                           {"__tostring", l_tostring},
-                                           {"__concat", l_concatenate},
-                                           {NULL, NULL}};
+    static const luaL_Reg for_numbers[] = {
+        {"__add", l_add_numbers},    {"__sub", l_subtract_numbers}, {"__mul", l_multiply_numbers},
+        {"__div", l_divide_numbers}, {"__pow", l_power_numbers},    {"__eq", l_equal},
+        {"__tostring", l_tostring},  {"__concat", l_concatenate},   {NULL, NULL}};
     static const luaL_Reg functions[] = {{"extend", l_extend}, {"peek", l_peek}, {NULL, NULL}};
     nd_add_functions(L, functions);
     lua_pushvalue(L, ND_ARRAY_METATABLE);
