@@ -19,21 +19,18 @@ typedef struct {
     double *block_memory, *partial_sums;
 } loop_run;
 
-static nd_view resolve(const nd_operand *operand, size_t first_row, size_t rows, double *memory, size_t stride)
-{
-    nd_view view = operand->view;
-    if (operand->access == ND_BY_ROWS)
-        return (nd_view){view.values + first_row, rows, view.columns, view.stride};
-    if (operand->access == ND_IN_BLOCK)
-        return (nd_view){memory + operand->slot * stride, rows, view.columns, stride};
-    return view;
-}
-
 static inline double *first_of(const nd_operand *operand, size_t first_row, double *memory, size_t stride)
 {
     if (operand->access == ND_IN_BLOCK)
         return memory + operand->slot * stride;
     return operand->view.values + (operand->access == ND_BY_ROWS ? first_row : 0);
+}
+
+static nd_view resolve(const nd_operand *operand, size_t first_row, size_t rows, double *memory, size_t stride)
+{
+    nd_view view = operand->view;
+    return (nd_view){first_of(operand, first_row, memory, stride), operand->access == ND_WHOLE ? view.rows : rows,
+                     view.columns, operand->access == ND_IN_BLOCK ? stride : view.stride};
 }
 
 /* Most instructions map single columns, and a short block of those takes less time than a general call. */
