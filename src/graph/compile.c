@@ -126,10 +126,9 @@ static bool emit_call(compiler *c, nd_id id)
         in[k] = operand_of(c, nd_operands(node)[k], false).view;
     nd_whole_instruction *step = &c->program->calls[c->emitted[ND_WHOLE_STAGE]++];
     step->call = (nd_call){operation, in, operand_of(c, id, false).view, 0};
-    if (operation->op == &nd_map_op && node->columns == 1 && node->rows > 0) {
-        step->repeated = nd_map_columns(&step->call, 0, step->in);
-        step->kernel = step->repeated == ND_ALL_REPEATED ? NULL : nd_simd()->map[operation->code];
-    }
+    step->map = nd_column_map_of(&step->call);
+    if (step->map.kernel)
+        nd_map_columns(&step->call, 0, step->in);
     c->program->cost[node->pace] += STAGE_COST + nd_cost_of(&step->call);
     return true;
 }

@@ -26,8 +26,8 @@ static bool run_stage(const nd_program *program, const nd_stage *stage)
     }
     const nd_whole_instruction *step = program->calls + stage->first;
     for (const nd_whole_instruction *end = step + stage->count; step < end; step++)
-        if (step->kernel)
-            step->kernel(step->call.out.rows, step->call.out.values, step->in, step->repeated);
+        if (step->map.kernel)
+            step->map.kernel(step->call.out.rows, step->call.out.values, step->in, step->map.repeated);
         else if (!nd_operate(&step->call))
             return false;
     return true;

@@ -6,14 +6,14 @@
 
 #include "graph/scalars.h"
 #include "ops/loop.h"
+#include "ops/map.h"
 #include "ops/ops.h"
 
 /* An operation on whole operands. On a short column, finding the kernel would take longer than running it. */
 typedef struct {
     nd_call call;
-    nd_map_kernel *kernel; /* or NULL: where the call is one run of it, on these operands */
-    const double *in[3];
-    unsigned repeated;
+    nd_column_map map;
+    const double *in[3]; /* for its kernel */
 } nd_whole_instruction;
 
 typedef struct {

@@ -2,6 +2,7 @@
 
 #include "base/threads.h"
 #include "linalg/vector.h"
+#include "ops/map.h"
 
 enum {
     MOST_CHUNKS = 64,
@@ -14,6 +15,8 @@ enum {
 
 typedef struct {
     const nd_loop *loop;
+    nd_column_map
+        *maps; /* by instruction: most map single columns, and a short block of those is quicker than a call */
     size_t block_rows, blocks, chunks;
     size_t thread_doubles, chunk_doubles;
     double *block_memory, *partial_sums;
@@ -33,34 +36,22 @@ static nd_view resolve(const nd_operand *operand, size_t first_row, size_t rows,
                      view.columns, operand->access == ND_IN_BLOCK ? stride : view.stride};
 }
 
-/* Most instructions map single columns, and a short block of those takes less time than a general call. */
-static inline bool map_column(const nd_instruction *step, const nd_kernels *kernels, size_t first_row, size_t rows,
-                              double *memory, size_t stride)
-{
-    if (step->operation.code == ND_NOT_BY_ELEMENT || step->out.view.columns != 1)
-        return false;
-    const double *in[3] = {NULL};
-    unsigned repeated = 0;
-    for (int k = 0; k < 3; k++) {
-        bool is_given = k < step->operation.operands;
-        in[k] = is_given ? first_of(&step->in[k], first_row, memory, stride) : in[0];
-        repeated |= (unsigned)(!is_given || step->in[k].access == ND_WHOLE) << k;
-    }
-    if (repeated != 7)
-        kernels->map[step->operation.code](rows, first_of(&step->out, first_row, memory, stride), in, repeated);
-    return repeated != 7;
-}
-
 /* Chunk 0 sums straight into the results; the others sum aside, and are merged afterwards. */
 static void run_block(const loop_run *run, size_t block, double *memory, double *sums, bool first_of_chunk)
 {
     const nd_loop *loop = run->loop;
-    const nd_kernels *kernels = nd_simd();
     size_t first_row = block * run->block_rows, stride = run->block_rows + PADDING;
     size_t rows = loop->rows - first_row < run->block_rows ? loop->rows - first_row : run->block_rows;
     for (const nd_instruction *step = loop->instructions; step < loop->instructions + loop->count; step++) {
-        if (map_column(step, kernels, first_row, rows, memory, stride))
+        nd_column_map map = run->maps[step - loop->instructions];
+        if (map.kernel) {
+            const double *columns[3];
+            for (int k = 0; k < 3; k++)
+                columns[k] =
+                    k < step->operation.operands ? first_of(&step->in[k], first_row, memory, stride) : *columns;
+            map.kernel(rows, first_of(&step->out, first_row, memory, stride), columns, map.repeated);
             continue;
+        }
         nd_view in[3], out = resolve(&step->out, first_row, rows, memory, stride);
         for (int k = 0; k < 3; k++)
             in[k] = resolve(&step->in[k], first_row, rows, memory, stride);
@@ -124,11 +115,18 @@ bool nd_loop_run(const nd_loop *loop)
 {
     loop_run run = plan(loop);
     size_t block_doubles = run.thread_doubles * (run.chunks > 1 ? (size_t)nd_thread_count() : 1);
-    nd_buffer *memory = nd_buffer_new((block_doubles + (run.chunks - 1) * run.chunk_doubles) * sizeof(double));
+    size_t doubles = block_doubles + (run.chunks - 1) * run.chunk_doubles;
+    nd_buffer *memory = nd_buffer_new(doubles * sizeof(double) + loop->count * sizeof *run.maps);
     if (!memory)
         return false;
     run.block_memory = memory->data;
     run.partial_sums = run.block_memory + block_doubles;
+    run.maps = (nd_column_map *)(run.block_memory + doubles);
+    for (size_t k = 0; k < loop->count; k++) {
+        const nd_instruction *step = &loop->instructions[k];
+        const nd_view in[3] = {step->in[0].view, step->in[1].view, step->in[2].view};
+        run.maps[k] = nd_column_map_of(&(nd_call){&step->operation, in, step->out.view, 0});
+    }
     nd_parallel_for(run.chunks, run_chunk, &run);
     merge_chunks(&run);
     nd_buffer_release(memory);

@@ -1,4 +1,6 @@
 /* The operations by element, and the algebra by which their nodes are simplified. */
+#include "ops/map.h"
+
 #include "linalg/vector.h"
 #include "ops/links.h"
 #include "ops/loop.h"
@@ -7,15 +9,26 @@
 /* Against an addition. */
 enum { COST_OF_A_FUNCTION = 6 };
 
+static unsigned repeated_operands(const nd_call *call)
+{
+    unsigned repeated = 0;
+    for (int k = 0; k < 3; k++)
+        repeated |= (unsigned)(k >= nd_elementwise_table[call->operation->code].operands || call->in[k].rows == 1) << k;
+    return repeated;
+}
+
 unsigned nd_map_columns(const nd_call *call, size_t j, const double *columns[3])
 {
-    int operands = nd_elementwise_table[call->operation->code].operands;
-    unsigned repeated = 0;
-    for (int k = 0; k < 3; k++) {
-        columns[k] = nd_column(&call->in[k < operands ? k : 0], j);
-        repeated |= (unsigned)(k >= operands || call->in[k].rows == 1) << k;
-    }
-    return repeated;
+    for (int k = 0; k < 3; k++)
+        columns[k] = nd_column(&call->in[k < nd_elementwise_table[call->operation->code].operands ? k : 0], j);
+    return repeated_operands(call);
+}
+
+nd_column_map nd_column_map_of(const nd_call *call)
+{
+    bool is_column = call->operation->op == &nd_map_op && call->out.columns == 1 && call->out.rows > 0;
+    unsigned repeated = is_column ? repeated_operands(call) : ND_ALL_REPEATED;
+    return (nd_column_map){repeated == ND_ALL_REPEATED ? NULL : nd_simd()->map[call->operation->code], repeated};
 }
 
 static bool evaluate(const nd_call *call)
