@@ -77,6 +77,54 @@ function TestRecursions.test_series_of_many_lengths()
     end, { 0.1, 0.2, 0.7 })
 end
 
+function TestRecursions.test_every_pair_of_operators_on_single_numbers()
+    local shapes =
+        { "(a %s b) %s c", "c %s (a %s b)", "(b %s a) %s c", "c %s (b %s a)", "(b %s c) %s a", "a %s (b %s c)" }
+    for first in ("+-*/"):gmatch(".") do
+        for second in ("+-*/"):gmatch(".") do
+            for _, shape in ipairs(shapes) do
+                local source = "local p, m = ... local b, c = p[2], p[3] local a = m.sin(p[1]) return a * (%s)"
+                source = source:format(shape:format(first, second))
+                has_exact_derivatives(assert(load(source)), { 0.3, 1.7, -0.6 }, source)
+            end
+        end
+    end
+end
+
+local function switching_loglik(y, p, m)
+    local first, second, sum = 0.5, 0.5, 0
+    for i = 1, #y do
+        local a, b = first * m.exp(-(y[i] - p[1]) ^ 2), second * m.exp(-(y[i] - p[2]) ^ 2)
+        first, second, sum = (a * p[3] + b * p[4]) / (a + b), (a * p[5] + b * p[6]) / (a + b), sum + m.log(a + b)
+    end
+    return sum
+end
+
+function TestRecursions.test_a_long_filter_and_a_loop_that_its_start_does_not_show()
+    local y = nd.rng(5):normal(1500):tolist()
+    has_exact_derivatives(function(p, m)
+        local s = switching_loglik(y, p, m) / #y
+        for i = 1, 600 do
+            s = 0.9 * s + m.sin(p[1] * s + y[i]) / 20
+        end
+        return s
+    end, { -0.5, 0.5, 0.8, 0.3, 0.2, 0.7 })
+end
+
+-- The root of the first state has an infinite slope, but nothing moves that state. The other is Σ a^i.
+function TestRecursions.test_an_infinite_slope_of_a_state_that_does_not_move()
+    local n, a = 600, 0.99
+    local i = nd.linspace(1, n, n)
+    local function f(rate)
+        local still, sum = 0 * rate, 0
+        for _ = 1, n do
+            still, sum = math.sqrt(still) * rate, (sum + 1 + math.sqrt(still)) * rate
+        end
+        return sum
+    end
+    close(nd.gradient(f, a), nd.sum(i * a ^ (i - 1)), EXACT)
+end
+
 -- The recursion is linear in its start and its drift, so least squares on its two responses is the answer.
 function TestRecursions.test_a_list_of_states_is_fitted_with_its_errors()
     local rng, n = nd.rng(3), 2000
