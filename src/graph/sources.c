@@ -111,6 +111,11 @@ static nd_id reduce_term(const nd_sources *s, reduction r, term t)
             return nd_apply_op(graph, &nd_cross_product_op, sums, full_tangent(s, a));
         }
     }
+    /* l'(w ⊙ t) = (l ⊙ w)'t, which leaves one pass for each direction */
+    if (op == &nd_cross_product_op && r.out_rows == 1 && nd_size_of(graph, t.weight) > 1) {
+        r.left = nd_expand(graph, nd_times(graph, r.left, t.weight), r.in_rows, 1);
+        return reduce(graph, r, tangent, 1);
+    }
     return reduce(graph, r, nd_times(graph, t.weight, tangent), 1);
 }
 
