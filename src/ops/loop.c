@@ -47,8 +47,7 @@ static void run_block(const loop_run *run, size_t block, double *memory, double 
         if (map.kernel) {
             const double *columns[3];
             for (int k = 0; k < 3; k++)
-                columns[k] =
-                    k < step->operation.operands ? first_of(&step->in[k], first_row, memory, stride) : *columns;
+                columns[k] = first_of(&step->in[k < step->operation.operands ? k : 0], first_row, memory, stride);
             map.kernel(rows, first_of(&step->out, first_row, memory, stride), columns, map.repeated);
             continue;
         }
