@@ -274,6 +274,24 @@ static void cut_steps(nd_steps *steps, cutter c)
     steps->steps = cut_between(c, 0, count, steps->step_end);
 }
 
+/* Whether nearly every step differs in length from the last, as when each turn has been cut in pieces. */
+static bool is_choppy(const nd_steps *steps)
+{
+    enum { STEPS_PER_REPEAT = 8 };
+    const int32_t *end = steps->step_end;
+    size_t repeats = 0;
+    for (size_t k = 2; k < steps->steps; k++)
+        repeats += end[k] - end[k - 1] == end[k - 1] - end[k - 2];
+    return STEPS_PER_REPEAT * repeats < steps->steps;
+}
+
+/* One turn may have a line twice, but seldom before the same line. */
+static void mix_with_next(uint16_t *line, size_t count)
+{
+    for (size_t k = 0; k + 1 < count; k++)
+        line[k] = (uint16_t)(line[k] + 3 * line[k + 1]);
+}
+
 /* Whether the entries beyond a sample have hardly a line that the first half of it lacks. */
 static bool is_typical(survey sample, int32_t end, bool *is_seen)
 {
@@ -334,6 +352,10 @@ static void find_steps(nd_tape *tape, survey s, const bool *is_recursive, nd_scr
     /* Whole turns carry the fewest states. Where they differ too much, their parts may still be alike. */
     cutter c = {list.line + first, list.live + first, usual_least(list.live + first, steps.count), notes};
     cut_steps(&steps, c);
+    if (is_choppy(&steps)) {
+        mix_with_next(list.line + first, steps.count);
+        cut_steps(&steps, c);
+    }
     if (nd_roll_steps(tape, &steps, steps.count / GOOD_SAVING))
         return;
     c.carried = INT32_MAX;
