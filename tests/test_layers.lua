@@ -1,7 +1,8 @@
 -- The Lua modules and the C folders stand in layers, and each uses only its own layer and those before it.
 local lu, t = require "luaunit", require "support"
 
-local LAYERS = { "base", "array", "data", "model", "result", "solve", "parallel", "inference", "report", "tools" }
+local LAYERS =
+    { "base", "array", "data", "model", "result", "solve", "inner", "parallel", "inference", "report", "tools" }
 local ROOT = t.root .. "lua/"
 -- Modules with no Lua source: two in C, and the manual.
 local BUILT_IN = { ["nadir.core"] = true, ["nadir.terminal"] = true, ["nadir.tools.repl.reference"] = true }
@@ -86,7 +87,7 @@ function TestLayers.test_requires_point_down()
 end
 
 function TestLayers.test_includes_point_down()
-    local order = " base linalg io ops graph trace branches solve verdict model bind host mpi "
+    local order = " base linalg calculus io ops graph inner trace branches solve verdict model bind host mpi "
     local includes = t.shell(("cd %s && grep -r '^#include \"' ."):format(t.quote(t.root .. "src")))
     lu.assertStrContains(includes, '#include "ops/ops.h"')
     for line, folder, other in includes:gmatch('(%./(%l+)/[^\n]-"(%l+)/[^\n]*)') do
