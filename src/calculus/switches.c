@@ -1,0 +1,99 @@
+#include "calculus/switches.h"
+
+#include <float.h>
+
+#include "linalg/vector.h"
+
+/* A flip is placed to this share of the time, or of the step. */
+static const double RESOLUTION = 16 * DBL_EPSILON;
+/* A step resolves a gap that follows the trapezoidal rule to this share of its size. */
+static const double RESOLVED = 0.1;
+/* After so many trials by Newton's method, every other one bisects. */
+enum { TRUSTED_TRIALS = 6, MOST_TRIALS = 120 };
+
+nd_lookout nd_new_lookout(nd_stepper *s)
+{
+    nd_lookout l = {.past = nd_scratch_doubles(&s->scratch, s->size)};
+    nd_surfaces *all[] = {&l.start, &l.end, &l.trial};
+    for (size_t k = 0; k < sizeof all / sizeof(nd_surfaces *); k++) {
+        all[k]->gaps = nd_scratch_doubles(&s->scratch, s->system->surfaces);
+        all[k]->speeds = nd_scratch_doubles(&s->scratch, s->system->surfaces);
+    }
+    return l;
+}
+
+static bool holds(const nd_stepper *s, double t, const double *y, nd_surfaces seen)
+{
+    return s->system->surfaces == 0 || s->system->watch(s->system->context, t, y, seen.gaps, seen.speeds);
+}
+
+void nd_look_around(nd_lookout *l, const nd_stepper *s)
+{
+    holds(s, s->t, s->y, l->start);
+}
+
+/* The cubic through both ends lies within the hull of its Bézier points. Nothing else resolves a gap in time alone. */
+static bool may_hide_flips(const nd_lookout *l, size_t k, double h, bool is_timed)
+{
+    double first = l->start.gaps[k], last = l->end.gaps[k];
+    double early = h * l->start.speeds[k], late = h * l->end.speeds[k], side = first + last;
+    if (is_timed && fabs(last - first - (early + late) / 2) > RESOLVED * (fabs(first) + fabs(last)))
+        return true;
+    bool turns_back = early * side < 0 && late * side > 0;
+    return first * last > 0 && turns_back && ((first + early / 3) * side < 0 || (last - late / 3) * side < 0);
+}
+
+nd_sighting nd_look_ahead(nd_lookout *l, const nd_stepper *s, double end)
+{
+    bool has_flipped = !holds(s, end, s->next, l->end);
+    for (size_t k = 0; end - s->t > s->birth_step && k < s->system->surfaces; k++)
+        if (may_hide_flips(l, k, end - s->t, s->system->is_timed[k]))
+            return ND_MAY_HIDE_FLIPS;
+    return has_flipped ? ND_FLIPPED : ND_NO_FLIP;
+}
+
+/* The first zero of a gap between the two times: by Newton's method from the nearer end, or else along the chord. */
+static double guess_flip(const nd_lookout *l, size_t surfaces, double before, double after)
+{
+    double earliest = INFINITY;
+    for (size_t k = 0; k < surfaces; k++) {
+        double first = l->start.gaps[k], last = l->end.gaps[k];
+        if (first == last || !((first <= 0 && last >= 0) || (first >= 0 && last <= 0)))
+            continue;
+        double zero = fabs(first) < fabs(last) ? before - first / l->start.speeds[k] : after - last / l->end.speeds[k];
+        earliest = nd_min(earliest,
+                          zero >= before && zero <= after ? zero : before + (after - before) * first / (first - last));
+    }
+    return earliest;
+}
+
+static size_t nearest_surface(nd_surfaces seen, size_t surfaces, double within)
+{
+    size_t nearest = surfaces;
+    for (size_t k = 0; k < surfaces; k++)
+        if (fabs(seen.gaps[k] / seen.speeds[k]) < within)
+            nearest = k, within = fabs(seen.gaps[k] / seen.speeds[k]);
+    return nearest;
+}
+
+size_t nd_locate_flip(nd_lookout *l, nd_stepper *s, double *end)
+{
+    size_t surfaces = s->system->surfaces;
+    double before = s->t, after = *end, h = after - before, resolution = RESOLUTION * nd_max(fabs(after), h);
+    nd_copy(s->size, s->next, l->past);
+    for (int trials = 0; after - before > 2 * resolution && trials < MOST_TRIALS; trials++) {
+        double t = guess_flip(l, surfaces, before, after);
+        t = isinf(t) || (trials > TRUSTED_TRIALS && trials % 2) ? before + (after - before) / 2 : t;
+        t = nd_clamp(t, before + resolution, after - resolution);
+        if (isinf(nd_try_step(s, t - s->t)))
+            break;
+        nd_surfaces seen = l->trial, *side = holds(s, t, s->next, seen) ? &l->start : &l->end;
+        l->trial = *side, *side = seen;
+        *(side == &l->start ? &before : &after) = t;
+        if (side == &l->end)
+            nd_copy(s->size, s->next, l->past);
+    }
+    nd_copy(s->size, l->past, s->next);
+    *end = after;
+    return nearest_surface(l->end, surfaces, h);
+}
