@@ -153,6 +153,25 @@ static int l_group_sum(lua_State *L)
     return 1;
 }
 
+static int push_by_entry(lua_State *L, const nd_op *op)
+{
+    nd_value table = {.array = nd_check_array(L, 1, "nd.interpolate")}, at = nd_check_value(L, 2, "nd.interpolate");
+    luaL_argcheck(L, !table.array->is_matrix && !(at.array && at.array->is_matrix), 1, "expected vectors");
+    nd_push_operation(L, (nd_operation){.op = op}, &table, &at, at.array ? at.array->rows : 1, 1, at.array != NULL);
+    return 1;
+}
+
+/* core.interval(knots, at) and core.lookup(values, indices), as in ops.h */
+static int l_interval(lua_State *L)
+{
+    return push_by_entry(L, &nd_interval_op);
+}
+
+static int l_lookup(lua_State *L)
+{
+    return push_by_entry(L, &nd_lookup_op);
+}
+
 /* core.join(pieces, who): the entries of a list of numbers and arrays, end to end, as one vector. */
 static int l_join(lua_State *L)
 {
@@ -203,6 +222,8 @@ void nd_open_structure(lua_State *L)
                                          {"transpose", l_transpose},
                                          {"running_sum", l_running_sum},
                                          {"group_sum", l_group_sum},
+                                         {"interval", l_interval},
+                                         {"lookup", l_lookup},
                                          {"join", l_join},
                                          {NULL, NULL}};
     nd_add_functions(L, functions);

@@ -72,20 +72,6 @@ const nd_op nd_scatter_op = {
     .sparsity = link_by_index,
 };
 
-static bool look_up(const nd_call *call)
-{
-    const double *index = call->in[1].values;
-    for (size_t j = 0; j < call->out.columns; j++) {
-        const double *from = nd_column(call->in, j);
-        double *to = nd_column(&call->out, j);
-        for (size_t i = 0; i < call->out.rows; i++)
-            to[i] = index[i] >= 1 && index[i] <= (double)call->in->rows ? from[(size_t)index[i] - 1] : NAN;
-    }
-    return true;
-}
-
-const nd_op nd_lookup_op = {.operands = 2, .evaluate = look_up, .rounding = nd_rounds_nothing};
-
 static bool slice(const nd_call *call)
 {
     nd_copy(nd_view_size(&call->out), call->in->values + call->operation->offset, call->out.values);

@@ -59,9 +59,6 @@ extern const nd_op nd_sparse_solve_op;
  * place:   A, with the entries of B added from `offset` on. */
 extern const nd_op nd_gather_op, nd_scatter_op, nd_slice_op, nd_place_op, nd_transpose_op;
 
-/* Row i is row B[i] of A, counted from 1; or NaN. It is for data alone, and has no derivatives. */
-extern const nd_op nd_lookup_op;
-
 nd_id nd_slice(nd_graph *graph, nd_id a, size_t offset, size_t rows, size_t columns);
 /* `base` (which may be a number) as a column of `rows`, with `piece` added from `offset` on. */
 nd_id nd_place(nd_graph *graph, nd_id base, nd_id piece, size_t offset, size_t rows);
@@ -69,6 +66,12 @@ nd_id nd_place(nd_graph *graph, nd_id base, nd_id piece, size_t offset, size_t r
  * where they are all the same. */
 nd_id nd_pick(nd_graph *graph, nd_id source, nd_buffer *table);
 nd_id nd_transposed(nd_graph *graph, nd_id a);
+
+/* lookup.c: indices that are operands, and count from 1. No slope passes through an index.
+ * lookup:   row i is row B[i] of A, or NaN.
+ * deposit:  row i of A is added to row B[i], if there is one.
+ * interval: entry i is the number of entries of the rising A that are at most B[i]. */
+extern const nd_op nd_lookup_op, nd_deposit_op, nd_interval_op;
 
 /* rules.c: rules that several descriptors share. */
 nd_shape nd_shape_of_first(nd_shape a, nd_shape b);

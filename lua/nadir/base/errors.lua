@@ -9,6 +9,14 @@ local M = {}
 ---@return any never but typed so that `value or fail(...)` checks
 function M.fail(message, ...) return core.fail(select("#", ...) > 0 and message:format(...) or message) end
 
+---For a calculation that has no answer. That raises; but to a solver it is NaN, which only means a shorter step, and
+---the reason is kept in case the solver cannot start.
+---@param message string a format
+function M.fail_outside_fits(message, ...)
+    if not core.in_solve() then M.fail(message, ...) end
+    core.blame(message:format(...))
+end
+
 ---One line on stderr, at the user's line.
 ---@param message string
 function M.warn(message)
