@@ -33,6 +33,13 @@ static nd_id inverse_of(nd_graph *graph, nd_id a)
     return nd_apply_op(graph, &nd_inverse_op, a, factor_of(graph, a));
 }
 
+nd_id nd_solution(nd_graph *graph, nd_id a, bool transposed, nd_id b)
+{
+    nd_shape shape = nd_shape_of(graph, b);
+    nd_operation operation = {.op = &nd_solve_op, .offset = transposed};
+    return nd_build(graph, operation, (nd_id[]){a, factor_of(graph, a), b}, shape.rows, shape.columns);
+}
+
 static nd_id negated(nd_graph *graph, nd_id a)
 {
     return nd_times(graph, nd_number(graph, -1), a);

@@ -30,6 +30,8 @@ static inline double nd_cube(size_t n)
     return (double)n * (double)n * (double)n;
 }
 
+/* A⁻¹B, or A'⁻¹B. */
+nd_id nd_solution(nd_graph *graph, nd_id a, bool transposed, nd_id b);
 /* (A + A') / 2, from a tangent or adjoint `a` of node `like`. */
 nd_id nd_symmetric_part(nd_graph *graph, nd_id a, nd_id like);
 /* The n by n matrix of i - j. */
