@@ -24,12 +24,12 @@ for _, name in ipairs { "less", "less_equal", "greater", "greater_equal", "equal
     nd[name] = masks[name]
 end
 
-local parameters, solve = require "nadir.model.parameters", require "nadir.solve"
+local parameters = require "nadir.model.parameters"
 for _, name in ipairs { "positive", "probability", "simplex", "ordered", "covariance", "bounded", "fixed" } do
     nd[name] = parameters[name]
 end
-for _, name in ipairs { "minimize", "maximize", "mle", "least_squares", "curve_fit" } do
-    nd[name] = solve[name]
+for name, solver in pairs(require("nadir.inner").solvers) do
+    nd[name] = solver
 end
 nd.compile = require("nadir.model.reuse").compile
 
@@ -49,6 +49,7 @@ end
 local FUNCTIONS = {
     ["array.random"] = { "rng" },
     ["array.scan"] = {},
+    ["array.interpolate"] = {},
     data = { "names", "filter", "drop_missing", "factor", "standardize", "quantile", "median" },
     ["data.design"] = { "design" },
     ["data.read_csv"] = {},
@@ -57,8 +58,10 @@ local FUNCTIONS = {
     ["model.derivatives"] = { "gradient", "hessian", "hessian_product", "jacobian" },
     ["model.check"] = { "check_gradient", "check_hessian", "check_jacobian" },
     ["result.json"] = { "to_json", "from_json" },
-    ["solve.roots"] = { "root", "root_between" },
-    ["solve.linear"] = { "ols", "linear_cg" },
+    ["solve.linear"] = { "linear_cg" },
+    ["inner.ode"] = {},
+    ["inner.integrate"] = {},
+    ["inner.root_between"] = {},
     parallel = { "map" },
     ["parallel.multistart"] = {},
     inference = { "lrtest" },

@@ -33,6 +33,12 @@ static inline nd_context *nd_context_of(lua_State *L)
     return lua_touserdata(L, ND_CONTEXT);
 }
 
+/* Never 0. */
+static inline uint32_t nd_next_serial(nd_context *context)
+{
+    return context->last_serial += context->last_serial == UINT32_MAX ? 2 : 1;
+}
+
 /* Pushes a closure with the shared upvalues, followed by the `extra` values that it pops. */
 void nd_push_function(lua_State *L, lua_CFunction function, int extra);
 /* Adds functions to the table on top of the stack. */
@@ -59,6 +65,9 @@ void nd_open_structure(lua_State *L);
 void nd_open_matrices(lua_State *L);
 void nd_open_sparse(lua_State *L);
 void nd_open_session(lua_State *L);
+void nd_open_tracing(lua_State *L);
+void nd_open_inner(lua_State *L);
+void nd_open_ode(lua_State *L);
 void nd_open_reuse(lua_State *L);
 void nd_open_linear(lua_State *L);
 void nd_open_random(lua_State *L);

@@ -137,6 +137,9 @@ static int open_module(lua_State *L)
     nd_open_matrices(L);
     nd_open_sparse(L);
     nd_open_session(L);
+    nd_open_tracing(L);
+    nd_open_inner(L);
+    nd_open_ode(L);
     nd_open_reuse(L);
     nd_open_linear(L);
     nd_open_random(L);

@@ -196,9 +196,7 @@ static bool record(void *objective, nd_recording *recording, const nd_data *data
     nd_objective *o = objective;
     if (nd_interrupted)
         return false;
-    nd_context *context = nd_context_of(o->L);
-    context->last_serial += context->last_serial == UINT32_MAX ? 2 : 1;
-    recording->serial = context->last_serial;
+    recording->serial = nd_next_serial(nd_context_of(o->L));
     /* A loop that counts until it equals a recorded number never ends, and may record nothing on the way. */
     bool is_timed = data && nd_limit_time(o->L, recording->seconds);
     bool done = protect_within(o, recording, call_recording, &(call){o, recording->at, NULL, data});

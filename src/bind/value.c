@@ -19,7 +19,9 @@ void nd_abandon(lua_State *L, uint32_t serial, const char *reason)
 {
     nd_context *context = nd_context_of(L);
     for (nd_recording *recording = context->open; recording; recording = recording->outer)
-        if (recording->serial == serial && !recording->abandoned[0]) {
+        if (recording->serial == serial && recording->is_aside) {
+            recording->was_touched = true;
+        } else if (recording->serial == serial && !recording->abandoned[0]) {
             nd_push_users_line(L);
             snprintf(recording->abandoned, sizeof recording->abandoned, "%s%s", lua_tostring(L, -1), reason);
             lua_pop(L, 1);

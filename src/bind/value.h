@@ -64,7 +64,8 @@ static inline size_t nd_entries(const nd_array *array)
     return array->rows * array->columns;
 }
 
-/* Gives up the recording with this serial, if it is still open, because a dependence would be lost. */
+/* Gives up the recording with this serial, if it is still open, because a dependence would be lost.
+ * One that has been set aside only notes that. */
 void nd_abandon(lua_State *L, uint32_t serial, const char *reason);
 
 /* Whether a value with this serial belongs to the recording being made. */

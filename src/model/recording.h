@@ -41,6 +41,7 @@ struct nd_recording {
     size_t reassemblies;            /* of nodes from small arrays that were kept entry by entry */
     size_t operations_left;         /* on single numbers, before the function counts as endless */
     bool blaming, blamed;           /* to be abandoned at the first value that is not finite; and so it was */
+    bool is_aside, was_touched;     /* an inner solve is running on plain values; and it has read one of these */
     char abandoned[ND_REASON_SIZE]; /* why the recording cannot be used; empty while it can */
 };
 

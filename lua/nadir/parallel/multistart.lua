@@ -3,6 +3,7 @@ local array = require "nadir.array"
 local classes = require "nadir.base.classes"
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
+local inner = require "nadir.inner"
 local new_basins = require "nadir.parallel.basins"
 local new_layout = require "nadir.model.layout"
 local parallel = require "nadir.parallel"
@@ -224,7 +225,8 @@ end
 ---@return table
 return function(f, start, given)
     local options, solver_options = split_options(given)
-    local layout, solver = new_layout(WHO, start), options.solver or solve.minimize
+    local layout, solver =
+        new_layout(WHO, start), inner.outermost[options.solver] or options.solver or solve.minimize
     if solver == solve.curve_fit then
         errors.fail("%s: give the residuals, model(x, p) - y, with solver = nd.least_squares", WHO)
     end

@@ -179,8 +179,9 @@ local BRACKETING = { brent = true, bisection = true, ["gsl.brent"] = true }
 ---@param a number
 ---@param b number
 ---@param options? table
+---@param by_rows? fun(rows: integer): any takes over if f gives several numbers
 ---@return nadir.Result
-function M.root_between(f, a, b, options)
+function M.root_between(f, a, b, options, by_rows)
     local who = "nd.root_between"
     a, b = core.plain(a, who), core.plain(b, who)
     if type(a) ~= "number" or type(b) ~= "number" or a - a ~= 0 or b - b ~= 0 then
@@ -200,6 +201,7 @@ function M.root_between(f, a, b, options)
     end
     task.bracket, task.options.differentiation = { a, b }, "finite-difference"
     local at_a = core.plain(task.f(array.array { a }), "a solve inside the function")
+    if #at_a > 1 and by_rows then return by_rows(#at_a) end
     local at_b = core.plain(task.f(array.array { b }), "a solve inside the function")
     if #at_a ~= 1 then task:fail_result(f, "one number", at_a) end
     if not (at_a[1] <= 0 and at_b[1] >= 0 or at_a[1] >= 0 and at_b[1] <= 0) then

@@ -1,0 +1,52 @@
+---nd.integrate
+local accuracy = require "nadir.model.accuracy"
+local core = require "nadir.core"
+local errors = require "nadir.base.errors"
+local new_rows = require "nadir.inner.rows"
+local text = require "nadir.base.text"
+
+local WHO = "nd.integrate"
+local DEFAULT_TOLERANCE = 1e-10
+
+local REASONS = {
+    undefined = "the function is not finite at x = %s",
+    divergent = "it diverges, or does not settle, towards x = %s",
+    singular = "the function is too singular at x = %s for the tolerance; shift that point to 0, or loosen `tolerance`",
+    too_much_work = "the function is too rough or oscillates too often, as near x = %s; split the range, or loosen \z
+        `tolerance`",
+}
+
+---@param rows nadir.Rows
+local function report(rows, fault, row, x)
+    local a, b = rows:limits(row)
+    errors.fail_outside_fits(
+        "%s: there is no integral from %s to %s%s: %s",
+        WHO,
+        text.number(a),
+        text.number(b),
+        rows:place(row),
+        (a ~= a or b ~= b) and "a limit is missing" or REASONS[fault]:format(text.number(x))
+    )
+end
+
+---@param f fun(x: any): any
+---@param a number|nadir.Numbers
+---@param b number|nadir.Numbers
+---@param options? { tolerance?: number }
+---@return number|nadir.Array
+return function(f, a, b, options)
+    options = errors.check_options(WHO, options, { tolerance = accuracy.rule })
+    local rows, tolerance = new_rows(WHO, f, a, b), accuracy.tolerance(options.tolerance or DEFAULT_TOLERANCE)
+    local _, inside = core.aside(rows.inside, rows, 0.382)
+    if not rows.count then
+        local _, sample = core.aside(rows.call, rows, inside)
+        if core.kind(sample) == "vector" then
+            rows:widen(#sample)
+            inside = core.fill(inside, 0, #sample)
+        end
+    end
+    if rows.count == 0 then return core.fill(0, 0, 0) end
+    local touched, integrals, _, fault, row, x = core.aside(rows.solve, rows, core.integrate, tolerance)
+    if fault then report(rows, fault, row, x) end
+    return touched and rows:record(core.record_integral, integrals, inside, tolerance) or integrals
+end

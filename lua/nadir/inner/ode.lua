@@ -1,0 +1,209 @@
+---nd.ode. Even a plain call records the rates, and runs them in C; plain calls along the way check that recording.
+local accuracy = require "nadir.model.accuracy"
+local core = require "nadir.core"
+local errors = require "nadir.base.errors"
+local new_branches = require "nadir.inner.branches"
+local states = require "nadir.inner.states"
+local text = require "nadir.base.text"
+
+local WHO = "nd.ode"
+local kind, rules, fail = core.kind, errors.rules, errors.fail
+
+local DEFAULT_TOLERANCE, DEFAULT_STEPS = 1e-8, 100000
+-- Each new branch of the rates starts the solve again.
+local MOST_BRANCHES = 64
+
+local OPTIONS =
+    { tolerance = accuracy.rule, events = rules.list, max_step = rules.positive, max_steps = rules.size }
+local NUMBER = { "a number", function(value) return kind(value) == "number" end }
+local EVENT = { time = NUMBER, change = rules.call }
+
+---In the form that src/bind/ode.c reads.
+---@class nadir.Ode
+---@field y0 nadir.Array
+---@field t0 number
+---@field times nadir.Array
+---@field event_times nadir.Array
+---@field rates fun(t: number, y: nadir.Array): nadir.Array
+---@field change fun(event: number, y: nadir.Array): nadir.Array
+---@field tolerance number
+---@field max_steps integer
+---@field max_step? number
+---@field layout nadir.Layout
+---@field changes (fun(y: nadir.Array): nadir.Array)[]
+---@field before table<integer, nadir.Array> the states that each event met
+---@field branch_points { t: number, y: nadir.Array }[] one on each branch of the rates
+---@field obstacle? string why the rates cannot be recorded
+
+---@param ode nadir.Ode
+local function add_events(ode, events)
+    local times = {}
+    for k, event in ipairs(events) do
+        local what = ("event %d"):format(k)
+        errors.check_options(("%s: %s"):format(WHO, what), errors.check(WHO, what, event, rules.table), EVENT)
+        times[k] = errors.check(WHO, "the `time` of " .. what, event.time, NUMBER)
+        local change = errors.check(WHO, "the `change` of " .. what, event.change, rules.call)
+        local read = states.reader(ode.layout, change, "the state after " .. what)
+        ode.changes[k] = function(y) return read(change(ode.layout:shape(y))) end
+    end
+    ode.event_times = core.as_array(times, WHO)
+    function ode.change(event, y)
+        ode.before[event] = y
+        return ode.changes[event](y)
+    end
+end
+
+---@return nadir.Ode
+local function new_ode(rate, y0, t0, times, options)
+    errors.check(WHO, "the first argument", rate, rules.call)
+    local layout = states.layout(y0)
+    local read = states.reader(layout, rate, "the rates")
+    times = kind(times) == "number" and { times } or errors.check(WHO, "the times", times, rules.list)
+    local ode = {
+        layout = layout,
+        y0 = layout:flatten(y0, WHO .. ": y0"),
+        t0 = errors.check(WHO, "t0", t0, NUMBER),
+        times = core.as_array(times, WHO .. ": the times"),
+        rates = function(t, y) return read(rate(t, layout:shape(y))) end,
+        tolerance = accuracy.tolerance(options.tolerance or DEFAULT_TOLERANCE),
+        max_steps = options.max_steps or DEFAULT_STEPS,
+        max_step = options.max_step,
+        changes = {},
+        before = {},
+    }
+    if kind(ode.times) ~= "vector" then
+        fail("%s: the times must be a list, not %s", WHO, errors.describe(ode.times))
+    end
+    add_events(ode, options.events or {})
+    return ode
+end
+
+---@param ode nadir.Ode
+local function solve_recorded(ode)
+    local t, y, branches = core.argument(1), core.argument(#ode.y0), new_branches(ode.rates)
+    local point = ode.branch_points[1]
+    branches:trace(t, point.t, y, point.y)
+    while true do
+        local solution, fault, at, state = core.solve_ode(ode, t, y, branches.result, branches.is_known)
+        if fault == "differs" then
+            error(
+                "a recording of them differs from a plain call, as when t or a state meets == or is a table key",
+                0
+            )
+        end
+        if fault ~= "unknown_branch" then return solution, fault, at, state end
+        if branches.count == MOST_BRANCHES or not branches:trace(t, at, y, state) then
+            error(("they take over %d branches; nd.where and nd.interpolate need none"):format(branches.count), 0)
+        end
+        table.insert(ode.branch_points, { t = at, y = state })
+    end
+end
+
+---@param ode nadir.Ode
+---@return nadir.Array solution, string? fault, number t, nadir.Array y
+local function solve(ode)
+    ode.branch_points = { { t = core.plain(ode.t0, WHO), y = core.plain(ode.y0, WHO) } }
+    local succeeded, solution, fault, t, y = core.apart(solve_recorded, ode)
+    if succeeded then return solution, fault, t, y end
+    ode.obstacle = tostring(solution):match("[^\n]*")
+    return core.solve_ode(ode)
+end
+
+---@param ode nadir.Ode
+---@param solution nadir.Array
+local function record(ode, solution)
+    local t, y, branches = core.argument(1), core.argument(#ode.y0), new_branches(ode.rates)
+    for _, point in ipairs(ode.branch_points) do
+        branches:trace(t, point.t, y, point.y)
+    end
+    local changes, has_branches = {}, branches.count > 0
+    for k, change in ipairs(ode.changes) do
+        local its_branches = new_branches(change)
+        has_branches = its_branches:trace(y, ode.before[k] or ode.branch_points[1].y) or has_branches
+        changes[k] = its_branches.result
+    end
+    solution = core.record_ode(ode, t, y, branches.result, branches.is_known, changes, solution)
+    if has_branches and #solution > 0 then core.insist(solution) end
+    return solution
+end
+
+local function first_not_finite(values) return core.which(core.elementwise.not_equal(values * 0, 0))[1] end
+
+---@param ode nadir.Ode
+---@return string|nil
+local function describe_bad_time(ode)
+    local t0 = core.plain(ode.t0, WHO)
+    if t0 - t0 ~= 0 then return "t0 is " .. text.number(t0) end
+    for _, list in ipairs { { "time", ode.times, math.huge }, { "the time of event", ode.event_times } } do
+        for i, time in ipairs(core.plain(list[2], WHO)) do
+            if time < t0 then
+                return ("%s %d is %s, before t0, which is %s"):format(
+                    list[1],
+                    i,
+                    text.number(time),
+                    text.number(t0)
+                )
+            end
+            if time ~= time or time == list[3] then return ("%s %d is %s"):format(list[1], i, text.number(time)) end
+        end
+    end
+end
+
+---Plain rates at the end may also raise an error of their own, which says more.
+---@param ode nadir.Ode
+---@return string
+local function describe(ode, fault, t, y)
+    local function name(i) return ode.layout.root.kind == "number" and "y" or ode.layout:name(i):gsub("^x%[", "y[") end
+    local at = "t = " .. text.number(t)
+    if fault == "too_much_work" then
+        return ("%d steps reach only %s; is a rate far too large? If not, raise `max_steps`"):format(
+            ode.max_steps,
+            at
+        )
+    elseif fault == "chatter" then
+        return ("a switch in the rates flips back and forth without end at %s; make it gradual, as with nd.sigmoid"):format(
+            at
+        )
+    end
+    local bad_time, bad_state = describe_bad_time(ode), first_not_finite(y)
+    if bad_time then return bad_time end
+    if bad_state then return ("%s is %s at %s"):format(name(bad_state), text.number(y[bad_state]), at) end
+    local rates = ode.rates(t, y)
+    local step = 1e-9 * math.abs(t)
+    local bad_rate = first_not_finite(rates)
+        or fault == "undefined" and first_not_finite(ode.rates(t + step, y + step * rates))
+    if bad_rate then
+        return ("the rate of %s is not finite at %s, where that is %s"):format(
+            name(bad_rate),
+            at,
+            text.number(y[bad_rate])
+        )
+    end
+    local speeds = core.elementwise.where(y, core.elementwise.abs(rates / y), 0)
+    local fastest = core.which(core.elementwise.equal(speeds, core.largest(speeds)))[1] or 1
+    return ("the solution blows up or ends at %s, where %s is %s"):format(
+        at,
+        name(fastest),
+        text.number(y[fastest])
+    )
+end
+
+---@param rate fun(t: number, y: any): any
+---@param y0 any
+---@param t0 number
+---@param times number|nadir.Numbers
+---@param options? { tolerance?: number, events?: table[], max_step?: number, max_steps?: integer }
+---@return any
+return function(rate, y0, t0, times, options)
+    local ode = new_ode(rate, y0, t0, times, errors.check_options(WHO, options, OPTIONS))
+    local touched, solution, fault, t, y = core.aside(solve, ode)
+    if fault == "interrupted" then error(fault, 0) end
+    if fault then errors.fail_outside_fits("%s: %s", WHO, select(2, core.aside(describe, ode, fault, t, y))) end
+    if touched and ode.obstacle then
+        core.abandon(("the rates of %s cannot be recorded: %s"):format(WHO, ode.obstacle))
+    elseif touched then
+        solution = record(ode, solution)
+    end
+    if kind(times) == "number" then return ode.layout:shape(solution) end
+    return states.series(ode.layout.root, solution, #ode.times)
+end

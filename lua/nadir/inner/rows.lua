@@ -1,0 +1,148 @@
+---What integrals and bracketed roots share: a function of one variable between limits, for one row or for many.
+local core = require "nadir.core"
+local errors = require "nadir.base.errors"
+local new_branches = require "nadir.inner.branches"
+local returns = require "nadir.model.returns"
+
+local kind, fail = core.kind, errors.fail
+
+-- Of the points that a solve tried, so many are traced to find the function's branches.
+local TRACED_POINTS = 60
+
+---@class nadir.Rows
+---@field who string
+---@field user function
+---@field data? any
+---@field a any a number, or with `count` a vector
+---@field b any
+---@field count? integer
+---@field tried any[] the points, where they are kept
+local Rows = {}
+Rows.__index = Rows
+
+---@param count integer
+function Rows:widen(count)
+    local zeros = core.fill(0, 0, count)
+    self.count, self.a, self.b = count, self.a + zeros, self.b + zeros
+end
+
+---A number, or a vector with an entry for each row.
+function Rows:call(x)
+    local user, value = self.user, nil
+    if self.data == nil then
+        value = returns.terms(self.who, user, user(x))
+    else
+        value = returns.terms(self.who, user, user(x, self.data))
+    end
+    if kind(value) == "number" then return value end
+    if kind(value) == "table" and rawlen(value) > 0 then
+        value = core.as_array(value, self.who .. ": the function's result")
+    end
+    if kind(value) ~= "vector" or self.count and #value ~= self.count then
+        fail(
+            "%s: %s must return %s, but returned %s%s",
+            self.who,
+            returns.describe(user),
+            self.count and ("%d numbers, one for each pair of limits"):format(self.count) or "a number or a vector",
+            errors.describe(value),
+            value == nil and " (is `return` missing?)" or ""
+        )
+    end
+    return value
+end
+
+---A point strictly between the limits, and at no round share of the way.
+---@param share number
+function Rows:inside(share)
+    local each = core.elementwise
+    local low, high = each.min(self.a, self.b), each.max(self.a, self.b)
+    local has_low, has_high = each.less(-math.huge, low), each.less(high, math.huge)
+    local beyond = each.where(has_low, low + share, each.where(has_high, high - share, share))
+    return each.where(has_low * has_high, low + share * (high - low), beyond)
+end
+
+---All rows are solved at once, each at its own x, so a function that mixes them would give nonsense.
+function Rows:check_independence()
+    local x, is_odd = self:inside(0.382), core.running_sum(core.fill(1, 0, self.count)) % 2
+    local first, moved = self:call(x), self:call(core.elementwise.where(is_odd, self:inside(0.727), x))
+    local gaps = core.elementwise.where(is_odd, 0, core.elementwise.abs(first - moved))
+    local row = core.which(core.elementwise.less(1e-9 * core.elementwise.abs(first), gaps))[1]
+    if row then
+        fail(
+            "%s: x has an entry for each row, and entry i of the result may depend only on x[i], but entry %d \z
+                depends on others",
+            self.who,
+            row
+        )
+    end
+end
+
+---Runs a solver of the core on plain values.
+---@param solver fun(f: function, a: any, b: any, ...): any, integer, string?, integer, number
+function Rows:solve(solver, ...)
+    if self.count and self.count > 1 then self:check_independence() end
+    local tried, is_recording = self.tried, select(2, core.in_solve())
+    return solver(function(x)
+        tried[#tried + 1] = is_recording and not self.count and x or nil
+        return self:call(x)
+    end, core.plain(self.a, self.who), core.plain(self.b, self.who), ...)
+end
+
+---Records the answer.
+---@param record fun(answer: any, x: integer, f: any, a: any, b: any, ...): any a function of the core
+---@param at any where to trace first
+function Rows:record(record, answer, at, ...)
+    local x, branches = core.argument(self.count or 1), new_branches(function(z) return self:call(z) end)
+    if branches:trace(x, at) then
+        local tried = {}
+        for _, point in ipairs(self.tried) do
+            tried[#tried + 1] = point == point and point or nil
+        end
+        table.sort(tried)
+        for k = 0, #tried > 0 and TRACED_POINTS or -1 do
+            branches:trace(x, tried[1 + k * (#tried - 1) // TRACED_POINTS])
+        end
+    end
+    answer = record(answer, x, branches.result, self.a, self.b, ...)
+    if branches.count > 0 then core.insist(answer) end
+    return answer
+end
+
+---" in row 3", where there are rows.
+---@param row integer
+function Rows:place(row) return self.count and (" in row %d"):format(row) or "" end
+
+---The plain limits of a row.
+---@param row integer
+---@return number, number
+function Rows:limits(row)
+    if not self.count then return core.peek(self.a), core.peek(self.b) end
+    return core.peek(self.a[row]), core.peek(self.b[row])
+end
+
+local function check_limit(who, limit)
+    if kind(limit) == "number" then return limit end
+    local is_list = kind(limit) == "vector" or kind(limit) == "table" and (rawlen(limit) > 0 or not next(limit))
+    limit = is_list and core.as_array(limit, who .. ": a limit") or limit
+    if kind(limit) ~= "vector" then
+        fail("%s: a limit must be a number, a list or a vector, not %s", who, errors.describe(limit))
+    end
+    return limit
+end
+
+---@param who string
+---@param data? any
+---@return nadir.Rows
+return function(who, f, a, b, data)
+    errors.check(who, "the first argument", f, errors.rules.call)
+    a, b = check_limit(who, a), check_limit(who, b)
+    local self = setmetatable({ who = who, user = f, data = data, a = a, b = b, tried = {} }, Rows)
+    local first, second = kind(a) == "vector" and #a, kind(b) == "vector" and #b
+    if first and second and first ~= second then
+        fail("%s: there are %d lower limits, but %d upper ones", who, first, second)
+    end
+    if first or second then
+        self:widen(first or second --[[@as integer]])
+    end
+    return self
+end
