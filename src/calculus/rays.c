@@ -6,7 +6,9 @@
 #include "base/scratch.h"
 #include "linalg/vector.h"
 
-enum { LAST = ND_PANEL_NODES - 1, MOST_RAYS = 4 };
+enum { LAST = ND_PANEL_NODES - 1, MOST_RAYS = 4, EXTRAPOLATED_TERMS = 12 };
+/* So many splits of panels next to an anchor show noise: a jump there takes fewer. */
+enum { MOST_DEEP_SPLITS = 40 };
 /* No round number, which would make a node of a place such as the 0 / 0 of sin(x - 1) / (x - 1). */
 static const double ODD_SHARE = 0.9427;
 /* In s: the first panel of a tail, and how far panels go unasked, towards an anchor and towards infinity. */
@@ -39,6 +41,7 @@ typedef struct {
     double edge, goal, limit;
     double value, error;
     bool fades, meets_nan;
+    double terms[EXTRAPOLATED_TERMS]; /* in a wary attempt: the integrals of the last panels, the latest first */
 } tail;
 
 struct nd_rays {
@@ -51,9 +54,11 @@ struct nd_rays {
     size_t count, capacity;
     size_t sampled;  /* the panel that has been asked for */
     tail *extending; /* or NULL: whose new panel that is */
-    bool is_alive;
-    /* A formula such as (1 - cos x) / x² is noise near its end. So a second attempt goes no nearer than it must. */
+    bool is_alive, is_hunting;
+    /* A formula such as (1 - cos x) / x² is noise near its end. So a second attempt takes short panels,
+     * and extrapolates from them as soon as it can. */
     bool is_wary, has_ended;
+    int deep_splits;
     nd_fault fault;
     double outcome;
 };
@@ -72,7 +77,7 @@ static double place_on(const ray *on, double s)
 static void add_tail(nd_rays *r, const ray *on, double sign, double goal, double limit)
 {
     limit = nd_max(limit, 1);
-    goal = r->is_wary ? 1 : nd_clamp(goal, 1, limit);
+    goal = nd_clamp(r->is_wary ? FIRST_WIDTH : goal, 1, limit);
     r->tails[r->tail_count++] = (tail){on, sign, .goal = goal, .limit = limit, .error = INFINITY};
 }
 
@@ -119,16 +124,22 @@ void nd_free_rays(nd_rays *r)
     free(r);
 }
 
+static void start_warily(nd_rays *r)
+{
+    r->is_wary = true;
+    r->is_alive = r->is_hunting = false;
+    r->count = r->ray_count = r->tail_count = 0;
+    r->extending = NULL;
+    cover(r, r->a, r->b);
+}
+
 /* The first fault stands, unless the second attempt succeeds. */
 static void fail(nd_rays *r, nd_fault fault, double x)
 {
     if (!r->fault)
         r->fault = fault, r->outcome = x;
     r->has_ended = r->is_wary || fault == ND_FAULT_GAVE_UP;
-    r->is_wary = true;
-    r->count = r->ray_count = r->tail_count = 0;
-    r->extending = NULL;
-    cover(r, r->a, r->b);
+    start_warily(r);
 }
 
 static void add_panel(nd_rays *r, const ray *on, double from, double to)
@@ -151,8 +162,8 @@ static void extend(nd_rays *r, tail *t)
             fail(r, t->fades ? ND_FAULT_SINGULAR : ND_FAULT_DIVERGENT, end);
         return;
     }
-    bool is_delicate = r->is_wary || (t->sign < 0 && t->ray->anchor != 0 && t->edge >= t->goal);
-    double to = t->edge + (is_delicate ? FIRST_WIDTH / 2 : t->edge + FIRST_WIDTH);
+    bool is_delicate = t->sign < 0 && t->ray->anchor != 0 && t->edge >= t->goal;
+    double to = t->edge + (r->is_wary ? 1 : is_delicate ? FIRST_WIDTH / 2 : t->edge + FIRST_WIDTH);
     /* A sliver at the end could not show the power. */
     double end = t->edge < t->goal ? nd_min(t->goal, t->limit) : t->limit;
     r->extending = t;
@@ -209,14 +220,18 @@ static void refine(nd_rays *r)
         total.value += p->sum.value, total.error += p->sum.error, total.mass += p->sum.mass;
         worst = p->sum.error > worst->sum.error ? p : worst;
     }
-    if (!r->is_alive && hunt(r))
+    /* A hunt goes on after its first find, which may be one of a pair. */
+    r->is_hunting |= !r->is_alive;
+    if (r->is_hunting && (r->is_hunting = hunt(r)))
         return;
     if (isfinite(total.mass) && nd_is_accurate(total, r->settings))
         r->has_ended = true, r->fault = ND_FAULT_NONE, r->outcome = total.value;
-    else if (r->count > 0 && worst->sum.error > worst_tail->error)
-        split(r, worst);
-    else
+    else if (r->count == 0 || worst->sum.error <= worst_tail->error)
         extend(r, worst_tail);
+    else if (!r->is_wary && worst->to < -FIRST_REACH && ++r->deep_splits > MOST_DEEP_SPLITS)
+        start_warily(r);
+    else
+        split(r, worst);
 }
 
 static double s_of_node(const panel *p, int j)
@@ -255,6 +270,40 @@ static void estimate_tail(tail *t, const panel *p, const double *g, const double
     t->value = t->fades ? g[LAST] / rate : 0;
     t->error = t->fades ? fabs(t->value) * drift / rate * nd_max(1, 2 / (rate * spacing))
                         : RANGE_OF_S * nd_max_abs(LAST - NEAR + 1, g + NEAR);
+}
+
+/* What a series goes on to add after these terms, by Wynn's epsilon algorithm. That is exact for a sum of powers. */
+static double remainder_of(const double *terms, int count)
+{
+    double before[EXTRAPOLATED_TERMS + 1] = {0}, column[EXTRAPOLATED_TERMS + 1] = {0}, remainder = 0;
+    for (int k = 0; k < count; k++)
+        column[k + 1] = column[k] - terms[k];
+    for (int depth = 1; depth <= count; depth++) {
+        for (int k = 0; k <= count - depth; k++) {
+            double next = before[k + 1] + 1 / (column[k] - column[k + 1]);
+            before[k] = column[k], column[k] = next;
+        }
+        before[count - depth + 1] = column[count - depth + 1];
+        remainder = depth % 2 == 0 && isfinite(column[0]) ? column[0] : remainder;
+    }
+    return remainder;
+}
+
+/* The error is how far the limit has moved with each of the last two terms. */
+static void extrapolate_tail(tail *t, const panel *p)
+{
+    double *terms = t->terms;
+    memmove(terms + 1, terms, (EXTRAPOLATED_TERMS - 1) * sizeof *terms);
+    terms[0] = p->sum.value;
+    t->edge = fabs(p->to);
+    int count = 1;
+    while (count < EXTRAPOLATED_TERMS && log(terms[count] / terms[count - 1]) > LEAST_FADING)
+        count++;
+    t->fades = count >= 4 && terms[0] != 0;
+    t->value = t->fades ? remainder_of(terms, count) : 0;
+    t->error = t->fades ? fabs(remainder_of(terms + 1, count - 1) - terms[0] - t->value) +
+                              fabs(remainder_of(terms + 2, count - 2) - terms[1] - terms[0] - t->value)
+                        : RANGE_OF_S * p->sum.mass;
 }
 
 /* Rounding has moved each x off its node. Near a singular anchor that matters, and the local power undoes it. */
@@ -303,6 +352,8 @@ void nd_take_samples(nd_rays *r, const double x[ND_PANEL_NODES], const double f[
     p->sum = nd_sum_panel(p->ray->anchor != 0 ? moved : g, fabs(p->to - p->from));
     if (isnan(p->sum.error))
         fail(r, ND_FAULT_SINGULAR, p->ray->anchor);
+    else if (r->extending && r->is_wary)
+        extrapolate_tail(r->extending, p);
     else if (r->extending)
         estimate_tail(r->extending, p, g, distance);
     r->extending = NULL;

@@ -83,10 +83,15 @@ static bool sample(void *context, const double *x, double *values)
 }
 
 /* A moving jump adds a term to first derivatives, and a kink to second ones. Those are left to differences. */
+static nd_id sides_that_matter(const integral *it, int order)
+{
+    return order == 0 ? ND_ZERO : it->sides[order == 1 ? ND_JUMP : ND_KINK];
+}
+
 static bool compile(integral *it, integrand *of, size_t rows)
 {
     nd_graph *body = &it->closure.body;
-    nd_id sides = of->index.order == 0 ? ND_ZERO : it->sides[of->index.order == 1 ? ND_JUMP : ND_KINK];
+    nd_id sides = sides_that_matter(it, of->index.order);
     nd_id outputs[OUTPUTS] = {of->node, it->integrands->node, sides};
     for (int k = 0; k < OUTPUTS; k++)
         outputs[k] = nd_expand(body, outputs[k], rows, 1);
@@ -148,8 +153,8 @@ static nd_id partial(nd_graph *graph, nd_id id, size_t variable)
         k = (size_t)add_integrand(graph, it, index, from.node);
     }
     node.operation.offset = (int32_t)k;
-    return it->integrands[k].node == ND_ZERO ? ND_ZERO
-                                             : nd_make(graph, node.operation, nd_operands(&node), (size_t)node.rows, 1);
+    bool vanishes = it->integrands[k].node == ND_ZERO && sides_that_matter(it, index.order) == ND_ZERO;
+    return vanishes ? ND_ZERO : nd_make(graph, node.operation, nd_operands(&node), (size_t)node.rows, 1);
 }
 
 static nd_id slope_in(nd_graph *graph, nd_id id, size_t operand)

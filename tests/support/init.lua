@@ -94,6 +94,17 @@ function M.quiet(options)
     return copy
 end
 
+--- Fails unless `f` can be recorded, and has the value, gradient and Hessian of `exact`.
+function M.same_derivatives(f, exact, x, tolerance, name)
+    local function all(g)
+        local automatic = { differentiation = "automatic" }
+        return { [name or "f"] = { g(x), nd.gradient(g, x, automatic), nd.hessian(g, x, automatic):tolist() } }
+    end
+    M.close(all(f), all(exact), tolerance)
+    local stopped = nd.minimize(f, x, { callback = function() return true end, quiet = true })
+    lu.assertEquals(stopped.differentiation, "automatic", name)
+end
+
 function M.rosenbrock(p) return 100 * (p[2] - p[1] ^ 2) ^ 2 + (1 - p[1]) ^ 2 end
 
 function M.rosenbrock_gradient(p)
