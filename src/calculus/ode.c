@@ -134,9 +134,10 @@ static nd_fault step(solver *o, double stop)
                 return ND_FAULT_GAVE_UP;
             nd_measure_rate_noise(s);
         }
-        double error = nd_try_step(s, h);
-        nd_sighting sighting = error <= 1 ? nd_look_ahead(&o->lookout, s, end) : ND_NO_FLIP;
-        if (isinf(error) || sighting == ND_MAY_HIDE_FLIPS) {
+        double error = nd_try_step(s, h), strain = 0;
+        bool has_flipped = error <= 1 && nd_look_ahead(&o->lookout, s, end, &strain);
+        error = nd_max(error, strain);
+        if (isinf(error)) {
             o->h = AFTER_FAILURE * h;
             continue;
         }
@@ -148,8 +149,8 @@ static nd_fault step(solver *o, double stop)
             continue;
         }
         nd_fault fault = show_step(o, h);
-        o->has_just_flipped = sighting == ND_FLIPPED;
-        return fault ? fault : sighting == ND_FLIPPED ? flip(o, end) : accept(o, end, pieces <= 1);
+        o->has_just_flipped = has_flipped;
+        return fault ? fault : has_flipped ? flip(o, end) : accept(o, end, pieces <= 1);
     }
 }
 

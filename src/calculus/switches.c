@@ -7,7 +7,7 @@
 /* A flip is placed to this share of the time, or of the step. */
 static const double RESOLUTION = 16 * DBL_EPSILON;
 /* A step resolves a gap that follows the trapezoidal rule to this share of its size. */
-static const double RESOLVED = 0.1;
+static const double RESOLVED = 0.02;
 /* After so many trials by Newton's method, every other one bisects. */
 enum { TRUSTED_TRIALS = 6, MOST_TRIALS = 120 };
 
@@ -32,24 +32,26 @@ void nd_look_around(nd_lookout *l, const nd_stepper *s)
     holds(s, s->t, s->y, l->start);
 }
 
-/* The cubic through both ends lies within the hull of its Bézier points. Nothing else resolves a gap in time alone. */
-static bool may_hide_flips(const nd_lookout *l, size_t k, double h, bool is_timed)
+/* The cubic through both ends lies within the hull of its Bézier points. The steps follow the states; but a gap in time
+ * alone needs steps that are short against its bend, and against its departure from the trapezoidal rule. */
+static double strain_of(const nd_lookout *l, size_t k, double h, bool is_timed)
 {
     double first = l->start.gaps[k], last = l->end.gaps[k];
     double early = h * l->start.speeds[k], late = h * l->end.speeds[k], side = first + last;
-    if (is_timed && fabs(last - first - (early + late) / 2) > RESOLVED * (fabs(first) + fabs(last)))
-        return true;
-    bool turns_back = early * side < 0 && late * side > 0;
-    return first * last > 0 && turns_back && ((first + early / 3) * side < 0 || (last - late / 3) * side < 0);
+    bool turns_back = first * last > 0 && early * side < 0 && late * side > 0;
+    if (turns_back && ((first + early / 3) * side < 0 || (last - late / 3) * side < 0))
+        return INFINITY;
+    double unresolved = fabs(late - early) + fabs(last - first - (early + late) / 2) / RESOLVED;
+    return is_timed ? pow(unresolved / (fabs(first) + fabs(last) + fabs(early) + fabs(late)), 2) : 0;
 }
 
-nd_sighting nd_look_ahead(nd_lookout *l, const nd_stepper *s, double end)
+bool nd_look_ahead(nd_lookout *l, const nd_stepper *s, double end, double *strain)
 {
     bool has_flipped = !holds(s, end, s->next, l->end);
+    *strain = 0;
     for (size_t k = 0; end - s->t > s->birth_step && k < s->system->surfaces; k++)
-        if (may_hide_flips(l, k, end - s->t, s->system->is_timed[k]))
-            return ND_MAY_HIDE_FLIPS;
-    return has_flipped ? ND_FLIPPED : ND_NO_FLIP;
+        *strain = nd_max(*strain, strain_of(l, k, end - s->t, s->system->is_timed[k]));
+    return has_flipped;
 }
 
 /* The first zero of a gap between the two times: by Newton's method from the nearer end, or else along the chord. */

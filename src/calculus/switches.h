@@ -17,15 +17,10 @@ nd_lookout nd_new_lookout(nd_stepper *s);
 /* At the stepper's own point. */
 void nd_look_around(nd_lookout *l, const nd_stepper *s);
 
-typedef enum {
-    ND_NO_FLIP,
-    ND_MAY_HIDE_FLIPS, /* a gap may have closed and opened again, so the step is too long to tell */
-    ND_FLIPPED
-} nd_sighting;
-
-/* For the step that was tried last, which ends at this time. */
-nd_sighting nd_look_ahead(nd_lookout *l, const nd_stepper *s, double end);
-/* After ND_FLIPPED: brings `end` and the stepper's `next` back to just past the first flip, and returns its surface. */
+/* For the step that was tried last, which ends at this time: whether a switch has flipped in it. Above 1, `strain` says
+ * that the step is too long to tell, since a gap may have closed and opened again. */
+bool nd_look_ahead(nd_lookout *l, const nd_stepper *s, double end, double *strain);
+/* If one has: brings `end` and the stepper's `next` back to just past the first flip, and returns its surface. */
 size_t nd_locate_flip(nd_lookout *l, nd_stepper *s, double *end);
 
 #endif

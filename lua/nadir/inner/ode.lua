@@ -127,7 +127,12 @@ local function record(ode, solution)
     return solution
 end
 
-local function first_not_finite(values) return core.which(core.elementwise.not_equal(values * 0, 0))[1] end
+local function first_of(mask)
+    local position = core.which(mask)[1]
+    return position and math.tointeger(position)
+end
+
+local function first_not_finite(values) return first_of(core.elementwise.not_equal(values * 0, 0)) end
 
 ---@param ode nadir.Ode
 ---@return string|nil
@@ -180,7 +185,7 @@ local function describe(ode, fault, t, y)
         )
     end
     local speeds = core.elementwise.where(y, core.elementwise.abs(rates / y), 0)
-    local fastest = core.which(core.elementwise.equal(speeds, core.largest(speeds)))[1] or 1
+    local fastest = first_of(core.elementwise.equal(speeds, core.largest(speeds))) or 1
     return ("the solution blows up or ends at %s, where %s is %s"):format(
         at,
         name(fastest),

@@ -2,6 +2,7 @@
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local new_layout = require "nadir.model.layout"
+local parameters = require "nadir.model.parameters"
 local returns = require "nadir.model.returns"
 
 local WHO = "nd.ode"
@@ -9,20 +10,39 @@ local kind, fail = core.kind, errors.fail
 
 local M = {}
 
----@return nadir.Layout
-function M.layout(y0)
-    if kind(y0) ~= "number" and kind(y0) ~= "table" and kind(y0) ~= "vector" and kind(y0) ~= "matrix" then
-        fail("%s: y0 must be a number, a list, an array or a table of those, not %s", WHO, errors.describe(y0))
+local DEEPEST = 20
+
+---The same shape with plain zeros, since y0's values are no concern of its layout.
+local function skeleton(value, depth)
+    local its_kind = kind(value)
+    if its_kind == "number" then return 0 end
+    if parameters.is_wrapped(value) then
+        fail("%s: y0 takes numbers, and no domain such as nd.%s", WHO, value.domain)
     end
-    local layout = select(2, core.aside(new_layout, WHO, y0))
-    if layout.size == 0 then fail("%s: y0 has no states", WHO) end
-    for _, leaf in ipairs(layout.leaves) do
-        if leaf.domain ~= "free" then
-            fail("%s: y0 takes numbers, and no domain such as nd.%s", WHO, leaf.domain)
-        end
+    local is_array = its_kind == "vector" or its_kind == "matrix"
+    if not is_array and its_kind ~= "table" or depth > DEEPEST then
+        fail("%s: y0 must be made of numbers, lists, arrays and tables, but has %s", WHO, errors.describe(value))
     end
-    return layout
+    if is_array and value.rows * value.columns == 0 or not is_array and next(value) == nil then
+        fail("%s: %s has no states", WHO, depth == 0 and "y0" or "a part of y0")
+    end
+    if is_array then
+        return core.slice(
+            core.fill(0, 0, value.rows * value.columns),
+            0,
+            value.rows,
+            its_kind == "matrix" and value.columns or nil
+        )
+    end
+    local zeros = {}
+    for key, part in next, value do
+        zeros[key] = skeleton(part, depth + 1)
+    end
+    return zeros
 end
+
+---@return nadir.Layout
+function M.layout(y0) return new_layout(WHO, skeleton(y0, 0)) end
 
 ---What keeps a value from having a node's shape, if anything.
 ---@param node nadir.Node
@@ -77,7 +97,6 @@ end
 ---@param times integer
 function M.series(node, solution, times)
     local function rows(offset, count) return core.transpose(core.slice(solution, offset * times, times, count)) end
-    if node.fixed then return {} end
     if node.kind == "number" then return core.slice(solution, node.offset * times, times) end
     if node.kind == "vector" then return rows(node.offset, node.count) end
     local parts = {}

@@ -1,0 +1,293 @@
+-- nd.ode against closed forms, and matrix exponentials.
+local lu, nd, t = require "luaunit", require "nadir", require "support"
+
+local exp, sin, cos = nd.exp, nd.sin, nd.cos
+local TIMES = nd.array { 0.3, 1, 2.5, 4, 7 }
+
+local function relatively(values, expected, tolerance, name)
+    local worst = nd.max(nd.abs(values / expected - 1))
+    lu.assertTrue(worst < tolerance, ("%s is off by %g"):format(name or "it", worst))
+end
+
+TestOde = {}
+
+function TestOde.test_shapes()
+    local function decay(_, y) return -y end
+    local expected = exp(-TIMES)
+    t.close(nd.ode(decay, 1, 0, 2), exp(-2))
+    t.close(nd.ode(decay, nd.array { 1, 2 }, 0, TIMES)[2], 2 * expected)
+    t.close(nd.ode(decay, nd.array { { 1, 2 }, { 3, 4 } }, 0, TIMES)[2][1], 3 * expected)
+    t.close(nd.ode(function(_, y) return y[2], -y[1] end, { 0, 1 }, 0, TIMES), { sin(TIMES), cos(TIMES) })
+    local function nested(_, y) return { a = -y.a, b = { c = { -y.b.c[1] } } } end
+    t.close(nd.ode(nested, { a = 1, b = { c = { 5 } } }, 0, TIMES), { a = expected, b = { c = { 5 * expected } } })
+    t.close(nd.ode(decay, 3, 1, { 1, 1 }), { 3, 3 })
+    lu.assertEquals(#nd.ode(decay, 1, 0, {}), 0)
+end
+
+function TestOde.test_each_state_is_accurate_for_its_own_size()
+    relatively(nd.ode(function(_, y) return -5 * y end, 1e-30, 0, TIMES), 1e-30 * exp(-5 * TIMES), 1e-6)
+    local function chain(_, y)
+        local rates = { -y[1] }
+        for i = 2, 20 do
+            rates[i] = y[i - 1] - y[i]
+        end
+        return rates
+    end
+    local y0 = nd.zeros(20):tolist()
+    y0[1] = 1
+    relatively(nd.ode(chain, y0, 0, TIMES)[20], exp(nd.logpdf.poisson(19, TIMES)), 1e-6)
+end
+
+function TestOde.test_a_state_made_of_rounding_holds_nothing_up()
+    local function rate(_, y) return { a = -y.a, b = -y.b, gap = 3 * y.a - y.b } end
+    local y = nd.ode(rate, { a = 0.1, b = 0.3, gap = 0 }, 0, TIMES, { max_steps = 200 })
+    lu.assertTrue(nd.max(nd.abs(y.gap)) < 1e-14)
+end
+
+function TestOde.test_random_stiff_kinetics()
+    local rng = nd.rng(1)
+    for trial = 1, 30 do
+        local n = 2 + trial % 5
+        local flows = nd.reshape(10 ^ rng:uniform(n * n, -2, 5), n, n) * (1 - nd.identity(n))
+        local A, y0 = flows - nd.diag(nd.sum(flows, "columns") + 0.1), rng:uniform(n)
+        local time = 10 ^ rng:uniform(1, -3, 1)[1]
+        local y = nd.ode(function(_, y) return nd.dot(A, y) end, y0, 0, time, { max_steps = 1000 })
+        relatively(y, nd.dot(nd.expm(A * time), y0), 1e-6, "trial " .. trial)
+    end
+end
+
+-- Prothero and Robinson's problem, whose stiffness comes and goes; by a recording, and by plain calls.
+function TestOde.test_stiffness_that_changes()
+    for _, read in ipairs { function(y) return y end, tonumber } do
+        local function rate(time, y) return -1e7 * sin(time) ^ 8 * (read(y) - 2 - cos(time)) - sin(time) end
+        relatively(nd.ode(rate, 3, 0, TIMES, { max_steps = 2000 }), 2 + cos(TIMES), 1e-6)
+    end
+end
+
+function TestOde.test_diffusion_on_many_points()
+    local n = 60
+    local mode, up, down =
+        sin(math.pi * nd.linspace(1, n, n) / (n + 1)), nd.linspace(3, n + 2, n), nd.linspace(1, n, n)
+    local function solve(p)
+        return nd.ode(function(_, u)
+            local padded = nd.concat(0, u, 0)
+            return p.d * (n + 1) ^ 2 * (padded[up] - 2 * u + padded[down])
+        end, p.height * mode, 0, 0.5)[30]
+    end
+    local rate = (2 * (n + 1) * sin(math.pi / 2 / (n + 1))) ^ 2
+    t.same_derivatives(
+        solve,
+        function(p) return p.height * mode[30] * exp(-p.d * rate / 2) end,
+        { d = 0.3, height = 2 },
+        1e-5
+    )
+end
+
+function TestOde.test_short_pulses_are_not_stepped_over()
+    local function total(rate, time) return nd.ode(rate, 0, 0, time) end
+    t.close(total(function(time) return time > 50 and time < 50.01 and 100 or 0 end, 100), 1, 1e-8)
+    t.close(total(function(time) return time % 24 < 0.5 and 2 or 0 end, 2400), 100, 1e-8)
+    t.close(total(function(time) return sin(time) > 0.999 and 1 or 0 end, 200), 64 * math.acos(0.999), 1e-8)
+    t.close(
+        total(function(time) return nd.interpolate({ 0, 70, 70.1, 70.2, 99 }, { 0, 0, 10, 0, 0 }, time) end, 99),
+        1,
+        1e-8
+    )
+    t.close(total(function(time) return ({ 1, 10, 100 })[math.floor(time) + 1] end, 2.5), 61, 1e-8)
+end
+
+function TestOde.test_events_keep_their_order()
+    local function event(time, a, b)
+        return { time = time, change = function(y) return a * y + b end }
+    end
+    local events = { event(2, 1, 1), event(0, 1, 5), event(2, 10, 0), event(9, 0, 0) }
+    t.close(nd.ode(function() return 0 end, 0, 0, { 2, 0, 1, 3 }, { events = events }), { 60, 5, 5, 60 })
+end
+
+local function decay_at(k)
+    return function(_, y) return -k * y end
+end
+
+---Each has a model and its closed form, at TIMES.
+local MODELS = {
+    start_and_times = {
+        function(p)
+            return nd.ode(function(time, y) return -p.k * time * y end, 2, -p.a, TIMES + p.b)
+        end,
+        function(p) return 2 * exp(p.k * (p.a ^ 2 - (TIMES + p.b) ^ 2) / 2) end,
+    },
+    event = {
+        function(p)
+            local events = { { time = p.a + p.b, change = function(y) return y ^ 2 + p.b end } }
+            return nd.ode(function(time, y) return -p.k * time * y end, p.a, 0, TIMES, { events = events })
+        end,
+        function(p)
+            local at = p.a + p.b
+            local after = ((p.a * exp(-p.k * at ^ 2 / 2)) ^ 2 + p.b) * exp(p.k * (at ^ 2 - TIMES ^ 2) / 2)
+            return nd.where(nd.less(TIMES, at), p.a * exp(-p.k * TIMES ^ 2 / 2), after)
+        end,
+    },
+    infusion = {
+        function(p)
+            return nd.ode(function(time, y) return (time < 2 * p.a and p.b / p.a or 0) - p.k * y end, 0, 0, TIMES)
+        end,
+        function(p)
+            local on = nd.min(TIMES, 2 * p.a)
+            return p.b / p.a / p.k * (1 - exp(-p.k * on)) * exp(-p.k * (TIMES - on))
+        end,
+    },
+    threshold = {
+        function(p)
+            return nd.ode(function(_, y) return -nd.where(nd.less(p.b, y), p.k, 3 * p.k) * y end, p.a, 0, TIMES)
+        end,
+        function(p)
+            local early = nd.min(TIMES, nd.log(p.a / p.b) / p.k)
+            return p.a * exp(-p.k * early - 3 * p.k * (TIMES - early))
+        end,
+    },
+    saturation = {
+        function(p)
+            return nd.ode(function(_, y) return -p.k * math.min(y, p.b) end, p.a, 0, TIMES)
+        end,
+        function(p)
+            local early = nd.min(TIMES, (p.a - p.b) / p.k / p.b)
+            return (p.a - p.k * p.b * early) * exp(-p.k * (TIMES - early))
+        end,
+    },
+    period = {
+        function(p)
+            return nd.ode(function(time) return p.k * (time % p.a) end, p.b, 0, TIMES)
+        end,
+        function(p) return p.b + p.k * (TIMES // p.a * p.a ^ 2 + (TIMES % p.a) ^ 2) / 2 end,
+    },
+    at_rest = {
+        function(p)
+            return nd.ode(function(time, y) return (p.a - 0.93) * sin(9 * time) - p.k * y end, 0, 0, TIMES) + p.b
+        end,
+        function(p)
+            local response = p.k * sin(9 * TIMES) - 9 * cos(9 * TIMES) + 9 * exp(-p.k * TIMES)
+            return (p.a - 0.93) * response / (81 + p.k ^ 2) + p.b
+        end,
+    },
+    stiff = {
+        function(p)
+            local function rate(_, y) return { a = -1e4 * p.a * y.a, b = 1e4 * p.a * y.a - p.k * y.b } end
+            local events = { { time = 4 * p.b, change = function(y) return { a = y.a + 1, b = y.b } end } }
+            return nd.ode(rate, { a = 1, b = 0 }, 0, TIMES, { events = events }).b
+        end,
+        function(p)
+            local later = nd.where(nd.less(4 * p.b, TIMES), exp(4 * p.k * p.b), 0)
+            return (1 + later) * exp(-p.k * TIMES) / (1 - p.k / (1e4 * p.a))
+        end,
+    },
+    root_inside = {
+        function(p)
+            local function rate(_, y)
+                return -nd.root_between(function(x) return x ^ 3 - (p.k * y) ^ 3 end, 0, 9).x
+            end
+            return nd.ode(rate, p.a * p.b, 0, TIMES)
+        end,
+        function(p) return p.a * p.b * exp(-p.k * TIMES) end,
+    },
+    for_each_subject = {
+        function(p) return nd.ode(decay_at(p.k), p.a, 0, TIMES) + nd.ode(decay_at(p.b), p.a, 0, TIMES) end,
+        function(p) return p.a * (exp(-p.k * TIMES) + exp(-p.b * TIMES)) end,
+    },
+}
+
+function TestOde.test_derivatives()
+    for name, pair in pairs(MODELS) do
+        local function total(model)
+            return function(p) return nd.sum(TIMES * (model(p) + 1) ^ 2) end
+        end
+        t.same_derivatives(total(pair[1]), total(pair[2]), { a = 0.93, b = 0.41, k = 0.35 }, 1e-5, name)
+    end
+end
+
+local NOISE = nd.array { 0.01, -0.02, 0.015, 0.005, -0.01 }
+
+function TestOde.test_fits_agree_with_closed_forms()
+    for _, name in ipairs { "infusion", "threshold", "event" } do
+        local pair, start = MODELS[name], { a = 0.9, b = 0.45, k = 0.3 }
+        local y = pair[2] { a = 0.93, b = 0.41, k = 0.35 } * (1 + NOISE)
+        local function fit(model)
+            local function full(p) return model { a = p.a, b = name == "infusion" and 0.41 or p.b, k = p.k } end
+            start.b = name ~= "infusion" and start.b or nil
+            return nd.least_squares(function(p) return full(p) - y end, start)
+        end
+        local ours, exact = fit(pair[1]), fit(pair[2])
+        t.converged(ours, exact.x)
+        t.close(ours.se, exact.se, 1e-5)
+        lu.assertEquals(t.codes(ours), t.codes(exact))
+    end
+end
+
+function TestOde.test_a_branch_first_met_during_the_search()
+    local y = MODELS.threshold[2] { a = 1, b = 0.5, k = 0.3 }
+    local fit = nd.curve_fit(function(times, p)
+        return nd.ode(function(_, y) return y > 0.5 and -p.k * y or -3 * p.k * y end, 1, 0, times)
+    end, TIMES, y, { k = 0.01 })
+    t.converged(fit, { k = 0.3 })
+    lu.assertEquals(fit.differentiation, "automatic")
+end
+
+function TestOde.test_rates_that_cannot_be_recorded()
+    for reason, read in pairs { ["bad argument"] = math.tointeger, ["differs from a plain call"] = tonumber } do
+        local function model(times, k)
+            return nd.ode(
+                function(_, y)
+                    return -k * (read == tonumber and (tonumber(y) or 0) or y * #("%d"):format(read(y * 0)))
+                end,
+                1,
+                0,
+                times
+            )
+        end
+        local y = exp(-0.4 * TIMES) + NOISE
+        local ours, exact =
+            nd.curve_fit(model, TIMES, y, 1), nd.curve_fit(function(x, k) return exp(-k * x) end, TIMES, y, 1)
+        t.converged(ours, exact.x)
+        t.close(ours.se, exact.se, 1e-4)
+        lu.assertStrContains(
+            t.finding(ours, "finite_differences").message,
+            "rates of nd.ode cannot be recorded: .*" .. reason,
+            true
+        )
+    end
+end
+
+function TestOde.test_failures_name_their_cause()
+    local function refuses(text, rate, y0, times, options) t.refuses(text, nd.ode, rate, y0, 0, times, options) end
+    local decay = decay_at(1)
+    refuses(
+        "blows up or ends at t = 1, where big is",
+        function(_, y) return { big = y.big ^ 2, c = 0 } end,
+        { big = 1, c = 1 },
+        2
+    )
+    refuses("the rate of y[2] is not finite at t = 0", function(_, y) return { 1, 1 / y[1] } end, { 0, 0 }, 2)
+    refuses("the rate of y is not finite at t = 1", function(time) return nd.sqrt(1 - time) end, 0, 2)
+    refuses("50 steps reach only", function(time) return sin(time ^ 3) end, 0, 99, { max_steps = 50 })
+    refuses("flips back and forth without end at t = 1", function(_, y) return y > 0 and -1 or 1 end, 1, 2)
+    refuses("outside the table", function(time) return nd.interpolate({ 0, 1 }, { 1, 2 }, time) end, 0, 2)
+    refuses("time 2 is -1, before t0", decay, 1, { 1, -1 })
+    refuses("time 1 is NaN", decay, 1, { 0 / 0 })
+    refuses("y is NaN at t = 0", decay, 0 / 0, 1)
+    refuses("the time of event 1 is -1", decay, 1, 1, { events = { { time = -1, change = exp } } })
+    refuses("the `change` of event 1 must be a function", decay, 1, 1, { events = { { time = 1 } } })
+    refuses("returned nil for b", function() return { a = 1, B = 1 } end, { a = 0, b = 0 }, 1)
+    refuses("`c`, which is no state", function() return { a = 1, c = 1 } end, { a = 0 }, 1)
+    refuses("returned a list of 3", function() return { 1, 2, 3 } end, { 0, 0 }, 1)
+    refuses("is `return` missing?", function() end, 0, 1)
+    refuses("y0 has no states", decay, {}, 1)
+    refuses("no domain such as nd.positive", decay, nd.positive(1), 1)
+    refuses("of its own", function() error("of its own") end, 1, 1)
+end
+
+function TestOde.test_a_start_that_blows_up()
+    local fit = nd.curve_fit(function(times, k)
+        return nd.ode(function(_, y) return k * y ^ 2 end, 1, 0, times)
+    end, TIMES, 1 / (1 - 0.1 * TIMES), 1, t.quiet())
+    lu.assertEquals(fit.status, "not_finite")
+    lu.assertStrContains(fit.message, "test_ode.lua:%d+: nd.ode: the solution blows up", true)
+end
