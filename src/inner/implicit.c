@@ -32,7 +32,7 @@ static void free_implicit(void *object)
     implicit *it = object;
     nd_program_free(&it->program);
     nd_closure_free(&it->closure);
-    free(it->memo);
+    nd_memo_free(&it->memo);
     free(it->known_values);
 }
 
@@ -136,14 +136,53 @@ static void reverse(nd_graph *graph, nd_id id, nd_id bar, nd_id adjoints[])
     free(in_body);
 }
 
+/* A running bound on the rounding of each row of the equations; ND_NONE unless they are all operations by element. */
+static nd_id rounding_of_rows(nd_graph *body, nd_id equations)
+{
+    nd_id *bounds = nd_graph_allocate(body, (size_t)equations + 1, sizeof *bounds), bound = ND_ZERO;
+    for (nd_id id = ND_ONE + 1; bounds && id <= equations && bound != ND_NONE; id++) {
+        nd_node node = body->nodes[id];
+        if (node.operation.operands == 0 || !nd_varies(body, id))
+            continue;
+        bound = node.operation.op == &nd_map_op ? nd_map_op.rounding(body, id) : ND_NONE;
+        bound = bound == ND_NONE ? bound : nd_map(body, ND_ABS, bound, ND_ZERO, ND_ZERO);
+        for (int k = 0; bound != ND_NONE && k < node.operation.operands; k++) {
+            nd_id slope = nd_map(body, ND_ABS, nd_partial(body, id, k), ND_ZERO, ND_ZERO);
+            bound = nd_add(body, bound, nd_times(body, slope, bounds[node.in[k]]));
+        }
+        bounds[id] = bound;
+    }
+    free(bounds);
+    return bound;
+}
+
+/* The root's own last bit, and what the rounding of F moves it by. */
+static nd_id rounding(nd_graph *graph, nd_id id)
+{
+    implicit *it = graph->nodes[id].operation.table->data;
+    nd_id bound = rounding_of_rows(&it->closure.body, it->equations);
+    nd_id *arguments = bound == ND_NONE ? NULL : arguments_of(graph, id, it);
+    if (!arguments)
+        return ND_NONE;
+    nd_inline(graph, &it->closure.body, arguments, &bound, 1);
+    nd_id shift = nd_map(graph, ND_ABS, undo(graph, id, arguments, false, bound), ND_ZERO, ND_ZERO);
+    free(arguments);
+    return nd_add(graph, shift, nd_map(graph, ND_ABS, id, ND_ZERO, ND_ZERO));
+}
+
 static double cost(const nd_call *call)
 {
     return USUAL_CALLS * ((implicit *)call->operation->table->data)->program.cost[ND_WITH_DIRECTION];
 }
 
 static const nd_op root_op = {.evaluate = evaluate, .forward = forward, .reverse = reverse, .cost = cost};
-static const nd_op roots_by_rows_op = {
-    .evaluate = evaluate, .forward = forward, .reverse = reverse, .sparsity = nd_link_rows, .cost = cost};
+static const nd_op roots_by_rows_op = {.flat = 1 << LOWER | 1 << UPPER,
+                                       .evaluate = evaluate,
+                                       .forward = forward,
+                                       .reverse = reverse,
+                                       .rounding = rounding,
+                                       .sparsity = nd_link_rows,
+                                       .cost = cost};
 
 /* Whether each operand that varies is a number, or a column that the body reads row by row. */
 static bool reads_by_rows(const nd_closure *closure, size_t rows)

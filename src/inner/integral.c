@@ -40,7 +40,7 @@ static void free_integral(void *object)
     integral *it = object;
     for (size_t k = 0; k < it->count; k++) {
         nd_program_free(&it->integrands[k].program);
-        free(it->integrands[k].memo);
+        nd_memo_free(&it->integrands[k].memo);
     }
     free(it->integrands);
     nd_closure_free(&it->closure);

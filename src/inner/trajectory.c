@@ -26,7 +26,7 @@ static void free_trajectory(void *object)
     trajectory *it = object;
     nd_dynamics_free(&it->dynamics);
     for (int order = 0; order <= ND_HIGHEST_ORDER; order++)
-        free(it->memos[order]);
+        nd_memo_free(&it->memos[order]);
 }
 
 typedef struct {

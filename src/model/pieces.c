@@ -13,8 +13,11 @@ static bool is_step(int code)
     return code == ND_SIGN || (code >= ND_FLOOR && code <= ND_NOT_EQUAL_OR_NAN);
 }
 
-static bool has_slope(int code, int k)
+static bool has_slope(const nd_operation *operation, int k)
 {
+    int code = operation->code;
+    if (k < 3 && operation->op->flat >> k & 1)
+        return false;
     bool is_remainder = code == ND_FMOD || code == ND_MOD;
     return (!is_step(code) || is_remainder) && code != ND_SHIFT && !(code == ND_WHERE && k == 0);
 }
@@ -51,7 +54,7 @@ static bool *find_needed(nd_graph *graph, const nd_id *outputs, size_t count, bo
         const nd_node *node = &graph->nodes[id];
         for (int k = 0; needed[id] && k < node->operation.operands; k++) {
             nd_id operand = nd_operands(node)[k];
-            needed[operand] |= nd_varies(graph, operand) && (!by_slope || has_slope(node->operation.code, k));
+            needed[operand] |= nd_varies(graph, operand) && (!by_slope || has_slope(&node->operation, k));
         }
     }
     return needed;

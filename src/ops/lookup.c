@@ -60,6 +60,7 @@ static void link_any_row(nd_links *links)
 
 const nd_op nd_lookup_op = {
     .operands = 2,
+    .flat = 1 << 1,
     .evaluate = look_up,
     .forward = forward,
     .reverse = reverse,
@@ -69,6 +70,7 @@ const nd_op nd_lookup_op = {
 
 const nd_op nd_deposit_op = {
     .operands = 2,
+    .flat = 1 << 1,
     .evaluate = deposit,
     .forward = forward,
     .reverse = reverse,
