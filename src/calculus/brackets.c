@@ -4,6 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/halt.h"
+#include "calculus/clones.h"
 #include "calculus/rows.h"
 #include "linalg/vector.h"
 
@@ -14,12 +15,6 @@ static const double SMALLEST_SHARE = DBL_EPSILON * DBL_EPSILON;
 /* Across a jump, the rise stays as it was when the bracket was so many times its final width. So it does in rounding
  * noise, which is below this share of the values at the ends. */
 static const double STILL_WIDE = 1e6, NOISE_SHARE = 1e-9;
-
-#ifdef __x86_64__
-#define ALSO_FOR_AVX2 __attribute__((target_clones("avx2", "default")))
-#else
-#define ALSO_FOR_AVX2
-#endif
 
 /* `newest` and `other` bracket the root. */
 typedef struct {
@@ -34,7 +29,7 @@ static inline double resolution(double x, double least_width)
 }
 
 /* Takes in the trials and chooses the next. A closed row tries its newest point again, which changes nothing. */
-ALSO_FOR_AVX2 static double turn(brackets s, size_t rows)
+ND_ALSO_FOR_AVX2 static double turn(brackets s, size_t rows)
 {
     double open = 0;
 #pragma omp simd reduction(+ : open)
@@ -63,33 +58,46 @@ ALSO_FOR_AVX2 static double turn(brackets s, size_t rows)
     return open;
 }
 
-static bool changes_sign(double first, double second)
+static inline bool changes_sign(double first, double second)
 {
-    return (first <= 0 && second >= 0) || (first >= 0 && second <= 0);
+    return ((first <= 0) & (second >= 0)) | ((first >= 0) & (second <= 0));
 }
 
-static void begin_row(brackets s, size_t i)
+ND_ALSO_FOR_AVX2 static void begin(brackets s, size_t rows)
 {
-    double a = s.newest[i], b = s.other[i], fa = s.f_newest[i], fb = s.f_other[i];
-    s.least_width[i] = SMALLEST_SHARE * nd_min(fabs(b - a), 1) + DBL_MIN;
-    s.wide_rise[i] = fabs(fa - fb);
-    s.noise[i] = NOISE_SHARE * nd_max(isfinite(fa) ? fabs(fa) : 0, isfinite(fb) ? fabs(fb) : 0);
-    bool is_open = changes_sign(fa, fb) && fa != 0 && fb != 0;
-    if (fb == 0)
-        s.newest[i] = b, s.f_newest[i] = 0;
-    s.trial[i] = is_open ? a / 2 + b / 2 : s.newest[i];
+#pragma omp simd
+    for (size_t i = 0; i < rows; i++) {
+        double a = s.newest[i], b = s.other[i], fa = s.f_newest[i], fb = s.f_other[i];
+        s.least_width[i] = SMALLEST_SHARE * nd_min(1, fabs(b - a)) + DBL_MIN;
+        s.wide_rise[i] = fabs(fa - fb);
+        s.noise[i] = NOISE_SHARE * nd_max(fabs(fa) < INFINITY ? fabs(fa) : 0, fabs(fb) < INFINITY ? fabs(fb) : 0);
+        s.newest[i] = fb == 0 ? b : a, s.f_newest[i] = fb == 0 ? 0 : fa;
+        s.trial[i] = fb == 0 ? b : changes_sign(fa, fb) & (fa != 0) ? (a + b) / 2 : a;
+    }
 }
 
-static nd_fault fault_of_row(brackets s, size_t i)
+/* Gives the better end of each bracket, or NaN; returns the count of those. */
+ND_ALSO_FOR_AVX2 static double finish(brackets s, size_t rows, double *roots)
 {
-    double fa = s.f_newest[i], fb = s.f_other[i], least = nd_min(fabs(fa), fabs(fb));
-    if (fa == 0)
-        return ND_FAULT_NONE;
-    if (isnan(fa) || isnan(fb) || !isfinite(s.newest[i] - s.other[i]))
-        return ND_FAULT_UNDEFINED;
-    if (!changes_sign(fa, fb))
-        return ND_FAULT_NO_SIGN_CHANGE;
-    return !(fabs(fa - fb) < s.wide_rise[i] / 2) && least > s.noise[i] ? ND_FAULT_SINGULAR : ND_FAULT_NONE;
+    double failures = 0;
+#pragma omp simd reduction(+ : failures)
+    for (size_t i = 0; i < rows; i++) {
+        double a = s.newest[i], b = s.other[i], fa = s.f_newest[i], fb = s.f_other[i];
+        bool is_continuous = (fabs(fa - fb) < s.wide_rise[i] / 2) | (nd_min(fabs(fa), fabs(fb)) <= s.noise[i]);
+        bool is_root = ((fa == 0) | (changes_sign(fa, fb) & is_continuous)) & (fabs(a - b) < INFINITY);
+        roots[i] = !is_root ? NAN : fabs(fb) < fabs(fa) ? b : a;
+        failures += is_root ? 0. : 1.;
+    }
+    return failures;
+}
+
+static void report_failure(brackets s, size_t i, nd_rows_report *report)
+{
+    double fa = s.f_newest[i], fb = s.f_other[i];
+    nd_fault fault = isnan(fa) || isnan(fb) || !isfinite(s.newest[i] - s.other[i]) ? ND_FAULT_UNDEFINED
+                     : changes_sign(fa, fb)                                        ? ND_FAULT_SINGULAR
+                                                                                   : ND_FAULT_NO_SIGN_CHANGE;
+    nd_report_row(report, fault, i, isnan(fb) ? s.other[i] : s.newest[i]);
 }
 
 static bool evaluate(const nd_rows_function *f, const double *x, double *values, nd_rows_report *report)
@@ -102,8 +110,7 @@ static bool narrow(const nd_rows_function *f, brackets s, nd_rows_report *report
 {
     if (!evaluate(f, s.newest, s.f_newest, report) || !evaluate(f, s.other, s.f_other, report))
         return false;
-    for (size_t i = 0; i < f->rows; i++)
-        begin_row(s, i);
+    begin(s, f->rows);
     do {
         if (!evaluate(f, s.trial, s.f_trial, report))
             return false;
@@ -123,15 +130,10 @@ nd_rows_report nd_find_roots(const nd_rows_function *f, const double *a, const d
     nd_copy(n, a, s.newest);
     nd_copy(n, b, s.other);
     report.fault = narrow(f, s, &report) ? ND_FAULT_NONE : ND_FAULT_GAVE_UP;
-    for (size_t i = 0; report.fault != ND_FAULT_GAVE_UP && i < n; i++) {
-        nd_fault fault = fault_of_row(s, i);
-        roots[i] = fabs(s.f_other[i]) < fabs(s.f_newest[i]) || isnan(s.f_other[i]) ? s.other[i] : s.newest[i];
-        roots[i] = s.f_newest[i] == 0 ? s.newest[i] : roots[i];
-        if (fault) {
-            nd_report_row(&report, fault, i, roots[i]);
-            roots[i] = NAN;
-        }
-    }
+    if (!report.fault && finish(s, n, roots) > 0)
+        for (size_t i = 0; !report.fault && i < n; i++)
+            if (isnan(roots[i]))
+                report_failure(s, i, &report);
     nd_buffer_release(memory);
     return report;
 }

@@ -22,7 +22,7 @@ static const double STIFF = 1.2;
 enum { FIRST_PATIENCE = 12, STEPS_WORTH_SAVING = 60 };
 enum { STEPS_BETWEEN_CHECKS = 8, MOST_FLIPS_AT_ONCE = 100 };
 /* A step of so few last bits of the time has made no progress. */
-static const double VANISHED = 8 * DBL_EPSILON, BARELY_MOVED = 1e4 * DBL_EPSILON;
+static const double VANISHED = 8 * DBL_EPSILON;
 
 typedef struct {
     nd_stepper s;
@@ -55,7 +55,7 @@ static void choose_first_step(solver *o)
     for (size_t i = 0; i < s->system->states; i++)
         if (s->y[i] != 0)
             h = nd_min(h, FIRST_CHANGE * s->peaks[i] / fabs(s->rates[i]));
-    o->h = nd_max(h, nd_max(DBL_EPSILON * o->h, BARELY_MOVED * fabs(s->t)));
+    o->h = nd_max(h, nd_max(DBL_EPSILON * o->h, ND_BARELY_MOVED * fabs(s->t)));
 }
 
 static nd_fault reconsider_method(solver *o, double h)
@@ -96,7 +96,7 @@ static nd_fault flip(solver *o, double end)
     size_t surface = nd_locate_flip(&o->lookout, s, &end);
     s->t = end;
     nd_copy(s->size, s->next, s->y);
-    o->flips_at_once = end - start <= s->birth_step ? o->flips_at_once + 1 : 0;
+    o->flips_at_once = end - start <= nd_birth_step(s, 0) ? o->flips_at_once + 1 : 0;
     if (o->flips_at_once > MOST_FLIPS_AT_ONCE + s->system->surfaces)
         return ND_FAULT_CHATTER;
     nd_fault fault = s->system->cross(s->system->context, s->t, s->y, surface);
@@ -123,7 +123,7 @@ static nd_fault step(solver *o, double stop)
 {
     nd_stepper *s = &o->s;
     double way = stop - s->t, growth = MOST_GROWTH;
-    s->birth_step = nd_max(s->system->tolerances[0] * nd_min(way, o->longest), BARELY_MOVED * fabs(s->t));
+    s->reach = nd_min(way, o->longest);
     for (int trials = 0;; trials++, growth = 1) {
         double pieces = ceil(way / nd_min(o->h, o->longest) * (1 - VANISHED));
         double end = pieces > 1 ? s->t + way / pieces : stop, h = end - s->t;

@@ -7,6 +7,7 @@
 #include <lapacke.h>
 #include <pthread.h>
 
+#include "calculus/clones.h"
 #include "calculus/stepper.h"
 #include "linalg/complex_lu.h"
 #include "linalg/vector.h"
@@ -18,12 +19,16 @@ enum { MOST_TURNS = 12, TURNS_OF_LAG = 3, FEW_TURNS = 3 };
 /* The estimate has order 5 and the method 9, so the estimate may be this many times tolerance^0.6. */
 static const double ESTIMATE_FACTOR = 0.02, ESTIMATE_POWER = (STAGES + 1.0) / (2 * STAGES);
 
+/* In stiff components, it may be this many times the tolerance. */
+static const double STIFF_ESTIMATE_FACTOR = 10;
+
 static struct {
     double nodes[STAGES + 1]; /* the first is 0 */
     double barycentric[STAGES + 1];
     double slope[STAGES + 1][STAGES]; /* at each node, from the stages */
     /* Of D. The real one is first. */
-    double complex eigenvalues[SYSTEMS], left[SYSTEMS][STAGES], right[SYSTEMS][STAGES];
+    double complex eigenvalues[SYSTEMS];
+    double left[STAGES][STAGES], right[STAGES][STAGES]; /* of a pair, the real part and then the imaginary one */
 } method;
 
 /* The nodes are the zeros of P_s - P_(s-1), in Legendre's polynomials on [0, 1]. */
@@ -86,8 +91,10 @@ static void find_eigenvectors(void)
             overlap += conj(left[k][i]) * right[k][i];
         method.eigenvalues[m] = m == 0 ? creal(values[k]) : values[k];
         for (int i = 0; i < STAGES; i++) {
-            method.left[m][i] = conj(left[k][i]) / overlap;
-            method.right[m][i] = (m == 0 ? 1 : 2) * right[k][i];
+            double complex to = conj(left[k][i]) / overlap, back = (m == 0 ? 1 : 2) * right[k][i];
+            method.left[m > 0 ? 2 * m - 1 : 0][i] = creal(to), method.right[i][m > 0 ? 2 * m - 1 : 0] = creal(back);
+            if (m > 0)
+                method.left[2 * m][i] = cimag(to), method.right[i][2 * m] = -cimag(back);
         }
     }
 }
@@ -106,7 +113,7 @@ struct nd_radau {
     enum { NO_JACOBIAN, OLD_JACOBIAN, FRESH_JACOBIAN } age;
     double *z, *rates, *last_z; /* each stage's vector in turn */
     double h, last_h;           /* of z and last_z; the second is 0 where those do not lead here */
-    double complex *moves;      /* each system's vector in turn */
+    double *moves;              /* as z, but in the eigenvectors */
     int turns;
 };
 
@@ -125,7 +132,7 @@ nd_radau *nd_new_radau(nd_stepper *s)
                     .z = nd_scratch_doubles(scratch, STAGES * s->size),
                     .rates = nd_scratch_doubles(scratch, STAGES * s->size),
                     .last_z = nd_scratch_doubles(scratch, STAGES * s->size),
-                    .moves = nd_scratch_take(scratch, SYSTEMS * s->size, sizeof *r->moves)};
+                    .moves = nd_scratch_doubles(scratch, STAGES * s->size)};
     for (int m = 0; m < SYSTEMS; m++)
         r->factors[m] = nd_new_complex_lu(scratch, system->states);
     for (size_t k = 0; !scratch->failed && k < system->blocks; k++)
@@ -183,46 +190,66 @@ static bool factor(nd_stepper *s, double h)
     return true;
 }
 
+static inline double combine(const double weights[STAGES], const double *stages, size_t stride)
+{
+    double sum = weights[0] * stages[0];
+    for (size_t j = 1; j < STAGES; j++)
+        sum += weights[j] * stages[j * stride];
+    return sum;
+}
+
 /* The last step's polynomial, carried on. */
 static void predict(nd_stepper *s, double h)
 {
     static const double FURTHEST = 5; /* in its own lengths */
     nd_radau *r = s->radau;
-    nd_fill(STAGES * s->size, 0, r->z);
-    for (int i = 0; h <= FURTHEST * r->last_h && i < STAGES; i++) {
-        double at = 1 + method.nodes[i + 1] * h / r->last_h, product = 1, *z = r->z + i * s->size;
-        for (int k = 0; k <= STAGES; k++)
-            product *= at - method.nodes[k];
-        for (int j = 0; j < STAGES; j++) {
-            double weight = product * method.barycentric[j + 1] / (at - method.nodes[j + 1]) - (j == STAGES - 1);
-            nd_step(s->size, z, weight, r->last_z + j * s->size, z);
+    if (h > FURTHEST * r->last_h) {
+        nd_fill(STAGES * s->size, 0, r->z);
+        return;
+    }
+    for (size_t i = 0; i < STAGES; i++) {
+        double at = 1 + method.nodes[i + 1] * h / r->last_h, weights[STAGES];
+        for (size_t j = 0; j < STAGES; j++) {
+            weights[j] = method.barycentric[j + 1];
+            for (size_t k = 0; k <= STAGES; k++)
+                weights[j] *= k == j + 1 ? 1 : at - method.nodes[k];
         }
+        weights[STAGES - 1] -= 1;
+#pragma omp simd
+        for (size_t k = 0; k < s->size; k++)
+            r->z[k + i * s->size] = combine(weights, r->last_z + k, s->size);
     }
 }
 
-static void find_moves(nd_stepper *s, double h)
+/* The misfit of the stages, in the eigenvectors. */
+ND_ALSO_FOR_AVX2 static void transform_misfit(size_t size, const double *restrict rates, const double *restrict z,
+                                              double h, double *restrict moves)
 {
-    nd_radau *r = s->radau;
-    size_t size = s->size;
-    for (int i = 0; i < STAGES; i++) {
-        nd_step(size, s->y, 1, r->z + i * size, s->next);
-        s->system->rates(s->system->context, s->t + method.nodes[i + 1] * h, s->next, r->rates + i * size);
-    }
     double frequency = 1 / h;
+#pragma omp simd
     for (size_t k = 0; k < size; k++) {
-        double complex sums[SYSTEMS] = {0};
-        for (int i = 0; i < STAGES; i++) {
-            double slope = 0;
-            for (int j = 0; j < STAGES; j++)
-                slope += method.slope[i + 1][j] * r->z[k + j * size];
-            for (int m = 0; m < SYSTEMS; m++)
-                sums[m] += method.left[m][i] * (r->rates[k + i * size] - slope * frequency);
-        }
-        for (int m = 0; m < SYSTEMS; m++)
-            r->moves[k + m * size] = sums[m];
+        double misfit[STAGES];
+        for (size_t i = 0; i < STAGES; i++)
+            misfit[i] = rates[k + i * size] - frequency * combine(method.slope[i + 1], z + k, size);
+        for (size_t m = 0; m < STAGES; m++)
+            moves[k + m * size] = combine(method.left[m], misfit, 1);
     }
-    for (int m = 0; m < SYSTEMS; m++)
-        nd_complex_solve(&r->factors[m], s->system->blocks, r->moves + m * size);
+}
+
+/* Back from the eigenvectors. `lengths` gets the mean size of each entry's moves. */
+ND_ALSO_FOR_AVX2 static void move_stages(size_t size, const double *restrict moves, double *restrict z,
+                                         double *restrict lengths)
+{
+#pragma omp simd
+    for (size_t k = 0; k < size; k++) {
+        double total = 0;
+        for (size_t i = 0; i < STAGES; i++) {
+            double move = combine(method.right[i], moves + k, size);
+            z[k + i * size] += move;
+            total += fabs(move);
+        }
+        lengths[k] = total / STAGES;
+    }
 }
 
 /* One turn of Newton's method; returns its length. */
@@ -230,19 +257,16 @@ static double improve(nd_stepper *s, double h)
 {
     nd_radau *r = s->radau;
     size_t size = s->size;
-    find_moves(s, h);
-    for (size_t k = 0; k < size; k++) {
-        double total = 0;
-        for (int i = 0; i < STAGES; i++) {
-            double move = 0;
-            for (int m = 0; m < SYSTEMS; m++)
-                move += creal(nd_complex_product(method.right[m][i], r->moves[k + m * size]));
-            r->z[k + i * size] += move;
-            total += fabs(move);
-        }
-        s->error[k] = total / STAGES;
-        s->next[k] = s->y[k] + r->z[k + (STAGES - 1) * size];
+    for (size_t i = 0; i < STAGES; i++) {
+        nd_step(size, s->y, 1, r->z + i * size, s->next);
+        s->system->rates(s->system->context, s->t + method.nodes[i + 1] * h, s->next, r->rates + i * size);
     }
+    transform_misfit(size, r->rates, r->z, h, r->moves);
+    nd_real_solve(&r->factors[0], s->system->blocks, r->moves);
+    for (size_t m = 1; m < SYSTEMS; m++)
+        nd_complex_solve(&r->factors[m], s->system->blocks, r->moves + (2 * m - 1) * size, r->moves + 2 * m * size);
+    move_stages(size, r->moves, r->z, s->error);
+    nd_step(size, s->y, 1, r->z + (STAGES - 1) * size, s->next);
     return nd_weigh(s, s->error, s->system->tolerances, h, r->damping);
 }
 
@@ -266,16 +290,16 @@ static bool solve_stages(nd_stepper *s, double h)
 static double estimate_error(nd_stepper *s, double h, const double *rates)
 {
     nd_radau *r = s->radau;
-    for (size_t k = 0; k < s->size; k++) {
-        double slope = 0;
-        for (int j = 0; j < STAGES; j++)
-            slope += method.slope[0][j] * r->z[k + j * s->size];
-        r->moves[k] = rates[k] - slope / h;
-    }
-    nd_complex_solve(&r->factors[0], s->system->blocks, r->moves);
+    double *stiff = r->moves, frequency = 1 / h;
     for (size_t k = 0; k < s->size; k++)
-        s->error[k] = creal(r->moves[k]);
-    return nd_weigh(s, s->error, r->tolerances, h, r->damping);
+        s->error[k] = rates[k] - frequency * combine(method.slope[0], r->z + k, s->size);
+    nd_real_solve(&r->factors[0], s->system->blocks, s->error);
+    double error = nd_weigh(s, s->error, r->tolerances, h, r->damping);
+    /* The part that a second pass takes out is that of stiff components, where the method has no higher order. */
+    nd_copy(s->size, s->error, stiff);
+    nd_real_solve(&r->factors[0], s->system->blocks, stiff);
+    nd_step(s->size, s->error, -creal(method.eigenvalues[0]) * frequency, stiff, stiff);
+    return nd_max(error, nd_weigh(s, stiff, s->system->tolerances, h, r->damping) / STIFF_ESTIMATE_FACTOR);
 }
 
 double nd_try_radau(nd_stepper *s, double h)

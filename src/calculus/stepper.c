@@ -65,10 +65,14 @@ void nd_measure_rate_noise(nd_stepper *s)
     }
 }
 
+double nd_birth_step(const nd_stepper *s, size_t block)
+{
+    return nd_max(s->system->tolerances[block] * s->reach, ND_BARELY_MOVED * fabs(s->t));
+}
+
 double nd_weigh(const nd_stepper *s, const double *v, const double *tolerances, double h, const double *damping)
 {
     double largest = 0;
-    bool spares_births = h <= s->birth_step;
     for (size_t block = 0, k = 0; block < s->system->blocks; block++)
         for (size_t i = 0; i < s->system->states; i++, k++) {
             double allowed = tolerances[block] * nd_max(s->sizes[k], fabs(s->next[k])) + LEAST_SIZE +
@@ -77,7 +81,7 @@ double nd_weigh(const nd_stepper *s, const double *v, const double *tolerances, 
                 continue;
             if (!isfinite(v[k] + s->next[k]))
                 return INFINITY;
-            largest = spares_births && s->y[k] == 0 ? largest : fabs(v[k]) / allowed;
+            largest = s->y[k] == 0 && h <= nd_birth_step(s, block) ? largest : fabs(v[k]) / allowed;
         }
     return largest;
 }

@@ -3,10 +3,14 @@
 #ifndef ND_STEPPER_H
 #define ND_STEPPER_H
 
+#include <float.h>
 #include <gsl/gsl_odeiv2.h>
 
 #include "base/scratch.h"
 #include "calculus/ode.h"
+
+/* A step of so few last bits of the time has barely moved. */
+#define ND_BARELY_MOVED (1e4 * DBL_EPSILON)
 
 typedef struct nd_radau nd_radau;
 
@@ -21,9 +25,7 @@ typedef struct {
     double *peaks; /* of |y| so far */
     double *sizes; /* |y|, or a floor under it */
     double *noise; /* the rounding in each rate */
-    /* A state that leaves 0 as a high power of time has the same relative error in any step. So it goes unchecked in a
-     * step this short. */
-    double birth_step;
+    double reach;  /* to the next stop, or of the longest step */
 
     gsl_odeiv2_step *explicit;
     nd_radau *radau; /* or NULL, until it is needed */
@@ -43,6 +45,9 @@ double nd_try_step(nd_stepper *s, double h);
 /* The power of h in that error. */
 double nd_error_order(const nd_stepper *s);
 
+/* A state that leaves 0 as a high power of time has the same relative error in any step. So it goes unchecked in a step
+ * this short. */
+double nd_birth_step(const nd_stepper *s, size_t block);
 /* The largest entry of v over what a step of h allows. `damping` is NULL, or by state what is left of its noise. */
 double nd_weigh(const nd_stepper *s, const double *v, const double *tolerances, double h, const double *damping);
 /* out = ∂f/∂y v, for a v of about the states' sizes. It uses the first half of `work`. */

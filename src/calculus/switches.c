@@ -49,7 +49,7 @@ bool nd_look_ahead(nd_lookout *l, const nd_stepper *s, double end, double *strai
 {
     bool has_flipped = !holds(s, end, s->next, l->end);
     *strain = 0;
-    for (size_t k = 0; end - s->t > s->birth_step && k < s->system->surfaces; k++)
+    for (size_t k = 0; end - s->t > nd_birth_step(s, 0) && k < s->system->surfaces; k++)
         *strain = nd_max(*strain, strain_of(l, k, end - s->t, s->system->is_timed[k]));
     return has_flipped;
 }

@@ -52,18 +52,63 @@ bool nd_complex_factor(nd_complex_lu *lu)
     return true;
 }
 
-void nd_complex_solve(const nd_complex_lu *lu, size_t count, double complex *b)
+/* A right-hand side. Where it is real, so are the factors. */
+typedef struct {
+    double *real, *imaginary;
+    bool is_real;
+} side;
+
+static inline double complex get(side b, size_t i)
 {
-    size_t n = lu->n;
-    double complex *end = b + count * n;
-    for (size_t k = 0; k < n; k++)
-        for (double complex *column = b; column < end; column += n)
-            eliminate(lu, k, column);
-    for (size_t k = n; k-- > 0;)
-        for (double complex *column = b; column < end; column += n) {
-            const double complex *upper = lu->entries + k * n;
-            double complex x = column[k] = nd_complex_product(column[k], upper[k]);
-            for (size_t i = lu->first[k]; i < k; i++)
-                column[i] -= nd_complex_product(upper[i], x);
+    return nd_complex(b.real[i], b.is_real ? 0 : b.imaginary[i]);
+}
+
+static inline void set(side b, size_t i, double complex value)
+{
+    b.real[i] = creal(value);
+    if (!b.is_real)
+        b.imaginary[i] = cimag(value);
+}
+
+static inline double complex times(side b, double complex entry, double complex x)
+{
+    return b.is_real ? creal(entry) * creal(x) : nd_complex_product(entry, x);
+}
+
+/* The columns are innermost, since they are many and do not wait for each other. */
+__attribute__((always_inline)) static inline void solve(const nd_complex_lu *lu, size_t count, side b)
+{
+    size_t n = lu->n, end = count * n;
+    for (size_t k = 0; k + 1 < n; k++) {
+        for (size_t pivot = lu->pivots[k], at = 0; pivot != k && at < end; at += n) {
+            double complex x = get(b, at + pivot);
+            set(b, at + pivot, get(b, at + k));
+            set(b, at + k, x);
         }
+        for (size_t i = k + 1; i <= lu->last[k]; i++) {
+            double complex entry = lu->entries[i + k * n];
+            for (size_t at = 0; at < end; at += n)
+                set(b, at + i, get(b, at + i) - times(b, entry, get(b, at + k)));
+        }
+    }
+    for (size_t k = n; k-- > 0;) {
+        double complex inverse = lu->entries[k + k * n];
+        for (size_t at = 0; at < end; at += n)
+            set(b, at + k, times(b, inverse, get(b, at + k)));
+        for (size_t i = lu->first[k]; i < k; i++) {
+            double complex entry = lu->entries[i + k * n];
+            for (size_t at = 0; at < end; at += n)
+                set(b, at + i, get(b, at + i) - times(b, entry, get(b, at + k)));
+        }
+    }
+}
+
+void nd_complex_solve(const nd_complex_lu *lu, size_t count, double *real, double *imaginary)
+{
+    solve(lu, count, (side){real, imaginary, false});
+}
+
+void nd_real_solve(const nd_complex_lu *lu, size_t count, double *b)
+{
+    solve(lu, count, (side){b, NULL, true});
 }

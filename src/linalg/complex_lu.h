@@ -29,6 +29,8 @@ nd_complex_lu nd_new_complex_lu(nd_scratch *scratch, size_t n);
 /* False where the matrix is singular or not finite. */
 bool nd_complex_factor(nd_complex_lu *lu);
 /* Replaces the `count` columns of b by A⁻¹b. */
-void nd_complex_solve(const nd_complex_lu *lu, size_t count, double complex *b);
+void nd_complex_solve(const nd_complex_lu *lu, size_t count, double *real, double *imaginary);
+/* The same, where A is real. */
+void nd_real_solve(const nd_complex_lu *lu, size_t count, double *b);
 
 #endif

@@ -37,7 +37,7 @@ end
 return function(f, a, b, options)
     options = errors.check_options(WHO, options, { tolerance = accuracy.rule })
     local rows, tolerance = new_rows(WHO, f, a, b), accuracy.tolerance(options.tolerance or DEFAULT_TOLERANCE)
-    local _, inside = core.aside(rows.inside, rows, 0.382)
+    local _, inside = core.aside(rows.inside, rows)
     if not rows.count then
         local _, sample = core.aside(rows.call, rows, inside)
         if core.kind(sample) == "vector" then

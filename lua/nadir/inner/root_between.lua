@@ -38,7 +38,7 @@ local function solve_lean(rows, whole)
     local message = fault and describe(rows, fault, row, at) or "converged"
     if fault then errors.fail_outside_fits("%s: %s", WHO, message) end
     if touched then
-        x = rows:record(core.record_roots, x, fault and select(2, core.aside(rows.inside, rows, 0.382)) or x)
+        x = rows:record(core.record_roots, x, fault and select(2, core.aside(rows.inside, rows)) or x)
     end
     local result = {
         solver = "root_between",

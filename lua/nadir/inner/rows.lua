@@ -4,10 +4,13 @@ local errors = require "nadir.base.errors"
 local new_branches = require "nadir.inner.branches"
 local returns = require "nadir.model.returns"
 
-local kind, fail = core.kind, errors.fail
+local each, kind, fail = core.elementwise, core.kind, errors.fail
 
 -- Of the points that a solve tried, so many are traced to find the function's branches.
 local TRACED_POINTS = 60
+local ODD_SHARE = 0.382
+-- Rows are independent to this share of their values, which allows for another order of operations.
+local SAME_VALUE = 1e-9
 
 ---@class nadir.Rows
 ---@field who string
@@ -51,22 +54,22 @@ function Rows:call(x)
     return value
 end
 
----A point strictly between the limits, and at no round share of the way.
----@param share number
-function Rows:inside(share)
-    local each = core.elementwise
+---A point between the limits, and at no round share of the way.
+function Rows:inside()
     local low, high = each.min(self.a, self.b), each.max(self.a, self.b)
-    local has_low, has_high = each.less(-math.huge, low), each.less(high, math.huge)
-    local beyond = each.where(has_low, low + share, each.where(has_high, high - share, share))
-    return each.where(has_low * has_high, low + share * (high - low), beyond)
+    local point = low + ODD_SHARE * (high - low)
+    if core.sum(point * 0) == 0 then return point end
+    local beyond = each.min(each.max(ODD_SHARE, low + ODD_SHARE), high - ODD_SHARE)
+    return each.where(each.equal(point * 0, 0), point, beyond)
 end
 
 ---All rows are solved at once, each at its own x, so a function that mixes them would give nonsense.
 function Rows:check_independence()
-    local x, is_odd = self:inside(0.382), core.running_sum(core.fill(1, 0, self.count)) % 2
-    local first, moved = self:call(x), self:call(core.elementwise.where(is_odd, self:inside(0.727), x))
-    local gaps = core.elementwise.where(is_odd, 0, core.elementwise.abs(first - moved))
-    local row = core.which(core.elementwise.less(1e-9 * core.elementwise.abs(first), gaps))[1]
+    local x, half = self:inside(), self.count // 2
+    local is_moved = core.join({ core.fill(1, 0, half), core.fill(0, 0, self.count - half) }, self.who)
+    local first, moved = self:call(x), self:call(each.where(is_moved, (x + each.max(self.a, x - 1)) / 2, x))
+    local gaps = each.where(is_moved, 0, each.abs(first - moved))
+    local row = core.which(each.less(SAME_VALUE * each.abs(first), gaps))[1]
     if row then
         fail(
             "%s: x has an entry for each row, and entry i of the result may depend only on x[i], but entry %d \z
