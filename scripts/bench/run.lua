@@ -9,6 +9,7 @@ local ALL = {
     "arrays",
     "loops",
     "recursions",
+    "inner",
     "small",
     "many",
     "text",

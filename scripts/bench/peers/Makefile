@@ -9,3 +9,6 @@ ceres: ceres.cc peer.h
 tmb_models.so: tmb.cpp
 	cp $< tmb_models.cpp
 	Rscript -e 'TMB::compile("tmb_models.cpp", "-O2", framework = "TMBad", safebounds = FALSE, libtmb = FALSE)'
+
+rates.so: rates.c
+	$(CC) -O2 -fPIC -shared $< -o $@

@@ -72,6 +72,32 @@ minpack.lm <- list(curves = function() {
   function() rowSums(apply(curves, 2, fit_curve))
 })
 
+# lsoda on rates in C, under Levenberg-Marquardt by differences on the parameters' logarithms.
+ode_fits <- function(start, solve) {
+  loadNamespace("deSolve")
+  dll <- dyn.load(given$library)[["name"]]
+  times <- exported("times")
+  sd <- rep(exported("sd"), each = length(times))
+  series <- matrix(exported("y"), length(sd))
+  lsoda <- function(y0, rates, atol) {
+    deSolve::lsoda(y0, c(0, times), given$kind, rates, rtol = 1e-8, atol = atol, dllname = dll, initfunc = "set_constants")
+  }
+  fit_series <- function(y) {
+    residuals <- function(p) (as.vector(solve(exp(p), lsoda)[-1, -1]) - y) / sd
+    fit <- minpack.lm::nls.lm(log(start), fn = residuals, control = list(epsfcn = 1e-10))
+    variance <- fit$deviance / (length(y) - length(start))
+    c(fit$deviance, sum(exp(fit$par) * sqrt(variance * diag(chol2inv(chol(fit$hessian))))))
+  }
+  function() rowSums(apply(series, 2, fit_series))
+}
+
+deSolve <- list(
+  predators = function() ode_fits(c(0.6, 0.025, 0.02, 0.7, 30, 5), function(p, lsoda) lsoda(p[5:6], p[1:4], 1e-8)),
+  kinetics = function() {
+    ode_fits(c(0.1, 1e7, 3e3), function(p, lsoda) lsoda(c(1, 0, 0), c(p, 0), c(1e-10, 1e-14, 1e-10)))
+  }
+)
+
 fit <- get(given$peer)[[given$kind]]()
 seconds <- Inf
 for (run in seq_len(given$runs)) {
