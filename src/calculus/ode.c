@@ -11,10 +11,12 @@
 
 /* The next step, over the one that would just pass; and the limits of its change. */
 static const double SAFETY = 0.85, MOST_GROWTH = 4, MOST_SHRINKING = 0.05, AFTER_FAILURE = 0.3;
+/* Steps are stretched to leave out a last piece of this share. */
+static const double STRETCH = 0.25;
 /* The first step changes no state by more than this share. */
 static const double FIRST_CHANGE = 0.2;
 /* A system at rest would otherwise leap over whatever comes to disturb it. */
-enum { LEAST_STEPS = 20 };
+enum { LEAST_STEPS = 10 };
 /* Accuracy alone keeps an explicit step to about 0.6 over the fastest rate. Beyond this, stiffness is what limits it.
  */
 static const double STIFF = 1.2;
@@ -125,7 +127,7 @@ static nd_fault step(solver *o, double stop)
     double way = stop - s->t, growth = MOST_GROWTH;
     s->reach = nd_min(way, o->longest);
     for (int trials = 0;; trials++, growth = 1) {
-        double pieces = ceil(way / nd_min(o->h, o->longest) * (1 - VANISHED));
+        double pieces = ceil(nd_max(way / o->h - (trials == 0 ? STRETCH : 0), way / o->longest) * (1 - VANISHED));
         double end = pieces > 1 ? s->t + way / pieces : stop, h = end - s->t;
         if (pieces > 1 && !(h > VANISHED * fabs(s->t) + DBL_MIN))
             return nd_all_finite(s->size, s->next) ? ND_FAULT_SINGULAR : ND_FAULT_UNDEFINED;

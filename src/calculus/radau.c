@@ -12,12 +12,12 @@
 #include "linalg/complex_lu.h"
 #include "linalg/vector.h"
 
-enum { STAGES = ND_RADAU_STAGES, SYSTEMS = (STAGES + 1) / 2 };
+enum { STAGES = ND_RADAU_STAGES, SYSTEMS = (STAGES + 1) / 2, MIDDLE = STAGES / 2 };
 /* Newton's method has converged when this share of the tolerance is left. Each order of derivative lags by a turn. */
 static const double CONVERGED = 0.05;
 enum { MOST_TURNS = 12, TURNS_OF_LAG = 3, FEW_TURNS = 3 };
 /* The estimate has order 5 and the method 9, so the estimate may be this many times tolerance^0.6. */
-static const double ESTIMATE_FACTOR = 0.02, ESTIMATE_POWER = (STAGES + 1.0) / (2 * STAGES);
+static const double ESTIMATE_FACTOR = 0.1, ESTIMATE_POWER = (STAGES + 1.0) / (2 * STAGES);
 
 /* In stiff components, it may be this many times the tolerance. */
 static const double STIFF_ESTIMATE_FACTOR = 10;
@@ -109,8 +109,7 @@ static void make_method(void)
 struct nd_radau {
     double *jacobian, *damping, *tolerances;
     nd_complex_lu factors[SYSTEMS];
-    double factored_h; /* 0 where the factors are not of `jacobian` */
-    enum { NO_JACOBIAN, OLD_JACOBIAN, FRESH_JACOBIAN } age;
+    double factored_h;          /* 0 where the factors are of no further use */
     double *z, *rates, *last_z; /* each stage's vector in turn */
     double h, last_h;           /* of z and last_z; the second is 0 where those do not lead here */
     double *moves;              /* as z, but in the eigenvectors */
@@ -145,24 +144,28 @@ void nd_radau_moved(nd_radau *r, bool smoothly)
     double *z = r->z;
     r->z = r->last_z, r->last_z = z;
     r->last_h = smoothly ? r->h : 0;
-    r->age = smoothly && r->turns <= FEW_TURNS ? OLD_JACOBIAN : NO_JACOBIAN;
+    r->factored_h = smoothly && r->turns <= FEW_TURNS ? r->factored_h : 0;
 }
 
-/* An infinite slope, as of a square root at 0, is left out: it only slows Newton's method. */
-static void measure_jacobian(nd_stepper *s)
+/* At the predicted middle of the step, which halves its error against the start. An infinite slope, as of a square root
+ * at 0, is left out: it only slows Newton's method. */
+static void measure_jacobian(nd_stepper *s, double h)
 {
-    size_t n = s->system->states;
-    double *axis = s->work + 2 * s->size;
+    const nd_ode_system *system = s->system;
+    size_t n = system->states;
+    double *axis = s->work + 2 * s->size, t = s->t + method.nodes[MIDDLE + 1] * h;
+    nd_step(s->size, s->y, 1, s->radau->z + MIDDLE * s->size, s->next);
+    if (!system->slopes)
+        system->rates(system->context, t, s->next, s->error);
     nd_fill(n, 0, axis);
     for (size_t j = 0; j < n; j++) {
         double *column = s->radau->jacobian + j * n, size = s->system->slopes ? 1 : nd_typical_state(s, j);
         axis[j] = size;
-        nd_apply_slopes(s, axis, column);
+        nd_apply_slopes(s, (nd_ode_point){t, s->next, s->error}, axis, column);
         axis[j] = 0;
         for (size_t i = 0; i < n; i++)
             column[i] = isfinite(column[i]) ? column[i] / size : 0;
     }
-    s->radau->age = FRESH_JACOBIAN;
 }
 
 static bool factor(nd_stepper *s, double h)
@@ -170,10 +173,9 @@ static bool factor(nd_stepper *s, double h)
     static const double SAME_STEP = 1e-9;
     nd_radau *r = s->radau;
     size_t n = s->system->states;
-    if (r->age != NO_JACOBIAN && fabs(h - r->factored_h) <= SAME_STEP * h)
+    if (fabs(h - r->factored_h) <= SAME_STEP * h)
         return true;
-    if (r->age != FRESH_JACOBIAN)
-        measure_jacobian(s);
+    measure_jacobian(s, h);
     r->factored_h = 0;
     for (int m = 0; m < SYSTEMS; m++) {
         double complex *entries = r->factors[m].entries;
@@ -273,7 +275,6 @@ static double improve(nd_stepper *s, double h)
 static bool solve_stages(nd_stepper *s, double h)
 {
     nd_radau *r = s->radau;
-    predict(s, h);
     double last = 0;
     for (r->turns = 1; r->turns <= MOST_TURNS; r->turns++) {
         double length = improve(s, h), shrinking = length / last;
@@ -306,6 +307,7 @@ double nd_try_radau(nd_stepper *s, double h)
 {
     nd_radau *r = s->radau;
     r->h = h;
+    predict(s, h);
     if (!factor(s, h) || !solve_stages(s, h))
         return INFINITY;
     double error = estimate_error(s, h, s->rates);

@@ -117,19 +117,19 @@ double nd_typical_state(const nd_stepper *s, size_t i)
     return size > 0 ? size : 1;
 }
 
-void nd_apply_slopes(nd_stepper *s, const double *v, double *out)
+void nd_apply_slopes(nd_stepper *s, nd_ode_point at, const double *v, double *out)
 {
     const nd_ode_system *system = s->system;
     if (system->slopes) {
-        system->slopes(system->context, s->t, s->y, v, out);
+        system->slopes(system->context, at.t, at.y, v, out);
         return;
     }
     double *moved = s->work, *rates = s->work + s->size, step = sqrt(DBL_EPSILON);
-    nd_copy(s->size, s->y, moved);
-    nd_step(system->states, s->y, step, v, moved);
-    system->rates(system->context, s->t, moved, rates);
+    nd_copy(s->size, at.y, moved);
+    nd_step(system->states, at.y, step, v, moved);
+    system->rates(system->context, at.t, moved, rates);
     for (size_t i = 0; i < system->states; i++)
-        out[i] = (rates[i] - s->rates[i]) / step;
+        out[i] = (rates[i] - at.rates[i]) / step;
 }
 
 /* The power method, in the states' own sizes. The growth is averaged, since a complex pair makes it oscillate. */
@@ -143,7 +143,7 @@ double nd_fastest_rate(nd_stepper *s)
     for (int turn = 0; turn < WARMING_TURNS + COUNTED_TURNS; turn++) {
         for (size_t i = 0; i < n; i++)
             v[i] = s->probe[i] * nd_typical_state(s, i);
-        nd_apply_slopes(s, v, image);
+        nd_apply_slopes(s, (nd_ode_point){s->t, s->y, s->rates}, v, image);
         for (size_t i = 0; i < n; i++)
             s->probe[i] = image[i] / nd_typical_state(s, i);
         double growth = nd_max_abs(n, s->probe);

@@ -50,8 +50,13 @@ double nd_error_order(const nd_stepper *s);
 double nd_birth_step(const nd_stepper *s, size_t block);
 /* The largest entry of v over what a step of h allows. `damping` is NULL, or by state what is left of its noise. */
 double nd_weigh(const nd_stepper *s, const double *v, const double *tolerances, double h, const double *damping);
+typedef struct {
+    double t;
+    const double *y, *rates; /* the second only for differences */
+} nd_ode_point;
+
 /* out = ∂f/∂y v, for a v of about the states' sizes. It uses the first half of `work`. */
-void nd_apply_slopes(nd_stepper *s, const double *v, double *out);
+void nd_apply_slopes(nd_stepper *s, nd_ode_point at, const double *v, double *out);
 /* The size of a state, or of those around it if it has none. */
 double nd_typical_state(const nd_stepper *s, size_t i);
 /* The spectral radius of ∂f/∂y, roughly. */

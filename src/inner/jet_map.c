@@ -25,6 +25,9 @@ static bool connect(nd_jet_map *map, nd_graph *body, const nd_id *states, size_t
         map->ports[k] = values ? values + k % n : &map->unused;
     }
     map->time = map->program.inputs->values ? map->program.inputs->values : &map->unused;
+    const size_t *ends = map->program.section_end;
+    const nd_stage *last = map->program.stages + ends[ND_WITH_POINT];
+    map->scalars = ends[ND_WITH_DIRECTION] == ends[ND_WITH_POINT] + 1 && last->kind == ND_SCALAR_STAGE ? last : NULL;
     return map->ports;
 }
 
@@ -60,10 +63,14 @@ bool nd_run_jet_map(nd_jet_map *map, double t, const double *y, double *out)
     *map->time = t;
     for (size_t k = 0; k < map->port_count; k++)
         *map->ports[k] = y[k];
-    program->stale = program->stale < ND_WITH_DIRECTION ? program->stale : ND_WITH_DIRECTION;
-    if (!nd_program_run(program, ND_WITH_DIRECTION)) {
-        nd_fill(map->size, NAN, out);
-        return false;
+    if (map->scalars && program->stale >= ND_WITH_DIRECTION) {
+        nd_run_scalars(program->scalars + map->scalars->first, map->scalars->count, program->memory->data);
+    } else {
+        program->stale = program->stale < ND_WITH_DIRECTION ? program->stale : ND_WITH_DIRECTION;
+        if (!nd_program_run(program, ND_WITH_DIRECTION)) {
+            nd_fill(map->size, NAN, out);
+            return false;
+        }
     }
     for (size_t k = 0; k < map->size; k++)
         out[k] = *program->output[k];

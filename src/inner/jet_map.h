@@ -11,7 +11,8 @@ typedef struct {
     double **ports;     /* where each entry of the states' jet goes */
     size_t port_count;
     double *time, unused;
-    size_t version; /* for the owner: of the other inputs */
+    const nd_stage *scalars; /* or NULL: all that depends on those, where it is too short to be worth a search */
+    size_t version;          /* for the owner: of the other inputs */
 } nd_jet_map;
 
 /* The first moving input is the states, and the body's first input is the time. The map must stay where it is. */
