@@ -1,5 +1,6 @@
 #include "solve/budget.h"
 
+#include "base/halt.h"
 #include "base/threads.h"
 
 static bool is_interrupted(const nd_budget *budget)
@@ -15,7 +16,7 @@ static bool may_evaluate(nd_budget *budget)
         budget->stop = ND_INTERRUPTED;
     else if (budget->evaluations >= budget->max_evaluations)
         budget->stop = ND_MAX_EVALUATIONS;
-    else if (isfinite(budget->deadline) && nd_clock() > budget->deadline)
+    else if ((isfinite(budget->deadline) && nd_clock() > budget->deadline) || nd_must_halt())
         budget->stop = ND_MAX_TIME;
     return !budget->stop;
 }
@@ -48,17 +49,20 @@ bool nd_ask(const nd_metered *f, const double *x, const nd_request *request)
 {
     nd_budget *budget = f->budget;
     if (may_evaluate(budget) && nd_all_finite(f->problem->n, x)) {
+        nd_halt halt = {budget->interrupted, .deadline = budget->deadline};
+        nd_begin_halt(&halt);
         nd_answer answer = f->function.evaluate(f->function.context, x, request);
-        if (answer == ND_NO_DERIVATIVE)
+        nd_end_halt(&halt);
+        if (answer == ND_NO_DERIVATIVE && !halt.has_struck)
             return false;
         budget->evaluations++;
-        if (answer == ND_ANSWERED) {
+        if (answer == ND_ANSWERED && !halt.has_struck) {
             if (request->value && isnan(budget->first_value))
                 budget->first_value = *request->value;
             budget->bottomless |= request->value && *request->value == -INFINITY;
             return true;
         }
-        budget->stop = is_interrupted(budget) ? ND_INTERRUPTED : ND_FUNCTION_FAILED;
+        budget->stop = is_interrupted(budget) ? ND_INTERRUPTED : halt.has_struck ? ND_MAX_TIME : ND_FUNCTION_FAILED;
     }
     spoil(f->problem, request);
     return !budget->stop;
