@@ -10,8 +10,9 @@ static const double BLINDING = 1e6, CLEARER = 1e3;
 /* A move of this many last bits of x is mostly tiny, and its bend stands out from the noise. It is cut by the second
  * while the bend is more than the third's share of the value. */
 static const double MANY_BITS = 1e7, FEWER_BITS = 100, PARABOLIC = 1e-2;
-/* `moved` is taken after this share of the scale. */
-static const double SOME_WAY = 0.3;
+/* `moved` is taken after this share of the scale. With much noise that is too little to tell a follower from one that
+ * strays, so the way must also be the second times the root of the relative noise, or that share of a variable. */
+static const double SOME_WAY = 0.3, CLEAR_OF_NOISE = 3e5;
 /* A fall comes of the slope if that explains this share of it. */
 static const double BY_SLOPE = 0.1;
 
@@ -172,6 +173,15 @@ static void advance(nd_walker *w, double to)
     w->reach = nd_max(w->reach, reach);
 }
 
+static bool has_gone_some_way(const nd_walker *w)
+{
+    const nd_inquiry *q = w->inquiry;
+    bool is_clear = !(w->reach < CLEAR_OF_NOISE * sqrt(w->first_signal / q->height));
+    for (size_t i = 0; i < q->n && !is_clear; i++)
+        is_clear = fabs(w->level[i] - q->point->x[i]) >= SOME_WAY * nd_size_on_walk(w, i);
+    return is_clear && w->reach >= SOME_WAY;
+}
+
 static void advance_on_level(nd_walker *w, double to, double signal)
 {
     nd_inquiry *q = w->inquiry;
@@ -185,7 +195,7 @@ static void advance_on_level(nd_walker *w, double to, double signal)
     w->signal = nd_min(w->signal, w->last_signal = signal);
     if (w->route.moved && !w->moved_is_set)
         nd_step(q->n, w->level, -1, q->point->x, w->route.moved);
-    w->moved_is_set = w->reach >= SOME_WAY;
+    w->moved_is_set = w->moved_is_set || has_gone_some_way(w);
 }
 
 bool nd_nears_zero(const nd_walker *w)
