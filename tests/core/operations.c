@@ -51,6 +51,12 @@ static nd_id with_table(nd_graph *graph, const nd_op *op, nd_id a, nd_id b)
     return node;
 }
 
+static nd_id with_index(nd_graph *graph, const nd_op *op, nd_id a, nd_id b)
+{
+    nd_id index = nd_expand(graph, nd_number(graph, 2), SIDE, 1);
+    return square_node(graph, (nd_operation){.op = op}, (nd_id[]){nd_add(graph, a, b), index});
+}
+
 static nd_id factored(nd_graph *graph, const nd_op *op, nd_id a, nd_id b)
 {
     nd_id in[] = {a, nd_make(graph, (nd_operation){.op = &nd_factor_op}, &a, nd_factor_size(SIDE), 1), b};
@@ -134,6 +140,8 @@ const unit_test operation_tests[] = {
     EXAMPLE(sparse_cross_product, with_table),
     EXAMPLE(gather, with_table),
     EXAMPLE(scatter, with_table),
+    EXAMPLE(lookup, with_index),
+    EXAMPLE(deposit, with_index),
     EXAMPLE(place, placing),
     EXAMPLE(transpose, plainly),
     EXAMPLE(solve, factored),
