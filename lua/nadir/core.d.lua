@@ -43,6 +43,7 @@ local core = {}
 ---@field axes fun(self, variables?: string, second_opinion?: boolean): nadir.Array?, integer, number, boolean
 ---@field may_jump fun(self): boolean
 ---@field jumps fun(self, step: nadir.Array, curvature: number): boolean
+---@field forget fun(self)
 ---@field need_hessians fun(self)
 ---@field sparsity fun(self, seek?: boolean): integer?, number
 ---@field sparse_spread fun(self, variables?: string, of_residuals?: boolean): nadir.SparseAxes?

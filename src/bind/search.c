@@ -59,6 +59,15 @@ static int l_record(lua_State *L)
     return 2;
 }
 
+/* session:forget(): the function has changed */
+static int l_forget(lua_State *L)
+{
+    nd_session *s = nd_enter(L);
+    nd_forget_recordings(&s->objective.model);
+    s->hessians.known = s->is_verified = false;
+    return 0;
+}
+
 /* session:has_guessed() -> whether the search has relied on merged branches */
 static int l_has_guessed(lua_State *L)
 {
@@ -152,6 +161,7 @@ static int l_spend(lua_State *L)
 }
 
 const luaL_Reg nd_session_search_methods[] = {
-    {"value", l_value}, {"record", l_record}, {"has_guessed", l_has_guessed}, {"status", l_status},
-    {"blame", l_blame}, {"cost", l_cost},     {"squares", l_squares},         {"run", l_run},
-    {"spend", l_spend}, {NULL, NULL}};
+    {"value", l_value},     {"record", l_record}, {"has_guessed", l_has_guessed},
+    {"status", l_status},   {"blame", l_blame},   {"cost", l_cost},
+    {"squares", l_squares}, {"run", l_run},       {"spend", l_spend},
+    {"forget", l_forget},   {NULL, NULL}};

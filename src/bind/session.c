@@ -55,7 +55,10 @@ static int l_close(lua_State *L)
         nd_scratch_free(&s->hessians.scratch);
         nd_transform_free(&s->transform);
         const nd_store *store = s->objective.model.store;
-        const nd_recording *recording = s->objective.model.recording;
+        nd_recording *recording = s->objective.model.recording;
+        /* It may remember the results of an inner solve that was cut short. */
+        if (recording && (s->budget.stop == ND_INTERRUPTED || s->budget.stop == ND_MAX_TIME))
+            recording->is_checked = false;
         bool is_new = store && store->kind != ND_OF_TWINS && recording && !recording->is_reused;
         nd_model_free(&s->objective.model);
         /* The collector cannot see what a store holds. */
@@ -262,6 +265,17 @@ static int l_in_solve(lua_State *L)
     return 2;
 }
 
+/* core.as_in_solve(f, ...) -> f's results, for which a point outside a domain is NaN and no error */
+static int l_as_in_solve(lua_State *L)
+{
+    nd_context *context = nd_context_of(L);
+    luaL_checkany(L, 1);
+    context->calls++;
+    bool done = lua_pcall(L, lua_gettop(L) - 1, LUA_MULTRET, 0) == LUA_OK;
+    context->calls--;
+    return done ? lua_gettop(L) : lua_error(L);
+}
+
 void nd_open_session(lua_State *L)
 {
     static const luaL_Reg methods[] = {{"__gc", l_close},
@@ -274,7 +288,8 @@ void nd_open_session(lua_State *L)
                                        {"history", l_history},
                                        {"lift_deadline", l_lift_deadline},
                                        {NULL, NULL}};
-    static const luaL_Reg functions[] = {{"session", l_session}, {"in_solve", l_in_solve}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"session", l_session}, {"in_solve", l_in_solve}, {"as_in_solve", l_as_in_solve}, {NULL, NULL}};
     nd_new_class(L, CLASS, methods);
     luaL_getmetatable(L, CLASS);
     nd_add_functions(L, nd_session_search_methods);

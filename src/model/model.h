@@ -63,6 +63,8 @@ bool nd_record(nd_model *model, const double *theta);
 bool nd_reuse_recording(nd_model *model, const double *theta);
 /* Discards a recording that has failed a check. False unless another could do better. */
 bool nd_reject_recording(nd_model *model);
+/* The function has changed, so neither the recording nor the store serves any more. */
+void nd_forget_recordings(nd_model *model);
 void nd_note_reason(nd_model *model, const char *reason);
 /* Stops recording, and notes the reason. */
 void nd_give_up_recording(nd_model *model, const char *reason);

@@ -43,6 +43,13 @@ void nd_model_free(nd_model *model)
     nd_scratch_free(&model->scratch);
 }
 
+void nd_forget_recordings(nd_model *model)
+{
+    discard_recording(model);
+    model->store = NULL;
+    model->automatic = false;
+}
+
 void nd_note_reason(nd_model *model, const char *reason)
 {
     snprintf(model->reason, sizeof model->reason, "%s", reason);

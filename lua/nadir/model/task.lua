@@ -1,4 +1,5 @@
 ---A task is the user's problem as functions of one flat vector, always to be minimised. Sessions run it in C.
+local accuracy = require "nadir.model.accuracy"
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local new_layout = require "nadir.model.layout"
@@ -6,7 +7,7 @@ local parameters = require "nadir.model.parameters"
 local returns = require "nadir.model.returns"
 local reuse = require "nadir.model.reuse"
 
-local kind, vector_length = core.kind, core.vector_length
+local in_solve, kind, vector_length = core.in_solve, core.kind, core.vector_length
 
 ---@class nadir.Task
 ---@field who string the public function
@@ -66,6 +67,7 @@ function Task:fail_result(user, expected, value)
 end
 
 function Task:call(user, theta)
+    if not in_solve() then return core.as_in_solve(Task.call, self, user, theta) end
     local p, data = self.layout:shape(theta), self.data
     if data == nil then
         if self.y then return user(self.x, p) end
@@ -75,6 +77,13 @@ function Task:call(user, theta)
     if self.y then return user(self.x, p, data) end
     if self.rows then return user(p, self.rows, data) end
     return user(p, data)
+end
+
+---From now on, the integrals and ODEs in the task's functions have tolerances that are smaller by this factor.
+---@param factor number
+function Task:tighten(factor)
+    self.store = false
+    function self.call(task, user, theta) return accuracy.within(factor, Task.call, task, user, theta) end
 end
 
 ---@return nadir.Array

@@ -1,4 +1,5 @@
 ---The solvers for minima: from the user's call, through the checks and the search, to a result.
+local accuracy = require "nadir.model.accuracy"
 local conclude = require "nadir.solve.conclude"
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
@@ -13,6 +14,11 @@ local watch = require "nadir.solve.watch"
 local M = {}
 
 local twins = core.twins()
+
+-- The default tolerance of a solve, for which those of inner solves were chosen; and a second search's, beside those.
+local USUAL_TOLERANCE, TIGHTER = 1e-6, 1e-4
+-- Noise beyond this share of the value, or this much of a log-likelihood, would show in the estimates or their errors.
+local FAINT_NOISE, FAINT_IN_LIKELIHOODS = 1e-5, 1e-3
 
 ---@param task nadir.Task
 ---@param theta nadir.Array
@@ -87,9 +93,34 @@ function M.search(task, session, replaying)
     return session:status() == "running" and outcome or search:judge(outcome.method, "finished")
 end
 
+---Whether the errors of inner solves could have decided an outcome.
+---@param task nadir.Task
+---@param outcome nadir.Outcome
+---@param value number
+local function is_blurred(task, outcome, value)
+    if not came_to_rest(outcome) or outcome.status == "max_iterations" then return false end
+    if (task.options.tolerance or USUAL_TOLERANCE) < USUAL_TOLERANCE then return true end
+    local is_plain = outcome.status == "converged" and not next(outcome.marks)
+        or outcome.status == "no_finite_optimum"
+    local is_noisy = outcome.noise > FAINT_NOISE * math.abs(value) and not task.kind.seeks_zero
+    return not is_plain or is_noisy or task.kind.is_likelihood and outcome.noise > FAINT_IN_LIKELIHOODS
+end
+
+---@param task nadir.Task
+---@param session nadir.Session
+---@return nadir.Outcome
+local function search_more_tightly(task, session)
+    task:tighten(TIGHTER)
+    session:forget()
+    local finite, replaying = task:begin(session)
+    if finite then return M.search(task, session, replaying) end
+    return strategy.new(task, session, false):judge(task.options.method or "auto", "not_finite")
+end
+
 ---@param task nadir.Task
 ---@return nadir.Result
 function M.run(task)
+    local slack_solves = accuracy.slack_solves
     solver_options.check_method(task.who, task.options, task.layout, task.has_residuals)
     local progress <close> = progress_line.new()
     local session <close> = task:open(add_hooks(task, watch.settings(task, progress)))
@@ -104,6 +135,9 @@ function M.run(task)
             errors.fail('%s: method "gsl.lm" needs at least as many residuals as parameters', task.who)
         end
         outcome = M.search(task, session, replaying)
+        if accuracy.slack_solves > slack_solves and is_blurred(task, outcome, (session:progress())) then
+            outcome = search_more_tightly(task, session)
+        end
         task.rows = all_rows
         if task:is_supplied() and came_to_rest(outcome) then M.check_supplied(task, (session:state()), false) end
     end
