@@ -200,7 +200,9 @@ function TestOde.test_derivatives()
         local function total(model)
             return function(p) return nd.sum(TIMES * (model(p) + 1) ^ 2) end
         end
-        t.same_derivatives(total(pair[1]), total(pair[2]), { a = 0.93, b = 0.41, k = 0.35 }, 1e-5, name)
+        -- A second derivative in the time of a dose is a difference of terms as large as the fast rate.
+        local tolerance = name == "stiff" and 1e-4 or 1e-5
+        t.same_derivatives(total(pair[1]), total(pair[2]), { a = 0.93, b = 0.41, k = 0.35 }, tolerance, name)
     end
 end
 
@@ -290,4 +292,83 @@ function TestOde.test_a_start_that_blows_up()
     end, TIMES, 1 / (1 - 0.1 * TIMES), 1, t.quiet())
     lu.assertEquals(fit.status, "not_finite")
     lu.assertStrContains(fit.message, "test_ode.lua:%d+: nd.ode: the solution blows up", true)
+end
+
+local HOURS = nd.array { 0.25, 0.5, 1, 2, 3, 4, 6, 8, 12, 16, 24 }
+
+local function oral(times, ka, ke, dose)
+    return nd.ode(function(_, y) return { -ka * y[1], ka * y[1] - ke * y[2] } end, { dose, 0 }, 0, times)[2]
+end
+
+local function bateman(times, ka, ke, dose) return dose * ka / (ka - ke) * (exp(-ke * times) - exp(-ka * times)) end
+
+local function measured(noise, seed) return bateman(HOURS, 1.3, 0.15, 5) * (1 + noise * nd.rng(seed):normal(#HOURS)) end
+
+function TestOde.test_data_more_precise_than_the_tolerance()
+    local function fit(curve)
+        return nd.curve_fit(
+            function(times, p) return curve(times, p.ka, p.ke, p.dose) end,
+            HOURS,
+            measured(1e-8, 1),
+            { ka = 1, ke = 0.2, dose = 4 }
+        )
+    end
+    local ours, exact = fit(oral), fit(bateman)
+    t.close(ours.se, exact.se, 1e-2)
+    t.close((ours.x.ke - exact.x.ke) / exact.se.ke + 1, 1, 0.02)
+end
+
+--- Only the ratios of clearance and dose to volume are determined.
+function TestOde.test_a_ridge_is_seen_whole_through_the_solvers_noise()
+    local positive = nd.positive
+    for seed = 1, 4 do
+        local fit = nd.curve_fit(
+            function(times, p) return oral(times, p.ka, p.clearance / p.volume, p.dose) / p.volume end,
+            HOURS,
+            measured(1e-4, seed),
+            { ka = positive(1), clearance = positive(0.4), volume = positive(2.5), dose = positive(9) },
+            t.quiet()
+        )
+        lu.assertEquals(t.finding(fit, "not_identified").parameters, { "clearance", "dose", "volume" })
+        lu.assertTrue(fit.se.ka < 1e-3)
+    end
+end
+
+function TestOde.test_a_prediction_has_its_band()
+    local function band(curve)
+        local function model(times, p) return curve(times, p.ka, p.ke, p.dose) end
+        local fit = nd.curve_fit(model, HOURS, measured(0.05, 1), { ka = 1, ke = 0.2, dose = 4 })
+        return { fit:predict { 0.1, 5, 30 } }
+    end
+    t.close(band(oral), band(bateman), 1e-4)
+end
+
+-- With k = 1e9, one solve would take hours.
+local ENDLESS = [[
+    local function swing(k)
+        local function rate(_, y) return y[2], -(k ^ 2) * y[1] end
+        return nd.ode(rate, { 1, 0 }, 0, 1, { max_steps = 1e12 })[1]
+    end
+]]
+
+function TestOde.test_max_time_reaches_inside()
+    local output = t.script(ENDLESS .. [[
+        local function f(x) return (x - 1) ^ 2 + 1e-9 * swing(1 + 1e9 * x ^ 8) end
+        local function nested(x) return nd.minimize(function(z) return (z - f(x)) ^ 2 end, 0).x end
+        for _, way in ipairs { "automatic", "finite-difference" } do
+            for _, g in ipairs { f, nested } do
+                local result = nd.minimize(g, 0, { max_time = 0.05, differentiation = way, quiet = true })
+                io.write(result.status, " ", tostring(result.value <= 1.01), " ")
+            end
+        end
+    ]])
+    lu.assertEquals(output, ("max_time true "):rep(4))
+end
+
+function TestOde.test_ctrl_c_reaches_inside()
+    local output = t.script(ENDLESS .. [[
+        os.execute(("(sleep 0.2; kill -INT %d) &"):format(io.popen("echo $PPID"):read("n")))
+        print(nd.minimize(function(x) return (x - 1) ^ 2 + 1e-9 * swing(1 + 1e9 * x ^ 8) end, 0, { quiet = true }).status)
+    ]])
+    lu.assertEquals(output, "interrupted\n")
 end

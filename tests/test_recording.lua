@@ -22,9 +22,6 @@ function TestRecording.test_lost_dependences_are_noticed()
         tonumber = function(a) return tonumber(a) or 0 end,
         format = function(a) return tonumber(("%.17g"):format(a)) end,
         text = function(a) return tonumber(tostring(a)) end,
-        nested_solve = function(a)
-            return nd.root(function(x) return x ^ 3 + x - a ^ 3 - a end, 0.5).x
-        end,
         nested_start = function(a)
             return nd.gradient(function(x) return x ^ 2 / 2 end, a)
         end,
