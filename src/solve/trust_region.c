@@ -41,7 +41,7 @@ typedef struct {
     double *matrix, *vector;
     double *jacobian, *triangle; /* [J r] and the R of its QR factorisation */
     bool trusted;                /* the last step did as predicted, so the next will probably be taken */
-    bool by_products, exact_hessians, exact_jacobians, has_trial_jacobian, may_update;
+    bool by_products, exact_hessians, exact_jacobians, has_trial_products, has_trial_jacobian, may_update;
     int updates; /* since the last exact Hessian */
     int cuts;    /* steps that met a new bound */
 } region;
@@ -57,7 +57,7 @@ static bool ask_products(const nd_evaluator *f, region *t, nd_point *at)
 static bool linearise_by_products(const nd_evaluator *f, region *t, nd_point *at)
 {
     size_t n = f->problem->n;
-    if (!ask_products(f, t, at) || !nd_point_is_finite(n, at))
+    if (!(t->has_trial_products || ask_products(f, t, at)) || !nd_point_is_finite(n, at))
         return false;
     nd_scale(n * n, 0.5, t->triangle);
     if (!nd_triangle_of_gram(n, t->triangle, LEAST_GRAM_PIVOT))
@@ -285,7 +285,8 @@ static double try_value(nd_run *run, region *t)
         nd_evaluate(f, &run->trial);
         return run->trial.value;
     }
-    if (t->trusted && ask_products(f, t, &run->trial))
+    t->has_trial_products = t->trusted && ask_products(f, t, &run->trial);
+    if (t->has_trial_products)
         return run->trial.value;
     if (t->trusted && t->exact_hessians)
         return nd_hessian_at(f, &run->trial) ? run->trial.value : NAN;
