@@ -225,10 +225,10 @@ function TestOde.test_fits_agree_with_closed_forms()
 end
 
 function TestOde.test_a_branch_first_met_during_the_search()
-    local y = MODELS.threshold[2] { a = 1, b = 0.5, k = 0.3 }
+    local data = MODELS.threshold[2] { a = 1, b = 0.5, k = 0.3 }
     local fit = nd.curve_fit(function(times, p)
         return nd.ode(function(_, y) return y > 0.5 and -p.k * y or -3 * p.k * y end, 1, 0, times)
-    end, TIMES, y, { k = 0.01 })
+    end, TIMES, data, { k = 0.01 })
     t.converged(fit, { k = 0.3 })
     lu.assertEquals(fit.differentiation, "automatic")
 end
@@ -368,7 +368,8 @@ end
 function TestOde.test_ctrl_c_reaches_inside()
     local output = t.script(ENDLESS .. [[
         os.execute(("(sleep 0.2; kill -INT %d) &"):format(io.popen("echo $PPID"):read("n")))
-        print(nd.minimize(function(x) return (x - 1) ^ 2 + 1e-9 * swing(1 + 1e9 * x ^ 8) end, 0, { quiet = true }).status)
+        local function f(x) return (x - 1) ^ 2 + 1e-9 * swing(1 + 1e9 * x ^ 8) end
+        print(nd.minimize(f, 0, { quiet = true }).status)
     ]])
     lu.assertEquals(output, "interrupted\n")
 end

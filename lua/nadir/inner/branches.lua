@@ -22,7 +22,7 @@ function Branches:trace(...)
     end
     if self.seen[key] then return false end
     self.seen[key], self.count = true, self.count + 1
-    self.result = core.elementwise.where(condition, result, self.result or 0 / 0)
+    self.result = core.elementwise.where(condition, result, self.result or (0 / 0))
     self.is_known = self.is_known + condition
     return true
 end

@@ -166,7 +166,7 @@ local function describe(ode, fault, t, y)
             at
         )
     elseif fault == "chatter" then
-        return ("a switch in the rates flips back and forth without end at %s; make it gradual, as with nd.sigmoid"):format(
+        return ("a switch in the rates flips back and forth without end at %s; smooth it, as with nd.sigmoid"):format(
             at
         )
     end

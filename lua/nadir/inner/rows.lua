@@ -31,7 +31,8 @@ end
 
 ---A number, or a vector with an entry for each row.
 function Rows:call(x)
-    local user, value = self.user, nil
+    local user = self.user
+    local value
     if self.data == nil then
         value = returns.terms(self.who, user, user(x))
     else

@@ -7,7 +7,7 @@ local each = core.elementwise
 
 -- Following an answer takes a dense Jacobian.
 local MOST_UNKNOWNS = 300
--- Newton's method may move a solver's answer by this share of its size. More shows that the trace is of another function.
+-- Newton's method may move a solver's answer by this share of its size. More shows a trace of another function.
 local SAME_ANSWER = 1e-4
 -- A solve that ended so was cut short on purpose, and its last point is what the model means.
 local ON_PURPOSE = { max_iterations = "max_iterations", max_evaluations = "max_evaluations", stopped = "callback" }
@@ -120,7 +120,7 @@ return function(name, solver, ...)
         return result
     end
     local f = WITH_LIVE_DATA[name] and WITH_LIVE_DATA[name](task, ...) or task.f
-    local refined, obstacle = nil, "it stops before its answer"
+    local refined, obstacle = nil, "it stops before its answer" ---@type any, any
     if not on_purpose and #theta > 0 then
         refined, obstacle = select(2, core.aside(refine, task, f, theta))
     end
