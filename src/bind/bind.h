@@ -17,7 +17,7 @@ typedef struct {
     int calls;            /* of objectives, that have not returned */
     uint32_t last_serial;
     size_t uncollected;           /* bytes of arrays made since the last collection, which Lua cannot see */
-    size_t new_arrays, live_heap; /* their number; and the bytes that Lua held after that collection */
+    size_t new_arrays, allowance; /* their number; and the bytes that may gather before the next */
     char library[256];            /* how the chunk names of nadir's own Lua code begin */
 } nd_context;
 

@@ -1,5 +1,6 @@
 #include "bind/value.h"
 
+#include "base/threads.h"
 #include "branches/branches.h"
 #include "linalg/dense.h"
 #include "linalg/vector.h"
@@ -10,6 +11,8 @@ const char nd_number_tag = 0, nd_array_tag = 0;
 
 /* Temporaries are reused while they are still in cache, if they are collected about this often. */
 enum { COLLECT_EVERY = 6 << 20, TIMES_THE_HEAP = 8 };
+/* A heap that is mostly one long string, as while a file is read, is collected far sooner than its size suggests. */
+static const double BYTES_PER_SECOND_OF_CYCLE = 2e10;
 /* A finaliser costs more than the arithmetic on this many entries, and copying them less than sharing. */
 enum { MOST_EMBEDDED = 48 };
 /* What an array takes of Lua's heap, with its header and user values. */
@@ -28,18 +31,24 @@ void nd_abandon(lua_State *L, uint32_t serial, const char *reason)
         }
 }
 
+static void collect(lua_State *L, nd_context *context)
+{
+    double began = nd_clock();
+    lua_gc(L, LUA_GCCOLLECT);
+    /* That cycle only finalised the dead arrays, so they are still in the count. */
+    double heap = 1024.0 * lua_gc(L, LUA_GCCOUNT) - (double)(context->new_arrays * ARRAY_BYTES);
+    double by_time = BYTES_PER_SECOND_OF_CYCLE * (nd_clock() - began);
+    context->allowance = (size_t)nd_clamp(TIMES_THE_HEAP * heap, 0, by_time);
+    context->uncollected = context->new_arrays = 0;
+}
+
 /* The collector sees only the small userdata, and falls behind on those too, since they have finalisers. So buffers
  * set its pace themselves, in step with the cost of a cycle. */
 static nd_buffer *allocate(lua_State *L, size_t bytes)
 {
     nd_context *context = nd_context_of(L);
-    if (context->uncollected > COLLECT_EVERY && context->uncollected > TIMES_THE_HEAP * context->live_heap) {
-        lua_gc(L, LUA_GCCOLLECT);
-        /* That cycle only finalised the dead arrays, so they are still in the count. */
-        size_t heap = 1024 * (size_t)lua_gc(L, LUA_GCCOUNT), dead = context->new_arrays * ARRAY_BYTES;
-        context->live_heap = heap > dead ? heap - dead : 0;
-        context->uncollected = context->new_arrays = 0;
-    }
+    if (context->uncollected > COLLECT_EVERY && context->uncollected > context->allowance)
+        collect(L, context);
     context->uncollected += bytes + (size_t)TIMES_THE_HEAP * ARRAY_BYTES;
     context->new_arrays++;
     nd_buffer *buffer = nd_buffer_new(bytes);
