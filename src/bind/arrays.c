@@ -225,6 +225,9 @@ static int l_collect(lua_State *L)
 {
     nd_array *array = nd_test_array(L, 1);
     if (array) {
+        size_t *uncollected = &nd_context_of(L)->uncollected;
+        size_t freed = array->buffer && array->buffer->references == 1 ? array->buffer->bytes : 0;
+        *uncollected -= freed < *uncollected ? freed : *uncollected;
         nd_buffer_release(array->buffer);
         nd_buffer_release(array->cells);
         array->buffer = array->cells = NULL;

@@ -16,7 +16,8 @@ typedef struct {
     nd_recording *open;   /* the innermost that has not ended, which differs while a nested solve runs */
     int calls;            /* of objectives, that have not returned */
     uint32_t last_serial;
-    size_t uncollected;           /* bytes of arrays made since the last collection, which Lua cannot see */
+    size_t young;       /* bytes of arrays made since the last step of the collector */
+    size_t uncollected; /* bytes of arrays made since the last collection and not freed, which Lua cannot see */
     size_t new_arrays, allowance; /* their number; and the bytes that may gather before the next */
     char library[256];            /* how the chunk names of nadir's own Lua code begin */
 } nd_context;

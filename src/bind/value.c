@@ -11,6 +11,8 @@ const char nd_number_tag = 0, nd_array_tag = 0;
 
 /* Temporaries are reused while they are still in cache, if they are collected about this often. */
 enum { COLLECT_EVERY = 6 << 20, TIMES_THE_HEAP = 8 };
+/* A step of a generational collector frees most of them, at a tenth of the cost. This much may outlive such steps. */
+enum { MOST_SURVIVING = 3 * COLLECT_EVERY };
 /* A heap that is mostly one long string, as while a file is read, is collected far sooner than its size suggests. */
 static const double BYTES_PER_SECOND_OF_CYCLE = 2e10;
 /* A finaliser costs more than the arithmetic on this many entries, and copying them less than sharing. */
@@ -47,8 +49,13 @@ static void collect(lua_State *L, nd_context *context)
 static nd_buffer *allocate(lua_State *L, size_t bytes)
 {
     nd_context *context = nd_context_of(L);
-    if (context->uncollected > COLLECT_EVERY && context->uncollected > context->allowance)
+    if (context->young > COLLECT_EVERY) {
+        context->young = 0;
+        lua_gc(L, LUA_GCSTEP, 0);
+    }
+    if (context->uncollected > MOST_SURVIVING && context->uncollected > context->allowance)
         collect(L, context);
+    context->young += bytes;
     context->uncollected += bytes + (size_t)TIMES_THE_HEAP * ARRAY_BYTES;
     context->new_arrays++;
     nd_buffer *buffer = nd_buffer_new(bytes);
