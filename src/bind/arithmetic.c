@@ -225,10 +225,11 @@ static int push_map(lua_State *L, int code, int first, const char *who)
     nd_value in[3] = {{0}};
     bool has_matrix = false;
     for (int k = 0; k < nd_elementwise_table[code].operands; k++) {
-        if (nd_to_number(L, context, first + k, &in[k]))
+        nd_array *array = nd_test_array(L, first + k);
+        if (!array && nd_to_number(L, context, first + k, &in[k]))
             continue;
         who = who ? who : lua_tostring(L, SECOND_EXTRA);
-        in[k] = nd_check_value(L, first + k, who);
+        in[k].array = array && array->buffer ? array : nd_check_value(L, first + k, who).array;
         has_matrix |= in[k].array->is_matrix;
     }
     if (in[0].array || in[1].array || in[2].array) {

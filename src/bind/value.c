@@ -183,12 +183,6 @@ bool nd_either_is_live(lua_State *L, const nd_value *a, const nd_value *b)
     return nd_value_is_live(L, b) || first;
 }
 
-nd_view nd_view_of(nd_value *value)
-{
-    const nd_array *array = value->array;
-    return array ? nd_matrix(nd_values(array), array->rows, array->columns) : nd_matrix(&value->number, 1, 1);
-}
-
 /* Those of a small array, which has no finaliser, end with the tape. */
 static void *new_cells(lua_State *L, nd_array *array)
 {

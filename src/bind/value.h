@@ -5,6 +5,7 @@
 
 #include "bind/bind.h"
 #include "bind/traits.h"
+#include "linalg/dense.h"
 #include "model/recording.h"
 
 typedef struct {
@@ -62,6 +63,12 @@ static inline double *nd_values(const nd_array *array)
 static inline size_t nd_entries(const nd_array *array)
 {
     return array->rows * array->columns;
+}
+
+static inline nd_view nd_view_of(nd_value *value)
+{
+    const nd_array *array = value->array;
+    return array ? nd_matrix(nd_values(array), array->rows, array->columns) : nd_matrix(&value->number, 1, 1);
 }
 
 /* Gives up the recording with this serial, if it is still open, because a dependence would be lost.
@@ -132,7 +139,6 @@ bool nd_value_varies(lua_State *L, const nd_value *value);
 void nd_assume(lua_State *L, const nd_value *value);
 /* Asks of both, since asking may have to abandon an outer recording. */
 bool nd_either_is_live(lua_State *L, const nd_value *a, const nd_value *b);
-nd_view nd_view_of(nd_value *value);
 /* The value's node, or an entry's ref, in the active recording; a constant where it is not live. */
 nd_id nd_node_of(lua_State *L, const nd_value *value);
 nd_ref nd_ref_of_entry(lua_State *L, const nd_array *array, size_t index);
