@@ -96,6 +96,34 @@ function TestOde.test_short_pulses_are_not_stepped_over()
     t.close(total(function(time) return ({ 1, 10, 100 })[math.floor(time) + 1] end, 2.5), 61, 1e-8)
 end
 
+function TestOde.test_many_windows()
+    local function infusions(time, lag)
+        for i = 0, 99 do
+            if time >= 12 * i + lag and time < 12 * i + lag + 0.5 then return 2 end
+        end
+        return 0
+    end
+    t.close(nd.ode(function(time) return infusions(time, 0) end, 0, 0, 1200), 100, 1e-10)
+    local function level(p)
+        return nd.ode(function(time, y) return infusions(time, p.lag) - p.k * y end, 0, 0, 1200)
+    end
+    local function exact(p)
+        return 2 / p.k * nd.expm1(p.k / 2) * nd.sum(exp(p.k * (p.lag - nd.linspace(12, 1200, 100))))
+    end
+    t.close(nd.gradient(level, { k = 0.002, lag = 1 }), nd.gradient(exact, { k = 0.002, lag = 1 }), 1e-6)
+end
+
+function TestOde.test_rounded_times_are_switches()
+    local function total(holds, time)
+        return nd.ode(function(at) return holds(at) and 1 or 0 end, 0, 0, time)
+    end
+    t.close(total(function(time) return math.floor(time) % 7 == 3 end, 140), 20, 1e-10)
+    t.close(total(function(time) return math.ceil(time) % 7 == 3 end, 140), 20, 1e-10)
+    t.close(total(function(time) return time // 1 == 33 end, 100), 1, 1e-10)
+    t.close(total(function(time) return time % 7 // 1 == 3 end, 700), 100, 1e-10)
+    t.close(total(function(time) return time // 1 == 33 or time // 1 > 97 end, 100), 3, 1e-10)
+end
+
 function TestOde.test_events_keep_their_order()
     local function event(time, a, b)
         return { time = time, change = function(y) return a * y + b end }

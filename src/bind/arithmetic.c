@@ -46,12 +46,23 @@ static void blame_array(lua_State *L, nd_recording *recording, int code, const n
         blame(L, recording, text);
 }
 
+/* Holds a number to those that round as it does. */
+static void guard_rounding(nd_tape *tape, int code, nd_ref ref, double rounded)
+{
+    int comparison = code == ND_FLOOR ? ND_LESS : ND_LESS_EQUAL;
+    double below = code == ND_FLOOR ? rounded : rounded - 1;
+    nd_tape_guard(tape, comparison, ref, nd_tape_constant(tape, below), false, 0);
+    nd_tape_guard(tape, comparison, ref, nd_tape_constant(tape, below + 1), true, 0);
+}
+
 static void push_scalar_map(lua_State *L, const nd_context *context, int code, const nd_value in[3])
 {
     const nd_elementwise *row = &nd_elementwise_table[code];
     nd_ref refs[3] = {0}, ref = 0;
     double value = row->value(in[0].number, in[1].number, in[2].number);
-    if (in[0].ref | in[1].ref | in[2].ref) {
+    if ((code == ND_FLOOR || code == ND_CEIL) && in[0].ref && context->active->has_plain_floors) {
+        guard_rounding(&context->active->tape, code, in[0].ref, value);
+    } else if (in[0].ref | in[1].ref | in[2].ref) {
         if (context->active->operations_left == 0)
             nd_fail(L, "the recording runs far longer than a plain call; does a loop end on == or ~=?");
         context->active->operations_left--;

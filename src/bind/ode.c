@@ -1,7 +1,5 @@
 /* An ODE: on plain numbers, with its rates recorded or called; and as a node of a recording.
  * Its `problem` is a table of y0, t0, times, event_times, rates(t, y), change(event, y), and the settings. */
-#include <stdlib.h>
-
 #include "base/halt.h"
 #include "bind/callback.h"
 #include "bind/interrupt.h"
@@ -10,7 +8,8 @@
 #include "inner/nodes.h"
 #include "linalg/vector.h"
 
-/* Recorded rates are compared with a plain call at each of so many first steps, and then at one in so many. */
+/* Recorded rates are compared with a plain call at each of so many first steps, then at one in so many, and
+ * after each flip. */
 enum { CHECKED_STEPS = 8, STEPS_BETWEEN_CHECKS = 8 };
 
 /* Both functions take these, of which the traced ones may be absent in a plain solve. Fields are pushed after them. */
@@ -79,7 +78,7 @@ static nd_fault output(void *context, size_t time, double t, const double *y)
 static nd_fault compare_rates(void *context, const nd_ode_step *step)
 {
     plain_solve *s = context;
-    if (step->count >= CHECKED_STEPS && step->count % STEPS_BETWEEN_CHECKS != 0)
+    if (!step->follows_flip && step->count >= CHECKED_STEPS && step->count % STEPS_BETWEEN_CHECKS != 0)
         return ND_FAULT_NONE;
     call_rates(s, step->t, step->y, s->called_rates);
     for (size_t i = 0; i < s->states; i++)
@@ -93,26 +92,19 @@ static nd_ode_end solve_recorded(plain_solve *s, nd_graph *graph, nd_traced_ode 
     nd_dynamics dynamics = {0};
     nd_motion motion = {0};
     nd_traced traced = {(nd_id[]){ode.t, ode.y}, 2, (nd_id[]){ode.rates, ode.is_known}, ND_RATE_RESULTS, 0};
-    nd_id *operands = nd_close(graph, traced, 0, &dynamics.closure);
-    /* Constants that have met no argument are still nodes, and not numbers. */
-    nd_program constants = {0};
-    nd_view *views = nd_graph_allocate(graph, dynamics.closure.operands, sizeof *views);
-    bool is_ready = views && nd_program_compile(&constants, graph, operands, dynamics.closure.operands) &&
-                    nd_program_run(&constants, ND_WITH_DIRECTION);
-    for (size_t k = 0; is_ready && k < dynamics.closure.operands; k++)
-        views[k].values = (double *)constants.output[k];
+    nd_plain_operands operands;
+    bool is_ready = nd_close_plainly(graph, traced, &dynamics.closure, &operands);
     nd_ode_end end = {ND_FAULT_GAVE_UP, course.start};
     s->motion = &motion;
     course.visit = compare_rates;
-    if (is_ready && nd_prepare_dynamics(&dynamics, 0) && nd_open_motion(&motion, &dynamics, views, 0, tolerance))
+    if (is_ready && nd_prepare_dynamics(&dynamics, 0) &&
+        nd_open_motion(&motion, &dynamics, operands.views, 0, tolerance))
         end = nd_solve_ode(&motion.system, &course, y);
     end.fault = motion.has_failed ? ND_FAULT_GAVE_UP : end.fault;
     s->motion = NULL;
     nd_close_motion(&motion);
     nd_dynamics_free(&dynamics);
-    nd_program_free(&constants);
-    free(views);
-    free(operands);
+    nd_plain_operands_free(&operands);
     return end;
 }
 

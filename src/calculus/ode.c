@@ -78,37 +78,64 @@ static nd_fault reconsider_method(solver *o, double h)
     return ND_FAULT_NONE;
 }
 
+/* Rounding blurs the side that a flip's own point is on. So the step after one is shown from within. */
 static nd_fault show_step(solver *o, double h)
 {
     /* Of what a step may be wrong by; and over the rounding of a rate. */
     static const double SHARE_OF_TOLERANCE = 0.1, TIMES_THE_NOISE = 1e3;
-    const nd_stepper *s = &o->s;
-    if (!o->course->visit || o->has_just_flipped)
+    nd_stepper *s = &o->s;
+    const nd_ode_system *system = s->system;
+    if (!o->course->visit)
         return ND_FAULT_NONE;
-    for (size_t i = 0; i < s->system->states; i++)
-        o->negligible[i] = SHARE_OF_TOLERANCE * s->system->tolerances[0] * (s->sizes[i] / h + fabs(s->rates[i])) +
+    nd_ode_step shown = {o->steps, o->has_just_flipped, s->t, s->y, s->rates, o->negligible};
+    if (o->has_just_flipped) {
+        double *y = s->work, *rates = s->work + s->size;
+        for (size_t k = 0; k < s->size; k++)
+            y[k] = (s->y[k] + s->next[k]) / 2;
+        shown.t += h / 2, shown.y = y, shown.rates = rates;
+        if (h <= nd_birth_step(s, 0) || !nd_is_on_its_sides(&o->lookout, s, shown.t, y))
+            return ND_FAULT_NONE;
+        system->rates(system->context, shown.t, y, rates);
+    }
+    for (size_t i = 0; i < system->states; i++)
+        o->negligible[i] = SHARE_OF_TOLERANCE * system->tolerances[0] * (s->sizes[i] / h + fabs(shown.rates[i])) +
                            TIMES_THE_NOISE * s->noise[i];
-    return o->course->visit(o->course->context, &(nd_ode_step){o->steps, s->t, s->y, s->rates, o->negligible});
+    return o->course->visit(o->course->context, &shown);
 }
 
-static nd_fault flip(solver *o, double end)
+/* To `end`, where the states are `next`. The old sides are last asked at the stepper's own point. */
+static nd_fault flip(solver *o, double start, double end, size_t surface)
+{
+    nd_stepper *s = &o->s;
+    o->flips_at_once = end - start <= nd_birth_step(s, 0) ? o->flips_at_once + 1 : 0;
+    if (o->flips_at_once > MOST_FLIPS_AT_ONCE + s->system->surfaces)
+        return ND_FAULT_CHATTER;
+    nd_fault fault = s->system->cross(s->system->context, s->t, s->y, (nd_crossing){surface, end, s->next});
+    s->t = end;
+    o->has_just_flipped = true;
+    return fault ? fault : restart(o);
+}
+
+/* A step to `end` has passed a flip. */
+static nd_fault cut_back(solver *o, double end)
 {
     nd_stepper *s = &o->s;
     double start = s->t;
     size_t surface = nd_locate_flip(&o->lookout, s, &end);
+    nd_fault fault = show_step(o, end - start);
     s->t = end;
     nd_copy(s->size, s->next, s->y);
-    o->flips_at_once = end - start <= nd_birth_step(s, 0) ? o->flips_at_once + 1 : 0;
-    if (o->flips_at_once > MOST_FLIPS_AT_ONCE + s->system->surfaces)
-        return ND_FAULT_CHATTER;
-    nd_fault fault = s->system->cross(s->system->context, s->t, s->y, surface);
-    return fault ? fault : restart(o);
+    return fault ? fault : flip(o, start, end, surface);
 }
 
 static nd_fault accept(solver *o, double end, bool is_stop)
 {
     nd_stepper *s = &o->s;
     double h = end - s->t;
+    nd_fault fault = show_step(o, h);
+    if (fault)
+        return fault;
+    o->has_just_flipped &= h <= nd_birth_step(s, 0);
     s->t = end;
     nd_copy(s->size, s->next, s->y);
     nd_arrive(s);
@@ -150,9 +177,7 @@ static nd_fault step(solver *o, double stop)
             o->h = trials > 1 ? nd_min(o->h, AFTER_FAILURE * h) : o->h;
             continue;
         }
-        nd_fault fault = show_step(o, h);
-        o->has_just_flipped = has_flipped;
-        return fault ? fault : has_flipped ? flip(o, end) : accept(o, end, pieces <= 1);
+        return has_flipped ? cut_back(o, end) : accept(o, end, pieces <= 1);
     }
 }
 

@@ -7,6 +7,12 @@
 
 #include "calculus/fault.h"
 
+typedef struct {
+    size_t surface; /* the system's count of them, if none is the cause */
+    double t;       /* just past the flip */
+    const double *states;
+} nd_crossing;
+
 /* y is `blocks` vectors of `states` entries: the states, and then any derivatives of them. */
 typedef struct {
     size_t states, blocks;
@@ -23,13 +29,14 @@ typedef struct {
     const bool *is_timed; /* by surface: it does not depend on y */
     /* Gives their gaps and the speeds of those, and whether every switch is still on its side. */
     bool (*watch)(void *context, double t, const double *y, double *gaps, double *speeds);
-    /* Just past a flip: sets the switches anew, and the derivatives. `surface` is `surfaces` if none is the cause. */
-    nd_fault (*cross)(void *context, double t, double *y, size_t surface);
+    /* At a flip: takes y past it, and sets the switches anew, and the derivatives. */
+    nd_fault (*cross)(void *context, double t, double *y, nd_crossing crossing);
 } nd_ode_system;
 
 /* A step that is about to be taken. */
 typedef struct {
     size_t count; /* of those before it */
+    bool follows_flip;
     double t;
     const double *y, *rates;
     const double *negligible; /* by state, a change in its rate that would make no difference */

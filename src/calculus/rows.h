@@ -7,6 +7,18 @@
 
 #include "calculus/fault.h"
 
+/* A stretch without a kink or a jump, up to the next. */
+typedef struct {
+    double from;
+    bool is_zero; /* the function is, throughout */
+} nd_piece;
+
+/* The pieces of a range, rising. With none, they are not known. */
+typedef struct {
+    nd_piece *pieces;
+    size_t count, capacity;
+} nd_partition;
+
 typedef struct {
     size_t rows;
     /* Entry i of `values` depends on x[i] alone. False to give up. */

@@ -27,6 +27,11 @@ static bool holds(const nd_stepper *s, double t, const double *y, nd_surfaces se
     return s->system->surfaces == 0 || s->system->watch(s->system->context, t, y, seen.gaps, seen.speeds);
 }
 
+bool nd_is_on_its_sides(nd_lookout *l, const nd_stepper *s, double t, const double *y)
+{
+    return holds(s, t, y, l->trial);
+}
+
 void nd_look_around(nd_lookout *l, const nd_stepper *s)
 {
     holds(s, s->t, s->y, l->start);

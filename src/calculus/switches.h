@@ -14,6 +14,7 @@ typedef struct {
 } nd_lookout;
 
 nd_lookout nd_new_lookout(nd_stepper *s);
+bool nd_is_on_its_sides(nd_lookout *l, const nd_stepper *s, double t, const double *y);
 /* At the stepper's own point. */
 void nd_look_around(nd_lookout *l, const nd_stepper *s);
 

@@ -212,15 +212,16 @@ static void find_delay(nd_motion *m, double t, const double *y, size_t surface)
     }
 }
 
-static nd_fault cross(void *context, double t, double *y, size_t surface)
+static nd_fault cross(void *context, double t, double *y, nd_crossing past)
 {
     nd_motion *m = context;
     nd_fill(m->system.blocks, 0, m->delay);
-    if (m->order > 0 && surface < m->system.surfaces)
-        find_delay(m, t, y, surface);
+    if (m->order > 0 && past.surface < m->system.surfaces)
+        find_delay(m, t, y, past.surface);
     nd_carry(m, t, y, false);
-    nd_fault fault = nd_settle(m, t, y);
-    nd_carry(m, t, y, true);
+    nd_copy(m->system.states, past.states, y);
+    nd_fault fault = nd_settle(m, past.t, y);
+    nd_carry(m, past.t, y, true);
     return fault;
 }
 

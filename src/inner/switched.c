@@ -35,7 +35,7 @@ static nd_id hold(nd_graph *body, nd_node node, const nd_id *copies, pieces *sid
 {
     for (int k = 0; k < 3; k++)
         node.in[k] = copies[node.in[k]];
-    nd_id side = nd_input(body, ND_WITH_DIRECTION, (size_t)node.rows, (size_t)node.columns), own[ND_MOST_GAPS];
+    nd_id side = nd_input(body, ND_WITH_POINT, (size_t)node.rows, (size_t)node.columns), own[ND_MOST_GAPS];
     append(body, sides, nd_expand_like(body, nd_side_of(body, node), side));
     for (int k = nd_gaps_of(body, node, side, own); k-- > 0;)
         append(body, gaps, own[k]);

@@ -42,6 +42,7 @@ struct nd_recording {
     size_t operations_left;         /* on single numbers, before the function counts as endless */
     bool blaming, blamed;           /* to be abandoned at the first value that is not finite; and so it was */
     bool is_aside, was_touched;     /* an inner solve is running on plain values; and it has read one of these */
+    bool has_plain_floors;          /* a rounded number is a plain one, which == can read, and guards hold it */
     char abandoned[ND_REASON_SIZE]; /* why the recording cannot be used; empty while it can */
 };
 

@@ -9,7 +9,7 @@ local function whole(round, elementwise)
     return function(x)
         if core.kind(x) ~= "number" then return elementwise(x) end
         local rounded = round(core.peek(x))
-        local _ = { x <= rounded, x >= rounded, x <= rounded - 1, x >= rounded + 1 }
+        local _ = round == floor and { x < rounded, x < rounded + 1 } or { x <= rounded - 1, x <= rounded }
         return rounded
     end
 end

@@ -10,8 +10,9 @@ local WHO = "nd.ode"
 local kind, rules, fail = core.kind, errors.rules, errors.fail
 
 local DEFAULT_TOLERANCE, DEFAULT_STEPS = 1e-8, 100000
--- Each new branch of the rates starts the solve again.
-local MOST_BRANCHES = 64
+-- A branch that the states lead to starts the solve again; those that time leads to are found all at once.
+local MOST_ATTEMPTS, MOST_BRANCHES = 200, 5000
+local DIFFERS = "a recording of them differs from a plain call, as when t or a state meets == or is a table key"
 
 local OPTIONS =
     { tolerance = accuracy.rule, events = rules.list, max_step = rules.positive, max_steps = rules.size }
@@ -32,7 +33,8 @@ local EVENT = { time = NUMBER, change = rules.call }
 ---@field layout nadir.Layout
 ---@field changes (fun(y: nadir.Array): nadir.Array)[]
 ---@field before table<integer, nadir.Array> the states that each event met
----@field branch_points { t: number, y: nadir.Array }[] one on each branch of the rates
+---@field branch_points { t: number, y: nadir.Array, rates: nadir.Array? }[] one on each branch of the rates
+---@field has_plain_floors? boolean
 ---@field obstacle? string why the rates cannot be recorded
 
 ---@param ode nadir.Ode
@@ -80,23 +82,21 @@ end
 
 ---@param ode nadir.Ode
 local function solve_recorded(ode)
-    local t, y, branches = core.argument(1), core.argument(#ode.y0), new_branches(ode.rates)
-    local point = ode.branch_points[1]
-    branches:trace(t, point.t, y, point.y)
-    while true do
-        local solution, fault, at, state = core.solve_ode(ode, t, y, branches.result, branches.is_known)
-        if fault == "differs" then
-            error(
-                "a recording of them differs from a plain call, as when t or a state meets == or is a table key",
-                0
-            )
-        end
+    local t, y, branches = core.argument(1), core.argument(#ode.y0), new_branches(ode.rates, ode.has_plain_floors)
+    local points = ode.branch_points
+    points[1].rates = select(2, branches:trace(t, points[1].t, y, points[1].y))
+    for _ = 1, MOST_ATTEMPTS do
+        local solution, fault, at, state = core.solve_ode(ode, t, y, branches:merge())
+        if fault == "differs" then error(DIFFERS, 0) end
         if fault ~= "unknown_branch" then return solution, fault, at, state end
-        if branches.count == MOST_BRANCHES or not branches:trace(t, at, y, state) then
-            error(("they take over %d branches; nd.where and nd.interpolate need none"):format(branches.count), 0)
-        end
-        table.insert(ode.branch_points, { t = at, y = state })
+        local function found(time, rates) points[#points + 1] = { t = time, y = state, rates = rates } end
+        local is_new, rates = branches:trace(t, at, y, state)
+        if not is_new then error(DIFFERS, 0) end
+        found(at, rates)
+        local ahead = { from = at, to = core.largest(core.plain(ode.times, WHO)), most_branches = MOST_BRANCHES }
+        if not branches:survey(ahead, found, t, y, state) then break end
     end
+    error(("they take over %d branches; nd.where and nd.interpolate need none"):format(branches.count), 0)
 end
 
 ---@param ode nadir.Ode
@@ -105,6 +105,10 @@ local function solve(ode)
     ode.branch_points = { { t = core.plain(ode.t0, WHO), y = core.plain(ode.y0, WHO) } }
     local succeeded, solution, fault, t, y = core.apart(solve_recorded, ode)
     if succeeded then return solution, fault, t, y end
+    if solution == DIFFERS and not ode.has_plain_floors then
+        ode.has_plain_floors = true
+        return solve(ode)
+    end
     ode.obstacle = tostring(solution):match("[^\n]*")
     return core.solve_ode(ode)
 end
@@ -112,7 +116,7 @@ end
 ---@param ode nadir.Ode
 ---@param solution nadir.Array
 local function record(ode, solution)
-    local t, y, branches = core.argument(1), core.argument(#ode.y0), new_branches(ode.rates)
+    local t, y, branches = core.argument(1), core.argument(#ode.y0), new_branches(ode.rates, ode.has_plain_floors)
     for _, point in ipairs(ode.branch_points) do
         branches:trace(t, point.t, y, point.y)
     end
@@ -120,9 +124,10 @@ local function record(ode, solution)
     for k, change in ipairs(ode.changes) do
         local its_branches = new_branches(change)
         has_branches = its_branches:trace(y, ode.before[k] or ode.branch_points[1].y) or has_branches
-        changes[k] = its_branches.result
+        changes[k] = its_branches:merge()
     end
-    solution = core.record_ode(ode, t, y, branches.result, branches.is_known, changes, solution)
+    local rates, is_known = branches:merge()
+    solution = core.record_ode(ode, t, y, rates, is_known, changes, solution)
     if has_branches and #solution > 0 then core.insist(solution) end
     return solution
 end

@@ -107,7 +107,7 @@ function Rows:record(record, answer, at, ...)
             branches:trace(x, tried[1 + k * (#tried - 1) // TRACED_POINTS])
         end
     end
-    answer = record(answer, x, branches.result, self.a, self.b, ...)
+    answer = record(answer, x, (branches:merge()), self.a, self.b, ...)
     if branches.count > 0 then core.insist(answer) end
     return answer
 end
