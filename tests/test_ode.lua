@@ -96,6 +96,25 @@ function TestOde.test_short_pulses_are_not_stepped_over()
     t.close(total(function(time) return ({ 1, 10, 100 })[math.floor(time) + 1] end, 2.5), 61, 1e-8)
 end
 
+function TestOde.test_a_switch_that_flips_back_within_a_step()
+    local function light(time) return math.max(0, sin(2 * math.pi * (time - 6) / 24)) end
+    for _, days in ipairs { 10, 11, 20, 30, 60, 110 } do
+        t.close(nd.ode(light, 0, 0, 24 * days), 24 * days / math.pi, 1e-7)
+    end
+    t.close(nd.ode(light, 0, 0, nd.linspace(0, 720, 31))[31], 720 / math.pi, 1e-7)
+    local function by_a_clock(_, y) return { 1, light(y[1]) } end
+    t.close(nd.ode(by_a_clock, { 0, 0 }, 0, 720)[2], 720 / math.pi, 1e-7)
+    local function bell(time) return exp(-(time - 333) ^ 2) > 0.5 and 1 or 0 end
+    t.close(nd.ode(bell, 0, 0, 1000), 2 * math.sqrt(math.log(2)), 1e-9)
+    local function tie(time) return math.max(sin(time) * cos(time), sin(time) * (cos(time) + 0 * time)) end
+    t.close(nd.ode(tie, 0, 0, 10), sin(10) ^ 2 / 2, 1e-7)
+end
+
+function TestOde.test_rates_that_hide_their_switches_get_short_steps()
+    local function window(time) return math.abs(("%.17g"):format(time) - 33.5) < 0.5 and 1 or 0 end
+    t.close(nd.ode(window, 0, 0, 1000), 1, 1e-5)
+end
+
 function TestOde.test_many_windows()
     local function infusions(time, lag)
         for i = 0, 99 do

@@ -15,8 +15,11 @@ static const double SAFETY = 0.85, MOST_GROWTH = 4, MOST_SHRINKING = 0.05, AFTER
 static const double STRETCH = 0.25;
 /* The first step changes no state by more than this share. */
 static const double FIRST_CHANGE = 0.2;
-/* A system at rest would otherwise leap over whatever comes to disturb it. */
-enum { LEAST_STEPS = 10 };
+/* A system at rest would otherwise leap over whatever comes to disturb it. Rates whose switches are not known get far
+ * more. Neither is a round number, so that steps do not keep time with a period. */
+static const double LEAST_STEPS = 10.137, LEAST_BLIND_STEPS = 1013.7;
+/* The first step is shortened as if there were so much more of one to take. */
+static const double ODD_PIECE = 0.618;
 /* Accuracy alone keeps an explicit step to about 0.6 over the fastest rate. Beyond this, stiffness is what limits it.
  */
 static const double STIFF = 1.2;
@@ -155,6 +158,8 @@ static nd_fault step(solver *o, double stop)
     s->reach = nd_min(way, o->longest);
     for (int trials = 0;; trials++, growth = 1) {
         double pieces = ceil(nd_max(way / o->h - (trials == 0 ? STRETCH : 0), way / o->longest) * (1 - VANISHED));
+        /* Equal pieces of a round way are round again, so the first of all is uneven. */
+        pieces += o->steps == 0 && pieces > 1 ? ODD_PIECE : 0;
         double end = pieces > 1 ? s->t + way / pieces : stop, h = end - s->t;
         if (pieces > 1 && !(h > VANISHED * fabs(s->t) + DBL_MIN))
             return nd_all_finite(s->size, s->next) ? ND_FAULT_SINGULAR : ND_FAULT_UNDEFINED;
@@ -227,7 +232,9 @@ static nd_fault follow(solver *o, const stop *stops, size_t count)
     const nd_ode_course *course = o->course;
     nd_stepper *s = &o->s;
     o->finish = count > 0 ? stops[count - 1].t : s->t;
-    o->h = o->longest = course->longest_step > 0 ? course->longest_step : (o->finish - s->t) / LEAST_STEPS;
+    double least_steps = s->system->watch ? LEAST_STEPS : LEAST_BLIND_STEPS;
+    o->longest = course->longest_step > 0 ? course->longest_step : (o->finish - s->t) / least_steps;
+    o->h = o->longest;
     nd_fault fault = course->begin(course->context, s->t, s->y);
     bool has_jumped = true;
     for (const stop *next = stops; !fault && next < stops + count; next++) {

@@ -27,8 +27,11 @@ typedef struct {
      * flips where one of these surfaces has a gap of 0. */
     size_t surfaces;
     const bool *is_timed; /* by surface: it does not depend on y */
-    /* Gives their gaps and the speeds of those, and whether every switch is still on its side. */
+    /* Gives their gaps and the speeds of those, and whether every switch is still on its side. NULL where f may have
+     * switches that are not known. */
     bool (*watch)(void *context, double t, const double *y, double *gaps, double *speeds);
+    /* Or NULL: whether bounds show that no gap has two zeros on the straight way between two points. */
+    bool (*is_clear)(void *context, const double times[2], const double *from, const double *to);
     /* At a flip: takes y past it, and sets the switches anew, and the derivatives. */
     nd_fault (*cross)(void *context, double t, double *y, nd_crossing crossing);
 } nd_ode_system;

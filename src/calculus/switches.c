@@ -8,6 +8,11 @@
 static const double RESOLUTION = 16 * DBL_EPSILON;
 /* A step resolves a gap that follows the trapezoidal rule to this share of its size. */
 static const double RESOLVED = 0.02;
+/* Bounds may never clear a step, as where a gap is 0 by cancellation. Such steps grow by this factor, up to this share
+ * of the reach. */
+static const double BLIND_GROWTH = 1.5, LONGEST_BLIND_STEP = 0.01;
+/* What about halves a step, at the order of either method. */
+static const double STRAIN_OF_DOUBT = 50;
 /* After so many trials by Newton's method, every other one bisects. */
 enum { TRUSTED_TRIALS = 6, MOST_TRIALS = 120 };
 
@@ -50,12 +55,26 @@ static double strain_of(const nd_lookout *l, size_t k, double h, bool is_timed)
     return is_timed ? pow(unresolved / (fabs(first) + fabs(last) + fabs(early) + fabs(late)), 2) : 0;
 }
 
+/* The ends of a step do not show a gap that closes and opens again between them, as a periodic one may. */
+static bool may_hide_flips(nd_lookout *l, const nd_stepper *s, double end)
+{
+    const nd_ode_system *system = s->system;
+    bool is_clear = !system->is_clear || system->is_clear(system->context, (double[]){s->t, end}, s->y, s->next);
+    double blind = nd_max(l->blind_step, 2 * nd_birth_step(s, 0));
+    if (!is_clear && end - s->t > blind)
+        return true;
+    l->blind_step = is_clear ? blind / BLIND_GROWTH : nd_min(BLIND_GROWTH * blind, LONGEST_BLIND_STEP * s->reach);
+    return false;
+}
+
 bool nd_look_ahead(nd_lookout *l, const nd_stepper *s, double end, double *strain)
 {
     bool has_flipped = !holds(s, end, s->next, l->end);
     *strain = 0;
     for (size_t k = 0; end - s->t > nd_birth_step(s, 0) && k < s->system->surfaces; k++)
         *strain = nd_max(*strain, strain_of(l, k, end - s->t, s->system->is_timed[k]));
+    if (*strain <= 1 && may_hide_flips(l, s, end))
+        *strain = STRAIN_OF_DOUBT;
     return has_flipped;
 }
 

@@ -10,7 +10,8 @@ typedef struct {
 
 typedef struct {
     nd_surfaces start, end, trial;
-    double *past; /* y beyond the flip */
+    double blind_step; /* one this short is taken though bounds cannot clear it */
+    double *past;      /* y beyond the flip */
 } nd_lookout;
 
 nd_lookout nd_new_lookout(nd_stepper *s);

@@ -47,7 +47,8 @@ bool nd_prepare_dynamics(nd_dynamics *d, size_t further_variables)
     d->switches = nd_hold_sides(body, &closure->results[ND_RATES], closure->results[ND_IS_KNOWN]);
     d->direction = nd_input(body, ND_WITH_DIRECTION, d->states, 1);
     d->slopes = nd_tangent_of(body, closure->results[ND_RATES], (nd_seed){body->inputs[1], d->direction});
-    return !body->failed && grow_jets(d, 1);
+    return !body->failed && grow_jets(d, 1) &&
+           (d->switches.bent_count == 0 || nd_open_enclosure(&d->bent, body, d->switches.bent, d->switches.bent_count));
 }
 
 void nd_dynamics_free(nd_dynamics *d)
@@ -59,6 +60,8 @@ void nd_dynamics_free(nd_dynamics *d)
     }
     nd_closure_free(&d->closure);
     free(d->variables);
+    nd_close_enclosure(&d->bent);
+    free(d->switches.bent);
     free(d->switches.is_timed);
     free(d->state_jet);
     free(d->time_jet);
@@ -184,6 +187,46 @@ static bool watch(void *context, double t, const double *y, double *gaps, double
     return holds;
 }
 
+static void feed_bent(nd_motion *m)
+{
+    nd_dynamics *d = m->dynamics;
+    const nd_closure *closure = &d->closure;
+    for (size_t k = 0; k < closure->operands; k++)
+        nd_bound_input(&d->bent, closure->arguments + k, m->operands[k].values, m->operands[k].values);
+    const double *sides = m->sides;
+    for (size_t k = d->switches.first_input; k < d->switches.first_input + d->switches.inputs; k++) {
+        nd_bound_input(&d->bent, k, sides, sides);
+        sides += nd_size_of(&closure->body, closure->body.inputs[k]);
+    }
+    d->bent_version = d->version;
+}
+
+static bool has_both_signs(nd_box box, size_t i)
+{
+    return box.low[i] < 0 && box.high[i] > 0;
+}
+
+static bool is_clear(void *context, const double times[2], const double *from, const double *to)
+{
+    nd_motion *m = context;
+    nd_dynamics *d = m->dynamics;
+    const nd_graph *body = &d->closure.body;
+    if (d->bent_version != d->version)
+        feed_bent(m);
+    double h = times[1] - times[0];
+    nd_step(d->states, to, -1, from, m->moved);
+    nd_bound_input(&d->bent, 0, times, times + 1);
+    nd_bound_input(&d->bent, 1, from, to);
+    nd_bound_input(&d->bent, (size_t)body->nodes[d->switches.chord[0]].operation.offset, &h, &h);
+    nd_bound_input(&d->bent, (size_t)body->nodes[d->switches.chord[1]].operation.offset, m->moved, m->moved);
+    m->has_failed |= !nd_enclose(&d->bent);
+    for (const nd_id *gap = d->switches.bent; gap < d->switches.bent + d->switches.bent_count; gap += 2)
+        for (size_t i = 0; i < nd_size_of(body, *gap); i++)
+            if (has_both_signs(d->bent.boxes[gap[0]], i) && has_both_signs(d->bent.boxes[gap[1]], i))
+                return false;
+    return true;
+}
+
 nd_fault nd_settle(nd_motion *m, double t, const double *y)
 {
     const nd_switches *switches = &m->dynamics->switches;
@@ -234,8 +277,10 @@ bool nd_open_motion(nd_motion *m, nd_dynamics *d, const nd_view *operands, int o
     double *tolerances = nd_scratch_doubles(&m->scratch, blocks);
     for (int k = order; tolerances && k >= 0; k--)
         nd_fill(nd_count_below(d->variable_count, k + 1), nd_tolerance_of_order(tolerance, k), tolerances);
-    m->system = (nd_ode_system){d->states,   blocks,   tolerances,           m,     give_rates,
-                                give_slopes, surfaces, d->switches.is_timed, watch, cross};
+    m->system = (nd_ode_system){
+        d->states,   blocks,   tolerances,           m,     give_rates,
+        give_slopes, surfaces, d->switches.is_timed, watch, d->switches.bent_count > 0 ? is_clear : NULL,
+        cross};
     m->sides = nd_scratch_doubles(&m->scratch, d->switches.sides);
     m->watched = nd_scratch_doubles(&m->scratch, 2 * surfaces + d->switches.sides + 1);
     m->moved = nd_scratch_doubles(&m->scratch, blocks * d->states);

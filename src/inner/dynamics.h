@@ -8,6 +8,7 @@
 
 #include "calculus/ode.h"
 #include "inner/closure.h"
+#include "inner/enclosure.h"
 #include "inner/jet_map.h"
 #include "inner/switched.h"
 
@@ -23,6 +24,8 @@ typedef struct {
     nd_id *variables; /* the closure's, and any that it does not read */
     size_t variable_count;
     nd_switches switches;
+    nd_enclosure bent; /* of those gaps */
+    size_t bent_version;
     nd_id direction, slopes;
     nd_id flows[ND_HIGHEST_ORDER + 1];
     nd_id *state_jet, *time_jet, *delay_jet; /* inputs */

@@ -1,6 +1,7 @@
 #include "inner/switched.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "graph/derive.h"
 #include "inner/sides.h"
@@ -54,6 +55,28 @@ static bool *find_timed(nd_graph *body, const pieces *gaps)
     return is_timed;
 }
 
+static void find_bent(nd_graph *body, const pieces *gaps, nd_switches *s)
+{
+    nd_seed seeds[2];
+    for (int k = 0; k < 2; k++) {
+        s->chord[k] = nd_input(body, ND_WITH_DIRECTION, nd_size_of(body, body->inputs[k]), 1);
+        seeds[k] = (nd_seed){body->inputs[k], s->chord[k]};
+    }
+    nd_id *slopes = nd_graph_allocate(body, gaps->count, sizeof *slopes), t = body->inputs[0];
+    if (slopes)
+        nd_sweep_forward(body, seeds, 2, memcpy(slopes, gaps->nodes, gaps->count * sizeof *slopes), gaps->count);
+    bool *moves = nd_find_dependents(body, body->inputs, 2);
+    pieces bent = {0};
+    for (size_t k = 0; moves && k < gaps->count; k++)
+        if (slopes[k] >= t && moves[slopes[k] - t]) {
+            append(body, &bent, gaps->nodes[k]);
+            append(body, &bent, nd_expand_like(body, slopes[k], gaps->nodes[k]));
+        }
+    s->bent = bent.nodes, s->bent_count = bent.count;
+    free(slopes);
+    free(moves);
+}
+
 nd_switches nd_hold_sides(nd_graph *body, nd_id *rates, nd_id is_known)
 {
     nd_switches s = {.first_input = body->input_count};
@@ -80,6 +103,7 @@ nd_switches nd_hold_sides(nd_graph *body, nd_id *rates, nd_id is_known)
         append(body, &watched, joined(body, &sides));
         append(body, &watched, copies[is_known]);
         s.watched = joined(body, &watched);
+        find_bent(body, &gaps, &s);
     }
     free(needed);
     free(copies);

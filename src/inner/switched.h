@@ -10,6 +10,9 @@ typedef struct {
     nd_id gaps;
     /* One column: the gaps, their speeds, the sides that the point is really on, and whether the branch is known. */
     nd_id watched;
+    /* Gaps that are not straight in t and y, each followed by its slope along the inputs `chord`; to be freed too. */
+    nd_id *bent, chord[2];
+    size_t bent_count;
     bool *is_timed; /* by surface, for the caller to free */
 } nd_switches;
 
