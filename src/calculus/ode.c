@@ -17,7 +17,7 @@ static const double STRETCH = 0.25;
 static const double FIRST_CHANGE = 0.2;
 /* A system at rest would otherwise leap over whatever comes to disturb it. Rates whose switches are not known get far
  * more. Neither is a round number, so that steps do not keep time with a period. */
-static const double LEAST_STEPS = 10.137, LEAST_BLIND_STEPS = 1013.7;
+static const double LEAST_STEPS = 10.137, LEAST_BLIND_STEPS = 253.7;
 /* The first step is shortened as if there were so much more of one to take. */
 static const double ODD_PIECE = 0.618;
 /* Accuracy alone keeps an explicit step to about 0.6 over the fastest rate. Beyond this, stiffness is what limits it.
