@@ -115,6 +115,19 @@ function TestOde.test_rates_that_hide_their_switches_get_short_steps()
     t.close(nd.ode(window, 0, 0, 1000), 1, 1e-5)
 end
 
+function TestOde.test_rates_that_end_at_a_switch()
+    for _, power in ipairs { 0.2, 0.5, 0.8 } do
+        local y = nd.ode(function(_, y) return -math.max(y, 0) ^ power end, 1, 0, TIMES)
+        t.close(y, nd.max(1 - (1 - power) * TIMES, 0) ^ (1 / (1 - power)), 1e-7)
+    end
+    t.close(nd.ode(function(_, y) return y > 0 and -nd.sqrt(y) or 0 end, 1, 0, { 1, 2, 3 }), { 0.25, 0, 0 }, 1e-7)
+    t.close(
+        nd.ode(function(time) return nd.sqrt(math.max(4 - time, 0)) end, 0, 0, { 4, 7 }),
+        { 16 / 3, 16 / 3 },
+        1e-7
+    )
+end
+
 function TestOde.test_many_windows()
     local function infusions(time, lag)
         for i = 0, 99 do
@@ -200,6 +213,17 @@ local MODELS = {
             local early = nd.min(TIMES, (p.a - p.b) / p.k / p.b)
             return (p.a - p.k * p.b * early) * exp(-p.k * (TIMES - early))
         end,
+    },
+    tank = {
+        function(p)
+            local function rate(_, y)
+                local flow = p.k * nd.sqrt(math.max(y.upper, 0))
+                return { upper = -flow, lower = p.b * flow }
+            end
+            local y = nd.ode(rate, { upper = p.a ^ 2, lower = 0 }, 0, TIMES)
+            return y.upper + y.lower
+        end,
+        function(p) return p.b * p.a ^ 2 + (1 - p.b) * nd.max(p.a - p.k * TIMES / 2, 0) ^ 2 end,
     },
     period = {
         function(p)

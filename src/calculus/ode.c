@@ -161,6 +161,9 @@ static nd_fault step(solver *o, double stop)
         /* Equal pieces of a round way are round again, so the first of all is uneven. */
         pieces += o->steps == 0 && pieces > 1 ? ODD_PIECE : 0;
         double end = pieces > 1 ? s->t + way / pieces : stop, h = end - s->t;
+        size_t surface;
+        if (o->h < nd_birth_step(s, 0) && nd_leap_to_flip(&o->lookout, s, &end, &surface))
+            return flip(o, s->t, nd_min(end, stop), surface);
         if (pieces > 1 && !(h > VANISHED * fabs(s->t) + DBL_MIN))
             return nd_all_finite(s->size, s->next) ? ND_FAULT_SINGULAR : ND_FAULT_UNDEFINED;
         if (trials == 1 || (trials == 0 && o->steps % STEPS_BETWEEN_CHECKS == STEPS_BETWEEN_CHECKS - 1)) {

@@ -123,3 +123,29 @@ size_t nd_locate_flip(nd_lookout *l, nd_stepper *s, double *end)
     *end = after;
     return nearest_surface(l->end, surfaces, h);
 }
+
+bool nd_leap_to_flip(nd_lookout *l, nd_stepper *s, double *end, size_t *surface)
+{
+    /* The leap goes beyond the zero by a last bit, times this at each trial. */
+    enum { GROWTH_OF_EXCESS = 16 };
+    double nearest = nd_birth_step(s, 0);
+    *surface = s->system->surfaces;
+    for (size_t k = 0; k < s->system->surfaces; k++) {
+        double wait = -l->start.gaps[k] / l->start.speeds[k];
+        if (wait >= 0 && wait < nearest)
+            nearest = wait, *surface = k;
+    }
+    for (size_t i = 0; i < s->system->states; i++)
+        if (s->y[i] != 0 && nearest * fabs(s->rates[i]) > s->system->tolerances[0] * s->peaks[i])
+            return false;
+    double excess = DBL_EPSILON * (nearest > 0 ? nearest : DBL_EPSILON * s->reach);
+    while (*surface < s->system->surfaces && excess > 0 && excess < nd_birth_step(s, 0)) {
+        nd_step(s->size, s->y, nearest + excess, s->rates, s->next);
+        if (!holds(s, s->t + (nearest + excess), s->next, l->trial)) {
+            *end = s->t + (nearest + excess);
+            return true;
+        }
+        excess *= GROWTH_OF_EXCESS;
+    }
+    return false;
+}

@@ -24,5 +24,8 @@ void nd_look_around(nd_lookout *l, const nd_stepper *s);
 bool nd_look_ahead(nd_lookout *l, const nd_stepper *s, double end, double *strain);
 /* If one has: brings `end` and the stepper's `next` back to just past the first flip, and returns its surface. */
 size_t nd_locate_flip(nd_lookout *l, nd_stepper *s, double *end);
+/* Rates may end at a switch, as a root of max(y, 0) does, so that no step gets past it. If one is all but reached,
+ * this sets `end` and `next` just past it, along the tangent, and gives its surface. */
+bool nd_leap_to_flip(nd_lookout *l, nd_stepper *s, double *end, size_t *surface);
 
 #endif
