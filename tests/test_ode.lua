@@ -357,6 +357,23 @@ function TestOde.test_failures_name_their_cause()
     refuses("of its own", function() error("of its own") end, 1, 1)
 end
 
+function TestOde.test_rates_that_remember_are_refused()
+    local is_full, is_given = false, false
+    local function latch(_, y)
+        is_full = is_full or y > 5
+        return is_full and -1 or 1
+    end
+    local function dose(time, y)
+        if time > 2 and not is_given then
+            is_given, y = true, y + 100
+        end
+        return -y
+    end
+    for _, rate in ipairs { latch, dose, function() return math.random() end } do
+        t.refuses("may depend only on t and y", nd.ode, rate, 1, 0, 8)
+    end
+end
+
 function TestOde.test_a_start_that_blows_up()
     local fit = nd.curve_fit(function(times, k)
         return nd.ode(function(_, y) return k * y ^ 2 end, 1, 0, times)

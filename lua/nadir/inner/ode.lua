@@ -12,6 +12,8 @@ local kind, rules, fail = core.kind, errors.rules, errors.fail
 local DEFAULT_TOLERANCE, DEFAULT_STEPS = 1e-8, 100000
 -- A branch that the states lead to starts the solve again; those that time leads to are found all at once.
 local MOST_ATTEMPTS, MOST_BRANCHES = 200, 5000
+-- Two calls agree to this share, which allows for an inner solve that starts from its last answer.
+local SAME_RATE = 1e-6
 local DIFFERS = "a recording of them differs from a plain call, as when t or a state meets == or is a table key"
 
 local OPTIONS =
@@ -99,6 +101,40 @@ local function solve_recorded(ode)
     error(("they take over %d branches; nd.where and nd.interpolate need none"):format(branches.count), 0)
 end
 
+local function differ(before, after)
+    local each = core.elementwise
+    return core.sum(each.less(SAME_RATE * each.abs(before), each.abs(after - before))) > 0
+end
+
+---@param ode nadir.Ode
+local function trace_again(ode, point)
+    local t, y = core.argument(1), core.argument(#ode.y0)
+    return (core.trace(ode.rates, ode.has_plain_floors, t, point.t, y, point.y))
+end
+
+---A traced call may differ from a plain one for other reasons, so both are repeated.
+---@param ode nadir.Ode
+local function has_changed(ode, point)
+    if not point.rates or not differ(point.rates, ode.rates(point.t, point.y)) then return false end
+    local succeeded, rates = core.apart(trace_again, ode, point)
+    return not succeeded or differ(point.rates, rates)
+end
+
+---Steps are tried and taken back, so rates that remember an earlier call mean nothing.
+---@param ode nadir.Ode
+local function check_memory(ode)
+    for _, point in ipairs(ode.branch_points) do
+        if has_changed(ode, point) then
+            fail(
+                "%s: two calls of the rates with the same y at t = %s differ. They may depend only on t and y, since \z
+                    steps are tried out of order: keep what they remember in a state, or use `events`",
+                WHO,
+                text.number(point.t)
+            )
+        end
+    end
+end
+
 ---@param ode nadir.Ode
 ---@return nadir.Array solution, string? fault, number t, nadir.Array y
 local function solve(ode)
@@ -106,11 +142,16 @@ local function solve(ode)
     local succeeded, solution, fault, t, y = core.apart(solve_recorded, ode)
     if succeeded then return solution, fault, t, y end
     if solution == DIFFERS and not ode.has_plain_floors then
+        check_memory(ode)
         ode.has_plain_floors = true
         return solve(ode)
     end
     ode.obstacle = tostring(solution):match("[^\n]*")
-    return core.solve_ode(ode)
+    local first = ode.branch_points[1]
+    first.rates = first.rates or ode.rates(first.t, first.y)
+    solution, fault, t, y = core.solve_ode(ode)
+    if fault ~= "interrupted" then check_memory(ode) end
+    return solution, fault, t, y
 end
 
 ---@param ode nadir.Ode
