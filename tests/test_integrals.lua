@@ -47,6 +47,40 @@ function TestIntegrals.test_values_meet_the_tolerance()
     end
 end
 
+function TestIntegrals.test_the_range_is_cut_at_switches()
+    local function window(x) return nd.where(nd.less(33, x) * nd.less(x, 33.001), 1, 0) end
+    local function one_if(holds)
+        return function(x) return holds(x) and 1 or 0 end
+    end
+    for name, case in pairs {
+        by_if = { one_if(function(x) return x > 33 and x < 34 end), 0, 100, 1 },
+        by_where = { window, 100, -INF, -0.001 },
+        by_rows = { window, 0, { 10, 33.0005, 100, INF }, { 0, 0.0005, 0.001, 0.001 } },
+        tent = { function(x) return 1 + math.max(0, 0.1 - math.abs(x - 33)) end, 0, 100, 100.01 },
+        bell = { one_if(function(x) return exp(-(x - 333) ^ 2) > 0.5 end), 0, 1e4, 2 * math.sqrt(math.log(2)) },
+        daylight = { function(x) return math.max(0, nd.sin(PI * (x - 6) / 12)) end, 0, 7200, 7200 / PI },
+        weekly = { one_if(function(x) return math.floor(x) % 7 == 3 end), 0, 140, 20 },
+        one_day = { one_if(function(x) return x // 1 == 33 end), 0, 100, 1 },
+        saw = { function(x) return x % 1 * exp(-x) end, 0, INF, 1 - 1 / nd.expm1(1) },
+        stairs = { function(x) return math.floor(x) * exp(-x) end, 0, INF, 1 / nd.expm1(1) },
+        tangent = { function(x) return math.max(x, nd.sin(x)) end, -1, 1, math.cos(1) - 0.5 },
+        pole_at_a_kink = { function(x) return nd.abs(x - 1) ^ -0.5 end, 0, 5, 6 },
+        far_from_zero = { function(x) return nd.abs(x - 1e7 - 1) end, 1e7, 1e7 + 3, 2.5 },
+    } do
+        t.close(nd.integrate(case[1], case[2], case[3]), case[4], 1e-9, name)
+    end
+end
+
+function TestIntegrals.test_the_range_is_cut_at_knots()
+    local knots, heights = nd.linspace(400, 700, 301), nd.rng(1):normal(301, 1, 1)
+    local area = nd.sum(heights) - (heights[1] + heights[301]) / 2
+    local function scaled(k)
+        return nd.integrate(function(x) return k * nd.interpolate(knots, heights, x) end, 400, 700)
+    end
+    t.close(scaled(1), area, 1e-12)
+    t.close(nd.gradient(scaled, 2), area, 1e-12)
+end
+
 function TestIntegrals.test_zeros()
     lu.assertEquals(nd.integrate(exp, 2, 2), 0)
     lu.assertEquals(nd.integrate(function() return 0 end, 0, INF), 0)
@@ -163,6 +197,8 @@ function TestIntegrals.test_a_break_that_a_parameter_moves()
     t.close(nd.gradient(of(cut, 0, 1), 0.4), exp(0.4), 1e-5)
     t.close(nd.gradient(of(cut, -INF, INF), 0), 1, 1e-5)
     t.close(nd.gradient(of(function(x, c) return x < c and exp(x) or 1 end, 0, 1), 0.4), exp(0.4) - 1, 1e-5)
+    t.close(nd.gradient(of(function(x, c) return x > c and x < c + 0.01 and x or 0 end, 0, 100), 33), 0.01, 1e-5)
+    t.close(nd.hessian(of(function(x, c) return math.max(x - c, 0) end, 0, 1), 0.4), 1, 1e-3)
     t.close(nd.hessian(of(function(x, c) return nd.abs(x - c) end, 0, 1), 0.4), 2, 1e-3)
 end
 

@@ -1,5 +1,5 @@
-/* Each row first tries one panel over its whole range, and goes to rays.h where that is not enough. In each round, all
- * rows sample a panel of their own. QUADPACK cannot be driven so, one call at a time. */
+/* Each row first tries one panel over a whole piece of its range, and goes to rays.h where that is not enough. In each
+ * round, all rows sample a panel of their own. QUADPACK cannot be driven so, one call at a time. */
 #include <float.h>
 
 #include "base/halt.h"
@@ -9,7 +9,9 @@
 
 typedef struct {
     enum { WHOLE, BY_RAYS, DONE } stage;
-    double low, high, sign;
+    double low, high; /* of the piece */
+    double end, sign, total, mass;
+    const nd_piece *piece, *last_piece; /* or NULL, where the range is whole */
     nd_rays *rays;
     double x[ND_PANEL_NODES], f[ND_PANEL_NODES];
     bool is_alive;
@@ -35,34 +37,83 @@ static void finish(job *j, size_t i, nd_fault fault, double outcome)
         nd_report_row(&j->report, fault, i, outcome);
 }
 
+static nd_quadrature settings_of(const job *j, const row *r)
+{
+    nd_quadrature settings = j->settings;
+    settings.mass_elsewhere = r->mass;
+    return settings;
+}
+
+static void begin_piece(job *j, size_t i);
+
+static void end_piece(job *j, size_t i, double value)
+{
+    row *r = &j->rows[i];
+    r->total += value, r->mass += fabs(value);
+    nd_free_rays(r->rays);
+    r->rays = NULL;
+    if (r->piece == r->last_piece) {
+        finish(j, i, ND_FAULT_NONE, r->total);
+        return;
+    }
+    r->piece++, r->low = r->high;
+    begin_piece(j, i);
+}
+
 static void plan_by_rays(job *j, size_t i)
 {
     row *r = &j->rows[i];
     r->stage = BY_RAYS;
-    r->rays = r->rays ? r->rays : nd_new_rays(r->low, r->high, j->settings);
+    r->rays = r->rays ? r->rays : nd_new_rays(r->low, r->high, settings_of(j, r));
     if (r->rays && nd_plan_samples(r->rays, r->x))
         return;
     double outcome = NAN;
     nd_fault fault = r->rays ? nd_rays_outcome(r->rays, &outcome) : ND_FAULT_GAVE_UP;
-    finish(j, i, fault, outcome);
+    if (fault)
+        finish(j, i, fault, outcome);
+    else
+        end_piece(j, i, outcome);
+}
+
+static void begin_piece(job *j, size_t i)
+{
+    row *r = &j->rows[i];
+    r->stage = WHOLE, r->is_alive = false;
+    r->high = r->piece == r->last_piece ? r->end : r->piece[1].from;
+    double width = r->high - r->low;
+    if (isinf(width)) {
+        plan_by_rays(j, i);
+    } else if (r->piece && width == 0) {
+        end_piece(j, i, 0);
+    } else {
+        const double *nodes = nd_panel_nodes();
+        double inset = nd_min(DBL_EPSILON * nd_max(fabs(r->low), fabs(r->high)), width / 2);
+        for (int k = 0; k < ND_PANEL_NODES; k++)
+            r->x[k] = nd_clamp(r->low + width * nodes[k], r->low + inset, r->high - inset);
+    }
 }
 
 static void begin(job *j, size_t i, double a, double b)
 {
     row *r = &j->rows[i];
-    *r = (row){.low = a < b ? a : b, .high = a < b ? b : a, .sign = a > b ? -1 : 1};
-    double width = r->high - r->low;
-    if (isnan(a) || isnan(b) || a == b) {
-        nd_fill(ND_PANEL_NODES, a, r->x);
+    *r = (row){.low = a < b ? a : b, .end = a < b ? b : a, .sign = a > b ? -1 : 1};
+    nd_fill(ND_PANEL_NODES, a, r->x);
+    const nd_partition *p = j->settings.partitions ? &j->settings.partitions[i] : NULL;
+    if (p && p->count > 1)
+        r->piece = p->pieces, r->last_piece = p->pieces + p->count - 1;
+    if (isnan(a) || isnan(b) || a == b)
         finish(j, i, a == b ? ND_FAULT_NONE : ND_FAULT_UNDEFINED, a == b ? 0 : NAN);
-    } else if (isinf(width)) {
-        plan_by_rays(j, i);
-    } else {
-        const double *nodes = nd_panel_nodes();
-        double inset = nd_min(DBL_EPSILON * nd_max(fabs(a), fabs(b)), width / 2);
-        for (int k = 0; k < ND_PANEL_NODES; k++)
-            r->x[k] = nd_clamp(r->low + width * nodes[k], r->low + inset, r->high - inset);
-    }
+    else
+        begin_piece(j, i);
+}
+
+/* On a short piece far from 0, what the rounding of the nodes leaves of the integral. */
+static double blur_of(const row *r)
+{
+    double rise = 0;
+    for (int k = 1; r->piece && k < ND_PANEL_NODES; k++)
+        rise = nd_max(rise, fabs(r->f[k] - r->f[0]));
+    return DBL_EPSILON * fabs(r->high) * rise;
 }
 
 static void take_samples(job *j, size_t i)
@@ -70,13 +121,16 @@ static void take_samples(job *j, size_t i)
     /* So few doubles lie in a narrower range that one panel has seen all there is. */
     static const double NARROW = 1e3 * DBL_EPSILON;
     row *r = &j->rows[i];
+    /* There is no peak to hunt for. */
+    r->is_alive |= r->piece && r->piece->is_zero;
     if (r->stage == BY_RAYS) {
         nd_take_samples(r->rays, r->x, r->f, r->is_alive);
     } else {
         nd_panel_sum sum = nd_sum_panel(r->f, r->high - r->low);
-        bool is_narrow = r->high - r->low < NARROW * fabs(r->high);
-        if (isfinite(sum.mass) && (is_narrow || (r->is_alive && nd_is_accurate(sum, j->settings)))) {
-            finish(j, i, ND_FAULT_NONE, sum.value);
+        bool is_narrow = r->high - r->low < NARROW * fabs(r->high) + DBL_MIN;
+        if (isfinite(sum.mass) &&
+            (is_narrow || (r->is_alive && (nd_is_accurate(sum, settings_of(j, r)) || sum.error < blur_of(r))))) {
+            end_piece(j, i, sum.value);
             return;
         }
     }

@@ -66,6 +66,7 @@ struct nd_rays {
 bool nd_is_accurate(nd_panel_sum sum, nd_quadrature settings)
 {
     double size = settings.is_derivative ? sum.mass : nd_max(fabs(sum.value), SHARE_OF_MASS * sum.mass);
+    size = nd_max(size, SHARE_OF_MASS * settings.mass_elsewhere);
     return sum.error <= nd_max(settings.tolerance * size, LAST_BITS * DBL_EPSILON * sum.mass) + DBL_MIN;
 }
 

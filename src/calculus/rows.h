@@ -48,9 +48,11 @@ typedef struct {
     /* For the derivative of an integrand. `values` then has room for the integrand itself after those rows, which shows
      * where to look; and the tolerance is relative to the integral of |f|, since a slope may well be 0. */
     bool is_derivative;
+    const nd_partition *partitions; /* or NULL: by row, the pieces to take one by one */
+    double mass_elsewhere;          /* for one piece: the integral of |f| over those before it, at least */
 } nd_quadrature;
 
-enum { ND_MOST_PANELS = 2000 }; /* of one row */
+enum { ND_MOST_PANELS = 2000 }; /* of one piece */
 
 /* quadrature.c: the integrals from a[i] to b[i], which may be infinite or reversed. No limit is evaluated. */
 nd_rows_report nd_integrate(const nd_rows_function *f, nd_quadrature settings, const double *a, const double *b,

@@ -8,6 +8,7 @@
 #include "calculus/rows.h"
 #include "graph/derive.h"
 #include "graph/inline.h"
+#include "inner/breaks.h"
 #include "inner/jets.h"
 #include "inner/memo.h"
 #include "inner/nodes.h"
@@ -30,6 +31,7 @@ typedef struct {
 typedef struct {
     nd_closure closure;
     double tolerance;
+    nd_breaks breaks;
     nd_id sides[ND_JUMP + 1]; /* changes with x where a break of that kind or worse depends on a variable */
     integrand *integrands;    /* the first is f */
     size_t count, capacity;
@@ -43,6 +45,7 @@ static void free_integral(void *object)
         nd_memo_free(&it->integrands[k].memo);
     }
     free(it->integrands);
+    nd_close_breaks(&it->breaks);
     nd_closure_free(&it->closure);
 }
 
@@ -82,6 +85,27 @@ static bool sample(void *context, const double *x, double *values)
     return !(s->of->watches_sides && crosses_break(s, x, program->output[ITSELF], program->output[SIDES]));
 }
 
+/* Samples both sides of each cut, since no panel lies across one. */
+static bool sample_cuts(sampler *s, const nd_partition *partitions, const double *lower, double *x, double *values)
+{
+    /* Of the cut's place: enough for f to have left 0 at a kink. */
+    static const double SHARE = 1e-9;
+    for (size_t k = 1, most = 2; k < most; k++)
+        for (s->calls = 0; s->calls < 2;) {
+            for (size_t i = 0; i < s->rows; i++) {
+                const nd_piece *pieces = partitions[i].pieces;
+                most = partitions[i].count > most ? partitions[i].count : most;
+                x[i] = k < partitions[i].count ? pieces[k].from : lower[i];
+                double step = SHARE * (fabs(x[i]) > SHARE ? fabs(x[i]) : 1);
+                x[i] += k >= partitions[i].count ? 0 : s->calls == 0 ? -step : step;
+            }
+            if (!sample(s, x, values))
+                return false;
+        }
+    s->calls = 0;
+    return true;
+}
+
 /* A moving jump adds a term to first derivatives, and a kink to second ones. Those are left to differences. */
 static nd_id sides_that_matter(const integral *it, int order)
 {
@@ -104,15 +128,21 @@ static bool integrate(const nd_call *call)
     integral *it = call->operation->table->data;
     integrand *of = &it->integrands[call->operation->offset];
     size_t rows = call->out.rows;
-    double *room = of->program.memory || compile(it, of, rows) ? malloc((3 * rows + 1) * sizeof *room) : NULL;
+    double *room = of->program.memory || compile(it, of, rows) ? malloc((6 * rows + 1) * sizeof *room) : NULL;
     if (!room)
         return false;
     nd_fill(3 * rows, NAN, room);
     nd_feed(&it->closure, &of->program, call->in + LIMITS);
     sampler s = {of, rows, 0, room, room + rows, room + 2 * rows};
-    nd_quadrature settings = {nd_tolerance_of_order(it->tolerance, of->index.order), of->index.order > 0};
-    nd_rows_report report = nd_integrate(&(nd_rows_function){rows, sample, &s}, settings, call->in[LOWER].values,
-                                         call->in[UPPER].values, call->out.values);
+    const double *lower = call->in[LOWER].values, *upper = call->in[UPPER].values;
+    const nd_partition *partitions = it->breaks.partitions;
+    nd_quadrature settings = {nd_tolerance_of_order(it->tolerance, of->index.order), of->index.order > 0, partitions,
+                              0};
+    nd_feed_breaks(&it->breaks, 1, call->in + LIMITS, it->closure.operands);
+    nd_rows_report report = {.fault = ND_FAULT_GAVE_UP};
+    if (nd_find_breaks(&it->breaks, lower, upper) &&
+        (!partitions || !of->watches_sides || sample_cuts(&s, partitions, lower, room + 3 * rows, room + 4 * rows)))
+        report = nd_integrate(&(nd_rows_function){rows, sample, &s}, settings, lower, upper, call->out.values);
     free(room);
     return report.fault != ND_FAULT_GAVE_UP && !(report.fault && of->index.order > 1);
 }
@@ -243,6 +273,7 @@ nd_id nd_integral(nd_graph *graph, nd_id x, nd_id f, nd_id a, nd_id b, double to
     if (operands && it->closure.variables <= ND_MOST_INNER_VARIABLES) {
         it->tolerance = tolerance;
         find_sides(it, rows);
+        graph->failed |= !nd_open_breaks(&it->breaks, &it->closure);
         add_integrand(graph, it, (nd_multi_index){0}, *it->closure.results);
         operands[LOWER] = a, operands[UPPER] = b;
         nd_operation operation = {&integral_op, table, .operands = LIMITS + (int32_t)it->closure.operands};

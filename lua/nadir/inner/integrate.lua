@@ -2,11 +2,14 @@
 local accuracy = require "nadir.model.accuracy"
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
+local new_branches = require "nadir.inner.branches"
 local new_rows = require "nadir.inner.rows"
 local text = require "nadir.base.text"
 
 local WHO = "nd.integrate"
 local DEFAULT_TOLERANCE = 1e-10
+-- Those of an infinite range may never cease.
+local MOST_BRANCHES, MOST_ENDLESS_BRANCHES = 5000, 200
 
 local REASONS = {
     undefined = "the function is not finite at x = %s",
@@ -29,6 +32,30 @@ local function report(rows, fault, row, x)
     )
 end
 
+---Traces the function, so that the range can be cut at its kinks and jumps.
+---@param rows nadir.Rows
+---@param inside any where to trace first
+local function integrate_pieces(rows, inside, f, a, b, tolerance)
+    local x, branches = core.argument(rows.count or 1), new_branches(function(z) return rows:call(z) end)
+    if branches:trace(x, inside) and not rows.count then
+        local most = math.abs(b - a) < math.huge and MOST_BRANCHES or MOST_ENDLESS_BRANCHES
+        local function found(at) table.insert(rows.branch_points, at) end
+        branches:survey({ from = a, to = b, most_branches = most }, found, x)
+    end
+    return core.integrate_pieces(f, a, b, tolerance, x, (branches:merge()))
+end
+
+---@param rows nadir.Rows
+local function solve(rows, inside, tolerance)
+    return rows:solve(function(f, a, b)
+        local succeeded, integrals, calls, fault, row, x =
+            core.apart(integrate_pieces, rows, core.plain(inside, WHO), f, a, b, tolerance)
+        if succeeded and integrals then return integrals, calls, fault, row, x end
+        if not succeeded and tostring(integrals):find("interrupted") then error(integrals, 0) end
+        return core.integrate(f, a, b, tolerance)
+    end)
+end
+
 ---@param f fun(x: any): any
 ---@param a number|nadir.Numbers
 ---@param b number|nadir.Numbers
@@ -46,7 +73,7 @@ return function(f, a, b, options)
         end
     end
     if rows.count == 0 then return core.fill(0, 0, 0) end
-    local touched, integrals, _, fault, row, x = core.aside(rows.solve, rows, core.integrate, tolerance)
+    local touched, integrals, _, fault, row, x = core.aside(solve, rows, inside, tolerance)
     if fault then report(rows, fault, row, x) end
     return touched and rows:record(core.record_integral, integrals, inside, tolerance) or integrals
 end

@@ -20,6 +20,7 @@ local SAME_VALUE = 1e-9
 ---@field b any
 ---@field count? integer
 ---@field tried any[] the points, where they are kept
+---@field branch_points number[] one on each branch that a survey has found
 local Rows = {}
 Rows.__index = Rows
 
@@ -98,6 +99,9 @@ end
 function Rows:record(record, answer, at, ...)
     local x, branches = core.argument(self.count or 1), new_branches(function(z) return self:call(z) end)
     if branches:trace(x, at) then
+        for _, point in ipairs(self.branch_points) do
+            branches:trace(x, point)
+        end
         local tried = {}
         for _, point in ipairs(self.tried) do
             tried[#tried + 1] = point == point and point or nil
@@ -140,7 +144,8 @@ end
 return function(who, f, a, b, data)
     errors.check(who, "the first argument", f, errors.rules.call)
     a, b = check_limit(who, a), check_limit(who, b)
-    local self = setmetatable({ who = who, user = f, data = data, a = a, b = b, tried = {} }, Rows)
+    local self =
+        setmetatable({ who = who, user = f, data = data, a = a, b = b, tried = {}, branch_points = {} }, Rows)
     local first, second = kind(a) == "vector" and #a, kind(b) == "vector" and #b
     if first and second and first ~= second then
         fail("%s: there are %d lower limits, but %d upper ones", who, first, second)
