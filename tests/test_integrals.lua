@@ -61,6 +61,7 @@ function TestIntegrals.test_the_range_is_cut_at_switches()
         daylight = { function(x) return math.max(0, nd.sin(PI * (x - 6) / 12)) end, 0, 7200, 7200 / PI },
         weekly = { one_if(function(x) return math.floor(x) % 7 == 3 end), 0, 140, 20 },
         one_day = { one_if(function(x) return x // 1 == 33 end), 0, 100, 1 },
+        by_index = { function(x) return 2 * ({ 1, 10, 100 })[x // 1 + 1] end, 0, 2.5, 122 },
         saw = { function(x) return x % 1 * exp(-x) end, 0, INF, 1 - 1 / nd.expm1(1) },
         stairs = { function(x) return math.floor(x) * exp(-x) end, 0, INF, 1 / nd.expm1(1) },
         tangent = { function(x) return math.max(x, nd.sin(x)) end, -1, 1, math.cos(1) - 0.5 },

@@ -152,6 +152,8 @@ function TestOde.test_rounded_times_are_switches()
     t.close(total(function(time) return math.floor(time) % 7 == 3 end, 140), 20, 1e-10)
     t.close(total(function(time) return math.ceil(time) % 7 == 3 end, 140), 20, 1e-10)
     t.close(total(function(time) return time // 1 == 33 end, 100), 1, 1e-10)
+    t.close(total(function(time) return ({ false, true, false })[time // 33 + 1] end, 98), 33, 1e-10)
+    t.close(nd.ode(function(time) return 2 * ({ 1, 10, 100 })[time // 1 + 1] end, 0, 0, 2.5), 122, 1e-12)
     t.close(total(function(time) return time % 7 // 1 == 3 end, 700), 100, 1e-10)
     t.close(total(function(time) return time // 1 == 33 or time // 1 > 97 end, 100), 3, 1e-10)
 end

@@ -4,6 +4,8 @@ local core = require "nadir.core"
 
 -- No round share, so that a point within a stretch is on no further switch.
 local ODD_SHARE = 0.382
+-- These find both ends of every window. A stretch that is still unknown holds many branches, and is divided at once.
+local ROUNDS_FOR_WINDOWS = 2
 -- A loop of `if`s has a long path for each branch, so the work grows as their square. This is about 3 million turns.
 local MOST_BYTES = 24e6
 
@@ -54,15 +56,23 @@ end
 ---@param ... any the second, and its value
 ---@return boolean is_complete
 function Branches:survey(range, found, x, ...)
+    local round = 0
     while self.count > 0 do
-        local before = self.count
-        local ends = core.unknown_stretches(select(2, self:merge()), range.from, range.to, x, ...)
-        for k = 1, #ends, 2 do
+        local before, k = self.count, 1
+        local stretches = core.unknown_stretches(select(2, self:merge()), range.from, range.to, x, ...)
+        local ends = core.unpack(stretches, 0, #stretches)
+        round = round + 1
+        while ends[k] do
             if self.count >= range.most_branches or self.bytes > MOST_BYTES then return false end
-            local at = within(ends[k], ends[k + 1])
+            local from, to = ends[k], ends[k + 1]
+            local at = within(from, to)
             local succeeded, is_new, result = pcall(self.trace, self, x, at, ...)
-            if succeeded and is_new then found(at, result) end
             if not succeeded and tostring(is_new):find("interrupted") then error(is_new, 0) end
+            if succeeded and is_new then
+                found(at, result)
+                if round > ROUNDS_FOR_WINDOWS then table.move({ from, at, at, to }, 1, 4, #ends + 1, ends) end
+            end
+            k = k + 2
         end
         if self.count == before then break end
     end

@@ -2,7 +2,6 @@
 local accuracy = require "nadir.model.accuracy"
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
-local new_branches = require "nadir.inner.branches"
 local new_rows = require "nadir.inner.rows"
 local text = require "nadir.base.text"
 
@@ -36,7 +35,7 @@ end
 ---@param rows nadir.Rows
 ---@param inside any where to trace first
 local function integrate_pieces(rows, inside, f, a, b, tolerance)
-    local x, branches = core.argument(rows.count or 1), new_branches(function(z) return rows:call(z) end)
+    local x, branches = core.argument(rows.count or 1), rows:branches()
     if branches:trace(x, inside) and not rows.count then
         local most = math.abs(b - a) < math.huge and MOST_BRANCHES or MOST_ENDLESS_BRANCHES
         local function found(at) table.insert(rows.branch_points, at) end
@@ -47,13 +46,16 @@ end
 
 ---@param rows nadir.Rows
 local function solve(rows, inside, tolerance)
-    return rows:solve(function(f, a, b)
+    local function solver(f, a, b)
         local succeeded, integrals, calls, fault, row, x =
             core.apart(integrate_pieces, rows, core.plain(inside, WHO), f, a, b, tolerance)
         if succeeded and integrals then return integrals, calls, fault, row, x end
         if not succeeded and tostring(integrals):find("interrupted") then error(integrals, 0) end
-        return core.integrate(f, a, b, tolerance)
-    end)
+        if succeeded or rows.has_plain_floors then return core.integrate(f, a, b, tolerance) end
+        rows.has_plain_floors = true
+        return solver(f, a, b)
+    end
+    return rows:solve(solver)
 end
 
 ---@param f fun(x: any): any

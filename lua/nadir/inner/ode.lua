@@ -141,7 +141,8 @@ local function solve(ode)
     ode.branch_points = { { t = core.plain(ode.t0, WHO), y = core.plain(ode.y0, WHO) } }
     local succeeded, solution, fault, t, y = core.apart(solve_recorded, ode)
     if succeeded then return solution, fault, t, y end
-    if solution == DIFFERS and not ode.has_plain_floors then
+    if tostring(solution):find("interrupted") then error(solution, 0) end
+    if not ode.has_plain_floors and not tostring(solution):find("^they take over") then
         check_memory(ode)
         ode.has_plain_floors = true
         return solve(ode)

@@ -20,6 +20,7 @@ local SAME_VALUE = 1e-9
 ---@field b any
 ---@field count? integer
 ---@field tried any[] the points, where they are kept
+---@field has_plain_floors? boolean
 ---@field branch_points number[] one on each branch that a survey has found
 local Rows = {}
 Rows.__index = Rows
@@ -93,11 +94,16 @@ function Rows:solve(solver, ...)
     end, core.plain(self.a, self.who), core.plain(self.b, self.who), ...)
 end
 
+---@return nadir.Branches
+function Rows:branches()
+    return new_branches(function(x) return self:call(x) end, self.has_plain_floors)
+end
+
 ---Records the answer.
 ---@param record fun(answer: any, x: integer, f: any, a: any, b: any, ...): any a function of the core
 ---@param at any where to trace first
 function Rows:record(record, answer, at, ...)
-    local x, branches = core.argument(self.count or 1), new_branches(function(z) return self:call(z) end)
+    local x, branches = core.argument(self.count or 1), self:branches()
     if branches:trace(x, at) then
         for _, point in ipairs(self.branch_points) do
             branches:trace(x, point)
