@@ -376,6 +376,15 @@ function TestOde.test_rates_that_remember_are_refused()
     end
 end
 
+function TestOde.test_a_fit_held_up_by_a_failing_solve()
+    local fit = nd.curve_fit(function(times, p)
+        local events = { { time = p.lag, change = function(y) return y + 2 end } }
+        return nd.ode(decay_at(0.3), 0, 0, times, { events = events })
+    end, TIMES, exp(-0.3 * TIMES), { lag = 0.1 }, t.quiet())
+    lu.assertEquals(fit.status, "stalled")
+    lu.assertStrContains(fit.message, "lag is a little lower: nd.ode: the time of event 1", true)
+end
+
 function TestOde.test_a_start_that_blows_up()
     local fit = nd.curve_fit(function(times, k)
         return nd.ode(function(_, y) return k * y ^ 2 end, 1, 0, times)

@@ -9,12 +9,27 @@ local M = {}
 ---@return any never but typed so that `value or fail(...)` checks
 function M.fail(message, ...) return core.fail(select("#", ...) > 0 and message:format(...) or message) end
 
+---@type { reason: string? }?
+local listener
+
 ---For a calculation that has no answer. That raises; but to a solver it is NaN, which only means a shorter step, and
 ---the reason is kept in case the solver cannot start.
 ---@param message string a format
 function M.fail_outside_fits(message, ...)
     if not core.in_solve() then M.fail(message, ...) end
+    if listener then listener.reason = listener.reason or message:format(...) end
     core.blame(message:format(...))
+end
+
+---The reason that a call first gives to `fail_outside_fits`, if it gives any. Its errors are passed over.
+---@param f function
+---@return string|nil
+function M.first_failure(f, ...)
+    local outer, own = listener, {}
+    listener = own
+    pcall(f, ...)
+    listener = outer
+    return own.reason
 end
 
 ---One line on stderr, at the user's line.

@@ -1,6 +1,7 @@
 ---Words the verdict's evidence as findings, and the first of them as the result's message. It decides nothing.
 local array = require "nadir.array"
 local core = require "nadir.core"
+local find_wall = require "nadir.solve.walls"
 local findings = require "nadir.result.findings"
 local progress = require "nadir.solve.review"
 local results = require "nadir.result"
@@ -195,6 +196,8 @@ function FAILURES.stalled(result, task, outcome)
     local cause = outcome.cause
     if cause == "singular_step" then return add(result, "zero_derivative", nil, "leave `damping` on") end
     if cause == "endless_step" then return no_next_step(result) end
+    local wall = find_wall(task, results.origin(result).theta)
+    if wall then return add(result, "stalled", nil, wall) end
     local by_name = cause == "slope" and (task.options.method or "auto") ~= "auto"
     add(result, "stalled", nil, WHY_STALLED[by_name and "slope_by_name" or cause] or WHY_STALLED.other)
 end
