@@ -60,6 +60,9 @@ end
 ---@return nadir.Ode
 local function new_ode(rate, y0, t0, times, options)
     errors.check(WHO, "the first argument", rate, rules.call)
+    if times == nil or kind(times) == "table" and kind(t0) ~= "number" then
+        fail("%s: the arguments are (rate, y0, t0, times), where t0 is the time of y0; is one missing?", WHO)
+    end
     local layout = states.layout(y0)
     local read = states.reader(layout, rate, "the rates")
     times = kind(times) == "number" and { times } or errors.check(WHO, "the times", times, rules.list)
@@ -247,6 +250,10 @@ end
 ---@param options? { tolerance?: number, events?: table[], max_step?: number, max_steps?: integer }
 ---@return any
 return function(rate, y0, t0, times, options)
+    local events = kind(options) == "table" and options.events
+    if kind(events) == "table" and (events.time or events.change) then
+        fail("%s: `events` is a list, so one event needs two pairs of braces: { { time = t, change = f } }", WHO)
+    end
     local ode = new_ode(rate, y0, t0, times, errors.check_options(WHO, options, OPTIONS))
     local touched, solution, fault, t, y = core.aside(solve, ode)
     if fault == "interrupted" then error(fault, 0) end

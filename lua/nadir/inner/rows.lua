@@ -51,7 +51,7 @@ function Rows:call(x)
             returns.describe(user),
             self.count and ("%d numbers, one for each pair of limits"):format(self.count) or "a number or a vector",
             errors.describe(value),
-            value == nil and " (is `return` missing?)" or ""
+            returns.hint(value)
         )
     end
     return value

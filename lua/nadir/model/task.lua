@@ -55,7 +55,7 @@ local REPEATABLE = 1e-12
 ---Raises about what a function returned, at the line where that function begins.
 ---@return any never
 function Task:fail_result(user, expected, value)
-    local hint = value == nil and " (is `return` missing?)" or ""
+    local hint = returns.hint(value)
     return errors.fail(
         "%s: %s must return %s, but returned %s%s",
         self.who,
