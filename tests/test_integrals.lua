@@ -118,6 +118,7 @@ function TestIntegrals.test_misuse()
     t.refuses("2 lower limits, but 3 upper", nd.integrate, exp, { 0, 1 }, { 1, 2, 3 })
     t.refuses("is `return` missing?", nd.integrate, function() end, 0, 1)
     t.refuses("may depend only on x[i]", nd.integrate, nd.cumsum, 0, { 1, 2, 3 })
+    t.refuses("may depend only on x[i]", nd.integrate, nd.max, 0, { 1, 2, 3 })
     t.refuses("did you mean `tolerance`", nd.integrate, exp, 0, 1, { tol = 1e-3 })
 end
 

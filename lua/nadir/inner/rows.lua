@@ -67,9 +67,11 @@ function Rows:inside()
 end
 
 ---All rows are solved at once, each at its own x, so a function that mixes them would give nonsense.
-function Rows:check_independence()
+---@param moves_first 0|1 whether the first half of the rows is moved, or the second
+function Rows:check_independence(moves_first)
     local x, half = self:inside(), self.count // 2
-    local is_moved = core.join({ core.fill(1, 0, half), core.fill(0, 0, self.count - half) }, self.who)
+    local is_moved =
+        core.join({ core.fill(moves_first, 0, half), core.fill(1 - moves_first, 0, self.count - half) }, self.who)
     local first, moved = self:call(x), self:call(each.where(is_moved, (x + each.max(self.a, x - 1)) / 2, x))
     local gaps = each.where(is_moved, 0, each.abs(first - moved))
     local row = core.which(each.less(SAME_VALUE * each.abs(first), gaps))[1]
@@ -86,7 +88,10 @@ end
 ---Runs a solver of the core on plain values.
 ---@param solver fun(f: function, a: any, b: any, ...): any, integer, string?, integer, number
 function Rows:solve(solver, ...)
-    if self.count and self.count > 1 then self:check_independence() end
+    if self.count and self.count > 1 then
+        self:check_independence(1)
+        self:check_independence(0)
+    end
     local tried, is_recording = self.tried, select(2, core.in_solve())
     return solver(function(x)
         tried[#tried + 1] = is_recording and not self.count and x or nil
