@@ -106,6 +106,8 @@ function TestOde.test_a_switch_that_flips_back_within_a_step()
     t.close(nd.ode(by_a_clock, { 0, 0 }, 0, 720)[2], 720 / math.pi, 1e-7)
     local function bell(time) return exp(-(time - 333) ^ 2) > 0.5 and 1 or 0 end
     t.close(nd.ode(bell, 0, 0, 1000), 2 * math.sqrt(math.log(2)), 1e-9)
+    local function lagging(time, y) return { 1e4 * (sin(time) - y[1]), 1e4 * math.abs(sin(time) - y[1]) } end
+    t.close(nd.ode(lagging, { -1e-4, 0 }, 0, 10 * math.pi)[2], 20, 1e-5)
     local function tie(time) return math.max(sin(time) * cos(time), sin(time) * (cos(time) + 0 * time)) end
     t.close(nd.ode(tie, 0, 0, 10), sin(10) ^ 2 / 2, 1e-7)
 end

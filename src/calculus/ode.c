@@ -238,6 +238,7 @@ static nd_fault follow(solver *o, const stop *stops, size_t count)
     double least_steps = s->system->watch ? LEAST_STEPS : LEAST_BLIND_STEPS;
     o->longest = course->longest_step > 0 ? course->longest_step : (o->finish - s->t) / least_steps;
     o->h = o->longest;
+    o->lookout.blind_step = (o->finish - s->t) / LEAST_BLIND_STEPS;
     nd_fault fault = course->begin(course->context, s->t, s->y);
     bool has_jumped = true;
     for (const stop *next = stops; !fault && next < stops + count; next++) {

@@ -8,9 +8,9 @@
 static const double RESOLUTION = 16 * DBL_EPSILON;
 /* A step resolves a gap that follows the trapezoidal rule to this share of its size. */
 static const double RESOLVED = 0.02;
-/* Bounds may never clear a step, as where a gap is 0 by cancellation. Such steps grow by this factor, up to this share
- * of the reach. */
-static const double BLIND_GROWTH = 1.5, LONGEST_BLIND_STEP = 0.01;
+/* Bounds may clear only tiny steps, as where a gap is the small difference of large terms. They are overruled after so
+ * many refusals, less so many for each flip. */
+enum { MOST_DOUBTS = 1000, DOUBTS_FOR_A_FLIP = 50 };
 /* What about halves a step, at the order of either method. */
 static const double STRAIN_OF_DOUBT = 50;
 /* After so many trials by Newton's method, every other one bisects. */
@@ -59,12 +59,17 @@ static double strain_of(const nd_lookout *l, size_t k, double h, bool is_timed)
 static bool may_hide_flips(nd_lookout *l, const nd_stepper *s, double end)
 {
     const nd_ode_system *system = s->system;
-    bool is_clear = !system->is_clear || system->is_clear(system->context, (double[]){s->t, end}, s->y, s->next);
-    double blind = nd_max(l->blind_step, 2 * nd_birth_step(s, 0));
-    if (!is_clear && end - s->t > blind)
-        return true;
-    l->blind_step = is_clear ? blind / BLIND_GROWTH : nd_min(BLIND_GROWTH * blind, LONGEST_BLIND_STEP * s->reach);
-    return false;
+    double h = end - s->t;
+    if (!system->is_clear || h <= nd_birth_step(s, 0))
+        return false;
+    if (system->is_clear(system->context, (double[]){s->t, end}, s->y, s->next)) {
+        l->doubts = h > l->blind_step ? 0 : l->doubts;
+        return false;
+    }
+    if (l->doubts == MOST_DOUBTS)
+        return h > l->blind_step;
+    l->doubts++;
+    return true;
 }
 
 bool nd_look_ahead(nd_lookout *l, const nd_stepper *s, double end, double *strain)
@@ -106,6 +111,7 @@ size_t nd_locate_flip(nd_lookout *l, nd_stepper *s, double *end)
 {
     size_t surfaces = s->system->surfaces;
     double before = s->t, after = *end, h = after - before, resolution = RESOLUTION * nd_max(fabs(after), h);
+    l->doubts = l->doubts > DOUBTS_FOR_A_FLIP ? l->doubts - DOUBTS_FOR_A_FLIP : 0;
     nd_copy(s->size, s->next, l->past);
     for (int trials = 0; after - before > 2 * resolution && trials < MOST_TRIALS; trials++) {
         double t = guess_flip(l, surfaces, before, after);

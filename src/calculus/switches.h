@@ -10,7 +10,8 @@ typedef struct {
 
 typedef struct {
     nd_surfaces start, end, trial;
-    double blind_step; /* one this short is taken though bounds cannot clear it */
+    double blind_step; /* for the owner to set: the longest step, where bounds have proved of no use */
+    int doubts;        /* steps that those have refused of late */
     double *past;      /* y beyond the flip */
 } nd_lookout;
 
