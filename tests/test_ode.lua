@@ -147,6 +147,27 @@ function TestOde.test_many_windows()
     t.close(nd.gradient(level, { k = 0.002, lag = 1 }), nd.gradient(exact, { k = 0.002, lag = 1 }), 1e-6)
 end
 
+function TestOde.test_a_dose_of_its_own_in_each_window()
+    local function levels(k)
+        return nd.ode(function(time, y)
+            local dose = 0
+            for i = 1, 40 do
+                if time >= i and time < i + 0.5 then dose = k * i end
+            end
+            return { given = dose, left = dose - k * y.left }
+        end, { given = 0, left = 0 }, 0, 41)
+    end
+    local function exact(k)
+        local i = nd.linspace(1, 40, 40)
+        return { given = 410 * k, left = nd.expm1(k / 2) * nd.sum(i * exp(k * (i - 41))) }
+    end
+    t.close(levels(0.1), exact(0.1), 1e-8)
+    local function left(f)
+        return function(p) return f(p.k).left end
+    end
+    t.same_derivatives(left(levels), left(exact), { k = 0.1 }, 1e-5)
+end
+
 function TestOde.test_rounded_times_are_switches()
     local function total(holds, time)
         return nd.ode(function(at) return holds(at) and 1 or 0 end, 0, 0, time)

@@ -95,15 +95,66 @@ static nd_id make_walk(nd_graph *graph, const nd_branch *branches, size_t count,
     return node;
 }
 
+/* Results that differ only in a dose share the rest of their formula, and the choice is made between the doses. That is
+ * worth it from so many results, and is tried on so many nodes, since shared ones are met again and again. */
+enum { MANY_RESULTS = 8, MOST_SHARED_NODES = 200 };
+
+typedef struct {
+    nd_graph *graph;
+    nd_id answer;
+    int32_t count;
+    int nodes_left;
+} merger;
+
+static bool are_alike(const nd_graph *graph, nd_id one, nd_id other)
+{
+    const nd_node *a = &graph->nodes[one], *b = &graph->nodes[other];
+    bool is_alike = (a->operation.op == &nd_map_op || a->operation.op == &nd_place_op) &&
+                    a->operation.op == b->operation.op && a->operation.code == b->operation.code &&
+                    a->operation.offset == b->operation.offset && a->rows == b->rows && a->columns == b->columns;
+    for (int k = 0; is_alike && k < a->operation.operands; k++)
+        is_alike =
+            nd_has_shape(graph, a->in[k], (size_t)graph->nodes[b->in[k]].rows, (size_t)graph->nodes[b->in[k]].columns);
+    return is_alike;
+}
+
+/* `nodes` has one for each answer. */
+static nd_id merge(merger *m, const nd_id *nodes)
+{
+    nd_graph *graph = m->graph;
+    nd_id usual = nodes[m->count / 2], result = usual;
+    int32_t alike = 0;
+    for (int32_t k = 0; k < m->count; k++)
+        alike += nodes[k] != usual && are_alike(graph, nodes[k], usual);
+    nd_id *operands = alike >= MANY_RESULTS && m->nodes_left-- > 0
+                          ? nd_graph_allocate(graph, (size_t)m->count, sizeof *operands)
+                          : NULL;
+    bool is_shared = operands;
+    if (is_shared) {
+        nd_node node = graph->nodes[usual];
+        for (int i = 0; i < node.operation.operands; i++) {
+            for (int32_t k = 0; k < m->count; k++)
+                operands[k] = graph->nodes[are_alike(graph, nodes[k], usual) ? nodes[k] : usual].in[i];
+            node.in[i] = merge(m, operands);
+        }
+        result = nd_make(graph, node.operation, node.in, (size_t)node.rows, (size_t)node.columns);
+    }
+    free(operands);
+    for (int32_t k = 0; k < m->count; k++)
+        if (nodes[k] != usual && !(is_shared && are_alike(graph, nodes[k], usual)))
+            result = nd_map(graph, ND_WHERE, nd_map(graph, ND_EQUAL, m->answer, nd_number(graph, k + 1), ND_ZERO),
+                            nodes[k], result);
+    return result;
+}
+
 nd_choice nd_choose(nd_graph *graph, const nd_branch *branches, size_t count)
 {
     register_of_nodes results = new_register(graph);
-    nd_id answer = make_walk(graph, branches, count, &results), result = nd_number(graph, NAN);
-    for (int32_t k = 0; k < results.count; k++) {
-        nd_id is_taken = nd_map(graph, ND_EQUAL, answer, nd_number(graph, k + 1), ND_ZERO);
-        result = nd_map(graph, ND_WHERE, is_taken, results.nodes[k], result);
-    }
+    nd_id answer = make_walk(graph, branches, count, &results);
+    nd_id result =
+        graph->failed ? ND_ZERO : merge(&(merger){graph, answer, results.count, MOST_SHARED_NODES}, results.nodes);
     free(results.nodes);
     free(results.numbers);
-    return (nd_choice){result, nd_map(graph, ND_NOT_EQUAL, answer, ND_ZERO, ND_ZERO)};
+    nd_id is_known = nd_map(graph, ND_NOT_EQUAL, answer, ND_ZERO, ND_ZERO);
+    return (nd_choice){nd_map(graph, ND_WHERE, is_known, result, nd_number(graph, NAN)), is_known};
 }
