@@ -65,7 +65,7 @@ local function record(task, f, theta)
     local traced = core.trace(function(at)
         local value = f(completed(layout, at))
         return task.has_residuals and not task.kind.seeks_zero and task.kind.value_of(value) or value
-    end, x, theta)
+    end, false, x, theta)
     local sizes = each.max(each.abs(theta), each.where(layout.start, each.abs(layout.start), 1))
     local held = find_held(task, theta, lower, upper)
     return completed(layout, core.record_solution(theta, x, traced, lower, upper, held, sizes)), sizes
