@@ -72,7 +72,7 @@ ND_ALSO_FOR_AVX2 static void begin(brackets s, size_t rows)
         s.wide_rise[i] = fabs(fa - fb);
         s.noise[i] = NOISE_SHARE * nd_max(fabs(fa) < INFINITY ? fabs(fa) : 0, fabs(fb) < INFINITY ? fabs(fb) : 0);
         s.newest[i] = fb == 0 ? b : a, s.f_newest[i] = fb == 0 ? 0 : fa;
-        s.trial[i] = fb == 0 ? b : changes_sign(fa, fb) & (fa != 0) ? (a + b) / 2 : a;
+        s.trial[i] = fb == 0 ? b : (changes_sign(fa, fb) & (fa != 0)) ? (a + b) / 2 : a;
     }
 }
 

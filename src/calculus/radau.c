@@ -94,7 +94,7 @@ static void find_eigenvectors(void)
             double complex to = conj(left[k][i]) / overlap, back = (m == 0 ? 1 : 2) * right[k][i];
             method.left[m > 0 ? 2 * m - 1 : 0][i] = creal(to), method.right[i][m > 0 ? 2 * m - 1 : 0] = creal(back);
             if (m > 0)
-                method.left[2 * m][i] = cimag(to), method.right[i][2 * m] = -cimag(back);
+                method.left[m + m][i] = cimag(to), method.right[i][m + m] = -cimag(back);
         }
     }
 }

@@ -288,7 +288,7 @@ static void list_outputs(nd_breaks *b, nd_graph *body, nd_id f)
         if (reads_x[id - x] && needed[id] && nd_break_of(&body->nodes[id]) &&
             (b->rows == 1 || nd_shape_of(body, id).rows == b->rows))
             broken[b->sides++] = id;
-    if (b->sides > 0) {
+    if (broken && b->sides > 0) {
         nd_id *sides = b->outputs + 1, *gaps = sides + b->sides;
         *b->outputs = nd_expand(body, f, b->rows, 1);
         for (size_t k = 0; k < b->sides; k++) {

@@ -223,7 +223,7 @@ nd_id *nd_close(nd_graph *graph, nd_traced traced, size_t leading, nd_closure *c
     closure->results = nd_graph_allocate(graph, traced.result_count, sizeof *closure->results);
     nd_id *copies = nd_graph_allocate(graph, graph->count, sizeof *copies);
     nd_id *operands = nd_graph_allocate(graph, count, sizeof *operands);
-    if (operands)
+    if (operands && c.members)
         copy_body(&c, traced, closure, copies, operands + leading);
     graph->failed |= closure->body.failed;
     free(copies);

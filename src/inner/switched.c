@@ -67,7 +67,7 @@ static void find_bent(nd_graph *body, const pieces *gaps, nd_switches *s)
         nd_sweep_forward(body, seeds, 2, memcpy(slopes, gaps->nodes, gaps->count * sizeof *slopes), gaps->count);
     bool *moves = nd_find_dependents(body, body->inputs, 2);
     pieces bent = {0};
-    for (size_t k = 0; moves && k < gaps->count; k++)
+    for (size_t k = 0; slopes && moves && k < gaps->count; k++)
         if (slopes[k] >= t && moves[slopes[k] - t]) {
             append(body, &bent, gaps->nodes[k]);
             append(body, &bent, nd_expand_like(body, slopes[k], gaps->nodes[k]));

@@ -4,6 +4,7 @@ local errors = require "nadir.base.errors"
 
 -- Each parameter moves both ways by this share of its size, and only so many are tried.
 local SHARE, MOST_PARAMETERS = 1e-4, 50
+local WALL = "the search ended against points where the function has no value, as when %s is a little %s: %s"
 
 ---@param task nadir.Task
 ---@param theta nadir.Array
@@ -16,13 +17,7 @@ return function(task, theta)
             local moved = theta + 0
             moved[i] = moved[i] + sign * SHARE * (size[i] > 0 and size[i] or SHARE)
             local reason = moved[i] > lower[i] and moved[i] < upper[i] and errors.first_failure(f, moved)
-            if reason then
-                return ("the search ended against points where the function has no value, as when %s is a little %s: %s"):format(
-                    task.layout:name(i),
-                    sign < 0 and "lower" or "higher",
-                    reason
-                )
-            end
+            if reason then return WALL:format(task.layout:name(i), sign < 0 and "lower" or "higher", reason) end
         end
     end
 end
