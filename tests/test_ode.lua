@@ -168,6 +168,32 @@ function TestOde.test_a_dose_of_its_own_in_each_window()
     t.same_derivatives(left(levels), left(exact), { k = 0.1 }, 1e-5)
 end
 
+function TestOde.test_an_iteration_in_the_rates()
+    local function by_newton(x)
+        local z = 1 + x
+        while math.abs(z * z - x) > 1e-13 do
+            z = (z + x / z) / 2
+        end
+        return z
+    end
+    local function by_bisection(x)
+        local low, high = 0, 9
+        for _ = 1, 45 do
+            local middle = (low + high) / 2
+            if middle * middle < x then
+                low = middle
+            else
+                high = middle
+            end
+        end
+        return low
+    end
+    for _, root in ipairs { by_newton, by_bisection } do
+        t.close(nd.ode(function(_, y) return -root(y) / 100 end, 4, 1, 5), 1.98 ^ 2, 1e-8)
+        t.close(nd.integrate(root, 1, 4), 14 / 3, 1e-10)
+    end
+end
+
 function TestOde.test_rounded_times_are_switches()
     local function total(holds, time)
         return nd.ode(function(at) return holds(at) and 1 or 0 end, 0, 0, time)

@@ -11,6 +11,10 @@
 static const double FARTHEST = 1e30;
 /* Bounds that fail so often within a piece may never hold. The ends then decide, of so many parts of the range. */
 enum { MOST_DOUBTS = 300, BLIND_PARTS = 1000 };
+/* A sliver is this short, against both the range and x. A run of so many is rounding, as in the test that ends an
+ * iteration, and is crossed by ever longer leaps. */
+static const double SLIVER = 1e-7;
+enum { MOST_SLIVERS = 16 };
 /* After so many trials by Newton's method, every other one bisects. */
 enum { TRUSTED_TRIALS = 8 };
 
@@ -35,10 +39,11 @@ static double value_at(place p)
 typedef struct {
     place at, last;  /* what is left to search */
     place end, past; /* of a trial: the last place known to be on the sides of `at`, and the first that is not */
-    place reach, margin;
+    place reach, margin, leap;
+    place since;          /* where the search of this piece began */
     uint64_t sides, seen; /* hashes: at `at`, and at the latest point */
-    double guess, blind_width;
-    int doubts;
+    double guess, width;
+    int doubts, slivers;
     bool is_open, is_endless, is_smooth, is_zero;
 } scout;
 
@@ -177,12 +182,26 @@ static void begin_piece(search *s, size_t i, double from)
         p->count = 0, s->scouts[i].is_open = false;
 }
 
+static void cut(search *s, size_t i)
+{
+    scout *r = &s->scouts[i];
+    nd_partition *p = &s->b->partitions[i];
+    double x = value_at(r->at);
+    r->slivers = x - value_at(r->since) < SLIVER * nd_min(r->width, fabs(x)) ? r->slivers + 1 : 0;
+    r->leap = r->slivers > MOST_SLIVERS ? 2 * (r->leap + r->at - r->since) : 0;
+    r->leap = r->leap < r->last - r->at ? r->leap : r->last - r->at;
+    r->since = r->at += r->leap;
+    begin_piece(s, i, x);
+    if (r->leap > 0 && p->count > 0)
+        p->pieces[p->count - 1].is_zero = false;
+}
+
 static void judge_trial(search *s, size_t i)
 {
     scout *r = &s->scouts[i];
     nd_partition *p = &s->b->partitions[i];
     place width = r->end - r->at;
-    double blind_width = r->is_endless ? fabs(s->x[i]) : r->blind_width;
+    double blind_width = r->is_endless ? fabs(s->x[i]) : r->width / BLIND_PARTS;
     bool is_short = width <= 1 || (r->doubts > MOST_DOUBTS && s->other[i] - s->x[i] <= blind_width);
     if (!r->is_smooth && !is_short) {
         r->doubts++;
@@ -193,7 +212,7 @@ static void judge_trial(search *s, size_t i)
     r->is_open = r->end < r->last;
     r->at = r->past;
     if (r->past != r->end)
-        begin_piece(s, i, value_at(r->past));
+        cut(s, i);
     else if (r->reach < PLACE_OF_ZERO)
         r->reach *= 2;
 }
@@ -210,9 +229,10 @@ static bool begin(search *s, size_t i, double a, double b)
     *r = (scout){.at = place_of(isinf(low) ? nd_min(-FARTHEST, high) : low),
                  .last = place_of(isinf(high) ? nd_max(FARTHEST, low) : high),
                  .reach = UINT64_MAX,
-                 .blind_width = (high - low) / BLIND_PARTS,
+                 .width = high - low,
                  .is_open = true,
                  .is_endless = isinf(high - low)};
+    r->since = r->at;
     begin_piece(s, i, low);
     return r->is_endless;
 }

@@ -6,6 +6,8 @@ local core = require "nadir.core"
 local ODD_SHARE = 0.382
 -- These find both ends of every window. A stretch that is still unknown holds many branches, and is divided at once.
 local ROUNDS_FOR_WINDOWS = 2
+-- So many stretches this narrow against the range, yet wider than rounding, are the branches of a bisection.
+local MOST_SLIVERS, SLIVER, ROUNDING = 8, 1e-9, 1e-14
 -- A loop of `if`s has a long path for each branch, so the work grows as their square. This is about 3 million turns.
 local MOST_BYTES = 24e6
 
@@ -56,7 +58,7 @@ end
 ---@param ... any the second, and its value
 ---@return boolean is_complete
 function Branches:survey(range, found, x, ...)
-    local round = 0
+    local round, slivers, width = 0, 0, math.abs(range.to - range.from)
     while self.count > 0 do
         local before, k = self.count, 1
         local stretches = core.unknown_stretches(select(2, self:merge()), range.from, range.to, x, ...)
@@ -66,6 +68,10 @@ function Branches:survey(range, found, x, ...)
             if self.count >= range.most_branches or self.bytes > MOST_BYTES then return false end
             local from, to = ends[k], ends[k + 1]
             local at = within(from, to)
+            if to - from < SLIVER * math.min(width, math.abs(at)) and to - from > ROUNDING * math.abs(at) then
+                slivers = slivers + 1
+                if slivers > MOST_SLIVERS then return false end
+            end
             local succeeded, is_new, result = pcall(self.trace, self, x, at, ...)
             if not succeeded and tostring(is_new):find("interrupted") then error(is_new, 0) end
             if succeeded and is_new then

@@ -39,7 +39,11 @@ local function integrate_pieces(rows, inside, f, a, b, tolerance)
     if branches:trace(x, inside) and not rows.count then
         local most = math.abs(b - a) < math.huge and MOST_BRANCHES or MOST_ENDLESS_BRANCHES
         local function found(at) table.insert(rows.branch_points, at) end
-        branches:survey({ from = a, to = b, most_branches = most }, found, x)
+        local is_complete = branches:survey({ from = a, to = b, most_branches = most }, found, x)
+        if not is_complete and most == MOST_BRANCHES then
+            rows.branch_points = {}
+            return
+        end
     end
     return core.integrate_pieces(f, a, b, tolerance, x, (branches:merge()))
 end

@@ -11,7 +11,9 @@ local kind, rules, fail = core.kind, errors.rules, errors.fail
 
 local DEFAULT_TOLERANCE, DEFAULT_STEPS = 1e-8, 100000
 -- A branch that the states lead to starts the solve again; those that time leads to are found all at once.
-local MOST_ATTEMPTS, MOST_BRANCHES = 200, 5000
+local MOST_ATTEMPTS, MOST_BRANCHES = 100, 5000
+-- Several times what plain calls take on smooth rates, and too few to follow a switch that matters.
+local STEPS_THROUGH_FLIPS = 2000
 -- Two calls agree to this share, which allows for an inner solve that starts from its last answer.
 local SAME_RATE = 1e-6
 local DIFFERS = "a recording of them differs from a plain call, as when t or a state meets == or is a table key"
@@ -36,6 +38,7 @@ local EVENT = { time = NUMBER, change = rules.call }
 ---@field changes (fun(y: nadir.Array): nadir.Array)[]
 ---@field before table<integer, nadir.Array> the states that each event met
 ---@field branch_points { t: number, y: nadir.Array, rates: nadir.Array? }[] one on each branch of the rates
+---@field has_branches? boolean
 ---@field has_plain_floors? boolean
 ---@field obstacle? string why the rates cannot be recorded
 
@@ -89,7 +92,7 @@ end
 local function solve_recorded(ode)
     local t, y, branches = core.argument(1), core.argument(#ode.y0), new_branches(ode.rates, ode.has_plain_floors)
     local points = ode.branch_points
-    points[1].rates = select(2, branches:trace(t, points[1].t, y, points[1].y))
+    ode.has_branches, points[1].rates = branches:trace(t, points[1].t, y, points[1].y)
     for _ = 1, MOST_ATTEMPTS do
         local solution, fault, at, state = core.solve_ode(ode, t, y, branches:merge())
         if fault == "differs" then error(DIFFERS, 0) end
@@ -138,11 +141,27 @@ local function check_memory(ode)
     end
 end
 
+---The test that ends an iteration may flip without end, and yet change nothing. Plain calls then get through.
+---@param ode nadir.Ode
+---@param ... any the failure, which stands if they do not
+local function solve_through_flips(ode, ...)
+    local most = ode.max_steps
+    ode.max_steps = math.min(most, STEPS_THROUGH_FLIPS)
+    local solution, fault, t, y = core.solve_ode(ode)
+    ode.max_steps = most
+    if fault and fault ~= "interrupted" then return ... end
+    ode.obstacle = "their branches change without end"
+    return solution, fault, t, y
+end
+
 ---@param ode nadir.Ode
 ---@return nadir.Array solution, string? fault, number t, nadir.Array y
 local function solve(ode)
     ode.branch_points = { { t = core.plain(ode.t0, WHO), y = core.plain(ode.y0, WHO) } }
     local succeeded, solution, fault, t, y = core.apart(solve_recorded, ode)
+    if succeeded and ode.has_branches and (fault == "chatter" or fault == "too_much_work") then
+        return solve_through_flips(ode, solution, fault, t, y)
+    end
     if succeeded then return solution, fault, t, y end
     if tostring(solution):find("interrupted") then error(solution, 0) end
     if not ode.has_plain_floors and not tostring(solution):find("^they take over") then
