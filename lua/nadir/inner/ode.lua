@@ -42,6 +42,13 @@ local EVENT = { time = NUMBER, change = rules.call }
 ---@field has_plain_floors? boolean
 ---@field obstacle? string why the rates cannot be recorded
 
+local function refuse_lone_event(options)
+    local events = kind(options) == "table" and options.events
+    if kind(events) == "table" and (events.time or events.change) then
+        fail("%s: `events` is a list, so one event needs two pairs of braces: { { time = t, change = f } }", WHO)
+    end
+end
+
 ---@param ode nadir.Ode
 local function add_events(ode, events)
     local times = {}
@@ -269,10 +276,7 @@ end
 ---@param options? { tolerance?: number, events?: table[], max_step?: number, max_steps?: integer }
 ---@return any
 return function(rate, y0, t0, times, options)
-    local events = kind(options) == "table" and options.events
-    if kind(events) == "table" and (events.time or events.change) then
-        fail("%s: `events` is a list, so one event needs two pairs of braces: { { time = t, change = f } }", WHO)
-    end
+    refuse_lone_event(options)
     local ode = new_ode(rate, y0, t0, times, errors.check_options(WHO, options, OPTIONS))
     local touched, solution, fault, t, y = core.aside(solve, ode)
     if fault == "interrupted" then error(fault, 0) end
