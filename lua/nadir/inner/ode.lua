@@ -42,7 +42,9 @@ local EVENT = { time = NUMBER, change = rules.call }
 ---@field has_plain_floors? boolean
 ---@field obstacle? string why the rates cannot be recorded
 
+---@param options any
 local function refuse_lone_event(options)
+    ---@type any
     local events = kind(options) == "table" and options.events
     if kind(events) == "table" and (events.time or events.change) then
         fail("%s: `events` is a list, so one event needs two pairs of braces: { { time = t, change = f } }", WHO)
