@@ -29,6 +29,8 @@ static nd_purpose purpose_of(const nd_replay *replay, const nd_request *request)
 {
     if (request->rounding)
         return ND_FOR_ROUNDING;
+    if (request->weights)
+        return ND_FOR_WEIGHTED;
     if (request->jacobian || request->slopes)
         return request->slopes ? ND_FOR_JACOBIAN : nd_purpose_of_jacobian(replay);
     if (request->residuals)
@@ -157,27 +159,29 @@ static bool has_crowded_design(const nd_graph *graph, size_t most)
     return false;
 }
 
-static void give_structure(nd_replay *replay, nd_structure *structure)
+static nd_pattern *pattern_of(nd_replay *replay, nd_id vector, size_t most)
+{
+    struct nd_known_pattern *known = &replay->patterns[vector == replay->weighted_gradient];
+    if (known->of != vector || (!known->pattern && known->limit < most)) {
+        nd_pattern_release(known->pattern);
+        *known = (struct nd_known_pattern){vector, nd_pattern_of(&replay->graph, vector, replay->point, most), most};
+    }
+    return known->pattern;
+}
+
+static nd_pattern *find_structure(nd_replay *replay, nd_structure *structure)
 {
     nd_graph *graph = &replay->graph;
     structure->of_jacobian &= replay->residuals >= 0;
-    structure->pattern = NULL;
-    if (!structure->of_jacobian &&
-        ((structure->is_optional && has_crowded_design(graph, structure->most)) || has_cheap_whole_hessian(replay)))
-        return;
-    if (!structure->of_jacobian && replay->gradient < 0)
+    if (structure->of_jacobian)
+        return pattern_of(
+            replay, replay->residuals,
+            nd_most_sparse_entries(nd_size_of(graph, replay->residuals), nd_size_of(graph, replay->point)));
+    if ((structure->is_optional && has_crowded_design(graph, structure->most)) || has_cheap_whole_hessian(replay))
+        return NULL;
+    if (replay->gradient < 0)
         replay->gradient = nd_gradient_of(graph, (nd_seed){replay->value, ND_ONE}, replay->point);
-    nd_id vector = structure->of_jacobian ? replay->residuals : replay->gradient;
-    size_t most = structure->of_jacobian
-                      ? nd_most_sparse_entries(nd_size_of(graph, vector), nd_size_of(graph, replay->point))
-                      : structure->most;
-    if (replay->pattern_of != vector || (!replay->pattern && replay->pattern_limit < most)) {
-        replay->pattern_limit = most;
-        nd_pattern_release(replay->pattern);
-        replay->pattern = nd_pattern_of(graph, vector, replay->point, most);
-        replay->pattern_of = vector;
-    }
-    structure->pattern = replay->pattern;
+    return pattern_of(replay, replay->gradient, structure->most);
 }
 
 nd_replay_outcome nd_replay_evaluate(nd_replay *replay, const double *x, bool trusted, const nd_request *request)
@@ -185,6 +189,8 @@ nd_replay_outcome nd_replay_evaluate(nd_replay *replay, const double *x, bool tr
     nd_purpose wanted = purpose_of(replay, request), purpose = nd_provider_of(replay, wanted);
     replay->substitutions += purpose != wanted;
     nd_program *program = nd_program_for(replay, purpose);
+    if (program && request->weights)
+        nd_program_set(program, replay->weights_input, request->weights);
     if (!program || !move_to(program, x))
         return ND_TOO_LARGE;
     if (!trusted && *program->output[ND_GUARDS_OUTPUT] != 0)
@@ -196,7 +202,9 @@ nd_replay_outcome nd_replay_evaluate(nd_replay *replay, const double *x, bool tr
     if (request->residuals)
         nd_copy(m, program->output[ND_VECTOR_OUTPUT], request->residuals);
     if (request->structure)
-        give_structure(replay, request->structure);
+        request->structure->pattern = request->weights
+                                          ? pattern_of(replay, replay->weighted_gradient, request->structure->most)
+                                          : find_structure(replay, request->structure);
     if (request->rounding)
         *request->rounding =
             (nd_rounding){DBL_EPSILON / 2 * *program->output[ND_VECTOR_OUTPUT], replay->rounding_is_complete};

@@ -35,6 +35,17 @@ static nd_id tangent_along_axis(nd_replay *replay, size_t j)
     return nd_tangent_of(graph, replay->residuals, (nd_seed){replay->point, axis});
 }
 
+static nd_id weighted_gradient(nd_replay *replay)
+{
+    nd_graph *graph = &replay->graph;
+    if (replay->weighted_gradient < 0 && replay->has_own_residuals) {
+        replay->weights_input = graph->input_count;
+        nd_id weights = nd_input(graph, ND_WITH_POINT, nd_size_of(graph, replay->residuals), 1);
+        replay->weighted_gradient = nd_gradient_of(graph, (nd_seed){replay->residuals, weights}, replay->point);
+    }
+    return replay->weighted_gradient;
+}
+
 nd_purpose nd_provider_of(const nd_replay *replay, nd_purpose purpose)
 {
     nd_purpose richer = purpose == ND_FOR_GRADIENT    ? ND_FOR_HESSIAN
@@ -82,6 +93,8 @@ nd_program *nd_program_for(nd_replay *replay, nd_purpose purpose)
         nd_id twice = nd_times(graph, nd_number(graph, 2), gate);
         outputs[ND_VECTOR_OUTPUT] = nd_gradient_of(graph, (nd_seed){replay->residuals, twice}, replay->point);
         outputs[ND_TANGENT_OUTPUT] = nd_factored_tangent_of(graph, outputs[ND_VECTOR_OUTPUT], along, gate);
+    } else if (purpose == ND_FOR_WEIGHTED) {
+        outputs[ND_VECTOR_OUTPUT] = weighted_gradient(replay);
     } else if (purpose != ND_FOR_VALUE) {
         if (replay->gradient < 0)
             replay->gradient = nd_gradient_of(graph, (nd_seed){replay->value, ND_ONE}, replay->point);
@@ -89,7 +102,8 @@ nd_program *nd_program_for(nd_replay *replay, nd_purpose purpose)
     }
     if (outputs[ND_VECTOR_OUTPUT] < 0)
         return NULL;
-    if (purpose == ND_FOR_HESSIAN || purpose == ND_FOR_PRODUCT || purpose == ND_FOR_JACOBIAN) {
+    if (purpose == ND_FOR_HESSIAN || purpose == ND_FOR_PRODUCT || purpose == ND_FOR_JACOBIAN ||
+        purpose == ND_FOR_WEIGHTED) {
         if (outputs[ND_VECTOR_OUTPUT] > MOST_NODES_FOR_TANGENTS)
             return NULL;
         outputs[ND_TANGENT_OUTPUT] = purpose == ND_FOR_HESSIAN

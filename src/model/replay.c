@@ -14,14 +14,14 @@ bool nd_replay_init(nd_replay *replay, size_t parameters)
 
 void nd_replay_start(nd_replay *replay, nd_id output, nd_id guards, nd_output_kind kind)
 {
-    bool as_residuals = kind == ND_RESIDUALS;
+    bool as_residuals = kind == ND_RESIDUALS || kind == ND_SMOOTH_RESIDUALS;
     nd_graph *graph = &replay->graph;
     replay->guards = guards;
-    replay->gradient = replay->pattern_of = ND_NONE;
+    replay->gradient = replay->weighted_gradient = replay->patterns[0].of = replay->patterns[1].of = ND_NONE;
     replay->has_own_residuals = as_residuals;
     replay->residuals = as_residuals ? output : ND_NONE;
     replay->value = as_residuals ? nd_total(graph, nd_map(graph, ND_SQUARE, output, ND_ZERO, ND_ZERO)) : output;
-    replay->kinks = kind == ND_SMOOTH_VALUE ? (nd_kinks){0} : nd_find_kinks(graph, &replay->value, 1);
+    replay->kinks = kind >= ND_SMOOTH_VALUE ? (nd_kinks){0} : nd_find_kinks(graph, &replay->value, 1);
     replay->ties = nd_count_ties(graph, &replay->kinks);
     replay->recorded_nodes = graph->count;
     nd_replay_rewind(replay);
@@ -49,10 +49,12 @@ void nd_replay_free(nd_replay *replay)
 {
     for (int purpose = 0; purpose < ND_PURPOSES; purpose++)
         nd_program_free(&replay->programs[purpose]);
-    nd_pattern_release(replay->pattern);
-    replay->pattern = NULL;
+    for (size_t k = 0; k < 2; k++) {
+        nd_pattern_release(replay->patterns[k].pattern);
+        replay->patterns[k].pattern = NULL;
+    }
     free(replay->data);
-    replay->data = NULL;
+    replay->data = NULL, replay->data_count = 0;
     free(replay->kinks.list);
     replay->kinks = (nd_kinks){0};
     nd_graph_free(&replay->graph);
@@ -63,6 +65,7 @@ bool nd_replay_hold(nd_replay *replay, size_t input, const double *values)
     if (!replay->data && !(replay->data = calloc(replay->graph.input_count, sizeof *replay->data)))
         return false;
     replay->data[input] = values;
+    replay->data_count = input < replay->data_count ? replay->data_count : input + 1;
     for (int purpose = 0; purpose < ND_PURPOSES; purpose++)
         nd_program_set(&replay->programs[purpose], input, values);
     return true;
@@ -72,7 +75,7 @@ bool nd_replay_compile(const nd_replay *replay, nd_program *program, const nd_id
 {
     if (!nd_program_compile(program, &replay->graph, outputs, count))
         return false;
-    for (size_t input = 0; replay->data && input < replay->graph.input_count; input++)
+    for (size_t input = 0; input < replay->data_count; input++)
         if (replay->data[input])
             nd_program_set(program, input, replay->data[input]);
     return true;

@@ -16,6 +16,7 @@ typedef enum {
     ND_FOR_JACOBIAN,
     ND_FOR_COLUMNS, /* of a small Jacobian, each derived along its own axis */
     ND_FOR_GAUSS_NEWTON,
+    ND_FOR_WEIGHTED, /* the derivatives of Σ weight × residual */
     ND_FOR_ROUNDING,
     ND_FOR_STEPS,
     ND_FOR_PREMISES,
@@ -33,25 +34,31 @@ typedef struct {
     size_t recorded_nodes;     /* before any derivative */
     bool has_own_residuals;    /* they are its output */
     nd_id residuals, gradient; /* ND_NONE where there are none, or none yet */
+    nd_id weighted_gradient;   /* the same; its weights are an input that comes with it */
+    size_t weights_input;
     nd_kinks kinks;
     bool rounding_is_complete;
     nd_id ties;
     double lasting_ties; /* those that no move of the point breaks, as in max(a × 0, 0) */
     const double **data; /* by input: see nd_replay_hold */
+    size_t data_count;
     nd_program programs[ND_PURPOSES];
-    nd_id pattern_of; /* the residuals or the gradient, once their pattern has been sought; otherwise ND_NONE */
-    nd_pattern *pattern;
-    size_t pattern_limit; /* the entries that it was allowed */
-    unsigned asked;       /* bit k: program k has been asked for since the last rewind */
-    int substitutions;    /* requests that a richer program has answered */
+    struct nd_known_pattern {
+        nd_id of; /* the residuals or a gradient, once their pattern has been sought; otherwise ND_NONE */
+        nd_pattern *pattern;
+        size_t limit;  /* the entries that it was allowed */
+    } patterns[2];     /* the second is of the weighted gradient */
+    unsigned asked;    /* bit k: program k has been asked for since the last rewind */
+    int substitutions; /* requests that a richer program has answered */
 } nd_replay;
 
 typedef enum { ND_REPLAYED, ND_GUARD_FAILED, ND_TOO_LARGE } nd_replay_outcome;
 
 typedef enum {
     ND_VALUE,
-    ND_RESIDUALS,   /* the value is Σ output² */
-    ND_SMOOTH_VALUE /* known to have no kinks */
+    ND_RESIDUALS,    /* the value is Σ output² */
+    ND_SMOOTH_VALUE, /* these two are known to have no kinks */
+    ND_SMOOTH_RESIDUALS
 } nd_output_kind;
 
 /* Begins the graph, with its point and direction. False when memory runs out. */

@@ -165,13 +165,14 @@ static nd_id smooth_recurrence(nd_graph *graph, const nd_graph *from, nd_id id, 
 }
 
 /* The copy has the original's inputs, and then the widths. */
-static nd_id smooth_value(nd_graph *graph, nd_replay *original, size_t entries)
+static nd_id smooth_output(nd_graph *graph, nd_replay *original, size_t entries)
 {
     for (size_t k = graph->input_count; k < original->graph.input_count; k++) {
         nd_node input = original->graph.nodes[original->graph.inputs[k]];
         nd_input(graph, input.pace, (size_t)input.rows, (size_t)input.columns);
     }
-    nd_id all_widths = nd_input(graph, ND_WITH_DATA, entries, 1), value = original->value;
+    nd_id all_widths = nd_input(graph, ND_WITH_DATA, entries, 1);
+    nd_id output = original->has_own_residuals ? original->residuals : original->value;
     nd_id *widths = nd_graph_allocate(graph, original->kinks.count, sizeof *widths);
     for (size_t k = 0, offset = 0; widths && k < original->kinks.count; k++) {
         nd_shape shape =
@@ -181,9 +182,9 @@ static nd_id smooth_value(nd_graph *graph, nd_replay *original, size_t entries)
     }
     if (!widths)
         return ND_ZERO;
-    copy_smoothed(graph, &original->graph, &original->kinks, widths, &value, 1);
+    copy_smoothed(graph, &original->graph, &original->kinks, widths, &output, 1);
     free(widths);
-    return value;
+    return output;
 }
 
 bool nd_smooth(nd_smoothing *s, nd_replay *original, const double *x, const double *scales)
@@ -199,11 +200,13 @@ bool nd_smooth(nd_smoothing *s, nd_replay *original, const double *x, const doub
                  measure_units(original, x, scales, entries, s->units) &&
                  nd_replay_init(&s->replay, nd_size_of(&original->graph, original->point));
     if (ready)
-        nd_replay_start(&s->replay, smooth_value(graph, original, entries), ND_ZERO, ND_SMOOTH_VALUE);
+        nd_replay_start(&s->replay, smooth_output(graph, original, entries), ND_ZERO,
+                        original->has_own_residuals ? ND_SMOOTH_RESIDUALS : ND_SMOOTH_VALUE);
     ready = ready && !graph->failed;
-    for (size_t k = 0; ready && original->data && k < original->graph.input_count; k++)
+    for (size_t k = 0; ready && k < original->data_count; k++)
         ready = !original->data[k] || nd_replay_hold(&s->replay, k, original->data[k]);
-    if (ready && nd_replay_hold(&s->replay, graph->input_count - 1, s->widths))
+    s->widths_input = graph->input_count - 1;
+    if (ready && nd_replay_hold(&s->replay, s->widths_input, s->widths))
         return true;
     nd_smoothing_free(s);
     return false;
@@ -223,7 +226,7 @@ nd_replay_outcome nd_smoothing_evaluate(nd_smoothing *s, const double *x, const 
         s->width = request->kink_width;
         for (size_t k = 0; k < s->entries; k++)
             s->widths[k] = s->width * s->units[k];
-        nd_replay_hold(&s->replay, s->replay.graph.input_count - 1, s->widths);
+        nd_replay_hold(&s->replay, s->widths_input, s->widths);
     }
     return nd_replay_evaluate(&s->replay, x, true, request);
 }

@@ -8,7 +8,7 @@
 /* Starts zeroed. */
 typedef struct {
     nd_replay replay;
-    size_t entries;
+    size_t entries, widths_input;
     double *units, *widths; /* of every entry of every kink */
     double width;
 } nd_smoothing;

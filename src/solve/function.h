@@ -43,6 +43,8 @@ typedef struct {
     const double *direction; /* n, given with `product` or `slopes` */
     double *product;         /* n: the Hessian times `direction` */
     double *slopes;          /* m: the Jacobian times `direction`. Only a replay gives it. */
+    /* m: the gradient, Hessian, product or structure is that of Σ weight × residual. Only a replay gives those. */
+    const double *weights;
     nd_structure *structure; /* alone; only a replay gives it */
     bool gauss_newton;       /* the Hessian without the residuals' own curvature: 2 J'J. Only a replay gives it. */
     nd_rounding *rounding;   /* only a replay gives it */

@@ -48,8 +48,10 @@ bool nd_transform_init(nd_transform *transform, nd_function inner, const nd_bloc
 
 void nd_transform_free(nd_transform *transform)
 {
-    nd_pattern_release(transform->inner_pattern);
-    nd_pattern_release(transform->pattern);
+    for (size_t k = 0; k < 2; k++) {
+        nd_pattern_release(transform->patterns[k].inner);
+        nd_pattern_release(transform->patterns[k].outer);
+    }
     nd_scratch_free(&transform->scratch);
 }
 
@@ -229,13 +231,14 @@ static nd_pattern *pull_back_pattern(const nd_transform *t, nd_structure inner)
 
 static void pull_back_structure(nd_transform *t, nd_structure *structure)
 {
-    if (structure->pattern != t->inner_pattern) {
-        nd_pattern_release(t->inner_pattern);
-        nd_pattern_release(t->pattern);
-        t->inner_pattern = nd_pattern_share(structure->pattern);
-        t->pattern = structure->pattern ? pull_back_pattern(t, *structure) : NULL;
+    struct nd_pulled_pattern *last = &t->patterns[structure->of_jacobian];
+    if (structure->pattern != last->inner) {
+        nd_pattern_release(last->inner);
+        nd_pattern_release(last->outer);
+        last->inner = nd_pattern_share(structure->pattern);
+        last->outer = structure->pattern ? pull_back_pattern(t, *structure) : NULL;
     }
-    structure->pattern = t->pattern;
+    structure->pattern = last->outer;
 }
 
 static void pull_back_all(nd_transform *t, const nd_request *inner, const nd_request *request)

@@ -21,8 +21,10 @@ typedef struct {
     size_t block_count, variables, parameters;
     bool identity;
     double *theta, *gradient, *direction, *product;
-    nd_pattern *inner_pattern, *pattern; /* the last that was asked for, and the same in z */
-    double *work;                        /* for the rules of the largest joint block, and for their input and output */
+    struct nd_pulled_pattern {
+        nd_pattern *inner, *outer; /* the last that was asked for, and the same in z */
+    } patterns[2];                 /* of a Hessian, and of a Jacobian */
+    double *work;                  /* for the rules of the largest joint block, and for their input and output */
     nd_scratch scratch;
 } nd_transform;
 
