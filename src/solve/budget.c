@@ -34,7 +34,7 @@ bool nd_have_memory(nd_budget *budget, const nd_scratch *scratch)
     return !scratch->failed;
 }
 
-static void spoil(const nd_problem *problem, const nd_request *request)
+void nd_spoil(const nd_problem *problem, const nd_request *request)
 {
     size_t n = problem->n, m = problem->m;
     double *outputs[] = {request->value,    request->gradient, request->hessian, request->residuals,
@@ -49,13 +49,15 @@ bool nd_ask(const nd_metered *f, const double *x, const nd_request *request)
 {
     nd_budget *budget = f->budget;
     if (may_evaluate(budget) && nd_all_finite(f->problem->n, x)) {
+        size_t before = budget->evaluations;
         nd_halt halt = {budget->interrupted, .deadline = budget->deadline};
         nd_begin_halt(&halt);
         nd_answer answer = f->function.evaluate(f->function.context, x, request);
         nd_end_halt(&halt);
         if (answer == ND_NO_DERIVATIVE && !halt.has_struck)
             return false;
-        budget->evaluations++;
+        /* A function may pay for its own calls. */
+        budget->evaluations += budget->evaluations == before;
         if (answer == ND_ANSWERED && !halt.has_struck) {
             if (request->value && isnan(budget->first_value))
                 budget->first_value = *request->value;
@@ -64,6 +66,6 @@ bool nd_ask(const nd_metered *f, const double *x, const nd_request *request)
         }
         budget->stop = is_interrupted(budget) ? ND_INTERRUPTED : halt.has_struck ? ND_MAX_TIME : ND_FUNCTION_FAILED;
     }
-    spoil(f->problem, request);
+    nd_spoil(f->problem, request);
     return !budget->stop;
 }

@@ -23,6 +23,9 @@ bool nd_spend(nd_budget *budget);
 /* Stops the solve if the scratch has failed. */
 bool nd_have_memory(nd_budget *budget, const nd_scratch *scratch);
 
+/* Answers a request with NaN. */
+void nd_spoil(const nd_problem *problem, const nd_request *request);
+
 /* A function of a problem's variables, whose calls a budget pays for. */
 typedef struct {
     nd_function function;

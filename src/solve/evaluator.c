@@ -20,6 +20,17 @@ bool nd_ask_exactly(const nd_evaluator *f, const double *x, nd_request request)
     return nd_ask(&metered, x, &request);
 }
 
+bool nd_ask_further(const nd_evaluator *f, const double *x, nd_request request)
+{
+    nd_evaluator precise = nd_with_accuracy(f, ND_PRECISE);
+    size_t spent = f->budget->evaluations, allowed = f->budget->max_evaluations;
+    f->budget->max_evaluations = SIZE_MAX;
+    bool answered = nd_ask_exactly(&precise, x, request);
+    f->budget->evaluations = spent;
+    f->budget->max_evaluations = allowed;
+    return answered;
+}
+
 double nd_value_at(const nd_evaluator *f, const double *x)
 {
     double value;

@@ -67,6 +67,8 @@ static inline bool nd_stopped(const nd_evaluator *f)
 
 /* nd_ask at the evaluator's accuracy: no differences. */
 bool nd_ask_exactly(const nd_evaluator *f, const double *x, nd_request request);
+/* The same, for a request that is part of one already paid for. */
+bool nd_ask_further(const nd_evaluator *f, const double *x, nd_request request);
 
 double nd_value_at(const nd_evaluator *f, const double *x);
 /* Returns the value. */

@@ -73,18 +73,6 @@ static void analyse(nd_sparsity *s, double most_flops)
         nd_colour_symmetric(&s->colouring, s->plan->pattern, &s->scratch);
 }
 
-/* A request that is part of one already paid for. */
-static bool ask_further(const nd_evaluator *f, const double *x, nd_request request)
-{
-    nd_evaluator precise = nd_with_accuracy(f, ND_PRECISE);
-    size_t spent = f->budget->evaluations, allowed = f->budget->max_evaluations;
-    f->budget->max_evaluations = SIZE_MAX;
-    bool answered = nd_ask_exactly(&precise, x, request);
-    f->budget->evaluations = spent;
-    f->budget->max_evaluations = allowed;
-    return answered;
-}
-
 bool nd_is_sparse(const nd_evaluator *f, const double *x)
 {
     nd_hessian_cache *cache = f->cache;
@@ -100,7 +88,7 @@ bool nd_is_sparse(const nd_evaluator *f, const double *x)
     nd_structure now = {.of_jacobian = f->problem->m > 0,
                         .is_optional = !cache->is_needed,
                         .most = (size_t)nd_min((double)nd_most_sparse_entries(n, n), ENTRIES_PER_VARIABLE * size)};
-    ask_further(f, x, (nd_request){.structure = &now});
+    nd_ask_further(f, x, (nd_request){.structure = &now});
     if (nd_stopped(f))
         return false;
     /* A branch that has changed gives a new recording, but seldom another pattern. */
@@ -139,7 +127,7 @@ static bool read_colours(const nd_evaluator *f, const nd_colouring *colouring, c
     nd_request others = {.direction = first.direction, .product = first.product, .slopes = first.slopes};
     for (size_t colour = 0; colour < colouring->colours; colour++) {
         nd_colour_direction(colouring, colour, s->direction);
-        if (!ask_further(f, x, colour == 0 ? first : others))
+        if (!nd_ask_further(f, x, colour == 0 ? first : others))
             return false;
         nd_read_product(colouring, colour, first.slopes ? first.slopes : first.product, entries);
     }
@@ -229,7 +217,7 @@ static bool find_hessian_as_gram(const nd_evaluator *f, nd_sparsity *s, nd_reque
         double root = sqrt(nd_diagonal_of(s->hessian.matrix, i));
         s->direction[i] = nd_probe_entry(0, i) / (root > 0 ? root : 1);
     }
-    j->is_curved = !ask_further(f, x, with_product) || !gives_product(s->hessian.matrix, s->direction, s->product);
+    j->is_curved = !nd_ask_further(f, x, with_product) || !gives_product(s->hessian.matrix, s->direction, s->product);
     return !j->is_curved;
 }
 
