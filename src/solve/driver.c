@@ -62,9 +62,10 @@ static bool looks_close(progress *p, const nd_run *run, double step)
     return p->close >= 2;
 }
 
-static bool runs_away(progress *p, const nd_run *run)
+static bool runs_away(progress *p, const nd_method *method, const nd_run *run)
 {
-    p->rises = run->point.value > run->trial.value && run->point.value > p->first_value ? p->rises + 1 : 0;
+    bool has_risen = run->point.value > run->trial.value && run->point.value > p->first_value;
+    p->rises = has_risen && !method->is_constrained ? p->rises + 1 : 0;
     double climb = run->point.value - p->first_value;
     return run->point.value < ND_RUNAWAY_VALUE || nd_max_abs(run->problem->n, run->point.x) > p->reach ||
            (p->rises >= RISES_THAT_DIVERGE && climb > RUNAWAY_CLIMB * fabs(p->first_value));
@@ -101,7 +102,7 @@ static nd_status review(progress *p, const nd_method *method, nd_run *run)
     observe(run);
     if (method->finds_roots)
         return nd_max_abs(problem->n, run->point.x) > p->reach ? ND_DIVERGED : ND_RUNNING;
-    if (runs_away(p, run))
+    if (runs_away(p, method, run))
         return ND_DIVERGED;
     return !method->stops_itself && looks_close(p, run, nd_resolutions(problem, run->point.x, step)) ? ND_FINISHED
                                                                                                      : ND_RUNNING;

@@ -31,6 +31,8 @@ typedef struct {
     bool yields_at_bounds; /* trust region: stop once several steps have met bounds */
     bool scaled;           /* L-BFGS: start from an estimate of the Hessian's diagonal */
     double bracket[2];     /* roots */
+    struct nd_constraints *constraints; /* or NULL */
+    bool cautious;                      /* interior point: keep close to the constraints */
     nd_hooks hooks;
 } nd_settings;
 
@@ -55,6 +57,7 @@ typedef struct {
     nd_status (*iterate)(nd_run *run);
     bool stops_itself; /* it knows better than the driver when it is close */
     bool finds_roots;
+    bool is_constrained;         /* so a rising value is no sign of flight */
     void (*finish)(void *state); /* or NULL */
 } nd_method;
 

@@ -11,6 +11,8 @@ typedef struct {
     const double *start;
     const bool *logarithmic; /* or NULL: variables on a log or logit scale, whose natural unit is 1 */
     double tolerance;
+    /* Or NULL: whether the last value was NaN only because these variables reach no further, as at a bound. */
+    const bool *is_off_chart;
 } nd_problem;
 
 typedef struct {
