@@ -18,6 +18,8 @@ static const double FAR = 1 / DBL_EPSILON;
 static const double STRAIGHT_END = 4;
 /* A follower takes over as driver where it moves this many times as fast, for its size. */
 static const double OVERTAKING = 4;
+/* A step of this share of the driver leaps over no rise. */
+static const double SHORT_STEP = 0.2;
 
 bool nd_normalise(const nd_inquiry *q, double *direction)
 {
@@ -129,6 +131,15 @@ static bool pressure_grows(nd_walker *w)
     return last > 0 && w->pressure > 2 * last;
 }
 
+/* A chart grows ever steeper towards a fold, so the walk does not close in on that. */
+static bool has_reached_end_of_chart(const nd_walker *w, double to, double rise)
+{
+    const bool *is_off_chart = w->inquiry->problem->is_off_chart;
+    return is_off_chart && *is_off_chart && isinf(rise) && w->reach > ND_WIDE &&
+           fabs(to - w->here) <= fabs(w->here - w->origin) &&
+           (w->driver == ND_NO_DRIVER || fabs(to - w->here) <= SHORT_STEP * nd_size_on_walk(w, w->driver));
+}
+
 /* With followers, a rise after a long stride may only mean that they were lost, so strides shrink and grow again. */
 static nd_walk walk(nd_walker *w)
 {
@@ -148,6 +159,8 @@ static nd_walk walk(nd_walker *w)
             lengthen(w, has_risen ? CAUTIOUS_GROWTH : pressure_grows(w) ? 1 / ND_GROWTH : ND_GROWTH);
             continue;
         }
+        if (has_reached_end_of_chart(w, to, rise))
+            return nd_walk_ends(w, ND_AT_BOUND);
         if (isnan(w->there) && found == ND_IS_HIGHER)
             return nd_judge_first_rise(w, to, rise);
         if (w->geometric && fabs(w->here) <= w->least)
