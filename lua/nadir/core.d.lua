@@ -43,7 +43,18 @@ local core = {}
 ---@field axes fun(self, variables?: string, second_opinion?: boolean): nadir.Array?, integer, number, boolean
 ---@field may_jump fun(self): boolean
 ---@field jumps fun(self, step: nadir.Array, curvature: number): boolean
----@field forget fun(self)
+---@field forget fun(self, reason?: string)
+---@field time_left fun(self): number
+---@field constrain fun(self, guest: nadir.Session, equalities: nadir.Array)
+---@field open_chart fun(self, most_variables: integer): integer|false|nil, boolean
+---@field leave_chart fun(self, keeps: boolean)
+---@field rejoin_chart fun(self): boolean
+---@field fault fun(self): integer?
+---@field obstacle fun(self): integer?
+---@field raise_walls fun(self)
+---@field hold fun(self, wall?: integer)
+---@field multipliers fun(self): nadir.Array, nadir.Array
+---@field survey fun(self): nadir.Array, nadir.Array, nadir.Array
 ---@field need_hessians fun(self)
 ---@field sparsity fun(self, seek?: boolean): integer?, number
 ---@field sparse_spread fun(self, variables?: string, of_residuals?: boolean): nadir.SparseAxes?

@@ -1,6 +1,6 @@
 /* The methods of a session that give derivatives at its point, as precisely as they can be had.
  * Matrices are in the search variables, but without the bending of their transform; session:stretch converts. */
-#include "bind/session.h"
+#include "bind/restriction.h"
 #include "bind/sparse.h"
 #include "linalg/colouring.h"
 #include "model/pools.h"
@@ -44,6 +44,7 @@ static int l_hessian(lua_State *L)
     nd_session *s = nd_enter(L);
     nd_evaluator f = nd_evaluator_of(s, ND_PRECISE);
     size_t n = s->problem.n;
+    luaL_argcheck(L, !nd_chart_of(s), 1, "on a chart");
     double *work = nd_values(nd_new_array(L, 3 * n + s->transform.parameters, 1, false));
     double *matrix = nd_values(nd_new_array(L, n, n, true)), *axis = work + 2 * n, *theta = work + 3 * n;
     nd_point at = {.x = work, .gradient = work + n};
@@ -175,17 +176,21 @@ static int l_stretch(lua_State *L)
 {
     nd_session *s = nd_enter(L);
     size_t n = s->problem.n, size = s->transform.parameters;
-    if (s->transform.identity)
+    nd_chart *chart = nd_chart_of(s);
+    if (s->transform.identity && !chart)
         return 0;
+    double *move = nd_values(nd_new_array(L, chart ? chart->l.n : 0, 1, false));
     double *axis = nd_values(nd_new_array(L, n, 1, false)), *matrix = nd_values(nd_new_array(L, size, n, true));
     nd_locate(s, &s->point);
     nd_fill(n, 0, axis);
     for (size_t j = 0; j < n; j++) {
         axis[j] = 1;
-        nd_push_forward(&s->transform, s->theta, axis, matrix + j * size);
+        if (chart && !nd_chart_stretch(chart, axis, move))
+            nd_fill(chart->l.n, NAN, move);
+        nd_push_forward(&s->transform, s->theta, chart ? move : axis, matrix + j * size);
         axis[j] = 0;
     }
-    return 1;
+    return leave(L, s, 1);
 }
 
 /* session:variables() -> the point in the search variables */
@@ -201,7 +206,7 @@ static int l_parameters(lua_State *L)
 {
     const nd_session *s = nd_enter(L);
     const nd_array *given = nd_check_data(L, 2, "a solve inside the function");
-    luaL_argcheck(L, nd_entries(given) == s->problem.n, 2, "wrong length");
+    luaL_argcheck(L, nd_entries(given) == s->problem.n && !nd_chart_of(s), 2, "wrong length");
     double *z = nd_values(nd_push_array_of(L, s->problem.n, 1, false, nd_values(given)));
     nd_clip(&s->problem, z);
     nd_to_parameters(&s->transform, z, nd_values(nd_new_array(L, s->transform.parameters, 1, false)));

@@ -24,6 +24,14 @@ static int add_traceback(lua_State *L)
     return 1;
 }
 
+static void push_holder(const nd_objective *o)
+{
+    if (o->is_guest)
+        lua_getiuservalue(o->L, 1, ND_GUEST);
+    else
+        lua_pushvalue(o->L, 1);
+}
+
 static bool protect_within(nd_objective *o, nd_recording *recording, nd_lua_task *task, void *data)
 {
     lua_State *L = o->L;
@@ -32,7 +40,7 @@ static bool protect_within(nd_objective *o, nd_recording *recording, nd_lua_task
     errand e = {task, data};
     lua_pushcfunction(L, add_traceback);
     lua_getiuservalue(L, 1, ND_TRAMPOLINE);
-    lua_pushvalue(L, 1);
+    push_holder(o);
     lua_pushlightuserdata(L, &e);
     context->active = recording;
     if (recording) {
@@ -44,8 +52,13 @@ static bool protect_within(nd_objective *o, nd_recording *recording, nd_lua_task
     context->calls--;
     context->active = active;
     context->open = open;
-    if (!done)
+    if (!done) {
+        push_holder(o);
+        lua_pushvalue(L, -2);
+        lua_setiuservalue(L, -2, ND_ERROR);
+        lua_pop(L, 1);
         lua_setiuservalue(L, 1, ND_ERROR);
+    }
     lua_pop(L, 1);
     return done;
 }

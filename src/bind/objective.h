@@ -20,6 +20,7 @@ enum {
     ND_SHAPE,     /* a string that tells apart the functions that use the store */
     ND_DATA,      /* a table of the function's data */
     ND_WITH_COPY, /* the function, on a copy of that table as its second argument */
+    ND_GUEST,     /* another holder, whose objective is evaluated during the calls of this one */
     ND_ERROR,
     ND_TRAMPOLINE,
     ND_SLOTS = ND_TRAMPOLINE
@@ -28,7 +29,8 @@ enum {
 typedef struct {
     lua_State *L;
     nd_model model;
-    bool counted; /* the number of residuals is known */
+    bool counted;  /* the number of residuals is known */
+    bool is_guest; /* its holder is the ND_GUEST of the one at stack index 1, which also gets its errors */
 } nd_objective;
 
 /* With the holder at the top of the stack, and its functions in their slots. */

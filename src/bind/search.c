@@ -1,5 +1,6 @@
 /* The methods of a session that look for the optimum. */
-#include "bind/session.h"
+#include "bind/restriction.h"
+#include "constraints/interior.h"
 #include "model/check.h"
 #include "solve/gsl_methods.h"
 
@@ -15,8 +16,9 @@ static int push_status(lua_State *L, nd_session *s, nd_status status)
     return 1;
 }
 
-static nd_check check_of(nd_session *s)
+static nd_check check_of(lua_State *L, nd_session *s)
 {
+    luaL_argcheck(L, !nd_chart_of(s), 1, "on a chart");
     return (nd_check){.model = &s->objective.model,
                       .transform = &s->transform,
                       .f = nd_evaluator_of(s, ND_PRECISE),
@@ -28,7 +30,7 @@ static nd_check check_of(nd_session *s)
 static int l_value(lua_State *L)
 {
     nd_session *s = nd_enter(L);
-    nd_check check = check_of(s);
+    nd_check check = check_of(L, s);
     double value = nd_plain_value(&check, s->point.x);
     nd_leave(L, s);
     set_residual_count(s, s->objective.model.residuals);
@@ -45,7 +47,7 @@ static int l_value(lua_State *L)
 static int l_record(lua_State *L)
 {
     nd_session *s = nd_enter(L);
-    nd_check check = check_of(s);
+    nd_check check = check_of(L, s);
     check.searched = s->is_verified ? &s->verified_value : NULL;
     s->is_verified = false;
     check.precedes_newton = s->begins_with_newton && s->rows == 0;
@@ -59,10 +61,11 @@ static int l_record(lua_State *L)
     return 2;
 }
 
-/* session:forget(): the function has changed */
+/* session:forget(reason): the function has changed, or its recording has proved wrong for a reason */
 static int l_forget(lua_State *L)
 {
     nd_session *s = nd_enter(L);
+    nd_note_reason(&s->objective.model, luaL_optstring(L, 2, ""));
     nd_forget_recordings(&s->objective.model);
     s->hessians.known = s->is_verified = false;
     return 0;
@@ -108,7 +111,7 @@ static int l_squares(lua_State *L)
     nd_session *s = nd_enter(L);
     nd_replay *replay = nd_replay_of(&s->objective.model);
     if (!s->objective.model.source.gives_residuals) {
-        bool steady = replay && replay->guards == ND_ZERO;
+        bool steady = replay && replay->guards == ND_ZERO && !s->restriction;
         set_residual_count(s, steady ? nd_replay_residual_count(replay) : 0);
     }
     lua_pushinteger(L, (lua_Integer)s->problem.m);
@@ -126,6 +129,8 @@ static int l_run(lua_State *L)
     nd_session *s = nd_enter(L);
     const char *name = luaL_checkstring(L, 2);
     const nd_method *method = nd_find_method(name) ? nd_find_method(name) : nd_find_gsl_method(name);
+    if (s->restriction && !nd_chart_of(s))
+        method = strcmp(name, nd_interior_point.name) == 0 ? &nd_interior_point : NULL;
     luaL_argcheck(L, method && s->problem.n > 0, 2, "no such method, or nothing to solve");
     luaL_checktype(L, 3, LUA_TTABLE);
     nd_settings settings = {
@@ -143,6 +148,8 @@ static int l_run(lua_State *L)
         .yields_at_bounds = nd_flag_field(L, 3, "yields_at_bounds"),
         .scaled = nd_flag_field(L, 3, "scaled"),
         .bracket = {nd_number_field(L, 3, "left", NAN), nd_number_field(L, 3, "right", NAN)},
+        .constraints = s->restriction ? &s->restriction->constraints : NULL,
+        .cautious = nd_flag_field(L, 3, "cautious"),
         .hooks = nd_session_hooks(L, s),
     };
     size_t rows = s->rows ? s->rows : 1;

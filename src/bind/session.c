@@ -4,17 +4,30 @@
 
 #include "base/threads.h"
 #include "bind/interrupt.h"
+#include "bind/restriction.h"
 
 static const char CLASS[] = "nadir.session";
 static const double DEFAULT_TOLERANCE = 1e-6;
 
-nd_session *nd_enter(lua_State *L)
+nd_session *nd_check_session(lua_State *L, int index)
 {
-    nd_session *s = nd_test_tagged(L, 1, sizeof *s, CLASS);
+    nd_session *s = nd_test_tagged(L, index, sizeof *s, CLASS);
     if (!s || !s->open)
         nd_fail(L, "this solve has ended");
+    return s;
+}
+
+nd_session *nd_enter(lua_State *L)
+{
+    nd_session *s = nd_check_session(L, 1);
     luaL_checkstack(L, 20, NULL);
-    s->objective.L = L;
+    s->objective.L = L, s->objective.is_guest = false;
+    if (s->restriction) {
+        lua_getiuservalue(L, 1, ND_GUEST);
+        nd_objective *guest = &nd_check_session(L, -1)->objective;
+        guest->L = L, guest->is_guest = true;
+        lua_pop(L, 1);
+    }
     return s;
 }
 
@@ -30,12 +43,23 @@ void nd_leave(lua_State *L, nd_session *s)
 
 nd_evaluator nd_evaluator_of(nd_session *s, nd_accuracy accuracy)
 {
-    return (nd_evaluator){
-        nd_transformed(&s->transform), &s->problem, &s->budget, &s->steps, &s->hessians, accuracy, ND_SPARSE_IF_ANY};
+    nd_chart *chart = nd_chart_of(s);
+    return (nd_evaluator){chart ? nd_chart_function(chart) : nd_transformed(&s->transform),
+                          &s->problem,
+                          &s->budget,
+                          &s->steps,
+                          &s->hessians,
+                          accuracy,
+                          ND_SPARSE_IF_ANY};
 }
 
 void nd_locate(nd_session *s, const nd_point *point)
 {
+    nd_point whole;
+    if (nd_chart_of(s)) {
+        whole = nd_whole_point(s->restriction, point);
+        point = &whole;
+    }
     if (s->transform.identity) {
         s->theta = point->x;
         s->slope = point->gradient;
@@ -51,6 +75,12 @@ static int l_close(lua_State *L)
     if (s->open) {
         s->open = false;
         nd_release_interrupts();
+        if (s->restriction) {
+            nd_close_restriction(s->restriction);
+            nd_push_function(L, l_close, 0);
+            lua_getiuservalue(L, 1, ND_GUEST);
+            lua_call(L, 1, 0);
+        }
         nd_scratch_free(&s->steps.scratch);
         nd_scratch_free(&s->hessians.scratch);
         nd_transform_free(&s->transform);
@@ -206,6 +236,13 @@ static int l_progress(lua_State *L)
     return 2;
 }
 
+/* session:time_left() -> seconds */
+static int l_time_left(lua_State *L)
+{
+    lua_pushnumber(L, nd_enter(L)->budget.deadline - nd_clock());
+    return 1;
+}
+
 /* session:save() -> the point, its gradient and its value in one array, for session:restore */
 static int l_save(lua_State *L)
 {
@@ -234,7 +271,7 @@ static int l_move(lua_State *L)
 {
     nd_session *s = nd_enter(L);
     const nd_array *theta = nd_check_data(L, 2, "a solve inside the function");
-    luaL_argcheck(L, nd_entries(theta) == s->transform.parameters, 2, "wrong length");
+    luaL_argcheck(L, nd_entries(theta) == s->transform.parameters && !nd_chart_of(s), 2, "wrong length");
     nd_to_variables(&s->transform, nd_values(theta), s->point.x);
     nd_clip(&s->problem, s->point.x);
     s->point.value = NAN;
@@ -282,6 +319,7 @@ void nd_open_session(lua_State *L)
                                        {"__close", l_close},
                                        {"state", l_state},
                                        {"progress", l_progress},
+                                       {"time_left", l_time_left},
                                        {"save", l_save},
                                        {"restore", l_restore},
                                        {"move", l_move},
@@ -296,6 +334,7 @@ void nd_open_session(lua_State *L)
     nd_add_functions(L, nd_session_verdict_methods);
     nd_add_functions(L, nd_session_derivative_methods);
     nd_add_functions(L, nd_session_sparse_methods);
+    nd_add_functions(L, nd_session_constraint_methods);
     lua_pop(L, 1);
     nd_add_functions(L, functions);
 }

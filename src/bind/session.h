@@ -7,6 +7,8 @@
 #include "solve/method.h"
 #include "solve/transform.h"
 
+typedef struct nd_restriction nd_restriction; /* see restriction.h */
+
 typedef struct {
     const void *tag;
     nd_objective objective;
@@ -16,6 +18,8 @@ typedef struct {
     nd_step_memory steps;
     nd_hessian_cache hessians;
     nd_point point;
+    nd_restriction
+        *restriction;      /* or NULL: its constraints. While it is on their chart, the four above are the chart's */
     double *theta, *slope; /* room for the point and its gradient in the user's parameters */
     bool is_verified;      /* the point has converged since it last moved or was checked, with this value */
     double verified_value;
@@ -34,6 +38,7 @@ enum { ND_HISTORY_FIELDS = 5 }; /* value, gradient norm, step size, step norm, e
 /* Every method begins with this and, if it evaluates, ends with nd_leave, which raises any error that it met. */
 nd_session *nd_enter(lua_State *L);
 void nd_leave(lua_State *L, nd_session *session);
+nd_session *nd_check_session(lua_State *L, int index);
 
 nd_evaluator nd_evaluator_of(nd_session *session, nd_accuracy accuracy);
 
@@ -45,6 +50,6 @@ void nd_locate(nd_session *session, const nd_point *point);
 nd_hooks nd_session_hooks(lua_State *L, nd_session *session);
 
 extern const luaL_Reg nd_session_search_methods[], nd_session_verdict_methods[], nd_session_derivative_methods[],
-    nd_session_sparse_methods[];
+    nd_session_sparse_methods[], nd_session_constraint_methods[];
 
 #endif

@@ -1,6 +1,7 @@
 /* The methods of a session that ask for the verdict and its frame. */
 #include "verdict/verdict.h"
-#include "bind/session.h"
+#include "bind/restriction.h"
+#include "verdict/constrained.h"
 #include "verdict/jumps.h"
 #include "verdict/refine.h"
 
@@ -29,7 +30,7 @@ static void push_marked(lua_State *L, const nd_transform *transform, const uint8
     }
 }
 
-static void push_evidence(lua_State *L, const nd_session *s, const nd_verdict *verdict)
+static void push_evidence(lua_State *L, const nd_session *s, const nd_verdict *verdict, const uint8_t *whole_marks)
 {
     static const char *const marks[] = {ND_MARKS(TEXT_OF)}, *const causes[] = {ND_CAUSES(TEXT_OF)};
     uint8_t seen = 0;
@@ -38,6 +39,8 @@ static void push_evidence(lua_State *L, const nd_session *s, const nd_verdict *v
         seen |= verdict->marks[i];
         rank += !(verdict->marks[i] & (ND_REDUNDANT | ND_NO_EFFECT));
     }
+    for (size_t i = 0; whole_marks != verdict->marks && i < s->transform.variables; i++)
+        seen |= whole_marks[i];
     lua_createtable(L, 0, 8);
     lua_pushstring(L, nd_status_name(verdict->status));
     lua_setfield(L, -2, "status");
@@ -50,8 +53,11 @@ static void push_evidence(lua_State *L, const nd_session *s, const nd_verdict *v
     lua_newtable(L);
     for (int bit = 0; bit < ND_MARK_COUNT; bit++)
         if (seen >> bit & 1) {
-            push_marked(L, &s->transform, verdict->marks, bit);
-            lua_setfield(L, -2, marks[bit]);
+            push_marked(L, &s->transform, whole_marks, bit);
+            if (lua_rawlen(L, -1) > 0)
+                lua_setfield(L, -2, marks[bit]);
+            else
+                lua_pop(L, 1);
         }
     lua_setfield(L, -2, "marks");
     if (seen) {
@@ -81,17 +87,25 @@ static int l_judge(lua_State *L)
     nd_ending ending = read_ending(L);
     bool as_root = nd_flag_field(L, 2, "root");
     luaL_argcheck(L, !as_root || s->problem.m == n, 2, "a root needs an equation for each unknown");
+    nd_chart *chart = nd_chart_of(s);
     nd_verdict verdict = {.marks = nd_push_buffer(L, n)->data};
+    uint8_t *whole_marks = chart ? nd_push_buffer(L, chart->l.n)->data : verdict.marks;
     double *better = verdict.better.x = nd_values(nd_new_array(L, 2 * n + 1, 1, false));
     nd_evaluator f = nd_evaluator_of(s, ND_PRECISE);
     if (as_root)
         nd_judge_root(&f, ending, s->point.x, &verdict);
+    else if (s->restriction && !chart && ending.stop == ND_NOT_FINITE)
+        verdict.status = s->budget.stop ? s->budget.stop : ND_NOT_FINITE, verdict.better.value = NAN;
+    else if (s->restriction && !chart)
+        nd_judge_by_kkt(&f, &s->restriction->constraints, &s->point, &verdict);
     else
         nd_judge_minimum(&f, ending, &s->point, &verdict);
+    if (chart)
+        nd_carry_verdict(chart, s->point.x, &verdict, whole_marks);
     s->is_verified = !as_root && verdict.status == ND_CONVERGED;
     s->verified_value = s->point.value;
     nd_leave(L, s);
-    push_evidence(L, s, &verdict);
+    push_evidence(L, s, &verdict, whole_marks);
     if (!isnan(verdict.better.value)) {
         nd_fill(n, NAN, better + n);
         better[2 * n] = verdict.better.value;
