@@ -30,6 +30,15 @@ local CASES = {
             return mle(function(m) return nd.logpdf.lognormal(x - (raises and 2 or 0), m) end, 0)
         end,
     },
+    infeasible = {
+        function(raises)
+            return minimize(
+                wells(0),
+                1,
+                { subject_to = function(v) return nd.at_most(v ^ 2, raises and -1 or 1) end }
+            )
+        end,
+    },
     runaway = {
         function(raises)
             return mle(

@@ -28,6 +28,8 @@ local parameters = require "nadir.model.parameters"
 for _, name in ipairs { "positive", "probability", "simplex", "ordered", "covariance", "bounded", "fixed" } do
     nd[name] = parameters[name]
 end
+local constraints = require "nadir.model.constraints"
+nd.exactly, nd.at_most, nd.at_least = constraints.exactly, constraints.at_most, constraints.at_least
 for name, solver in pairs(require("nadir.inner").solvers) do
     nd[name] = solver
 end

@@ -77,6 +77,7 @@ end
 ---@return nadir.Array|nil
 ---@return string|nil
 local function refine(task, f, theta)
+    if task.constraints then return nil, "it has constraints" end
     if #theta > MOST_UNKNOWNS then return nil, ("it has over %d unknowns"):format(MOST_UNKNOWNS) end
     local succeeded, refined, sizes = core.apart(function()
         local recorded, its_sizes = record(task, f, theta)

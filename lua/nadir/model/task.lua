@@ -1,5 +1,6 @@
 ---A task is the user's problem as functions of one flat vector, always to be minimised. Sessions run it in C.
 local accuracy = require "nadir.model.accuracy"
+local constraints = require "nadir.model.constraints"
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local new_layout = require "nadir.model.layout"
@@ -36,7 +37,9 @@ local in_solve, kind, vector_length = core.in_solve, core.kind, core.vector_leng
 ---@field curve? nadir.Curve
 ---@field linear? { X: nadir.Array, y: nadir.Array, design?: nadir.Array }
 ---@field session? nadir.Session of the solve in progress, whose budget pays for every call
+---@field guest? nadir.Session that of its constraints
 ---@field bracket? number[]
+---@field constraints? nadir.Constraints unless there are none
 local Task = {}
 Task.__index = Task
 
@@ -166,6 +169,17 @@ local function supply_derivatives(self)
             return (select(3, session:state()))
         end
     end
+end
+
+local function add_constraints(self, user)
+    local without_x = self.y and function(_, ...) return user(...) end or user
+    local found = constraints.new(
+        self.who,
+        user,
+        function(theta) return self:call(without_x, theta) end,
+        self.layout.start
+    )
+    self.constraints = found.count > 0 and found or nil
 end
 
 ---Lets a session take its recordings from a store, and leave them there.
@@ -339,6 +353,7 @@ function M.new(who, task_kind, given, start, options, curve)
     end
     self.f = task_kind.objective(self)
     supply_derivatives(self)
+    if options.subject_to then add_constraints(self, (reuse.unwrap(options.subject_to))) end
     return self
 end
 

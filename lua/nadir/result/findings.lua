@@ -39,9 +39,10 @@ M.catalogue = {
         "@ are so nearly collinear that rounding cannot tell whether the data determine them; centre the data",
     },
     not_identified = { "warning", "%s" },
-    on_bound = {
-        "note",
-        "@ lie(s) on a bound, where the usual standard error and test do not apply; use a profile interval",
+    on_bound = { "note", "%s" },
+    infeasible = {
+        "error",
+        "no point near here meets %s; this is a local statement, so check the limits, or try nd.multistart",
     },
     not_smooth = { "warning", "%s" },
     worse_than_constant = {

@@ -38,6 +38,7 @@ local numbers = require "nadir.base.numbers"
 ---@field loglik number
 ---@field aic number
 ---@field bic number
+---@field constraints? table
 ---@field hits? integer
 ---@field [string] any
 
@@ -50,6 +51,7 @@ local numbers = require "nadir.base.numbers"
 ---@field numbers? nadir.Array the history
 ---@field spread? nadir.Spread
 ---@field noise? number
+---@field is_infeasible? boolean
 ---@field may_jump? boolean the function is not known to be smooth
 
 local M = {}

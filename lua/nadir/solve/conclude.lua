@@ -48,6 +48,10 @@ return function(task, session, outcome)
         noise = outcome.noise,
     })
     if task.kind.seeks_zero then show_equations(result, task, theta) end
+    if task.options.subject_to then
+        local their_reason = require("nadir.solve.constrained").report(result, session, outcome)
+        reason = reason or their_reason
+    end
     if numbers.columns == 0 then
         result.history = {
             {
@@ -67,6 +71,7 @@ return function(task, session, outcome)
         and not reason
         and not outcome.lower
         and not task.curve
+        and not task.constraints
     then
         result.message = "converged"
     else
@@ -78,6 +83,6 @@ return function(task, session, outcome)
         result.residuals, result.fitted = -misfit, task.curve.y + misfit
     end
     if task.kind.is_fit then require("nadir.solve.covariance").attach(result, session, outcome) end
-    result.evaluations, task.session, task.misfit = select(2, session:progress()), nil, nil
+    result.evaluations, task.session, task.guest, task.misfit = select(2, session:progress()), nil, nil, nil
     return result
 end

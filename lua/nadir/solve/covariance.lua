@@ -157,6 +157,7 @@ end
 ---@return nadir.Axes|nil
 ---@return boolean|nil differenced
 local function find_axes(task, session, outcome, second_opinion)
+    if #session:variables() == 0 then return { root = array.zeros(task.layout.size, 1), amplification = 1 } end
     local all, rank, amplification, differenced =
         session:axes(outcome.variables, second_opinion and not task.has_residuals)
     if not all then return nil end
@@ -190,18 +191,24 @@ local function jacobian_holds(result, task, session, axes)
     local theta, stretch, unit =
         results.origin(result).theta, session:stretch(), math.sqrt(result.value / task.count)
     local jacobian = axes.jacobian --[[@as nadir.Array]]
+    local back = stretch
+        and (
+            task.constraints and core.solve(core.cross(stretch, stretch), core.transpose(stretch))
+            or derivatives.left_inverse(stretch, task.layout)
+        )
     local seen = slopes.along({
         f = task.f,
         layout = task.layout,
         theta = theta,
         value = task.f(theta),
-        jacobian = stretch and core.dot(jacobian, derivatives.left_inverse(stretch, task.layout)) or jacobian,
+        jacobian = back and core.dot(jacobian, back) or jacobian,
         differenced = true,
     }, unit * axes.root) / unit
     return array.max(array.abs(core.cross(seen, seen) - array.identity(seen.columns))) <= ORTHONORMAL
 end
 
 local function attach_hessian(result, task, session)
+    if result.hessian then return end
     local stretch, hessian = session:stretch(), session:hessian()
     local back = stretch and derivatives.left_inverse(stretch, task.layout)
     hessian = back and core.cross(back, core.dot(hessian, back)) or hessian
@@ -315,8 +322,15 @@ local function measure(result, task, session, outcome, is_sparse)
         local folded = array.less(SPARED * array.sqrt(variances), greatest_by_row(axes.folds))
         withhold(result, spread, folded, "not_identified", "the data do not determine @ to first order at this fit")
     end
+    local pinned = task.constraints and array.equal(variances, 0) or 0
+    if task.constraints then
+        -- What the equalities fix is known exactly. What an inequality holds is as on a bound.
+        local is_pressed = pinned * array.less(0, greatest_by_row(session:stretch()))
+        spread.withheld, spread.excluded =
+            array.max(spread.withheld, is_pressed), array.max(spread.excluded, is_pressed)
+    end
     if not is_in_range then
-        local in_range = array.less(LEAST_VARIANCE, variances) * array.less(variances, GREATEST_VARIANCE)
+        local in_range = array.less(LEAST_VARIANCE, variances) * array.less(variances, GREATEST_VARIANCE) + pinned
         withhold(
             result,
             spread,
@@ -381,13 +395,14 @@ end
 function M.attach(result, session, outcome)
     local origin = results.origin(result)
     local task = origin.task --[[@as nadir.Task]]
-    local size, is_sparse = task.layout.size, session:sparsity() ~= nil
+    local size, is_sparse = task.layout.size, not task.constraints and session:sparsity() ~= nil
     if size > MOST_PARAMETERS and not is_sparse then
         findings.add(
             result,
             "no_standard_errors",
             nil,
-            "standard errors are computed for at most %d parameters, unless the function can be recorded and \z
+            task.constraints and "under constraints, standard errors are computed for at most %d parameters"
+                or "standard errors are computed for at most %d parameters, unless the function can be recorded and \z
                 its Hessian is sparse",
             MOST_PARAMETERS
         )
@@ -405,6 +420,13 @@ function M.attach(result, session, outcome)
             "standard errors would rest on a wrong derivative: %s",
             fault
         )
+    end
+    if has_errors and not fault and task.constraints then
+        attach_hessian(result, task, session)
+        has_errors = session:rejoin_chart()
+        if not has_errors then
+            findings.add(result, "no_standard_errors", nil, "too many constraints bind for standard errors")
+        end
     end
     if fault or not has_errors then
         if not is_sparse then result.hessian = core.fill(NAN, 0, size, size) end

@@ -110,16 +110,47 @@ local function edges_and_infinities(task, theta, unbounded)
     return edges, #edges + #far > 0 and far or unbounded
 end
 
+local MOST_NAMED = 6
+
 ---How to word each status. Each gets the result, the task, the outcome and the session.
 local FAILURES = {}
 
 function FAILURES.stopped(result) add(result, "stopped", nil, "the callback stopped the search") end
 function FAILURES.interrupted(result) add(result, "stopped", nil, "Ctrl-C stopped the search") end
-function FAILURES.not_finite(result, task, _, session) explain_not_finite(result, task, session) end
 function FAILURES.saddle(result) add(result, "saddle") end
 function FAILURES.cycle(result) add(result, "cycle") end
 FAILURES.max_iterations, FAILURES.max_evaluations, FAILURES.max_time =
     progress.budget, progress.budget, progress.budget
+
+---@param task nadir.Task
+---@param positions integer[]
+local function name_constraints(task, positions)
+    local names = {}
+    for k, i in ipairs(positions) do
+        names[k] = k <= MOST_NAMED + 1 and text.printable(task.constraints:name(i)) or ""
+    end
+    return (#positions > 1 and "the constraints " or "the constraint ") .. text.list(names, MOST_NAMED)
+end
+
+function FAILURES.not_finite(result, task, _, session)
+    local values = task.constraints and task.constraints.f(results.origin(result).theta)
+    local undefined = values and positions_of(1 - array.isfinite(values)) or {}
+    if #undefined == 0 then return explain_not_finite(result, task, session) end
+    local seen =
+        "%s %s not finite at the start; start inside their domain, and keep to it with nd.positive or nd.bounded"
+    add(result, "not_finite", nil, seen, name_constraints(task, undefined), #undefined > 1 and "are" or "is")
+end
+
+function FAILURES.infeasible(result, task, outcome)
+    local bounded, names = outcome.marks.bound, {}
+    for k, i in ipairs(bounded or {}) do
+        names[k] = text.printable(task:label(i))
+    end
+    local how = bounded and " within the bounds of " .. text.list(names)
+        or #outcome.conflict > 1 and " together"
+        or ""
+    add(result, "infeasible", bounded, name_constraints(task, outcome.conflict) .. how)
+end
 
 function FAILURES.flat(result, task, outcome)
     add(result, "plateau", outcome.marks.plateau or outcome.marks.no_effect or all_parameters(task))
@@ -181,11 +212,13 @@ end
 
 local WHY_STALLED = {
     wall = "the search ended against a jump, and better points may lie along it; express a penalty or NaN with \z
-        nd.bounded or other parameters, or tighten any solver inside the function",
+        nd.bounded or `subject_to`, or tighten any solver inside the function",
     kinks = "the search is held up by kinks; write them with nd.abs, nd.min and nd.max rather than with `if`, and \z
         let the function be recorded",
     uncertified = "no better point was found, but the function does not follow its derivatives here, as in a very \z
         narrow valley; centre and rescale the data, or reparametrise",
+    constrained = "this point meets the constraints, but could not be shown to be an optimum along them, as where \z
+        their slopes vanish or depend on each other, or at a jump; write them another way, or start elsewhere",
     slope = "the search crawls along a long valley; start nearer the answer, or reparametrise",
     slope_by_name = 'the method stopped where the function still slopes; use method = "auto"',
     other = "the slope points to better values that no step reaches, as at a jump or where the function stops being \z
@@ -194,6 +227,15 @@ local WHY_STALLED = {
 
 function FAILURES.stalled(result, task, outcome)
     local cause = outcome.cause
+    if outcome.conflict then
+        local seen = "no point was found that meets %s, although there may be one; start nearer to it"
+        if cause == "near_miss" then
+            seen =
+                "the nearest point misses %s, but by too little to tell a conflict from rounding; leave more room"
+        end
+        return add(result, "stalled", nil, seen, name_constraints(task, outcome.conflict))
+    end
+    if task.constraints then return add(result, "stalled", nil, WHY_STALLED.constrained) end
     if cause == "singular_step" then return add(result, "zero_derivative", nil, "leave `damping` on") end
     if cause == "endless_step" then return no_next_step(result) end
     local wall = find_wall(task, results.origin(result).theta)
@@ -273,7 +315,9 @@ local function explain_redundancy(result, outcome)
             result,
             "not_identified",
             marks.no_effect,
-            "the value does not depend on @; remove or fix what is not used"
+            result.constraints
+                    and "along the constraints the value does not depend on @, so the optimum is not unique"
+                or "the value does not depend on @; remove or fix what is not used"
         )
     end
 end
@@ -290,7 +334,21 @@ local function explain_success(result, task, outcome)
             ("another route reached %s without converging"):format(text.number(task.sign * outcome.lower, 8))
         )
     end
-    if task.curve then compare_with_constant(result, task) end
+    if task.curve and not task.constraints then compare_with_constant(result, task) end
+    if task.kind.is_fit and outcome.pressing and outcome.pressing[1] then
+        local seen =
+            "%s %s, so the standard errors hold only along %s, and the usual tests do not apply; use a profile interval"
+        local is_one = #outcome.pressing == 1
+        add(
+            result,
+            "on_bound",
+            nil,
+            seen,
+            name_constraints(task, outcome.pressing),
+            is_one and "binds" or "bind",
+            is_one and "it" or "them"
+        )
+    end
 end
 
 ---@param result nadir.Result
@@ -311,7 +369,14 @@ return function(result, session, outcome, reason)
         first = finding.code == "learning_rate_too_large" and finding or first
     end
     result.message = result.converged and "converged" or first and first.message or result.status
-    if outcome.marks.bound then add(result, "on_bound", outcome.marks.bound) end
+    if outcome.marks.bound and result.status ~= "infeasible" then
+        add(
+            result,
+            "on_bound",
+            outcome.marks.bound,
+            "@ lie(s) on a bound, where the usual standard error and test do not apply; use a profile interval"
+        )
+    end
     if
         reason
         and reason ~= ""

@@ -59,13 +59,26 @@ end
 ---@param outcome nadir.Outcome
 local function came_to_rest(outcome) return not strategy.LIMITS[outcome.status] and outcome.status ~= "diverged" end
 
+---Evaluates the start, and sets up its derivatives and any constraints.
+---@param task nadir.Task
+---@param session nadir.Session
+---@return boolean finite
+---@return boolean replaying
+function M.begin(task, session)
+    if task.constraints and not require("nadir.solve.constrained").attach(task, session) then
+        return false, false
+    end
+    return task:begin(session)
+end
+
 ---The answer must hold for plain calls too. Where the start could not be recorded, the answer may be.
 ---@param task nadir.Task
 ---@param session nadir.Session
 ---@param replaying boolean
 ---@return nadir.Outcome
 function M.search(task, session, replaying)
-    local search = strategy.new(task, session, replaying or task:is_supplied())
+    local new_search = task.constraints and require("nadir.solve.constrained").new or strategy.new
+    local search = new_search(task, session, replaying or task:is_supplied())
     local start = session:save()
     local outcome = search:solve()
     local is_doubtful = outcome.status == "diverged" and session:has_guessed()
@@ -112,6 +125,11 @@ end
 local function search_more_tightly(task, session)
     task:tighten(TIGHTER)
     session:forget()
+    if task.guest then
+        task.guest:forget()
+        task.guest:move((session:state()))
+        task:prime(task.guest)
+    end
     local finite, replaying = task:begin(session)
     if finite then return M.search(task, session, replaying) end
     return strategy.new(task, session, false):judge(task.options.method or "auto", "not_finite")
@@ -125,7 +143,7 @@ function M.run(task)
     local progress <close> = progress_line.new()
     local session <close> = task:open(add_hooks(task, watch.settings(task, progress)))
     task.session = session
-    local all_rows, finite, replaying = task.rows, task:begin(session)
+    local all_rows, finite, replaying = task.rows, M.begin(task, session)
     local method, outcome = task.options.method or "auto", nil
     -- The fitted values may take one more call, which is paid for while the budget can.
     if task.curve then session:spend() end

@@ -4,6 +4,7 @@
 ---@field iterations integer its default limit
 ---@field options? table<string, boolean> those that only some methods take
 ---@field bounds? boolean
+---@field constraints? boolean
 ---@field residuals? boolean needs a list of residuals
 ---@field most? integer parameters, for methods that keep a full matrix
 ---@field most_if_dense? integer the same, for one that can keep a sparse matrix instead
@@ -13,7 +14,8 @@ local stochastic = { learning_rate = true, samples = true, batch_size = true, ep
 
 ---@type table<string, nadir.Method>
 return {
-    ["auto"] = { iterations = 20000, bounds = true },
+    ["auto"] = { iterations = 20000, bounds = true, constraints = true },
+    ["interior-point"] = { iterations = 20000, bounds = true, constraints = true },
     ["gradient-descent"] = {
         iterations = 100000,
         options = { learning_rate = true },

@@ -45,6 +45,7 @@ local MINIMA = merge(DIFFERENTIATED, {
     learning_rate = { "a positive number, or a function of the iteration", is_rate },
     memory = { "a whole number from 1 to 200", function(value) return rules.size[2](value) and value <= 200 end },
     epochs = rules.size,
+    subject_to = { "a function of the parameters that returns the constraints", rules.call[2] },
 })
 local SCALAR =
     merge(MINIMA, { gradient = rules.call, hessian = rules.call, samples = rules.size, batch_size = rules.size })
@@ -107,6 +108,17 @@ function M.check_method(who, options, layout, has_residuals)
     local method = methods[name]
     if not method then
         fail('%s: unknown method "%s"%s', who, name, errors.suggest(name, errors.sorted_keys(methods)))
+    end
+    if options.subject_to and not method.constraints then
+        fail(
+            '%s: method "%s" cannot keep to `subject_to`; these can: %s',
+            who,
+            name,
+            methods_that(function(other) return other.constraints end)
+        )
+    end
+    if method.constraints and name ~= "auto" and not options.subject_to then
+        fail('%s: method "%s" is for problems with `subject_to`', who, name)
     end
     for _, option in ipairs(SPECIAL) do
         if options[option] ~= nil and not (method.options and method.options[option]) then

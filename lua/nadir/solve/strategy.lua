@@ -42,6 +42,9 @@ local DEFAULT_EPOCHS, DEFAULT_BATCH = 200, 32
 ---@class nadir.Outcome: nadir.Verdict
 ---@field method string
 ---@field lower? number a value below the answer's, met on another route
+---@field is_walled? boolean it rests against a constraint that its chart lacks
+---@field pressing? integer[] the inequalities that bind
+---@field conflict? integer[] the constraints that could not be met
 ---@field misfit? nadir.Array a curve less y, from the plain call that checked the answer
 
 ---@class nadir.Search
@@ -49,7 +52,9 @@ local DEFAULT_EPOCHS, DEFAULT_BATCH = 200, 32
 ---@field session nadir.Session
 ---@field exact boolean derivatives are automatic or supplied
 ---@field iterations integer that may still be spent
+---@field method string
 ---@field n integer
+---@field has_bounds boolean
 local Search = {}
 Search.__index = Search
 
@@ -61,7 +66,7 @@ M.LIMITS = { max_evaluations = true, max_time = true, stopped = true, interrupte
 ---@return boolean
 function M.begins_with_newton(task)
     local is_auto = (task.options.method or "auto") == "auto"
-    return is_auto and not task.has_residuals and task.layout.size <= FEW_VARIABLES
+    return is_auto and not task.has_residuals and not task.constraints and task.layout.size <= FEW_VARIABLES
 end
 
 ---@param task nadir.Task
@@ -75,7 +80,9 @@ function M.new(task, session, exact)
         task = task,
         session = session,
         exact = exact,
+        method = options.method or "auto",
         n = task.layout:dimension(),
+        has_bounds = task.layout.lower ~= nil,
         iterations = options.max_iterations or options.epochs or default,
     }, Search)
 end
@@ -89,7 +96,7 @@ function Search:run(method, settings, most)
     return stop, used
 end
 
-function Search:is_named() return (self.task.options.method or "auto") ~= "auto" end
+function Search:is_named() return self.method ~= "auto" end
 
 ---@param method string
 ---@param stop string why the method stopped
@@ -109,8 +116,8 @@ function Search:judge(method, stop)
 end
 
 function Search:concrete(name)
-    if name == "lbfgs" and self.task.layout.lower then return "lbfgsb" end
-    local too_large = self.task.options.method == "trust-region" and self.n > 2 * MOST_FOR_NEWTON
+    if name == "lbfgs" and self.has_bounds then return "lbfgsb" end
+    local too_large = self.method == "trust-region" and self.n > 2 * MOST_FOR_NEWTON
     return too_large and not self.session:sparsity(true) and "trust-region-cg" or name
 end
 
@@ -243,12 +250,12 @@ end
 ---The methods to take turns, and other routes to try from the start if those fail.
 ---@return string[][]
 function Search:routes()
-    local quasi_newton = self.n <= MOST_FOR_BFGS and not self.task.layout.lower and "bfgs" or "lbfgs"
+    local quasi_newton = self.n <= MOST_FOR_BFGS and not self.has_bounds and "bfgs" or "lbfgs"
     local affordable = self.n <= (self.exact and MOST_FOR_RESCUE or MOST_FOR_DIFFERENCED_HESSIANS)
     local newton, squares = affordable and "trust-region" or "trust-region-cg", "levenberg-marquardt"
     if self:likes_residuals() then
         local routes = { { squares, newton, quasi_newton }, { newton, squares }, { quasi_newton, squares } }
-        if self.task.layout.lower and self.n > MOST_FOR_BOUNDS_IN_TURN then
+        if self.has_bounds and self.n > MOST_FOR_BOUNDS_IN_TURN then
             routes[1] = { squares, quasi_newton, newton, yields_at_bounds = true }
         end
         if self.n <= MOST_FOR_PROJECTION then
@@ -313,7 +320,7 @@ end
 ---@return nadir.Outcome
 function Search:solve()
     if self.n == 0 then return self:judge("none", "finished") end
-    local method = self.task.options.method
+    local method = self.method
     if self.task.kind.is_fit or method == "trust-region" or method == "levenberg-marquardt" then
         self.session:need_hessians()
     end
