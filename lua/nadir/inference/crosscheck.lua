@@ -1,5 +1,6 @@
 ---The same problem through GSL's solvers, from plain calls only, judged by f and x rather than GSL's status.
 local array = require "nadir.array"
+local augmented = require "nadir.inference.augmented"
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local known_methods = require "nadir.solve.methods"
@@ -29,7 +30,7 @@ local OTHER_ROOT = "GSL found another root"
 local function default_methods(task)
     if task.kind.rivals then return task.kind.rivals end
     local n = task.layout:dimension()
-    if task.has_residuals and task.count >= n then return { "gsl.lm", "gsl.bfgs2" } end
+    if task.has_residuals and task.count >= n and not task.constraints then return { "gsl.lm", "gsl.bfgs2" } end
     return { "gsl.bfgs2", "gsl.conjugate_pr", n <= 12 and "gsl.nmsimplex2" or nil }
 end
 
@@ -59,32 +60,49 @@ local function folding(layout)
 end
 
 ---@param task nadir.Task
-local function solve_with(task, method, start, options)
+---@param functions { f: function, gradient?: function, jacobian?: function, residuals?: boolean }
+---@param run table which counts the iterations and evaluations
+---@return nadir.Array theta
+local function run_gsl(task, functions, start, run, options)
     local layout, settings =
         task.layout, { max_iterations = options.max_iterations or ITERATIONS, closeness = CLOSENESS }
     local fold, session_settings =
-        function(u) return u end, { f = task.f, gradient = task.gradient, jacobian = task.jacobian, start = start }
+        function(u) return u end,
+        { f = functions.f, gradient = functions.gradient, jacobian = functions.jacobian, start = start }
     if task.bracket then
         settings.left, settings.right = task.bracket[1], task.bracket[2]
     elseif layout.lower then
         local unfold
         fold, unfold = folding(layout)
-        session_settings = { f = function(u) return task.f(fold(u)) end, start = unfold(start) }
+        session_settings = { f = function(u) return functions.f(fold(u)) end, start = unfold(start) }
     end
-    session_settings.blocks, session_settings.residuals = layout.blocks, task.has_residuals
+    session_settings.blocks, session_settings.residuals = layout.blocks, functions.residuals
     local session <close> = core.session(session_settings)
     session:value()
-    if session:run(method, settings) == "interrupted" then errors.fail("interrupted") end
+    if session:run(run.method, settings) == "interrupted" then errors.fail("interrupted") end
     local u, _, _, iterations, evaluations = session:state()
-    local theta = fold(u)
-    return {
-        method = method,
-        theta = theta,
-        x = layout:shape(theta),
-        value = task.kind.value_of(task.f(theta)),
-        iterations = iterations,
-        evaluations = evaluations,
-    }
+    run.iterations, run.evaluations = run.iterations + iterations, run.evaluations + evaluations
+    return fold(u)
+end
+
+---@param task nadir.Task
+---@param answer nadir.Array ours
+local function solve_with(task, method, start, answer, options)
+    local run = { method = method, iterations = 0, evaluations = 0 }
+    if task.constraints then
+        run.theta, run.slack = augmented(
+            task,
+            start,
+            answer,
+            function(f, from) return run_gsl(task, { f = f }, from, run, options) end
+        )
+    else
+        local functions =
+            { f = task.f, gradient = task.gradient, jacobian = task.jacobian, residuals = task.has_residuals }
+        run.theta, run.slack = run_gsl(task, functions, start, run, options), 0
+    end
+    run.x, run.value = task.layout:shape(run.theta), task.kind.value_of(task.f(run.theta))
+    return run
 end
 
 local function judge(run, result, ours, tolerance, level)
@@ -96,13 +114,16 @@ local function judge(run, result, ours, tolerance, level)
         array.abs(run.theta - theta)
             / array.max(array.abs(theta), NEAR_ZERO * array.min(array.where(start, array.abs(start), 1), 1))
     )
-    run.theta = nil
+    local slack = run.slack
+    run.theta, run.slack = nil, nil
     local is_near = run.distance <= tolerance
     if task.kind.seeks_zero then
         if is_near and result.converged then return AGREES end
         return run.value > level and SHORT or result.converged and OTHER_ROOT or BETTER
     end
     if is_near then return AGREES end
+    if not slack or origin.is_infeasible then return slack and BETTER or SHORT end
+    level = level + slack
     local gain = task.kind.gain(ours, run.value)
     return math.abs(gain) <= level and AGREES or gain > level and BETTER or SHORT
 end
@@ -139,7 +160,7 @@ function M.crosscheck(result, options)
             task.kind.rivals
             or not known
             or not method:find("^gsl")
-            or known.residuals and not (task.has_residuals and task.count >= #theta)
+            or known.residuals and not (task.has_residuals and task.count >= #theta and not task.constraints)
         then
             errors.fail("%s: %s is no GSL method for this problem", WHO, errors.describe(method))
         end
@@ -168,7 +189,7 @@ function M.crosscheck(result, options)
     }
     for _, from in ipairs { "start", not task.bracket and "nearby" or nil } do
         for _, method in ipairs(not (seen[AGREES] or seen[BETTER]) and methods or {}) do
-            local run = solve_with(task, method, starts[from], options)
+            local run = solve_with(task, method, starts[from], theta, options)
             run.from, run.verdict = from, judge(run, result, ours, options.tolerance or TOLERANCE, level)
             check.runs[#check.runs + 1], seen[run.verdict] = run, true
         end

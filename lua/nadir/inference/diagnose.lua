@@ -141,6 +141,7 @@ function M.diagnose(result, options)
         and results.task_of(result, "result:diagnose")
     local is_search = task and not task.kind.seeks_zero and result.differentiation ~= "none"
     local hessian = task
+        and not task.constraints
         and (is_search and progress.hessian_at(task, origin.theta) or task.linear and result.hessian)
     if hessian then
         local units = array.columns(array.sqrt(array.abs(array.diag(hessian))))

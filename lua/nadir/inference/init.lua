@@ -173,6 +173,7 @@ function M.table(fit, options)
     local statistic = fit.df and "t" or "z"
     columns.se = origin.layout:flatten(fit.se, "se")
     columns[statistic], columns.p = columns.estimate / columns.se, array.zeros(#labels)
+    if fit.constraints then columns[statistic] = array.where(columns.se, columns[statistic], NAN) end
     for i = 1, #labels do
         columns.p[i] = 2 * core.t_upper_tail(math.abs(columns[statistic][i]), fit.df or math.huge)
     end

@@ -1,6 +1,7 @@
----Profile likelihoods: one parameter is held, and the fit is repeated over the rest.
+---Profile likelihoods: one parameter or quantity is held, and the fit is repeated over the rest.
 local array = require "nadir.array"
 local classes = require "nadir.base.classes"
+local constraints = require "nadir.model.constraints"
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local findings = require "nadir.result.findings"
@@ -9,6 +10,7 @@ local held = require "nadir.inference.held"
 local inference = require "nadir.inference"
 local kinds = require "nadir.model.kinds"
 local new_axis = require "nadir.inference.axis"
+local new_layout = require "nadir.model.layout"
 local results = require "nadir.result"
 local rounding = require "nadir.inference.noise"
 local solve = require "nadir.solve"
@@ -32,7 +34,10 @@ local USABLE = { converged = true, no_finite_optimum = true, flat = true, imprec
 ---@class nadir.Profiler
 ---@field fit nadir.Result
 ---@field task nadir.Task
----@field i integer
+---@field i? integer the parameter; or else
+---@field quantity? fun(p: any): number
+---@field estimate number
+---@field se number
 ---@field store nadir.Store the held value is an input of its recordings
 ---@field leaf nadir.Node
 ---@field best nadir.Array
@@ -42,20 +47,29 @@ local USABLE = { converged = true, no_finite_optimum = true, flat = true, imprec
 local Profiler = {}
 Profiler.__index = Profiler
 
-local function new_profiler(fit, task, i, store)
+---@param what integer|function
+local function new_profiler(fit, task, what, store)
     local theta = results.origin(fit).theta
     theta = array.where(array.isnan(theta), 0, theta)
     local se = results.errors(fit)
-    return setmetatable({
+    local self = setmetatable({
         fit = fit,
         task = task,
-        i = i,
         store = store,
-        leaf = task.layout:locate(i),
         best = theta,
         scale = array.where(array.isnan(se), 0, se),
         variance = (fit.residual_sd or 1) ^ 2,
     }, Profiler)
+    if type(what) == "number" then
+        self.i, self.leaf, self.estimate, self.se = what, task.layout:locate(what), theta[what], se[what]
+        return self
+    end
+    local wald = inference.delta(fit, what)
+    if type(wald.value) ~= "number" or wald.value - wald.value ~= 0 then
+        errors.fail("fit:profile: the function must return one finite number, not %s", errors.describe(wald.value))
+    end
+    self.quantity, self.estimate, self.se = what, wald.value, wald.se
+    return self
 end
 
 ---Each leaf as it is left when the parameter is held.
@@ -70,8 +84,50 @@ function Profiler:parts(value, from)
     return parts
 end
 
----The least minimised value with the parameter held, where it is reached, and the search's status.
-function Profiler:solve_from(value, from)
+---Minimises the task's function over a start of its own, from which `whole` gives the task's parameters.
+---@return number least infinite where the constraints cannot be met
+---@return nadir.Array theta
+---@return string status
+function Profiler:minimise(start, whole, options)
+    local task = self.task
+    options.tolerance = task.options.tolerance
+    options.differentiation = task.jacobian and "finite-difference" or task.options.differentiation
+    local inner = tasks.new(
+        task.who,
+        task.has_residuals and kinds.least_squares or kinds.minimize,
+        function(pieces, at) return task.f(whole(pieces, at)) end,
+        start,
+        options
+    )
+    local settings = {}
+    inner.store = false
+    if self.fit.differentiation == "automatic" and options.data then
+        inner:share(settings, self.store, { data = options.data })
+    end
+    local session <close> = inner:open(settings)
+    local finite, replaying = solve.begin(inner, session)
+    local outcome = finite and solve.search(inner, session, replaying) or { status = "not_finite" }
+    if session:status() == "interrupted" then errors.fail("interrupted") end
+    local rest, least = session:state()
+    local theta = whole(inner.layout:shape(rest))
+    if outcome.status == "infeasible" or outcome.cause == "near_miss" then return math.huge, theta, "infeasible" end
+    return least, theta, outcome.status
+end
+
+---A quantity is held by one more constraint.
+function Profiler:hold_quantity(value, from)
+    local task, layout = self.task, self.task.layout
+    local function whole(p) return layout:flatten(p, "a profile") end
+    local function subject_to(p)
+        return {
+            constraints.exactly(self.quantity(p), value),
+            task.constraints and task.constraints.stated(whole(p)),
+        }
+    end
+    return self:minimise(layout:restart(from), whole, { subject_to = subject_to })
+end
+
+function Profiler:hold_parameter(value, from)
     local task, parts, start, is_linear = self.task, self:parts(value, from), {}, true
     for k, part in ipairs(parts) do
         start[k], is_linear = part.start, is_linear and part.slopes ~= nil
@@ -83,12 +139,14 @@ function Profiler:solve_from(value, from)
         end
         return core.join(entries, "a profile")
     end
-    if task.layout.size == 1 then
+    if task.layout.size == 1 and not task.constraints then
         local alone = task.f(whole(start))
         return task.has_residuals and array.sum(alone ^ 2) or alone, whole(start), "converged"
     end
-    local options =
-        { differentiation = task.options.differentiation, tolerance = task.options.tolerance, data = value }
+    local options = { data = value }
+    if task.constraints then
+        function options.subject_to(pieces) return task.constraints.stated(whole(pieces)) end
+    end
     if task.gradient and is_linear then
         function options.gradient(pieces)
             local slope, shaped = task.gradient(whole(pieces)), {}
@@ -98,23 +156,7 @@ function Profiler:solve_from(value, from)
             return shaped
         end
     end
-    if task.jacobian then options.differentiation = "finite-difference" end
-    local inner = tasks.new(
-        task.who,
-        task.has_residuals and kinds.least_squares or kinds.minimize,
-        function(pieces, at) return task.f(whole(pieces, at)) end,
-        start,
-        options
-    )
-    local settings = {}
-    inner.store = false
-    if self.fit.differentiation == "automatic" then inner:share(settings, self.store, { data = value }) end
-    local session <close> = inner:open(settings)
-    local finite, replaying = inner:begin(session)
-    local status = finite and solve.search(inner, session, replaying).status or "not_finite"
-    if session:status() == "interrupted" then errors.fail("interrupted") end
-    local rest, least = session:state()
-    return least, whole(inner.layout:shape(rest)), status
+    return self:minimise(start, whole, options)
 end
 
 function Profiler:deviance_per_value() return self.task.has_residuals and 1 / self.variance or 2 end
@@ -133,7 +175,7 @@ end
 ---One fit with the parameter held, and the noise in its deviance.
 ---@return { deviance: number, noise: number, is_lower: boolean, theta: nadir.Array, status: string }
 function Profiler:attempt(value, start)
-    local least, theta, status = self:solve_from(value, start)
+    local least, theta, status = (self.quantity and self.hold_quantity or self.hold_parameter)(self, value, start)
     local deviance, noise = self:deviance_of(least), 0
     local floor = -1e-6 - 1e3 * (results.origin(self.fit).noise or 0) / self.variance
     local is_far = array.sum(array.less(NEARBY * self.scale, array.abs(theta - self.best))) > 0
@@ -154,7 +196,7 @@ end
 ---@return nadir.ProfilePoint
 function Profiler:measure(value, start)
     local best = self:attempt(value, start)
-    if best.status ~= "converged" and start ~= self.best then
+    if best.status ~= "converged" and best.status ~= "infeasible" and start ~= self.best then
         local again = self:attempt(value, self.best)
         local is_surer = again.deviance + again.noise < best.deviance + best.noise
         if not best.is_lower and (is_surer or again.is_lower or best.deviance ~= best.deviance) then
@@ -167,6 +209,7 @@ function Profiler:measure(value, start)
         height = is_finite and math.sqrt(math.max(best.deviance, 0)) or math.huge,
         noise = best.noise,
         usable = is_finite and USABLE[best.status] or false,
+        is_infeasible = best.status == "infeasible",
         start = best.status == "converged" and best.theta or start,
         length = NAN,
         leap = NAN,
@@ -176,8 +219,8 @@ end
 ---@param side 1|-1
 ---@return nadir.Axis
 function Profiler:axis(side, critical)
-    local i = self.i
-    return new_axis(self.task.layout, i, self.best[i], results.errors(self.fit)[i], side, critical)
+    local layout = self.i and self.task.layout or new_layout("fit:profile", self.estimate)
+    return new_axis(layout, self.i or 1, self.estimate, self.se, side, critical)
 end
 
 ---The first value along an axis where the root of the deviance is `critical`.
@@ -288,16 +331,17 @@ function M.profile(fit, name, options)
     options =
         errors.check_options("fit:profile", options, { level = errors.rules.share, points = errors.rules.size })
     local task, level = prepare(fit, "fit:profile"), options.level or 0.95
-    local i, critical = results.position(fit, "fit:profile", name), inference.critical_value(fit, level)
+    local what = type(name) == "function" and name or results.position(fit, "fit:profile", name)
+    local critical = inference.critical_value(fit, level)
     local store <close> = core.store(true)
-    local profiler, half = new_profiler(fit, task, i, store), (options.points or 21) // 2
+    local profiler, half = new_profiler(fit, task, what, store), (options.points or 21) // 2
     local profile = {
-        name = results.label(fit, i),
+        name = profiler.i and results.label(fit, profiler.i) or "the quantity",
         level = level,
         findings = {},
         threshold = critical ^ 2,
-        estimate = profiler.best[i],
-        se = results.errors(fit)[i],
+        estimate = profiler.estimate,
+        se = profiler.se,
     }
     local x, deviance = { [half + 1] = profile.estimate }, { [half + 1] = 0 }
     for side = -1, 1, 2 do

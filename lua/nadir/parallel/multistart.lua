@@ -104,6 +104,7 @@ local function digest(result)
         value = is_root and array.max(array.abs(core.join({ result.value }, WHO))) or result.value,
         sign = is_root and 0 or origin.task.sign,
         noise = origin.noise,
+        is_infeasible = origin.is_infeasible or nil,
         iterations = result.iterations,
         evaluations = result.evaluations,
     }
@@ -183,7 +184,7 @@ local function describe_run(index, run, layout, starts, basin)
         index = index,
         start = layout:shape(starts:column(index)),
         x = not failed and layout:shape(run.theta) or nil,
-        value = run.value or (0 / 0),
+        value = not run.is_infeasible and run.value or (0 / 0),
         status = failed and (run.interrupted and "interrupted" or "error") or run.status,
         converged = basin ~= nil,
         optimum = basin,
