@@ -7,12 +7,15 @@ local text = require "nadir.base.text"
 local M = {}
 
 ---@class nadir.Series
----@field style "line"|"dashed"|"points"|"dots"|"path"|"band"|"mark"
+---@field style "line"|"dashed"|"points"|"dots"|"path"|"band"|"mark"|"boxes"
 ---@field x nadir.Numbers
 ---@field y nadir.Numbers
----@field upper? nadir.Numbers of a band
+---@field upper? nadir.Numbers of a band or of boxes
+---@field width? number of boxes
 ---@field label? string
----@field colour? integer|"grey"|"black"
+---@field colour? integer|"grey"|"black"|"pale"
+
+---@alias nadir.Grid { x: nadir.Array, y: nadir.Array, z: nadir.Array, levels: number[] } z[i][j] is at x[i], y[j]
 
 ---@class nadir.Panel
 ---@field title? string
@@ -22,12 +25,23 @@ local M = {}
 ---@field logy? boolean
 ---@field xrange? number[]
 ---@field yrange? number[]
----@field contours? { x: nadir.Array, y: nadir.Array, z: nadir.Array, levels: number[] } z[i][j] is at x[i], y[j]
+---@field contours? nadir.Grid
+---@field equalities? nadir.Grid[]
 ---@field [integer] nadir.Series
 
 -- Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
-local PALETTE =
-    { "0072B2", "D55E00", "009E73", "CC79A7", "E69F00", "56B4E9", "000000", grey = "999999", black = "000000" }
+local PALETTE = {
+    "0072B2",
+    "D55E00",
+    "009E73",
+    "CC79A7",
+    "E69F00",
+    "56B4E9",
+    "000000",
+    grey = "999999",
+    black = "000000",
+    pale = "F6E3D7",
+}
 local STYLES = {
     line = "lines lw 2",
     dashed = "lines lw 1.5 dt 2",
@@ -35,6 +49,7 @@ local STYLES = {
     dots = "points pt 7 ps 0.35",
     path = "linespoints lw 1.5 pt 7 ps 0.5",
     band = "filledcurves fs transparent solid 0.22 noborder",
+    boxes = "boxxyerror fs solid 1",
     mark = "points pt 2 ps 1.6 lw 2.5",
 }
 local POINT_TYPES = { 7, 5, 9, 13, 11, 15, 6 }
@@ -135,16 +150,28 @@ local function add_panel(lines, panel, number, as_text)
         panel.contours
             and ("$contours%d with lines %s notitle"):format(number, as_text and "lt 0" or "lc rgb '#C4C4C4'"),
     }
+    for k in ipairs(panel.equalities or {}) do
+        local style = as_text and "lines lt 2" or drawn_style("dashed", "black")
+        plots[#plots + 1] = ("$equality%d_%d with %s %s"):format(
+            number,
+            k,
+            style,
+            k == 1 and "title 'equality'" or "notitle"
+        )
+    end
     for k, series in ipairs(panel) do
         local name, colour = ("$data%d_%d"):format(number, k), series.colour or 1
         local shade = type(colour) == "number" and (colour - 1) % #PALETTE + 1 or colour
         local style = (as_text and text_style or drawn_style)(series.style, shade)
         if style and #series.x > 0 then
-            plots[#plots + 1] = ("%s using 1:2%s with %s %s"):format(
-                name,
-                series.upper and ":3" or "",
-                style,
-                series.label and "title " .. quote(series.label) or "notitle"
+            local half = series.width and cell(series.width / 2)
+            local further = half and (":($1-%s):($1+%s):2:3"):format(half, half) or series.upper and ":3" or ""
+            local label = series.label and "title " .. quote(series.label) or "notitle"
+            -- Boxes are a background.
+            table.insert(
+                plots,
+                half and 1 or #plots + 1,
+                ("%s using 1:2%s with %s %s"):format(name, further, style, label)
             )
         end
     end
@@ -175,6 +202,9 @@ local function script_for(panels, format, options)
     local lines = { "set encoding utf8", ("set terminal %s noenhanced"):format(terminals[format]) }
     for number, panel in ipairs(panels) do
         if panel.contours then add_contours(lines, "$contours" .. number, panel.contours) end
+        for k, grid in ipairs(panel.equalities or {}) do
+            add_contours(lines, ("$equality%d_%d"):format(number, k), grid)
+        end
         for k, series in ipairs(panel) do
             add_data(lines, ("$data%d_%d"):format(number, k), series)
         end

@@ -126,6 +126,8 @@ function M.report(result, path, options)
         html_table(summary.rows(result)),
         (escape(summary.figures(result)):gsub("\n", "<br>"))
     )
+    local active = summary.constraint_rows(result)
+    parts[#parts + 1] = active and "<h2>Constraints</h2>\n" .. html_table(active)
     add_pictures(parts, result, options)
     parts[#parts + 1] = ("<h2>Diagnosis</h2>\n<pre>%s</pre>"):format(escape(tostring(diagnosis)))
     files.write("result:report", path, PAGE:format(title, table.concat(parts, "\n")))

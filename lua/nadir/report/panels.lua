@@ -4,6 +4,7 @@ local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local is_pointwise = require "nadir.inference.pointwise"
 local parameters = require "nadir.model.parameters"
+local regions = require "nadir.report.regions"
 local results = require "nadir.result"
 local text = require "nadir.base.text"
 
@@ -77,6 +78,16 @@ local function window(task, i, values)
     }
 end
 
+---The result's point with parameter i, and j if given, moved.
+local function placer(result, i, j)
+    return function(x, y)
+        local theta = results.origin(result).theta:copy()
+        theta[i] = x
+        if j then theta[j] = y end
+        return theta
+    end
+end
+
 ---The user's value with parameter i, and j if given, moved from the result's point.
 local function slicer(result, task, i, j)
     for _, k in ipairs { i, j } do
@@ -88,11 +99,9 @@ local function slicer(result, task, i, j)
             )
         end
     end
+    local place = placer(result, i, j)
     return function(x, y)
-        local theta = results.origin(result).theta:copy()
-        theta[i] = x
-        if j then theta[j] = y end
-        local value = task.f(theta)
+        local value = task.f(place(x, y))
         return not task.has_residuals and task.sign * value
             or task.kind.seeks_zero and #value == 1 and value[1]
             or array.sum(value ^ 2)
@@ -126,6 +135,10 @@ local function contour_panel(result, task, i, j, xs, ys)
     end
     grid.z = array.where(array.less(array.abs(grid.z), 1e100), grid.z, heights[#heights] or 0)
     panel.contours = heights[1] ~= heights[#heights] and grid or nil
+    if task.constraints then
+        panel[1] = regions.infeasible(task.constraints, placer(result, i, j), panel.xrange, panel.yrange)
+        panel.equalities = regions.equalities(task.constraints, placer(result, i, j), grid.x, grid.y)
+    end
     return panel
 end
 
@@ -143,11 +156,18 @@ local function curve_panel(result, task, xs)
     for k, x in ipairs(grid) do
         heights[k] = f(x)
     end
+    local finite = array.array(heights)[core.which(array.isfinite(array.array(heights)))]
     return {
         xlabel = results.label(result, 1),
         ylabel = value_name(result),
         xrange = range,
         { style = "line", x = grid, y = heights, colour = "grey" },
+        task.constraints and #finite > 0 and regions.infeasible(
+            task.constraints,
+            placer(result, 1),
+            range,
+            { array.min(finite), array.max(finite) }
+        ) or nil,
     }
 end
 

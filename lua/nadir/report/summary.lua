@@ -1,5 +1,6 @@
 ---A result as text.
 local array = require "nadir.array"
+local constraints = require "nadir.model.constraints"
 local core = require "nadir.core"
 local findings = require "nadir.result.findings"
 local results = require "nadir.result"
@@ -7,7 +8,7 @@ local text = require "nadir.base.text"
 
 local M = {}
 
-local MOST_ROWS = 60
+local MOST_ROWS, MOST_CONSTRAINTS = 60, 12
 
 local DERIVATIVES = {
     automatic = ", automatic derivatives",
@@ -73,6 +74,33 @@ function M.rows(result)
     return rows
 end
 
+---The constraints that bind, or short of an optimum those that bind or are broken, as cells under a row of titles.
+---@param result nadir.Result
+---@return string[][]|nil
+function M.constraint_rows(result)
+    local all, active = constraints.entries(result.constraints or {}), {}
+    if #all == 0 then return nil end
+    for _, entry in ipairs(all) do
+        active[#active + 1] = entry.active and entry or nil
+    end
+    local title = ("%d of %s %s"):format(
+        #active,
+        text.count(#all, "constraint"),
+        result.converged and "active" or "active or broken"
+    )
+    local rows = { { title, active[1] and (result.converged and "multiplier" or "a - b") } }
+    for k, i in ipairs(text.ends(#active, MOST_CONSTRAINTS)) do
+        local entry = active[i]
+        rows[k + 1] = i
+                and {
+                    text.printable(entry.name),
+                    text.number(result.converged and entry.multiplier or entry.value, 6),
+                }
+            or { "..." }
+    end
+    return rows
+end
+
 ---@param result nadir.Result
 ---@return string
 function M.figures(result)
@@ -111,8 +139,12 @@ function M.show(result)
     for _, j in ipairs { 2, 3, 6, 7 } do
         align_points(rows, j)
     end
-    local parts = { table.concat({ M.heading(result) }, "\n"), text.table(rows), M.figures(result) }
-    if result.findings[1] then parts[4] = findings.show(result.findings) end
+    local parts = { table.concat({ M.heading(result) }, "\n"), text.table(rows) }
+    local active = M.constraint_rows(result)
+    if active then align_points(active, 2) end
+    parts[#parts + 1] = active and text.table(active)
+    parts[#parts + 1] = M.figures(result)
+    parts[#parts + 1] = result.findings[1] and findings.show(result.findings)
     return table.concat(parts, "\n\n")
 end
 
