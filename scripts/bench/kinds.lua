@@ -7,7 +7,7 @@
 -- optimum and the sum of its standard errors.
 local bench, nd = require "bench", require "nadir"
 
-local KINDS = "garch kalman hmm huber wide_logistic gp curves poses many_poses predators kinetics"
+local KINDS = "garch kalman hmm huber wide_logistic gp curves poses many_poses predators kinetics chain"
 local RUNS = 5
 local SAME_OPTIMUM, SAME_ERRORS = 1e-6, 0.02 -- relative; the peers stop sooner than nadir does
 
@@ -20,6 +20,7 @@ end
 
 local COMMANDS = {
     JAX = function() return bench.python_command("jax_kinds.py") end,
+    Ipopt = function() return bench.python_command("ipopt_chain.py") end,
     Ceres = function() return bench.make("ceres") end,
     TMB = function() return in_r("TMB", bench.make("tmb_models.so")) end,
     deSolve = function() return in_r("deSolve", bench.make("rates.so")) end,
