@@ -60,13 +60,11 @@ static void guess_multipliers(nd_barrier *b)
     nd_lagrangian_gradient(l, &b->now.site, b->multipliers, b->stationarity);
 }
 
-static bool make_room(nd_barrier *b)
+static void make_room(nd_barrier *b)
 {
     nd_lagrangian *l = &b->l;
     nd_scratch *scratch = &l->scratch;
     size_t n = l->n, m = l->m, most_walls = m + (l->f.problem->lower ? 2 * n : 0);
-    if (!l->hessian)
-        return false;
     b->kkt = nd_new_kkt(l->hessian, l->jacobian.pattern, scratch);
     b->walls = nd_scratch_take(scratch, most_walls, sizeof *b->walls);
     b->now.site = nd_new_site(l, scratch), b->trial.site = nd_new_site(l, scratch);
@@ -79,14 +77,16 @@ static bool make_room(nd_barrier *b)
     for (size_t k = 0; k < sizeof by_unknown / sizeof *by_unknown; k++)
         *by_unknown[k] = nd_scratch_doubles(scratch, n + m);
     b->hessian = nd_scratch_doubles(scratch, nd_pattern_entries(l->hessian));
-    return !scratch->failed;
 }
 
 bool nd_open_barrier(nd_barrier *b, const nd_evaluator *f, nd_constraints *constraints, const double *x, double mu)
 {
     *b = (nd_barrier){.mu = mu};
     nd_lagrangian *l = &b->l;
-    if (!nd_open_lagrangian(l, f, constraints, x) || !(make_room(b) & nd_have_memory(f->budget, &l->scratch)))
+    if (!nd_open_lagrangian(l, f, constraints, x) || !l->hessian)
+        return false;
+    make_room(b);
+    if (!nd_have_memory(f->budget, &l->scratch))
         return false;
     nd_copy(l->n, x, b->now.site.x);
     for (size_t j = 0; f->problem->lower && j < l->n; j++)

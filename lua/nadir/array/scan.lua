@@ -47,12 +47,12 @@ local function entries_of(input, position)
 end
 
 ---Where the outputs gather: a list for a number, and `parts` for anything that holds several.
----@class nadir.Series
+---@class nadir.ScanSeries
 ---@field kind string
----@field parts? table<any, nadir.Series>
+---@field parts? table<any, nadir.ScanSeries>
 ---@field size? integer of the parts
 
----@return nadir.Series
+---@return nadir.ScanSeries
 local function new_series(output, depth)
     local series = { kind = kind(output) }
     if series.kind == "number" then return series end
@@ -66,7 +66,7 @@ local function new_series(output, depth)
     return series
 end
 
----@param series nadir.Series|nil
+---@param series nadir.ScanSeries|nil
 ---@return boolean fits
 local function append(series, output, i)
     if not series or kind(output) ~= series.kind then return false end
@@ -82,7 +82,7 @@ local function append(series, output, i)
     return size == series.size
 end
 
----@param series nadir.Series
+---@param series nadir.ScanSeries
 local function arrays_of(series)
     if not series.parts then
         series.kind = nil
@@ -127,7 +127,7 @@ end
 return function(step, state, ...)
     errors.check("nd.scan", "the step", step, errors.rules.call)
     local take, count = stepper(step, ...)
-    local series, output ---@type nadir.Series|nil, any
+    local series, output ---@type nadir.ScanSeries|nil, any
     state = copy(state, 0)
     for i = 1, count do
         state, output = take(state, i)

@@ -47,7 +47,7 @@ local USABLE = { converged = true, no_finite_optimum = true, flat = true, imprec
 local Profiler = {}
 Profiler.__index = Profiler
 
----@param what integer|function
+---@param what any the position of a parameter, or a function of them all
 local function new_profiler(fit, task, what, store)
     local theta = results.origin(fit).theta
     theta = array.where(array.isnan(theta), 0, theta)

@@ -36,6 +36,7 @@ local function is_finite(value) return value - value == 0 end
 ---@return boolean finite whether the constraints are
 function M.attach(task, session)
     local value, constraints = session:value(), task.constraints
+    ---@cast constraints nadir.Constraints
     if task.layout.size == 0 then return array.sum(constraints.f(task.layout.start) * 0) == 0 end
     local guest = task:open { f = constraints.f, residuals = true, plain = true }
     local is_defined = is_finite(guest:value())
@@ -164,6 +165,7 @@ end
 function Search:recording_holds()
     local session, guest, constraints = self.session, self.task.guest, self.task.constraints
     ---@cast guest nadir.Session
+    ---@cast constraints nadir.Constraints
     local z = session:variables()
     local moved = z + NEARBY * array.where(z, array.abs(z), 1) * (numbers.scatter(core.fill(1, 1, #z)) - 0.5)
     local theta, nearby = session:state(), session:parameters(moved)

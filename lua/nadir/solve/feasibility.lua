@@ -51,6 +51,7 @@ function M.broken(task, session) return findings.positions(1 - array.less_equal(
 ---@return nadir.Approach
 local function approach(task, session, from, units, margin)
     local constraints, layout = task.constraints, task.layout
+    ---@cast constraints nadir.Constraints
     local margins = margin * (1 - constraints.equalities)
     local inner = tasks.new(
         task.who,
