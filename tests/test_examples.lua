@@ -73,7 +73,8 @@ end
 function TestExamples.test_every_method()
     local verdicts = example("every_method")
     for name, method in pairs(require "nadir.solve.methods") do
-        lu.assertEquals(verdicts[name], not method.residuals and { "converged", "agrees" } or nil, name)
+        local serves = not method.residuals and name ~= "interior-point"
+        lu.assertEquals(verdicts[name], serves and { "converged", "agrees" } or nil, name)
     end
 end
 

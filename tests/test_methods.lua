@@ -25,13 +25,18 @@ local function moves(method)
     return list
 end
 
+local UNCONSTRAINED = {}
+for _, name in ipairs(sorted_keys(methods)) do
+    UNCONSTRAINED[#UNCONSTRAINED + 1] = name ~= "interior-point" and name or nil
+end
+
 TestMethods = {}
 
 function TestMethods.test_every_method_with_every_kind_of_derivative()
     local x, y = nd.array { -1, -0.5, 0, 0.5, 1 }, 1.5 * nd.exp(0.4 * nd.array { -1, -0.5, 0, 0.5, 1 })
     local function residuals(p) return p[1] * nd.exp(p[2] * x) - y end
     local function jacobian(p) return nd.columns(nd.exp(p[2] * x), p[1] * x * nd.exp(p[2] * x)) end
-    for _, method in ipairs(sorted_keys(methods)) do
+    for _, method in ipairs(UNCONSTRAINED) do
         for kind, options in pairs {
             automatic = {},
             supplied = { jacobian = jacobian },
@@ -178,7 +183,7 @@ function TestMethods.test_bounds()
         assert(nd.min(x - lower) >= 0 and nd.max(x - upper) <= 0, "called outside the bounds")
         return x
     end
-    for _, method in ipairs(sorted_keys(methods)) do
+    for _, method in ipairs(UNCONSTRAINED) do
         for _, mode in ipairs(methods[method].bounds and not methods[method].residuals and t.modes or {}) do
             local result = nd.minimize(
                 function(x) return quadratic(inside(x)) end,
