@@ -3,6 +3,7 @@
 #include <lapacke.h>
 #include <suitesparse/amd.h>
 #include <suitesparse/ldl.h>
+#include <suitesparse/umfpack.h>
 
 #include "linalg/gmres.h"
 #include "linalg/vector.h"
@@ -21,18 +22,22 @@ struct nd_kkt {
     int32_t *source;     /* by entry: one of H, or from there on one of J; -1 for none */
     int32_t *diagonal;
     double *entries, *scales; /* scaled; a scale is 0 for an unknown that is left out */
-    double *work;
+    double *work, *right_side;
     nd_gmres gmres;
 
     double *dense; /* or NULL: LAPACK's factor */
     int *pivots;
     int *order, *place, *parents, *first, *counts, *rows, *flags, *stack; /* LDL's */
     double *lower, *pivot_values;
+    void *symbolic, *numeric; /* UMFPACK's; the second is NULL unless LDL has failed on this matrix */
 };
 
 static void release(void *object)
 {
-    nd_pattern_release(((nd_kkt *)object)->pattern);
+    nd_kkt *k = object;
+    nd_pattern_release(k->pattern);
+    umfpack_di_free_symbolic(&k->symbolic);
+    umfpack_di_free_numeric(&k->numeric);
 }
 
 static void add_entries(nd_kkt *k, nd_pattern_builder *builder, const nd_pattern *from, size_t row, size_t shift,
@@ -106,6 +111,7 @@ nd_kkt *nd_new_kkt(const nd_pattern *hessian, const nd_pattern *jacobian, nd_scr
     }
     k->scales = nd_scratch_doubles(scratch, k->size);
     k->work = nd_scratch_doubles(scratch, (k->dense ? LAPACK_BLOCK : 1) * k->size);
+    k->right_side = nd_scratch_doubles(scratch, k->size);
     k->gmres = nd_new_gmres(k->size, scratch);
     return scratch->failed ? NULL : k;
 }
@@ -163,26 +169,49 @@ static size_t factor_dense(nd_kkt *k)
     return positive;
 }
 
+static void push_diagonal(nd_kkt *k, double push)
+{
+    for (size_t i = 0; i < k->size; i++) {
+        k->gmres.room[i] = k->entries[k->diagonal[i]];
+        k->entries[k->diagonal[i]] += i < k->n ? push : -push;
+    }
+}
+
+static void restore_diagonal(nd_kkt *k)
+{
+    for (size_t i = 0; i < k->size; i++)
+        k->entries[k->diagonal[i]] = k->gmres.room[i];
+}
+
 static size_t factor_sparse(nd_kkt *k)
 {
-    double *kept = k->gmres.room;
-    for (size_t i = 0; i < k->size; i++) {
-        kept[i] = k->entries[k->diagonal[i]];
-        k->entries[k->diagonal[i]] += i < k->n ? PUSH : -PUSH;
-    }
+    push_diagonal(k, PUSH);
     int done =
         ldl_numeric((int)k->size, k->pattern->first, k->pattern->column, k->entries, k->first, k->parents, k->counts,
                     k->rows, k->lower, k->pivot_values, k->work, k->stack, k->flags, k->order, k->place);
+    restore_diagonal(k);
     size_t positive = 0;
-    for (size_t i = 0; i < k->size; i++) {
-        k->entries[k->diagonal[i]] = kept[i];
+    for (size_t i = 0; i < k->size; i++)
         positive += k->pivot_values[i] > 0;
-    }
     return (size_t)done == k->size ? positive : SIZE_MAX;
+}
+
+static bool factor_with_pivoting(nd_kkt *k)
+{
+    const nd_pattern *p = k->pattern;
+    push_diagonal(k, PUSH_WITH_PIVOTING);
+    if (!k->symbolic)
+        umfpack_di_symbolic((int)k->size, (int)k->size, p->first, p->column, NULL, &k->symbolic, NULL, NULL);
+    if (k->symbolic &&
+        umfpack_di_numeric(p->first, p->column, k->entries, k->symbolic, &k->numeric, NULL, NULL) != UMFPACK_OK)
+        umfpack_di_free_numeric(&k->numeric);
+    restore_diagonal(k);
+    return k->numeric;
 }
 
 bool nd_kkt_factor(nd_kkt *k, const double *hessian, const double *jacobian, const double *diagonal)
 {
+    umfpack_di_free_numeric(&k->numeric);
     fill_entries(k, hessian, jacobian, diagonal);
     if (!nd_all_finite(nd_pattern_entries(k->pattern), k->entries))
         return false;
@@ -205,6 +234,14 @@ static void solve_pushed(void *context, const double *v, double *out)
         LAPACKE_dsytrs_work(LAPACK_COL_MAJOR, 'L', size, 1, k->dense, size, k->pivots, out, size);
         return;
     }
+    if (k->numeric) {
+        double control[UMFPACK_CONTROL];
+        umfpack_di_defaults(control);
+        control[UMFPACK_IRSTEP] = 0;
+        if (umfpack_di_solve(UMFPACK_A, NULL, NULL, NULL, out, v, k->numeric, control, NULL) != UMFPACK_OK)
+            nd_fill(k->size, NAN, out);
+        return;
+    }
     ldl_perm(size, k->work, (double *)v, k->order);
     ldl_lsolve(size, k->work, k->first, k->rows, k->lower);
     ldl_dsolve(size, k->work, k->pivot_values);
@@ -216,7 +253,12 @@ bool nd_kkt_solve(nd_kkt *k, double *vector)
 {
     for (size_t i = 0; i < k->size; i++)
         vector[i] = k->scales[i] == 0 ? 0 : vector[i] * k->scales[i];
+    nd_copy(k->size, vector, k->right_side);
     bool is_solved = nd_refine_by_gmres(&k->gmres, multiply, solve_pushed, k, vector);
+    if (!is_solved && !k->dense && !k->numeric && factor_with_pivoting(k)) {
+        nd_copy(k->size, k->right_side, vector);
+        is_solved = nd_refine_by_gmres(&k->gmres, multiply, solve_pushed, k, vector);
+    }
     for (size_t i = 0; i < k->size; i++)
         vector[i] *= k->scales[i];
     return is_solved;

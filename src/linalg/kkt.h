@@ -4,7 +4,8 @@
  *     |      J       -diag(e)  |
  *
  * A small or full one gets LAPACK's pivoted factor. A sparse one gets SuiteSparse's LDL, which does not pivot, and so
- * needs both diagonals pushed away from 0 (Vanderbei 1995). GMRES then takes that push out of the solution. */
+ * needs both diagonals pushed away from 0 (Vanderbei 1995). GMRES then takes that push out of the solution. Where it
+ * cannot, UMFPACK solves with pivoting, and LDL gives only the inertia. */
 #ifndef ND_KKT_H
 #define ND_KKT_H
 
