@@ -4,6 +4,8 @@
 static const double FIRST_GAP = 0.1;
 /* Beyond this gap the barrier levels off, so that nothing gains by flying away from a wall. */
 static const double WIDE_GAP = 10;
+/* The gap of a bound is wider by this share of μ, so that it has room even where equalities hold x on it. */
+static const double LEEWAY = 1e-4;
 /* A step closes a gap by at most this share, or by 1 - μ. A dual stays within the second factor of μ / gap. */
 static const double MOST_CLOSED = 0.99, MOST_STRAYING = 1e10;
 /* The shift of the Hessian: the first, its growth at first and later, its decay, and its range. */
@@ -12,6 +14,8 @@ static const double FIRST_SHIFT = 1e-4, FIRST_GROWTH = 100, GROWTH = 8, DECAY = 
 /* No step moves a variable by more than so many times its size. One that would move it by the second has met no
  * curvature, and needs a shift too. A logarithm then moves by 2, which is as far. */
 static const double LONGEST_MOVE = 5, BOUNDLESS_MOVE = 1e6, SIZE_OF_LOGARITHM = 0.4;
+/* What is left of the equations when they are solved as well as they can be. */
+static const double ROUNDING = 1e-11;
 /* Errors are relative to multipliers beyond this size. A first guess beyond the second is of dependent constraints. */
 static const double LARGE_MULTIPLIER = 100, ABSURD_MULTIPLIER = 1e3;
 
@@ -35,7 +39,7 @@ static void add_bounds(nd_barrier *b, size_t j)
         double gap = (sign > 0 ? *x - lower : upper - *x) / size;
         if (isfinite(gap)) {
             b->walls[b->wall_count] = (nd_wall){j, sign};
-            b->now.gaps[b->wall_count++] = nd_max(gap, FIRST_GAP * b->mu / 2);
+            b->now.gaps[b->wall_count++] = nd_max(gap, FIRST_GAP * b->mu / 2) + LEEWAY * b->mu;
         }
     }
 }
@@ -68,8 +72,8 @@ static void make_room(nd_barrier *b)
     b->kkt = nd_new_kkt(l->hessian, l->jacobian.pattern, scratch);
     b->walls = nd_scratch_take(scratch, most_walls, sizeof *b->walls);
     b->now.site = nd_new_site(l, scratch), b->trial.site = nd_new_site(l, scratch);
-    double **by_wall[] = {&b->now.gaps,   &b->trial.gaps,     &b->duals,          &b->step.gaps,
-                          &b->step.duals, &b->corrected.gaps, &b->corrected.duals};
+    double **by_wall[] = {&b->now.gaps,     &b->trial.gaps,    &b->duals,          &b->step.gaps,      &b->step.duals,
+                          &b->earlier_gaps, &b->earlier_duals, &b->corrected.gaps, &b->corrected.duals};
     for (size_t k = 0; k < sizeof by_wall / sizeof *by_wall; k++)
         *by_wall[k] = nd_scratch_doubles(scratch, most_walls);
     double **by_unknown[] = {&b->diagonal,    &b->step.moves,   &b->corrected.moves,
@@ -148,7 +152,7 @@ double nd_barrier_error(const nd_barrier *b)
     for (size_t i = 0; i < l->m; i++)
         total += fabs(b->multipliers[i]);
     double size = nd_max(1, total / (double)l->m / LARGE_MULTIPLIER);
-    return nd_max(nd_max(nd_max_abs(l->n, left) / size, products), nd_max_abs(l->m, b->misses));
+    return nd_max(products, nd_max(nd_max_abs(l->n, left) / size, nd_max_abs(l->m, b->misses)) - ROUNDING);
 }
 
 nd_standing nd_standing_of(const nd_barrier *b, const nd_iterate *at)
@@ -270,6 +274,34 @@ void nd_take_barrier_step(nd_barrier *b, const nd_barrier_step *step, double len
     }
 }
 
+void nd_set_mu(nd_barrier *b, double mu, bool remembers)
+{
+    nd_copy(remembers ? b->wall_count : 0, b->now.gaps, b->earlier_gaps);
+    nd_copy(remembers ? b->wall_count : 0, b->duals, b->earlier_duals);
+    for (size_t k = 0; k < b->wall_count; k++)
+        if (b->walls[k].sign != 0)
+            b->now.gaps[k] = nd_max(b->now.gaps[k] - LEEWAY * (b->mu - mu), b->now.gaps[k] * mu / b->mu);
+    b->mu = mu;
+}
+
+/* As μ falls, a wall that binds loses its gap and keeps its dual, and any other does the opposite (El-Bakry, Tapia and
+ * Zhang 1994). This is near 1 for the first kind, -1 for the second, and NaN where too little has changed. */
+static double indicator_of(const nd_barrier *b, size_t k)
+{
+    static const double LEAST_FALL = 2;
+    double of_gap = log(b->earlier_gaps[k] / b->now.gaps[k]), of_dual = log(b->earlier_duals[k] / b->duals[k]);
+    return of_gap + of_dual > LEAST_FALL ? (of_gap - of_dual) / (of_gap + of_dual) : NAN;
+}
+
+bool nd_walls_are_sorted(const nd_barrier *b)
+{
+    static const double CLEAR = 0.6;
+    for (size_t k = 0; k < b->wall_count; k++)
+        if (b->now.gaps[k] < 1 && !(fabs(indicator_of(b, k)) > CLEAR))
+            return false;
+    return true;
+}
+
 void nd_report_barrier(const nd_barrier *b)
 {
     const nd_lagrangian *l = &b->l;
@@ -279,6 +311,7 @@ void nd_report_barrier(const nd_barrier *b)
         constraints->multipliers[i] = b->multipliers[i] * l->unit / l->units[i];
     for (size_t k = 0; k < b->wall_count; k++) {
         double *firmness = &constraints->firmness[b->walls[k].index + (b->walls[k].sign != 0 ? l->m : 0)];
-        *firmness = nd_max(*firmness, b->duals[k] / b->now.gaps[k]);
+        double ratio = b->duals[k] / b->now.gaps[k], indicator = indicator_of(b, k);
+        *firmness = nd_max(*firmness, indicator > 0 ? ND_BARELY_FIRM + ratio : indicator < 0 ? 0 : ratio);
     }
 }

@@ -36,7 +36,8 @@ typedef struct {
     nd_wall *walls;
     size_t wall_count;
     nd_iterate now, trial;
-    double *multipliers, *duals; /* an inequality's multiplier is its dual */
+    double *multipliers, *duals;          /* an inequality's multiplier is its dual */
+    double *earlier_gaps, *earlier_duals; /* at the solution for a greater μ, or 0 */
     double *hessian, *diagonal;
     double last_shift;             /* of the Hessian, for its inertia */
     double *stationarity, *misses; /* ∇f - J'λ; and by constraint, c less any gap */
@@ -62,6 +63,11 @@ void nd_solve_for_misses(nd_barrier *b, const double *misses, nd_barrier_step *s
 /* Sets `trial` and its values. False where they are not finite. */
 bool nd_try_barrier_step(nd_barrier *b, const nd_barrier_step *step, double length);
 void nd_take_barrier_step(nd_barrier *b, const nd_barrier_step *step, double length);
+
+/* With `remembers`, `now` is what later points are compared with, to see which gaps close. */
+void nd_set_mu(nd_barrier *b, double mu, bool remembers);
+/* Whether each wall is clearly binding, or clearly not. */
+bool nd_walls_are_sorted(const nd_barrier *b);
 
 /* Leaves the multipliers and the firmness with the constraints. */
 void nd_report_barrier(const nd_barrier *b);

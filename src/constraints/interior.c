@@ -8,7 +8,9 @@
 #include "linalg/dense.h"
 
 /* μ falls once the error is within so many times it: by a factor, or as a power if that is faster. */
-static const double FIRST_MU = 0.1, LAST_MU = 1e-9, ERROR_IN_MUS = 10, MU_FACTOR = 0.2, MU_POWER = 1.5;
+static const double FIRST_MU = 0.1, ERROR_IN_MUS = 10, MU_FACTOR = 0.2, MU_POWER = 1.5;
+/* The search ends at the first, if it is clear by then which walls bind. Beyond it μ falls by the third. */
+static const double SMALL_MU = 3e-9, LAST_MU = 3e-15, LATE_FACTOR = 1e-2;
 /* A cautious search begins with this μ, and lets the violation grow less. */
 static const double CAUTIOUS_MU = 1e-3, REACH = 1e4, CAUTIOUS_REACH = 0.1;
 /* Corrections for the constraints' curvature, each of which must cut the violation to this share. */
@@ -16,6 +18,8 @@ enum { MOST_CORRECTIONS = 4 };
 static const double CORRECTED_SHARE = 0.99;
 /* A step of this share of the sizes solves a barrier problem, whatever the noise in its error. */
 static const double NEGLIGIBLE_MOVE = 1e-10;
+/* After a Newton step of more than so many sizes, it is not solved, whatever its error. */
+static const double NEAR_MOVE = 5;
 /* So many steps in a row, each under this share of Newton's, show that it has jammed against its walls. */
 enum { MOST_SHORT_STEPS = 12 };
 static const double SHORT_STEP = 1e-3;
@@ -27,8 +31,8 @@ static const double LEAST_CURVATURE = 0.2;
 typedef struct {
     nd_barrier b;
     nd_filter filter;
-    bool is_ready;
-    bool keeps_inside; /* the objective has been NaN, so a gap that is open follows its inequality exactly */
+    bool is_ready, has_stepped; /* the second since μ last fell */
+    bool keeps_inside;          /* the objective has been NaN, so a gap that is open follows its inequality exactly */
     bool has_no_hessian, has_updated;
     int short_steps;
     double *misses, *old_stationarity, *bent;
@@ -48,7 +52,7 @@ static void open_at(interior *it, nd_run *run, double mu)
 {
     nd_close_barrier(&it->b);
     it->is_ready = nd_open_barrier(&it->b, run->f, run->settings->constraints, run->point.x, mu);
-    it->has_no_hessian = it->has_updated = false;
+    it->has_no_hessian = it->has_updated = it->has_stepped = false;
     if (it->is_ready)
         it->filter = nd_new_filter(nd_standing_of(&it->b, &it->b.now).violation,
                                    run->settings->cautious ? CAUTIOUS_REACH : REACH);
@@ -65,7 +69,7 @@ static void *start(nd_run *run)
     open_at(it, run, run->settings->cautious ? CAUTIOUS_MU : FIRST_MU);
     /* Moving off the bounds may have left the function's domain. */
     if (!it->is_ready && !nd_stopped(run->f))
-        open_at(it, run, LAST_MU);
+        open_at(it, run, SMALL_MU);
     if (it->is_ready)
         show_point(it, &run->point);
     else
@@ -90,9 +94,13 @@ static bool is_smoothed(const interior *it)
 static bool lower_mu(interior *it)
 {
     nd_barrier *b = &it->b;
-    if (b->mu <= LAST_MU)
+    if (b->mu <= LAST_MU || (b->mu <= SMALL_MU && (is_smoothed(it) || !b->now.site.is_exact || nd_walls_are_sorted(b))))
         return false;
-    b->mu = nd_max(LAST_MU, is_smoothed(it) ? MU_FACTOR * b->mu : nd_min(MU_FACTOR * b->mu, pow(b->mu, MU_POWER)));
+    double factor = is_smoothed(it)     ? MU_FACTOR
+                    : b->mu <= SMALL_MU ? LATE_FACTOR
+                                        : nd_min(MU_FACTOR, pow(b->mu, MU_POWER - 1));
+    nd_set_mu(b, factor * b->mu, it->has_stepped);
+    it->has_stepped = false;
     it->filter.count = 0;
     if (!is_smoothed(it))
         return true;
@@ -199,6 +207,9 @@ static double search_line(interior *it)
 {
     nd_barrier *b = &it->b;
     nd_standing from = nd_standing_of(b, &b->now);
+    /* Newton's step sees no kink coming, and could undo all that the last μ has gained. */
+    if (is_smoothed(it))
+        it->filter.greatest_violation = nd_max(from.violation, ERROR_IN_MUS * b->mu);
     double length = b->step.longest, shortest = nd_shortest_step(&it->filter, from, b->step.slope);
     do {
         hearing heard = try_step(it, from, &b->step, length, length);
@@ -261,8 +272,10 @@ static nd_status iterate(nd_run *run)
         return ND_STALLED;
     if (has_flown(run->problem, run->point.x))
         return ND_DIVERGED;
-    bool is_at_rest = run->iteration > 0 && run->step_size == 1 && nd_max_abs(b->l.n, b->step.moves) <= NEGLIGIBLE_MOVE;
-    for (; is_at_rest || nd_barrier_error(b) <= ERROR_IN_MUS * b->mu; is_at_rest = false)
+    bool is_at_rest = it->has_stepped && nd_max_abs(b->l.n, b->step.moves) <= NEGLIGIBLE_MOVE;
+    /* Among thousands of terms, each slope is small however far there is to go. */
+    bool is_near = it->has_stepped && nd_max_abs(b->l.n, b->step.moves) <= NEAR_MOVE;
+    for (; is_at_rest || (is_near && nd_barrier_error(b) <= ERROR_IN_MUS * b->mu); is_at_rest = false)
         if (!lower_mu(it))
             return ND_FINISHED;
     find_hessian(it);
@@ -271,9 +284,10 @@ static nd_status iterate(nd_run *run)
     while (length == 0 && nd_standing_of(b, &b->now).violation <= ERROR_IN_MUS * b->mu && lower_mu(it))
         length = take_step(it);
     if (length == 0 || !nd_linearise(b))
-        return b->mu <= LAST_MU ? ND_FINISHED : ND_STALLED;
+        return b->mu <= SMALL_MU ? ND_FINISHED : ND_STALLED;
     if (it->has_no_hessian)
         update_hessian(it);
+    it->has_stepped = true;
     it->short_steps = length < SHORT_STEP ? it->short_steps + 1 : it->short_steps - (it->short_steps > 0);
     show_point(it, &run->trial);
     return nd_accept_trial(run, length);
