@@ -47,6 +47,7 @@ local PROBLEMS = {
         2,
     },
     start_at_the_maximum = { total, { 1, 1 }, function(x) return exactly(squares(x), 2) end, -2 },
+    over_the_fold = { second, { 0, 1 }, function(x) return exactly(squares(x), 1) end, -1 },
     start_without_a_slope = { total, { 0, 0 }, function(x) return exactly(squares(x), 2) end, -2 },
     start_where_branches_cross = { from_ones, { 0, 0 }, function(x) return exactly(x[1] * x[2], 0) end, 1 },
     saddle_on_an_idle_wall = {
@@ -233,6 +234,37 @@ function TestConstraints.test_no_optimum_is_no_success()
     lu.assertTrue(not rim.converged or math.abs(rim.x[2]) < 1e-5)
 end
 
+--- From these starts, the angles of Hock and Schittkowski's problem 56 run off, or end where their sines are level.
+function TestConstraints.test_degenerate_ends_are_no_success()
+    local function boxed(x)
+        local shares = nd.sin(x[{ 4, 5, 6, 7 }]) ^ 2
+        return exactly(x[{ 1, 2, 3 }], 4.2 * shares[{ 1, 2, 3 }]),
+            exactly(x[1] + 2 * x[2] + 2 * x[3], 7.2 * shares[4])
+    end
+    for _, start in ipairs { { 2, 3, 5, 0, 0, 0, 4 }, { 1, 2, 1, 4, 4, 0, 0 }, { 4, 0, 2, 3, 5, 0, 0 } } do
+        local result = minimize(function(x) return -x[1] * x[2] * x[3] end, nd.array(start), boxed)
+        lu.assertTrue(not result.converged or math.abs(result.value + 3.456) < 1e-6)
+    end
+end
+
+--- Bryson and Denham's problem has the least value 4, on an arc where the limit barely presses.
+function TestConstraints.test_optimal_control()
+    local n = 400
+    local now, later = nd.linspace(1, n, n), nd.linspace(2, n + 1, n)
+    local start = { push = nd.zeros(n), place = nd.zeros(n + 1), speed = nd.zeros(n + 1) }
+    local result = minimize(function(p) return nd.mean(p.push ^ 2) / 2 end, start, function(p)
+        local x, v = p.place, p.speed
+        return {
+            exactly(x[later] - x[now], (v[now] + v[later]) / (2 * n)),
+            exactly(v[later] - v[now], p.push / n),
+            exactly({ x[1], v[1], x[n + 1], v[n + 1] }, { 0, 1, 0, -1 }),
+            at_most(x, 1 / 9),
+        }
+    end)
+    t.converged(result)
+    t.close(result.value, 4, 1e-4)
+end
+
 --- Four charges on a sphere form a tetrahedron, which can turn.
 function TestConstraints.test_optima_that_are_not_unique()
     local function energy(p)
@@ -323,6 +355,7 @@ function TestConstraints.test_mistakes()
     refuses("give two constraints", function(x) return at_most(0, x[1], 1) end)
     refuses("a function of the parameters", { exactly(1, 1) })
     refuses("the same kinds and number", function(x) return { line(x), x[1] < 0.9 and at_most(x[1], 5) or nil } end)
+    refuses("the same kinds and number", function(x) return x[1] < 0.9 and at_least(x[1], 0.9) or {} end)
     refuses("of its own", function(x) return x[1] < 0.9 and error("of its own") or line(x) end)
     refuses('method "bfgs" cannot keep to `subject_to`', line, { method = "bfgs" })
     refuses("is for problems with `subject_to`", nil, { method = "interior-point" })

@@ -53,7 +53,7 @@ local core = {}
 ---@field obstacle fun(self): integer?
 ---@field raise_walls fun(self)
 ---@field hold fun(self, wall?: integer)
----@field multipliers fun(self): nadir.Array, nadir.Array
+---@field multipliers fun(self): nadir.Array, nadir.Array, boolean
 ---@field survey fun(self): nadir.Array, nadir.Array, nadir.Array
 ---@field need_hessians fun(self)
 ---@field sparsity fun(self, seek?: boolean): integer?, number

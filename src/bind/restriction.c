@@ -113,6 +113,20 @@ static int l_open_chart(lua_State *L)
     return leave(L, s, 2);
 }
 
+/* A search may end on a fold, where the basic variables follow only from close by. */
+static const double *place_or_retreat(nd_chart *chart, nd_point *point)
+{
+    static const double retreats[] = {1e-3, 1e-2, 0.1, 0.5};
+    const double *x = nd_chart_place(chart, point->x);
+    for (size_t k = 0; !x && k < sizeof retreats / sizeof *retreats; k++) {
+        for (size_t v = 0; v < chart->problem.n; v++)
+            point->x[v] += retreats[k] * (chart->origin[v] - point->x[v]);
+        point->value = NAN;
+        x = nd_chart_place(chart, point->x);
+    }
+    return x;
+}
+
 /* session:leave_chart(keeps): with `keeps`, the whole point becomes the chart's, with its multipliers. That holds even
  * once the budget is spent. */
 static int l_leave_chart(lua_State *L)
@@ -123,7 +137,7 @@ static int l_leave_chart(lua_State *L)
     nd_budget budget = s->budget;
     bool keeps = lua_toboolean(L, 2) && budget.stop != ND_INTERRUPTED;
     s->budget = (nd_budget){.max_evaluations = SIZE_MAX, .deadline = INFINITY, .interrupted = budget.interrupted};
-    const double *x = keeps ? nd_chart_place(&r->chart, s->point.x) : NULL;
+    const double *x = keeps ? place_or_retreat(&r->chart, &s->point) : NULL;
     if (x && isnan(s->point.value))
         s->point.value = nd_value_at(&r->chart.l.f, x);
     if (x && !isnan(s->point.value)) {
@@ -201,15 +215,17 @@ static int l_hold(lua_State *L)
     return 0;
 }
 
-/* session:multipliers() -> those, and 1 for each constraint that binds */
+/* session:multipliers() -> those; 1 for each constraint that binds; and whether the objective ends at one of them */
 static int l_multipliers(lua_State *L)
 {
-    const nd_constraints *constraints = &restriction_of(L, nd_enter(L))->constraints;
+    const nd_restriction *r = restriction_of(L, nd_enter(L));
+    const nd_constraints *constraints = &r->constraints;
     nd_push_array_of(L, constraints->m, 1, false, constraints->multipliers);
     double *binds = nd_values(nd_new_array(L, constraints->m, 1, false));
     for (size_t i = 0; i < constraints->m; i++)
         binds[i] = nd_binds(constraints, i);
-    return 2;
+    lua_pushboolean(L, r->chart.is_at_edge);
+    return 3;
 }
 
 /* session:survey() -> the constraints at the whole point, their natural units, and by how much each may miss */

@@ -13,6 +13,8 @@ static const double SHRINKING = 0.05, ROUNDING = 1e-14, NOISE = 1e-9;
 static const double CANCELLED = 1e-12;
 /* In natural units: a wall within this distance may be what a search has stopped at. */
 static const double NEAR = 1e-4;
+/* Noise may keep a constraint of the basis from holding, by up to this share of a resolution. */
+static const double NOISY_SHARE = 0.1;
 enum { MOST_STEPS = 100, MOST_SETBACKS = 4 };
 
 bool nd_fits_chart(const nd_constraints *constraints, size_t most_variables)
@@ -234,6 +236,12 @@ size_t nd_chart_fault(nd_chart *chart)
 {
     if (have_slopes(chart))
         measure_allowances(chart);
+    for (size_t k = 0; k < chart->basis.count; k++) {
+        size_t i = chart->basis.rows[k];
+        double violation = nd_violation(chart->l.constraints, i, chart->site.c[i]);
+        if (!(violation <= nd_allowance(&chart->l, &chart->sloped, i, NOISY_SHARE)))
+            return i;
+    }
     return worst_broken(chart);
 }
 
@@ -255,7 +263,7 @@ size_t nd_chart_obstacle(const nd_chart *chart)
         double distance = distance_to(chart, wall);
         if (distance <= NEAR && wall == chart->blocker)
             return wall;
-        if (distance <= least && !nd_binds(chart->l.constraints, wall))
+        if (distance <= least && (chart->blocker != ND_NO_BLOCKER || !nd_binds(chart->l.constraints, wall)))
             nearest = wall, least = distance;
     }
     return nearest;
@@ -439,6 +447,7 @@ static void keep_off_edges(nd_chart *chart)
     }
     if (!nd_chart_place(chart, outside) || nd_find_objective(&chart->l, &chart->site))
         return;
+    chart->is_at_edge = true;
     for (size_t v = 0; v < count; v++)
         if (chart->meaning[v] >= n)
             chart->origin[v] = lower[v] = -outside[v];

@@ -18,8 +18,9 @@ typedef struct {
     double *origin;  /* the point at which it was opened */
     size_t *meaning; /* by variable: one of x, or from n on a place in the basis */
     bool has_walls;
-    bool is_off;    /* the last point could not be placed, or lay beyond a wall */
-    size_t blocker; /* the constraint, or from m on the variable's bound, that last barred a point */
+    bool is_at_edge; /* the objective ends at one of its inequalities */
+    bool is_off;     /* the last point could not be placed, or lay beyond a wall */
+    size_t blocker;  /* the constraint, or from m on the variable's bound, that last barred a point */
 
     nd_site site, sloped; /* the last point; and that of the last Jacobian, which the basis holds factorised */
     nd_site anchor;

@@ -12,7 +12,8 @@ typedef struct nd_constraints {
     /* Of each constraint, and then of each variable's nearer bound: above 1 where it is thought to bind. Of two that
      * repeat each other, the firmer is kept. */
     double *firmness;
-    double *first_units; /* their natural units at the start; 0 until those are known */
+    double *first_units; /* their natural units at the start, or their values if those are greater; 0 until those are
+                            known */
 } nd_constraints;
 
 #define ND_BARELY_FIRM 2.0

@@ -88,6 +88,15 @@ static double steepest(const double *slopes, size_t count)
     return largest;
 }
 
+/* A sum of many terms has small slopes, which all work together. */
+static double total_slope(const double *slopes, size_t count)
+{
+    double sum = 0;
+    for (size_t k = 0; k < count; k++)
+        sum += isfinite(slopes[k]) ? fabs(slopes[k]) : 0;
+    return sum;
+}
+
 static double unit_of(double here, double nearby, double value)
 {
     double unit = nearby > VANISHED * here ? nearby : here;
@@ -113,8 +122,11 @@ static void measure_units(nd_lagrangian *l, const double *x)
     for (size_t i = 0; !scratch.failed && i < l->m; i++)
         l->units[i] = unit_of(steepest(sites[0].jacobian + p->first[i], nd_row_length(p, i)),
                               steepest(sites[1].jacobian + p->first[i], nd_row_length(p, i)), sites[0].c[i]);
+    for (size_t i = 0; !scratch.failed && i < l->m; i++)
+        if (l->constraints->first_units[i] == 0)
+            l->constraints->first_units[i] = nd_max(l->units[i], isfinite(sites[0].c[i]) ? fabs(sites[0].c[i]) : 0);
     if (!scratch.failed)
-        l->unit = unit_of(steepest(sites[0].gradient, l->n), steepest(sites[1].gradient, l->n), sites[0].value);
+        l->unit = unit_of(total_slope(sites[0].gradient, l->n), total_slope(sites[1].gradient, l->n), sites[0].value);
     nd_scratch_free(&scratch);
 }
 
@@ -148,8 +160,6 @@ bool nd_open_lagrangian(nd_lagrangian *l, const nd_evaluator *f, nd_constraints 
         l->sizes[j] = nd_size_of_variable(f->problem, j, x[j]);
     nd_fill(m, 1, l->units);
     measure_units(l, x);
-    if (m > 0 && constraints->first_units[0] == 0)
-        nd_copy(m, l->units, constraints->first_units);
     return nd_have_memory(f->budget, &l->scratch);
 }
 
@@ -290,18 +300,14 @@ double nd_rounding_of_row(const nd_lagrangian *l, const nd_site *site, size_t i)
     return change_over(l, site, i, nd_last_bit);
 }
 
-static double size_at(const nd_problem *problem, size_t j, double x)
-{
-    return nd_is_logarithmic(problem, j) ? 1 : fabs(x);
-}
-
-/* A variable near 0 has the start's resolution, which must not excuse all of x y ≥ 1 once x has grown huge. */
+/* Slopes speak only for short moves, so a variable that has grown huge excuses nothing, as inside a sine. The sizes at
+ * the start set a limit: for the tolerance, and a wider one for rounding. */
 double nd_allowance(const nd_lagrangian *l, const nd_site *site, size_t i, double share)
 {
+    static const double MOST_ROUNDING = 1e-7;
     double part = share * l->f.problem->tolerance, at_start = l->constraints->first_units[i] / l->units[i];
-    double resolved = NOTHING + part * change_over(l, site, i, nd_scale_of);
-    return LAST_BITS * nd_rounding_of_row(l, site, i) +
-           nd_min(resolved, part * (at_start + change_over(l, site, i, size_at)));
+    return nd_min(LAST_BITS * nd_rounding_of_row(l, site, i), MOST_ROUNDING * at_start) +
+           nd_min(NOTHING + part * change_over(l, site, i, nd_scale_of), part * at_start);
 }
 
 void nd_survey_constraints(const nd_evaluator *f, nd_constraints *constraints, const double *x,

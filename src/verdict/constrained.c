@@ -162,14 +162,15 @@ static double rise_along(judge *j, double length)
     return lagrangian_at(j, &j->trial) - lagrangian_at(j, &j->site);
 }
 
-/* Sets `way`, with a largest entry of 1. False where the constraints leave none. */
-static bool find_weakest_way(judge *j)
+/* Sets `way`, with a largest entry of 1; each iteration turns it further towards the weakest. False where the
+ * constraints leave none. */
+static bool find_weak_way(judge *j, int iterations)
 {
     static const double NO_WAY = 1e-8;
     const nd_lagrangian *l = j->l;
     for (size_t v = 0; v < l->n; v++)
         j->way[v] = nd_probe_entry(0, v);
-    for (int turns = 0; turns < INVERSE_ITERATIONS; turns++) {
+    for (int turns = 0; turns < iterations; turns++) {
         nd_fill(l->m, 0, j->way + l->n);
         nd_kkt_solve(j->kkt, j->way);
         double length = nd_max_abs(l->n, j->way);
@@ -184,15 +185,9 @@ static bool find_weakest_way(judge *j)
     return true;
 }
 
-static nd_status certify(judge *j, double signal)
+static nd_status probe(judge *j, double signal)
 {
     const nd_lagrangian *l = j->l;
-    if (l->is_linear)
-        return ND_CONVERGED;
-    if (!factor(j, NO_PRESSURE))
-        return factor(j, -INFINITY) ? ND_STALLED : ND_SADDLE;
-    if (!find_weakest_way(j))
-        return ND_CONVERGED;
     nd_pattern_apply(l->hessian, j->hessian, j->way, j->moves);
     double curvature = nd_dot(l->n, j->way, j->moves);
     double length = nd_clamp(sqrt(2 * VISIBLE_RISE * signal / fabs(curvature)), SHORTEST_PROBE, LONGEST_PROBE);
@@ -202,6 +197,18 @@ static nd_status certify(judge *j, double signal)
     /* A bound that binds without pressing cuts one side short. */
     return expected > signal && fabs(nd_max(ahead, behind) - expected) <= MISFIT * expected + signal ? ND_CONVERGED
                                                                                                      : ND_STALLED;
+}
+
+static nd_status certify(judge *j, double signal)
+{
+    if (j->l->is_linear && !j->l->smoothable[0].has_kinks && !j->l->smoothable[1].has_kinks)
+        return ND_CONVERGED;
+    if (!factor(j, NO_PRESSURE))
+        return factor(j, -INFINITY) ? ND_STALLED : ND_SADDLE;
+    nd_status status = ND_CONVERGED;
+    for (int turns = 1; turns <= INVERSE_ITERATIONS && status == ND_CONVERGED && find_weak_way(j, turns); turns++)
+        status = probe(j, signal);
+    return status;
 }
 
 /* A step of 0 shows nothing where the equations had no solution, as along a level slope. */
@@ -246,6 +253,7 @@ static void hear(nd_lagrangian *l, nd_point *point, nd_verdict *verdict)
         double left = polish(&j);
         if (left <= 1 && is_stationary(&j)) {
             double noise = noise_of(&j);
+            nd_find_smoothable(l, j.site.x, l->sizes);
             verdict->noise = noise * l->unit, verdict->accuracy = left * l->f.problem->tolerance;
             verdict->status = certify(&j, ND_SIGNAL * noise);
             report(&j, point, verdict);
@@ -280,10 +288,32 @@ static double amplification(const nd_chart *chart, const double *u, size_t v, co
     return greatest;
 }
 
+/* Where the constraints' slopes all but depend on each other, a chart may hold little more than its own point. */
+static bool has_surroundings(nd_chart *chart, const double *u)
+{
+    static const double NEARBY = 1e-4;
+    const nd_problem *problem = &chart->problem;
+    double *moved = chart->l.other;
+    for (int probe = 0; probe < 4; probe++) {
+        for (size_t v = 0; v < problem->n; v++)
+            moved[v] =
+                u[v] + (probe % 2 ? NEARBY : -NEARBY) * nd_scale_of(problem, v, u[v]) * nd_probe_entry(probe / 2, v);
+        nd_clip(problem, moved);
+        if (!nd_chart_place(chart, moved))
+            return false;
+    }
+    return true;
+}
+
 void nd_carry_verdict(nd_chart *chart, const double *u, nd_verdict *verdict, uint8_t *whole)
 {
     const uint8_t *marks = verdict->marks;
     double accuracy = verdict->accuracy;
+    bool is_regular = true;
+    for (size_t v = 0; v < chart->problem.n; v++)
+        is_regular &= !(marks[v] & (ND_NO_EFFECT | ND_ON_RIDGE));
+    if (verdict->status == ND_CONVERGED && !is_regular && !has_surroundings(chart, u))
+        verdict->status = ND_STALLED;
     const nd_lagrangian *l = &chart->l;
     const double *x = nd_chart_place(chart, u);
     double *axis = l->direction, *move = l->product;

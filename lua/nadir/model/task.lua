@@ -37,6 +37,7 @@ local in_solve, kind, vector_length = core.in_solve, core.kind, core.vector_leng
 ---@field curve? nadir.Curve
 ---@field linear? { X: nadir.Array, y: nadir.Array, design?: nadir.Array }
 ---@field session? nadir.Session of the solve in progress, whose budget pays for every call
+---@field no_constraints? nadir.Constraints in their place, where `subject_to` gave none at the start
 ---@field guest? nadir.Session that of its constraints
 ---@field bracket? number[]
 ---@field constraints? nadir.Constraints unless there are none
@@ -179,7 +180,7 @@ local function add_constraints(self, user)
         function(theta) return self:call(without_x, theta) end,
         self.layout.start
     )
-    self.constraints = found.count > 0 and found or nil
+    self[found.count > 0 and "constraints" or "no_constraints"] = found
 end
 
 ---Lets a session take its recordings from a store, and leave them there.

@@ -1,6 +1,7 @@
 ---The verdict on the chart along the constraints that bind, and the search from chart to chart where it finds fault.
 local array = require "nadir.array"
 local numbers = require "nadir.base.numbers"
+local random = require "nadir.array.random"
 local strategy = require "nadir.solve.strategy"
 
 local M = {}
@@ -10,6 +11,7 @@ local METHOD = "interior-point"
 local SPARE_CHARTS, MOST_CHARTS, MOST_HOLDS = 10, 200, 3
 -- No method gets along a wall, so this many steps first show whether one is in the way.
 local STEPS_TO_A_WALL = 40
+local PROBES_OF_A_CONSTANT = 4
 
 ---The statuses that no other start or chart would change.
 M.FINAL = { converged = true, diverged = true, no_finite_optimum = true, max_iterations = true }
@@ -38,34 +40,45 @@ end
 ---@return integer|boolean|nil next a wall to hold, or true for a new chart at the point that was reached
 local function search_within_walls(search, noise)
     local session, before = search.session, search:value()
-    local function has_gained() return before - search:value() > numbers.same_within(before, noise) end
+    local function has_gained() return not (before - search:value() <= numbers.same_within(before, noise)) end
     session:raise_walls()
     if search.n > 0 then search:run(search:routes()[1][1], {}, STEPS_TO_A_WALL) end
     local outcome = not (session:obstacle() and has_gained()) and search:solve()
     if not outcome or outcome.status == "not_finite" then outcome = M.outcome_of("stalled") end
     if session:status() ~= "running" then return outcome end
     local wall = session:obstacle()
-    outcome.is_walled = wall ~= nil
+    -- Beside a wall the verdict sees only a part of what is feasible, which may be a sliver.
+    if outcome.status == "converged" and wall then return M.outcome_of("stalled"), wall end
     if outcome.status == "converged" then return outcome, has_gained() end
     return outcome, wall or has_gained() and not M.FINAL[outcome.status]
+end
+
+---@param task nadir.Task
+local function is_constant(task, value)
+    local session <close> = task:metered():open { plain = true }
+    local z, rng = session:variables(), random.rng(0)
+    for spread = 0, PROBES_OF_A_CONSTANT do
+        session:move(session:parameters(z + spread * array.max(array.abs(z), 1) * rng:normal(#z)))
+        if session:value() ~= value then return false end
+    end
+    return true
 end
 
 ---The point is first judged as if only the chart's own constraints existed, which can only make that harder.
 ---@param whole nadir.Search
 ---@return nadir.Outcome outcome
 ---@return integer|boolean|nil next
-local function explore(whole, n, has_bounds)
+local function explore(whole, n, has_bounds, only_judges)
     local task, session = whole.task, whole.session
     local search = strategy.new(task, session, whole.exact and task.guest:cost("value") ~= nil)
     search.method, search.n, search.has_bounds, search.iterations = "auto", n, has_bounds, whole.iterations
     local start = session:save()
     local outcome, next = search:judge(METHOD, "finished"), nil
     -- Where the objective is constant, to meet the constraints was the whole task.
-    if outcome.status == "flat" and not (outcome.better or outcome.marks.plateau) then
-        outcome.status = "converged"
-    end
+    if outcome.status == "flat" and is_constant(task, search:value()) then outcome.status = "converged" end
     if outcome.status ~= "converged" or session:fault() then
         session:restore(start)
+        if only_judges then return M.outcome_of("stalled") end
         outcome, next = search_within_walls(search, outcome.noise)
     end
     whole.iterations = search.iterations
@@ -73,15 +86,28 @@ local function explore(whole, n, has_bounds)
     return outcome, next
 end
 
----Where the value is infinitely steep at a constraint, its noise is more than the verdict could measure.
+---Where the value is infinitely steep at a constraint, its slopes along that are all rounding.
 ---@param session nadir.Session
 ---@param outcome nadir.Outcome
 local function doubt_noise(session, outcome)
-    local has_multipliers = array.sum(0 * session:multipliers()) == 0
-    if outcome.status == "converged" and outcome.marks.vague and not has_multipliers then
-        outcome.status = "imprecise"
+    local multipliers, _, is_at_edge = session:multipliers()
+    if outcome.status == "converged" and is_at_edge and array.sum(0 * multipliers) ~= 0 then
+        outcome.status, outcome.cause = "stalled", "steep"
     end
     return outcome
+end
+
+---The verdict on one chart, which leaves the point where it was unless that is a minimum.
+---@param whole nadir.Search
+---@param most_variables integer
+---@return nadir.Outcome|nil
+function M.confirm(whole, most_variables)
+    local session = whole.session
+    local n, has_bounds = session:open_chart(most_variables)
+    if not n then return nil end
+    local outcome = not session:fault() and explore(whole, n, has_bounds, true) or M.outcome_of("stalled")
+    session:leave_chart(outcome.status == "converged")
+    return doubt_noise(session, outcome).status == "converged" and outcome or nil
 end
 
 ---Goes from chart to chart until the verdict is in.

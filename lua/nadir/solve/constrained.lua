@@ -76,12 +76,16 @@ function Search:judge(method, stop) return self.whole:judge(method, stop) end
 ---@return nadir.Outcome|false outcome false where no feasible point is at hand
 function Search:finish()
     local task, session = self.task, self.session
-    local outcome = charts.follow(self.whole, task.kind.is_fit and LARGE_CHART or SMALL_CHART)
-    if outcome ~= nil then return outcome end
-    outcome = self:judge(METHOD, "finished")
-    outcome.rank = outcome.rank - math.floor(array.sum(task.constraints.equalities))
-    if outcome.status == "converged" or session:status() ~= "running" then return outcome end
-    return charts.follow(self.whole, LARGE_CHART) or #feasibility.broken(task, session) == 0 and outcome
+    local whole, is_fit = self.whole, task.kind.is_fit
+    -- A chart tells more, such as ridges and standard errors; but the equations cope with a degenerate vertex.
+    local outcome = (is_fit and charts.follow or charts.confirm)(whole, is_fit and LARGE_CHART or SMALL_CHART)
+    if outcome and FINAL[outcome.status] then return outcome end
+    local saved, sparse = session:save(), self:judge(METHOD, "finished")
+    sparse.rank, sparse.has_no_chart = sparse.rank - math.floor(array.sum(task.constraints.equalities)), true
+    if sparse.status == "converged" or session:status() ~= "running" then return sparse end
+    session:restore(saved)
+    if not is_fit then outcome = charts.follow(whole, LARGE_CHART) end
+    return outcome or outcome == nil and #feasibility.broken(task, session) == 0 and sparse
 end
 
 ---@return nadir.Outcome|false
@@ -101,6 +105,7 @@ function Search:descend(is_cautious)
         )
     end
     if strategy.LIMITS[stop] or stop == "max_iterations" and whole.iterations == 0 then return outcome_of(stop) end
+    if stop == "stalled" and not is_small and #feasibility.broken(self.task, self.session) > 0 then return false end
     return self:finish()
 end
 
@@ -108,19 +113,18 @@ end
 ---Only exact derivatives can show a minimum out there.
 ---@param outcome nadir.Outcome
 ---@param first number the value at the start
----@return nadir.Outcome
+---@return nadir.Outcome|false outcome false where the point is not feasible after all
 function Search:allow_for_flight(outcome, first)
+    if outcome.status == "max_iterations" then return outcome end
+    if outcome.status ~= "converged" and #feasibility.broken(self.task, self.session) > 0 then return false end
     local theta, value = self.session:state()
     local start = self.task.layout.start
     local flown = findings.positions(array.less(FLOWN * array.max(array.abs(start), 1), array.abs(theta)))
-    local is_exact = self.whole.exact and self.task.guest:cost("value")
-    if outcome.status == "diverged" and #flown == 0 and math.abs(value) <= math.abs(first) then
-        return outcome_of("stalled")
-    end
-    if #flown == 0 or outcome.status == "converged" and is_exact or outcome.status == "max_iterations" then
-        return outcome
-    end
-    outcome = outcome_of(value < -FALLEN * math.abs(first) - 1 and "diverged" or "no_finite_optimum")
+    local is_exact, has_fallen =
+        self.whole.exact and self.task.guest:cost("value"), value < -FALLEN * math.abs(first) - 1
+    if outcome.status == "diverged" and #flown == 0 and not has_fallen then return outcome_of("stalled") end
+    if #flown == 0 or outcome.status == "converged" and is_exact then return outcome end
+    outcome = outcome_of(has_fallen and "diverged" or "no_finite_optimum")
     outcome.marks.unbounded = flown
     return outcome
 end
@@ -132,10 +136,15 @@ function Search:attempt_in_turn()
     local best, lowest, theta = nil, math.huge, nil
     for attempt = 1, MOST_ATTEMPTS do
         local before, outcome = session:state(), self:descend(attempt > 1)
+        outcome = outcome and session:status() == "running" and self:allow_for_flight(outcome, first)
         if not outcome and session:status() == "running" then
             local starts = attempt == 1 and { start, (session:state()) } or { (session:state()), before }
-            local found = feasibility.restore(task, session, starts)
+            local saved, found = session:save(), feasibility.restore(task, session, starts)
             session:value()
+            if session:status() ~= "running" then
+                session:restore(saved)
+                return outcome_of(session:status())
+            end
             if #found.broken > 0 and not best then
                 outcome = outcome_of(found.is_conflict and "infeasible" or "stalled", found.broken, found.bounds)
                 outcome.cause = found.is_nearest and "near_miss" or nil
@@ -144,10 +153,10 @@ function Search:attempt_in_turn()
             -- From a feasible point, charts alone are sure to stay feasible.
             session:hold()
             outcome = attempt > 1 and self:finish()
+            outcome = outcome and self:allow_for_flight(outcome, first)
         end
         if session:status() ~= "running" then return outcome_of(session:status()) end
         local reached, value = session:state()
-        outcome = outcome and self:allow_for_flight(outcome, first)
         if outcome and FINAL[outcome.status] then
             outcome.lower = value - lowest > numbers.same_within(value, outcome.noise) and lowest or nil
             return outcome
@@ -213,15 +222,17 @@ function M.report(result, session, outcome)
     local task = origin.task --[[@as nadir.Task]]
     local constraints = task.constraints
     result.constraints = {}
-    if not constraints or outcome.status == "interrupted" then return end
+    if outcome.status == "interrupted" then return end
+    -- There were none at the start, and it is an error if there are now.
+    if not constraints then return task.no_constraints:gaps(origin.theta) and nil end
     local gaps = constraints:gaps(origin.theta)
     local multipliers, active =
         NAN * constraints.signs, array.max(constraints.equalities, array.less_equal(constraints.signs * gaps, 0))
     if result.converged and task.guest then
         multipliers, active = session:multipliers()
-        -- Differences pass over a kink, and a wall bears a share that the chart does not show.
+        -- Differences pass over a kink.
         local is_blurred = outcome.marks.rough and not (session:cost("value") and task.guest:cost("value"))
-        if is_blurred or outcome.is_walled then multipliers = array.where(active, NAN, 0) end
+        if is_blurred then multipliers = array.where(active, NAN, 0) end
     end
     outcome.pressing = findings.positions(active * (1 - constraints.equalities))
     origin.is_infeasible = not result.converged and array.sum(constraints:broken(origin.theta)) > 0

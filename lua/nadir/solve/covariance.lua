@@ -37,6 +37,7 @@ local NOISY = 1e-10
 ---@field withheld nadir.Array 1 for each parameter that has no standard error
 ---@field excluded nadir.Array 1 for those on which nothing else may depend either
 ---@field null? nadir.Array columns that span the directions which the data do not determine
+---@field is_tied? boolean by equalities, while no inequality binds
 ---@field rank integer
 
 local function as_column(vector) return core.slice(vector, 0, #vector, 1) end
@@ -325,6 +326,7 @@ local function measure(result, task, session, outcome, is_sparse)
     local pinned = task.constraints and array.equal(variances, 0) or 0
     if task.constraints then
         -- What the equalities fix is known exactly. What an inequality holds is as on a bound.
+        spread.is_tied = #outcome.pressing == 0
         local is_pressed = pinned * array.less(0, greatest_by_row(session:stretch()))
         spread.withheld, spread.excluded =
             array.max(spread.withheld, is_pressed), array.max(spread.excluded, is_pressed)
@@ -423,9 +425,14 @@ function M.attach(result, session, outcome)
     end
     if has_errors and not fault and task.constraints then
         attach_hessian(result, task, session)
-        has_errors = session:rejoin_chart()
+        has_errors = not outcome.has_no_chart and session:rejoin_chart()
         if not has_errors then
-            findings.add(result, "no_standard_errors", nil, "too many constraints bind for standard errors")
+            findings.add(
+                result,
+                "no_standard_errors",
+                nil,
+                "too many constraints bind, or they depend on each other, for standard errors; use nd.bootstrap"
+            )
         end
     end
     if fault or not has_errors then

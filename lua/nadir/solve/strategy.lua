@@ -42,7 +42,7 @@ local DEFAULT_EPOCHS, DEFAULT_BATCH = 200, 32
 ---@class nadir.Outcome: nadir.Verdict
 ---@field method string
 ---@field lower? number a value below the answer's, met on another route
----@field is_walled? boolean it rests against a constraint that its chart lacks
+---@field has_no_chart? boolean
 ---@field pressing? integer[] the inequalities that bind
 ---@field conflict? integer[] the constraints that could not be met
 ---@field misfit? nadir.Array a curve less y, from the plain call that checked the answer
