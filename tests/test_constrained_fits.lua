@@ -31,6 +31,7 @@ function TestConstrainedFits.test_a_curved_equality()
     end
     local tied = fit_under(product)
     t.close(limits(tied).upper, { a = interval.upper.a, b = 30 / interval.lower.a, sd = interval.upper.sd }, 1e-5)
+    lu.assertEquals(tied:delta(function(p) return p.a * p.b end).se, 0)
     t.close(tied:sandwich().se.a, want:sandwich().se.a)
     lu.assertEquals(nd.lrtest(tied, nd.mle(loglik, START)).df, 1)
 end
@@ -82,4 +83,11 @@ function TestConstrainedFits.test_the_profile_of_a_quantity()
     t.refuses("one finite number", function()
         nd.mle(loglik, START):profile(function(p) return { p.a, p.b } end)
     end)
+end
+
+function TestConstrainedFits.test_a_quantity_that_spans_many_decades()
+    local fit = nd.mle(loglik, START)
+    local plain = fit:profile("a", { points = 1 })
+    local steep = fit:profile(function(p) return nd.exp(-40 * p.a) end, { points = 1 })
+    t.close({ math.log(steep.upper) / -40, math.log(steep.lower) / -40 }, { plain.lower, plain.upper }, 1e-5)
 end

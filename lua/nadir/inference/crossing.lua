@@ -18,8 +18,6 @@ local STALE_START = 8
 local NARROWEST, JUMP = 1e-11, 1e-4
 -- A point is no limit if the noise there, with its margin, is beyond this share of the deviance.
 local NOISY_LIMIT = 1e-2
--- Nearer than this to where the constraints end, they leave the other parameters too little room for a verdict.
-local EDGE_OF_CONSTRAINTS = 1e-6
 -- Enough fits to march to 1e9 steps and close in on a wall, several times over.
 local MOST_FITS = 400
 -- Fits that end in noise are slow, and more of them tell no more.
@@ -29,7 +27,6 @@ local MOST_NOISY_FITS = 6
 ---@field height number the root of the deviance; infinite where the model is impossible
 ---@field noise number in its deviance, where that may exceed the noise at the estimates
 ---@field usable boolean the fit ended well; otherwise the height is only an upper bound
----@field is_infeasible? boolean no point there meets the constraints
 ---@field start any for the fits beyond it
 ---@field length number along the axis
 ---@field leap number the length from the point that its own fit started from
@@ -76,9 +73,6 @@ end
 
 function March:is_narrowest(k)
     local length = self.points[k + 1].length
-    if self.points[k + 1].is_infeasible and self:width(k) <= EDGE_OF_CONSTRAINTS * (length + self.axis.step) then
-        return true
-    end
     return self:width(k)
         <= math.max(NARROWEST * length, 2 * self.axis.grain(length), NARROWEST ^ 2 * self.axis.step)
 end
@@ -184,7 +178,6 @@ function March:limit_at_narrowest(k)
     if not inner.usable then return NAN end
     if outer.height == math.huge then
         if axis.is_closed and outer.length == axis.last then return axis.edge end
-        if outer.is_infeasible then return axis.at(inner.length) end
         -- A wall is a limit, except after a level stretch: there it is most likely an overflow.
         return self:is_level(k) and NAN or axis.at(inner.length)
     end

@@ -23,7 +23,7 @@ local rules = errors.rules
 
 local M = {}
 
-local NAN = 0 / 0
+local NAN, CANCELLED = 0 / 0, 1e-13
 
 ---@param fit nadir.Result
 ---@param who string
@@ -355,6 +355,13 @@ local function errors_of(fit, at, vcov)
     return factors.standard_errors(factor, at.jacobian, slopes.along(at, factor.axes)), factor
 end
 
+---1 for each quantity whose slopes along the parameters cancel on every axis.
+---@param spread nadir.Spread
+local function is_fixed_by_equalities(spread, jacobian)
+    local gross = core.dot(array.abs(jacobian), slopes.lengths(spread.root))
+    return array.less(slopes.lengths(core.dot(jacobian, spread.root)), CANCELLED * gross)
+end
+
 ---The value of a quantity at the estimates, with its standard error and Wald limits.
 ---@param fit nadir.Result
 ---@param quantity function of the parameters, giving a number, list or array
@@ -371,6 +378,7 @@ function M.delta(fit, quantity, options)
     local jacobian, value = at.jacobian, at.value
     local se, factor = errors_of(fit, at, options.vcov and as_covariance(who, options.vcov, #theta))
     local spread = origin.spread --[[@as nadir.Spread]]
+    if spread.is_tied then se = array.where(is_fixed_by_equalities(spread, jacobian), 0, se) end
     local function depends_on(marked) return dependence(g, origin.layout, theta, jacobian, marked) end
     local unknown = array.isnan(value)
         + depends_on(options.vcov and array.max(spread.withheld, spread.excluded) or spread.excluded)

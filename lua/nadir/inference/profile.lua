@@ -19,7 +19,7 @@ local text = require "nadir.base.text"
 
 local M = {}
 
-local NAN = 0 / 0
+local NAN, ROUNDED_ZERO = 0 / 0, 1e-9
 -- The deviance is known to this much, from the fits' tolerance; and to this many times the value's rounding noise.
 local LEAST_NOISE, NOISE_MARGIN = 1e-8, 10
 -- Within this many standard errors of the estimates, the noise is taken to be the fit's.
@@ -51,6 +51,12 @@ Profiler.__index = Profiler
 local function new_profiler(fit, task, what, store)
     local theta = results.origin(fit).theta
     theta = array.where(array.isnan(theta), 0, theta)
+    if task.constraints then
+        -- As a start, an estimate that is 0 but for rounding would pass for the parameter's size.
+        local start = task.layout.start
+        local is_zero = array.less(array.abs(theta), ROUNDED_ZERO * array.where(start, array.abs(start), 1))
+        theta = array.where(is_zero * array.less(task.layout:edges(), 0), 0, theta)
+    end
     local se = results.errors(fit)
     local self = setmetatable({
         fit = fit,
@@ -193,7 +199,7 @@ end
 ---The profile at a value, fitted from `start`, or failing that from the estimates.
 ---@param value number
 ---@param start nadir.Array
----@return nadir.ProfilePoint
+---@return nadir.ProfilePoint|{ is_infeasible: boolean }
 function Profiler:measure(value, start)
     local best = self:attempt(value, start)
     if best.status ~= "converged" and best.status ~= "infeasible" and start ~= self.best then
@@ -223,17 +229,48 @@ function Profiler:axis(side, critical)
     return new_axis(layout, self.i or 1, self.estimate, self.se, side, critical)
 end
 
+---The limit as the farthest value within the threshold of the deviance (Wu and Neale 2012). Unlike a search along the
+---axis, that holds on any scale, and where the constraints end first.
+---@param axis nadir.Axis
+---@return number|nil
+function Profiler:extreme(axis, critical)
+    local task, layout = self.task, self.task.layout
+    local side = axis.edge > self.estimate and 1 or -1
+    local function subject_to(p)
+        local theta = layout:flatten(p, "a profile")
+        local value = task.has_residuals and array.sum(task.f(theta) ^ 2) or task.f(theta)
+        return constraints.at_most(self:deviance_of(value), critical ^ 2),
+            task.constraints and task.constraints.stated(theta)
+    end
+    local found = (side > 0 and solve.maximize or solve.minimize)(
+        self.quantity or function(p) return layout:flatten(p, "a profile")[self.i] end,
+        layout:restart(self.best),
+        {
+            subject_to = subject_to,
+            differentiation = task:is_supplied() and "finite-difference" or task.options.differentiation,
+            quiet = true,
+        }
+    )
+    if found.status == "interrupted" then errors.fail("interrupted") end
+    return found.converged and found.value or nil
+end
+
 ---The first value along an axis where the root of the deviance is `critical`.
 ---@param axis nadir.Axis
 ---@return number limit
 ---@return boolean|nil open where the profile never gets there
 function Profiler:limit(axis, critical)
     local noise = LEAST_NOISE + NOISE_MARGIN * (results.origin(self.fit).noise or 0) * self:deviance_per_value()
+    if self.i and self.se == 0 and self.task.constraints then return self.estimate end
+    local extreme, has_met_constraints = self.quantity and self:extreme(axis, critical), false
+    if extreme then return extreme end
     local function measure(value, start)
         local point = self:measure(value, start)
-        return not self.better and point or nil
+        has_met_constraints = point.is_infeasible
+        return not (self.better or has_met_constraints) and point or nil
     end
-    return first_crossing(axis, measure, self.best, critical, noise)
+    local limit, open = first_crossing(axis, measure, self.best, critical, noise)
+    return has_met_constraints and self.i and self:extreme(axis, critical) or limit, open
 end
 
 local function prepare(fit, who)
@@ -292,7 +329,7 @@ function M.limits(fit, interval, workers)
         if side.open or side.limit ~= side.limit then
             table.insert(
                 interval.findings,
-                findings.make(fit, side.open and "unbounded_interval" or "profile_failed", { i }, name)
+                findings.make(fit, side.open and "unbounded_interval" or "profile_failed", { i }, name, "")
             )
         end
     end
@@ -350,6 +387,13 @@ function M.profile(fit, name, options)
         local span = axis.length_of(limit)
         span = math.min(span < math.huge and BEYOND_LIMIT * span or STEPS_WITHOUT_LIMIT * axis.step, axis.last)
         profile[side < 0 and "lower" or "upper"] = limit
+        if limit ~= limit and not profiler.better then
+            local which = side < 0 and "lower" or "upper"
+            table.insert(
+                profile.findings,
+                findings.make(fit, "profile_failed", { profiler.i }, which, profiler.i and "" or "the quantity")
+            )
+        end
         for k = 1, half do
             local at = half + 1 + side * k
             x[at] = axis.at(span * k / half)

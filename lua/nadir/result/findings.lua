@@ -66,7 +66,7 @@ M.catalogue = {
     },
     profile_failed = {
         "warning",
-        "the %s profile limit of @ could not be found, because the profile jumps or its fits do not converge",
+        "the %s profile limit of @%s could not be found, because the profile jumps or its fits do not converge",
     },
     zero_derivative = {
         "error",
