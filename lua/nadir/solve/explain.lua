@@ -137,7 +137,8 @@ function FAILURES.not_finite(result, task, _, session)
     local undefined = values and positions_of(1 - array.isfinite(values)) or {}
     if #undefined == 0 then return explain_not_finite(result, task, session) end
     local seen =
-        "%s %s not finite at the start; check the limits, or start inside the domain and keep to it with nd.positive or nd.bounded"
+        "%s %s not finite at the start; check the limits, or start inside the domain \z
+            and keep to it with nd.positive or nd.bounded"
     add(result, "not_finite", nil, seen, name_constraints(task, undefined), #undefined > 1 and "are" or "is")
 end
 
@@ -219,7 +220,7 @@ local WHY_STALLED = {
         narrow valley; centre and rescale the data, or reparametrise",
     constrained = "this point meets the constraints, but could not be shown to be an optimum along them, as where \z
         their slopes vanish or depend on each other, or at a jump; write them another way, or start elsewhere",
-    steep = "the value is infinitely steep at a constraint that binds, as a square root is at 0, so rounding hides the \z
+    steep = "the value is infinitely steep at an active constraint, as a square root is at 0, so rounding hides the \z
         optimum along it; make that distance a parameter, with nd.bounded",
     slope = "the search crawls along a long valley; start nearer the answer, or reparametrise",
     slope_by_name = 'the method stopped where the function still slopes; use method = "auto"',
