@@ -52,7 +52,8 @@ test:
 SANITIZERS := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 sanitize:
 	@$(BUILD_ALL) BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZERS)' $(addprefix $(BUILD)/sanitize/,nadir core_tests)
-	ASAN_OPTIONS=allocator_may_return_null=1 $(BUILD)/sanitize/nadir test tests scripts/examples
+	ls -d tests/test_*.lua scripts/examples | \
+	    ASAN_OPTIONS=allocator_may_return_null=1 xargs -P $(shell nproc) -n 8 $(BUILD)/sanitize/nadir test
 
 lint:
 	@scripts/lint $(COMPILE)
