@@ -15,11 +15,10 @@ static const double MOST_GROWTH = 1e6;
 
 nd_gmres nd_new_gmres(size_t n, nd_scratch *scratch)
 {
-    return (nd_gmres){n, nd_scratch_doubles(scratch, (3 + 2 * MOST_STEPS) * n)};
+    return (nd_gmres){n, .room = nd_scratch_doubles(scratch, (3 + 2 * MOST_STEPS) * n)};
 }
 
-bool nd_refine_by_gmres(const nd_gmres *g, nd_linear_map *multiply, nd_linear_map *solve_nearby, void *context,
-                        double *b)
+bool nd_refine_by_gmres(nd_gmres *g, nd_linear_map *multiply, nd_linear_map *solve_nearby, void *context, double *b)
 {
     size_t n = g->n;
     double *nearby = g->room, *x = nearby + n, *residual = x + n, *pairs = residual + n;
@@ -29,8 +28,8 @@ bool nd_refine_by_gmres(const nd_gmres *g, nd_linear_map *multiply, nd_linear_ma
     nd_copy(n, nearby, x);
     double given = nd_norm(n, b), length = nd_norm(n, nearby), left = nd_norm(n, residual);
     double goal = nd_max(SOUGHT * given, nd_min(ROUNDING * length, ENOUGH * given));
-    for (size_t k = 0; k < MOST_STEPS && left > goal; k++) {
-        double *step = pairs + 2 * k * n, *image = step + n;
+    for (g->steps = 0; g->steps < MOST_STEPS && left > goal; g->steps++) {
+        double *step = pairs + 2 * g->steps * n, *image = step + n;
         solve_nearby(context, residual, step);
         multiply(context, step, image);
         for (const double *old = pairs; old < step; old += 2 * n)

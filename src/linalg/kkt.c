@@ -14,6 +14,10 @@ static const double DENSE_SHARE = 0.4;
 /* Of entries that are about 1. Without pivoting, half the digits go to the push, and half to the growth that it allows.
  */
 static const double PUSH_WITH_PIVOTING = 1e-13, PUSH = 1e-8;
+/* A long chain has eigenvalues below that push, each of which costs GMRES a step. A lighter one then serves, until it
+ * fails. */
+static const double LIGHT_PUSH = 1e-10;
+enum { MANY_STEPS = 6 };
 
 struct nd_kkt {
     const nd_pattern *hessian, *jacobian;
@@ -24,6 +28,7 @@ struct nd_kkt {
     double *entries, *scales; /* scaled; a scale is 0 for an unknown that is left out */
     double *work, *right_side;
     nd_gmres gmres;
+    bool is_slow, has_failed; /* of GMRES, on any matrix so far */
 
     double *dense; /* or NULL: LAPACK's factor */
     int *pivots;
@@ -185,7 +190,7 @@ static void restore_diagonal(nd_kkt *k)
 
 static size_t factor_sparse(nd_kkt *k)
 {
-    push_diagonal(k, PUSH);
+    push_diagonal(k, k->is_slow && !k->has_failed ? LIGHT_PUSH : PUSH);
     int done =
         ldl_numeric((int)k->size, k->pattern->first, k->pattern->column, k->entries, k->first, k->parents, k->counts,
                     k->rows, k->lower, k->pivot_values, k->work, k->stack, k->flags, k->order, k->place);
@@ -255,6 +260,7 @@ bool nd_kkt_solve(nd_kkt *k, double *vector)
         vector[i] = k->scales[i] == 0 ? 0 : vector[i] * k->scales[i];
     nd_copy(k->size, vector, k->right_side);
     bool is_solved = nd_refine_by_gmres(&k->gmres, multiply, solve_pushed, k, vector);
+    k->is_slow |= k->gmres.steps >= MANY_STEPS, k->has_failed |= !is_solved;
     if (!is_solved && !k->dense && !k->numeric && factor_with_pivoting(k)) {
         nd_copy(k->size, k->right_side, vector);
         is_solved = nd_refine_by_gmres(&k->gmres, multiply, solve_pushed, k, vector);
