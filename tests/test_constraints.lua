@@ -234,6 +234,18 @@ function TestConstraints.test_no_optimum_is_no_success()
     lu.assertTrue(not rim.converged or math.abs(rim.x[2]) < 1e-5)
 end
 
+--- Costs of 1 to 4 leave many assignments of ten jobs tied, and each is a degenerate vertex.
+function TestConstraints.test_a_degenerate_linear_programme()
+    local costs = nd.max(1 + nd.floor(4 * nd.reshape(nd.rng(1):uniform(100), 10, 10)) * (1 - nd.identity(10)), 1)
+    local result = minimize(
+        function(X) return nd.sum(costs * X) end,
+        bounded(nd.zeros(10, 10), 0, HUGE),
+        function(X) return exactly(nd.sum(X, "rows"), 1), exactly(nd.sum(X, "columns"), 1) end
+    )
+    t.converged(result)
+    t.close(result.value, 10)
+end
+
 --- From these starts, the angles of Hock and Schittkowski's problem 56 run off, or end where their sines are level.
 function TestConstraints.test_degenerate_ends_are_no_success()
     local function boxed(x)

@@ -125,6 +125,9 @@ static void measure_units(nd_lagrangian *l, const double *x)
     for (size_t i = 0; !scratch.failed && i < l->m; i++)
         if (l->constraints->first_units[i] == 0)
             l->constraints->first_units[i] = nd_max(l->units[i], isfinite(sites[0].c[i]) ? fabs(sites[0].c[i]) : 0);
+    l->looks_linear = !scratch.failed && nd_max_abs(l->n, sites[0].gradient) > 0 &&
+                      nd_same(l->n, sites[0].gradient, sites[1].gradient) &&
+                      nd_same(nd_pattern_entries(p), sites[0].jacobian, sites[1].jacobian);
     if (!scratch.failed)
         l->unit = unit_of(total_slope(sites[0].gradient, l->n), total_slope(sites[1].gradient, l->n), sites[0].value);
     nd_scratch_free(&scratch);

@@ -26,6 +26,7 @@ typedef struct {
     double *sizes, *units, unit; /* of the variables, the constraints and the objective */
     nd_sparse_jacobian jacobian;
     nd_pattern *hessian; /* NULL where it is dense and too large */
+    bool looks_linear;   /* the slopes are the same at another point */
     bool is_linear;      /* as far as the patterns show */
 
     struct nd_smoothable {

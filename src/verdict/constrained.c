@@ -312,7 +312,7 @@ void nd_carry_verdict(nd_chart *chart, const double *u, nd_verdict *verdict, uin
     bool is_regular = true;
     for (size_t v = 0; v < chart->problem.n; v++)
         is_regular &= !(marks[v] & (ND_NO_EFFECT | ND_ON_RIDGE));
-    if (verdict->status == ND_CONVERGED && !is_regular && !has_surroundings(chart, u))
+    if (verdict->status == ND_CONVERGED && !is_regular && !chart->l.looks_linear && !has_surroundings(chart, u))
         verdict->status = ND_STALLED;
     const nd_lagrangian *l = &chart->l;
     const double *x = nd_chart_place(chart, u);
