@@ -223,6 +223,10 @@ function TestConstraints.test_no_optimum_is_no_success()
     local function hyperbola(x) return at_least(x[1] * x[2], 1), at_least(x[1], 0) end
     lu.assertEquals(status({ 0, 0 }, function(x) return exactly(x[2], x[1] ^ 3) end), "diverged")
     lu.assertEquals(status({ 1, 2 }, function(x) return exactly(x[2], nd.exp(-x[1])) end), "no_finite_optimum")
+    lu.assertEquals(
+        status({ -1, -2 }, function(x) return exactly(x[1] - x[2], 1), at_least(x[1] * x[2], 1) end),
+        "diverged"
+    )
     lu.assertEquals(status({ 1, 2 }, hyperbola), "no_finite_optimum")
     lu.assertEquals(status({ 1, 2 }, hyperbola, "finite-difference"), "no_finite_optimum")
     -- Along the rim this is y⁴ / 4, which the root of the rim's rounding hides.

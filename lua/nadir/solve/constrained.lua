@@ -116,12 +116,16 @@ end
 ---@return nadir.Outcome|false outcome false where the point is not feasible after all
 function Search:allow_for_flight(outcome, first)
     if outcome.status == "max_iterations" then return outcome end
-    if outcome.status ~= "converged" and #feasibility.broken(self.task, self.session) > 0 then return false end
     local theta, value = self.session:state()
     local start = self.task.layout.start
     local flown = findings.positions(array.less(FLOWN * array.max(array.abs(start), 1), array.abs(theta)))
     local is_exact, has_fallen =
         self.whole.exact and self.task.guest:cost("value"), value < -FALLEN * math.abs(first) - 1
+    if #flown > 0 and has_fallen then
+        if not feasibility.holds_within_rounding(self.task, theta) then return false end
+    elseif outcome.status ~= "converged" and #feasibility.broken(self.task, self.session) > 0 then
+        return false
+    end
     if outcome.status == "diverged" and #flown == 0 and not has_fallen then return outcome_of("stalled") end
     if #flown == 0 or outcome.status == "converged" and is_exact then return outcome end
     outcome = outcome_of(has_fallen and "diverged" or "no_finite_optimum")
@@ -133,7 +137,7 @@ end
 function Search:attempt_in_turn()
     local task, session = self.task, self.session
     local start, first = session:state()
-    local best, lowest, theta = nil, math.huge, nil
+    local best, lowest, theta, was_feasible = nil, math.huge, nil, false
     for attempt = 1, MOST_ATTEMPTS do
         local before, outcome = session:state(), self:descend(attempt > 1)
         outcome = outcome and session:status() == "running" and self:allow_for_flight(outcome, first)
@@ -145,7 +149,8 @@ function Search:attempt_in_turn()
                 session:restore(saved)
                 return outcome_of(session:status())
             end
-            if #found.broken > 0 and not best then
+            was_feasible = was_feasible or #found.broken == 0
+            if not (was_feasible or best) then
                 outcome = outcome_of(found.is_conflict and "infeasible" or "stalled", found.broken, found.bounds)
                 outcome.cause = found.is_nearest and "near_miss" or nil
                 return outcome

@@ -16,6 +16,7 @@ local INVOLVED = 1e-4
 local SCATTERED_STARTS, FEW_VARIABLES = 8, 100
 -- A first turn, without a verdict, nearly always finds a feasible point.
 local FIRST_TURN = 200
+local LAST_BITS = 1e-11
 
 ---@class nadir.Approach
 ---@field theta nadir.Array
@@ -42,6 +43,17 @@ end
 ---@param session nadir.Session
 ---@return integer[]
 function M.broken(task, session) return findings.positions(1 - array.less_equal(violations_at(task, session), 1)) end
+
+---Far out, x - y = 1 is lost in the last bits of x and y. This asks whether those could explain each violation.
+---@param task nadir.Task
+---@param theta nadir.Array
+---@return boolean
+function M.holds_within_rounding(task, theta)
+    local constraints = task.constraints --[[@as nadir.Constraints]]
+    local values = constraints.f(theta)
+    local change = constraints.f(theta * (1 + LAST_BITS * random.rng(0):normal(#theta))) - values
+    return array.sum(array.less(array.abs(change), array.abs(constraints:violations(values)))) == 0
+end
 
 ---@param task nadir.Task
 ---@param session nadir.Session it is left at the point that was reached
@@ -95,7 +107,8 @@ end
 ---@param margin? number
 ---@return nadir.Approach
 function M.restore(task, session, starts, margin)
-    session:move(starts[1])
+    -- Where a search has flown, the units would make any violation look small.
+    session:move(task.layout.start)
     local units, z, rng, best =
         select(2, session:survey()), session:variables(), random.rng(task.options.seed or 0), nil
     for k = 1, #starts + (#z <= FEW_VARIABLES and SCATTERED_STARTS or 0) do
