@@ -17,12 +17,6 @@ const double *nd_place_of_hessian(nd_session *s, const nd_evaluator *f)
     return reuse ? s->hessians.last.at.x : s->point.x;
 }
 
-static int leave(lua_State *L, nd_session *s, int results)
-{
-    nd_leave(L, s);
-    return results;
-}
-
 /* session:gradient() -> the errors of a differenced one, or nil. It becomes part of session:state. */
 static int l_gradient(lua_State *L)
 {
@@ -35,7 +29,7 @@ static int l_gradient(lua_State *L)
     nd_evaluate_below(&f, &at, INFINITY, errors);
     if (!s->budget.stop)
         nd_copy_point(n, &at, &s->point);
-    return leave(L, s, at.differenced);
+    return nd_leave_with(L, s, at.differenced);
 }
 
 /* session:hessian() -> matrix */
@@ -61,7 +55,7 @@ static int l_hessian(lua_State *L)
         nd_add_bending(&s->transform, theta, at.gradient, -1, axis, matrix + j * n);
         axis[j] = 0;
     }
-    return leave(L, s, 1);
+    return nd_leave_with(L, s, 1);
 }
 
 /* session:product(v) -> the Hessian times v */
@@ -73,7 +67,7 @@ static int l_product(lua_State *L)
     luaL_argcheck(L, nd_entries(direction) == s->problem.n, 2, "wrong length");
     double *product = nd_values(nd_new_array(L, s->problem.n, 1, false));
     nd_hessian_product(&f, &s->point, nd_values(direction), product);
-    return leave(L, s, 1);
+    return nd_leave_with(L, s, 1);
 }
 
 /* session:jacobian(second_opinion) -> matrix, whether it was differenced, residuals */
@@ -86,7 +80,7 @@ static int l_jacobian(lua_State *L)
     nd_jacobian(&f, &at, nd_values(nd_new_array(L, s->problem.m, 1, false)), jacobian);
     lua_pushboolean(L, at.differenced);
     lua_insert(L, -2);
-    return leave(L, s, 3);
+    return nd_leave_with(L, s, 3);
 }
 
 static void release_pattern(void *pattern)
@@ -108,7 +102,7 @@ static int l_sparse_jacobian(lua_State *L)
     nd_locate(s, &s->point);
     nd_ask(&f, s->theta, &(nd_request){.structure = &structure, .accuracy = ND_PRECISE});
     if (!structure.of_jacobian || !structure.pattern)
-        return leave(L, s, 0);
+        return nd_leave_with(L, s, 0);
     const nd_pattern *pattern = *kept = nd_pattern_share(structure.pattern);
     double *entries = nd_scratch_doubles(scratch, nd_pattern_entries(pattern));
     double *direction = nd_scratch_doubles(scratch, sizes.n), *slopes = nd_scratch_doubles(scratch, sizes.m);
@@ -118,11 +112,11 @@ static int l_sparse_jacobian(lua_State *L)
     for (size_t colour = 0; colour < colouring.colours; colour++) {
         nd_colour_direction(&colouring, colour, direction);
         if (!nd_ask(&f, s->theta, &(nd_request){.direction = direction, .slopes = slopes, .accuracy = ND_PRECISE}))
-            return leave(L, s, 0);
+            return nd_leave_with(L, s, 0);
         nd_read_product(&colouring, colour, slopes, entries);
     }
     nd_push_sparse(L, pattern, entries, false);
-    return leave(L, s, 1);
+    return nd_leave_with(L, s, 1);
 }
 
 /* session:residuals(variables) -> the residuals there */
@@ -133,7 +127,7 @@ static int l_residuals(lua_State *L)
     const nd_array *z = nd_check_data(L, 2, "a solve inside the function");
     luaL_argcheck(L, nd_entries(z) == s->problem.n && s->objective.model.source.gives_residuals, 2, "wrong length");
     nd_residuals(&f, nd_values(z), nd_values(nd_new_array(L, s->problem.m, 1, false)));
-    return leave(L, s, 1);
+    return nd_leave_with(L, s, 1);
 }
 
 /* session:pools(side) -> values, both sides' uses and the number of pools (see nd_pooling); nothing without pools */
@@ -159,7 +153,7 @@ static int l_pools(lua_State *L)
     lua_pushnumber(L, done ? *program.output[3] : 0);
     nd_program_free(&program);
     s->budget.stop = done ? s->budget.stop : ND_NO_MEMORY;
-    return leave(L, s, 4);
+    return nd_leave_with(L, s, 4);
 }
 
 /* session:noise() -> the rounding noise of the value */
@@ -168,7 +162,7 @@ static int l_noise(lua_State *L)
     nd_session *s = nd_enter(L);
     nd_evaluator f = nd_evaluator_of(s, ND_PRECISE);
     lua_pushnumber(L, nd_noise(&f, s->point.x, nd_value_at(&f, s->point.x)));
-    return leave(L, s, 1);
+    return nd_leave_with(L, s, 1);
 }
 
 /* session:stretch() -> the matrix ∂parameters/∂variables, or nil where they are the same */
@@ -190,7 +184,7 @@ static int l_stretch(lua_State *L)
         nd_push_forward(&s->transform, s->theta, chart ? move : axis, matrix + j * size);
         axis[j] = 0;
     }
-    return leave(L, s, 1);
+    return nd_leave_with(L, s, 1);
 }
 
 /* session:variables() -> the point in the search variables */

@@ -25,12 +25,6 @@ static nd_restriction *restriction_of(lua_State *L, const nd_session *s)
     return s->restriction;
 }
 
-static int leave(lua_State *L, nd_session *s, int results)
-{
-    nd_leave(L, s);
-    return results;
-}
-
 /* session:constrain(guest, equalities), which has 1 for each of those. Both sessions have been evaluated. */
 static int l_constrain(lua_State *L)
 {
@@ -101,7 +95,7 @@ static int l_open_chart(lua_State *L)
         nd_open_lagrangian(&r->chart.l, &f, &r->constraints, s->point.x) && nd_open_chart(&r->chart, s->point.x);
     if (!r->has_chart) {
         lua_pushboolean(L, false);
-        return leave(L, s, 1);
+        return nd_leave_with(L, s, 1);
     }
     change_sides(s);
     nd_copy(s->problem.n, r->chart.origin, s->point.x);
@@ -110,7 +104,7 @@ static int l_open_chart(lua_State *L)
     s->point.value = nd_value_at(&f, s->point.x);
     lua_pushinteger(L, (lua_Integer)s->problem.n);
     lua_pushboolean(L, s->problem.lower != NULL);
-    return leave(L, s, 2);
+    return nd_leave_with(L, s, 2);
 }
 
 /* A search may end on a fold, where the basic variables follow only from close by. */
@@ -149,7 +143,7 @@ static int l_leave_chart(lua_State *L)
     budget.stop = s->budget.stop ? s->budget.stop : budget.stop;
     s->budget = budget;
     change_sides(s);
-    return leave(L, s, 0);
+    return nd_leave_with(L, s, 0);
 }
 
 /* session:rejoin_chart() -> whether there is one, at the point where it was left */
@@ -173,7 +167,7 @@ static nd_chart *placed_chart(lua_State *L, nd_session *s)
 static int push_wall(lua_State *L, nd_session *s, size_t wall)
 {
     lua_pushinteger(L, (lua_Integer)wall + 1);
-    return leave(L, s, wall != ND_NO_BLOCKER);
+    return nd_leave_with(L, s, wall != ND_NO_BLOCKER);
 }
 
 /* session:fault() -> the constraint that the chart's point breaks most, or nil */
@@ -240,7 +234,7 @@ static int l_survey(lua_State *L)
         nd_fill(m, NAN, results[k] = nd_values(nd_new_array(L, m, 1, false)));
     nd_evaluator f = whole_evaluator(s);
     nd_survey_constraints(&f, &r->constraints, s->point.x, (nd_survey_results){results[0], results[1], results[2]});
-    return leave(L, s, 3);
+    return nd_leave_with(L, s, 3);
 }
 
 const luaL_Reg nd_session_constraint_methods[] = {{"constrain", l_constrain},

@@ -40,6 +40,12 @@ nd_session *nd_enter(lua_State *L);
 void nd_leave(lua_State *L, nd_session *session);
 nd_session *nd_check_session(lua_State *L, int index);
 
+static inline int nd_leave_with(lua_State *L, nd_session *session, int results)
+{
+    nd_leave(L, session);
+    return results;
+}
+
 nd_evaluator nd_evaluator_of(nd_session *session, nd_accuracy accuracy);
 
 /* The point; or where the last Hessian was found, if that is all but the same and another would take long. */
