@@ -46,6 +46,8 @@ local function search_within_walls(search, noise)
     local outcome = not (session:obstacle() and has_gained()) and search:solve()
     if not outcome or outcome.status == "not_finite" then outcome = M.outcome_of("stalled") end
     if session:status() ~= "running" then return outcome end
+    local fault = session:fault()
+    if fault then return M.outcome_of("stalled"), fault end
     local wall = session:obstacle()
     -- Beside a wall the verdict sees only a part of what is feasible, which may be a sliver.
     if outcome.status == "converged" and wall then return M.outcome_of("stalled"), wall end
