@@ -11,18 +11,12 @@ local FIRST_PENALTY, GROWTH, GREATEST_PENALTY, ENOUGH = 10, 10, 1e9, 0.25
 local SETTLED, FEASIBLE, FLOWN, MOST_ROUNDS = 1e-9, 1e-6, 1e3, 30
 
 ---@param task nadir.Task
-local function minimised(task, theta)
-    local value = task.f(theta)
-    return task.has_residuals and array.sum(value ^ 2) or value
-end
-
----@param task nadir.Task
 ---@return number unit of the objective
 ---@return nadir.Array units of the constraints
 local function measure_units(task, around)
     local session <close> = task:open { at = around }
     local z, rng = session:variables(), random.rng(0)
-    local function both(theta) return array.concat(minimised(task, theta), task.constraints.f(theta)) end
+    local function both(theta) return array.concat(task:minimised(theta), task.constraints.f(theta)) end
     local here, units = both(around), 0
     for _ = 1, MOVES do
         local change = both(session:parameters(z + MOVE * array.where(z, z, 1) * rng:uniform(#z, -1, 1))) - here
@@ -43,7 +37,7 @@ return function(task, start, around, minimise)
     ---@cast constraints nadir.Constraints
     local multipliers, penalty, theta, last = 0 * units, FIRST_PENALTY, start, math.huge
     local function misses(at) return constraints:violations(constraints.f(at) / units - multipliers / penalty) end
-    local function lagrangian(at) return minimised(task, at) / unit + penalty / 2 * array.sum(misses(at) ^ 2) end
+    local function lagrangian(at) return task:minimised(at) / unit + penalty / 2 * array.sum(misses(at) ^ 2) end
     local farthest = FLOWN * math.max(array.max(array.abs(misses(start))), 1)
     for _ = 1, MOST_ROUNDS do
         local reached = minimise(lagrangian, theta)

@@ -146,8 +146,7 @@ function Profiler:hold_parameter(value, from)
         return core.join(entries, "a profile")
     end
     if task.layout.size == 1 and not task.constraints then
-        local alone = task.f(whole(start))
-        return task.has_residuals and array.sum(alone ^ 2) or alone, whole(start), "converged"
+        return task:minimised(whole(start)), whole(start), "converged"
     end
     local options = { data = value }
     if task.constraints then
@@ -238,8 +237,7 @@ function Profiler:extreme(axis, critical)
     local side = axis.edge > self.estimate and 1 or -1
     local function subject_to(p)
         local theta = layout:flatten(p, "a profile")
-        local value = task.has_residuals and array.sum(task.f(theta) ^ 2) or task.f(theta)
-        return constraints.at_most(self:deviance_of(value), critical ^ 2),
+        return constraints.at_most(self:deviance_of(task:minimised(theta)), critical ^ 2),
             task.constraints and task.constraints.stated(theta)
     end
     local found = (side > 0 and solve.maximize or solve.minimize)(

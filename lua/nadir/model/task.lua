@@ -250,6 +250,11 @@ function Task:metered()
     return setmetatable({ f = f, session = false, store = false }, { __index = self })
 end
 
+---What `f` gives, as the one number that is minimised.
+---@param theta nadir.Array
+---@return number
+function Task:minimised(theta) return self.sign * self.kind.value_of(self.f(theta)) end
+
 ---@return boolean
 function Task:is_supplied() return (self.gradient or self.jacobian) ~= nil end
 

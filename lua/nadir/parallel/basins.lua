@@ -142,7 +142,7 @@ return function(starts, task, tolerance)
     local floor = array.min(spread, array.where(centre, array.abs(centre), math.huge))
     local scale = array.where(spread, spread, array.where(centre, array.abs(centre), 1))
     return setmetatable({
-        height = function(theta) return task.sign * task.kind.value_of(task.f(theta)) end,
+        height = function(theta) return task:minimised(theta) end,
         floor = SHARE_OF_SPREAD * array.where(floor, floor, 1),
         scale = scale,
         closeness = TOLERANCES * (tolerance or 1e-6),
