@@ -234,11 +234,14 @@ static int push_map(lua_State *L, int code, int first, const char *who)
 {
     const nd_context *context = nd_context_of(L);
     nd_value in[3] = {{0}};
+    const nd_elementwise *row = &nd_elementwise_table[code];
     bool has_matrix = false;
-    for (int k = 0; k < nd_elementwise_table[code].operands; k++) {
+    for (int k = 0; k < row->operands; k++) {
         nd_array *array = nd_test_array(L, first + k);
         if (!array && nd_to_number(L, context, first + k, &in[k]))
             continue;
+        if (!array && nd_push_applied(L, first + k, row->name, first, row->operands))
+            return 1;
         who = who ? who : lua_tostring(L, SECOND_EXTRA);
         in[k].array = array && array->buffer ? array : nd_check_value(L, first + k, who).array;
         has_matrix |= in[k].array->is_matrix;
@@ -356,6 +359,8 @@ static int compare(lua_State *L, int code)
     if (!nd_to_number(L, context, 1, &a) || !nd_to_number(L, context, 2, &b)) {
         if (code == ND_EQUAL)
             return 0;
+        if (nd_is_complex(L, 1) || nd_is_complex(L, 2))
+            nd_fail(L, "complex numbers have no order; compare their re, im or nd.abs");
         if (nd_test_array(L, 1) || nd_test_array(L, 2))
             nd_fail(L, "an array cannot be compared with < or >: make a mask with nd.less or nd.greater, for nd.where");
         nd_fail(L, "attempt to compare a number with %s", luaL_typename(L, nd_test_recorded(L, 1) ? 2 : 1));
@@ -426,7 +431,7 @@ static int l_extended(lua_State *L)
 {
     int count = lua_gettop(L);
     for (int k = 1; k <= count; k++)
-        if (lua_type(L, k) == LUA_TUSERDATA && (nd_test_recorded(L, k) || nd_test_array(L, k))) {
+        if (lua_type(L, k) != LUA_TNUMBER && (nd_test_recorded(L, k) || nd_test_array(L, k) || nd_is_complex(L, k))) {
             lua_pushvalue(L, SECOND_EXTRA);
             lua_insert(L, 1);
             lua_call(L, count, LUA_MULTRET);

@@ -74,6 +74,8 @@ static int reduce(lua_State *L, const nd_op *down, const nd_op *across, const ch
 
 static int l_sum(lua_State *L)
 {
+    if (nd_push_applied(L, 1, "sum", 1, 2))
+        return 1;
     return reduce(L, &nd_sum_down_op, &nd_sum_across_op, "nd.sum");
 }
 
@@ -109,6 +111,8 @@ static int l_cross(lua_State *L)
 /* core.dot(a, b), for dense operands. */
 static int l_dot(lua_State *L)
 {
+    if (nd_push_applied(L, 1, "dot", 1, 2) || nd_push_applied(L, 2, "dot", 1, 2))
+        return 1;
     nd_value a = {.array = nd_check_array(L, 1, "nd.dot")}, b = {.array = nd_check_array(L, 2, "nd.dot")};
     if (!a.array->is_matrix)
         return l_cross(L);
@@ -122,6 +126,8 @@ static int l_dot(lua_State *L)
 
 static int l_transpose(lua_State *L)
 {
+    if (nd_push_applied(L, 1, "transpose", 1, 1))
+        return 1;
     nd_value a = {.array = nd_check_array(L, 1, "nd.transpose")};
     nd_push_operation(L, (nd_operation){.op = &nd_transpose_op}, &a, NULL, a.array->columns, a.array->rows, 2);
     nd_inherit_axes(L, a.array->traits.across, a.array->traits.down);
@@ -131,6 +137,8 @@ static int l_transpose(lua_State *L)
 
 static int l_running_sum(lua_State *L)
 {
+    if (nd_push_applied(L, 1, "running_sum", 1, 1))
+        return 1;
     nd_value a = {.array = nd_check_array(L, 1, "nd.cumsum")};
     nd_push_operation(L, (nd_operation){.op = &nd_running_sum_op}, &a, NULL, a.array->rows, a.array->columns,
                       rank_of(a.array));

@@ -364,6 +364,8 @@ size_t nd_check_list(lua_State *L, int list, bool allow_fields, const char *who)
 
 static _Noreturn void fail_for_entry(lua_State *L, size_t position, const char *who)
 {
+    if (nd_is_complex(L, -1))
+        nd_fail(L, "%s: entry %d of the list is complex; nd.complex(list) makes a complex array", who, (int)position);
     nd_fail(L, "%s: entry %d of the list is %s, not a number", who, (int)position,
             lua_type(L, -1) == LUA_TSTRING
                 ? lua_pushfstring(L, "the text \"%s\"", lua_tostring(L, -1))
@@ -435,8 +437,10 @@ nd_value nd_check_value(lua_State *L, int index, const char *who)
         return value;
     index = lua_absindex(L, index);
     luaL_checkstack(L, 12, NULL);
+    if (nd_is_complex(L, index))
+        nd_fail(L, "%s: expected real numbers, but got complex ones; take their re, im or nd.abs", who);
     if (lua_istable(L, index)) {
-        bool nested = lua_rawgeti(L, index, 1) == LUA_TTABLE || nd_test_array(L, -1);
+        bool nested = (lua_rawgeti(L, index, 1) == LUA_TTABLE && !nd_is_complex(L, -1)) || nd_test_array(L, -1);
         lua_pop(L, 1);
         if (nested)
             convert_rows(L, index, who);

@@ -55,6 +55,15 @@ static inline nd_array *nd_test_array(lua_State *L, int index)
     return nd_test_tagged(L, index, sizeof(nd_array), &nd_array_tag);
 }
 
+/* Complex values are tables of lua/nadir/array/complex.lua. */
+static inline bool nd_is_complex(lua_State *L, int index)
+{
+    if (!lua_istable(L, index) || luaL_getmetafield(L, index, "__apply") == LUA_TNIL)
+        return false;
+    lua_pop(L, 1);
+    return true;
+}
+
 static inline double *nd_values(const nd_array *array)
 {
     return array->buffer->data;

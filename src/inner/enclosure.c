@@ -29,6 +29,11 @@ static range including(range a, double value)
     return hull(a, (range){value, value});
 }
 
+static range widened(range a, double margin)
+{
+    return margin >= 0 && margin < INFINITY ? (range){a.low - margin, a.high + margin} : ANYTHING;
+}
+
 /* Right for whatever is monotone in each operand. */
 static range at_corners(int code, const range in[3])
 {
@@ -67,6 +72,27 @@ static range of_remainder(int code, range ends, const range in[3])
     return wraps ? (range){sign.low < 0 ? -most : 0, sign.high > 0 ? most : 0} : ends;
 }
 
+/* For a function that is monotone in each operand on either side of 0. */
+static range by_quadrants(int code, range ends, const range in[3])
+{
+    for (unsigned zeroed = 1; zeroed < 4; zeroed++) {
+        range axes[3] = {in[0], in[1], in[2]};
+        for (int k = 0; k < 2; k++)
+            if (zeroed >> k & 1 && spans(in[k], 0))
+                axes[k] = (range){-0.0, 0.0};
+        ends = hull(ends, at_corners(code, axes));
+    }
+    return ends;
+}
+
+/* tanh(a + ib) = (sinh 2a + i sin 2b) / (cosh 2a + cos 2b), whose slope is 2 over that denominator in size. */
+static range of_complex_tanh(range ends, range a, range b)
+{
+    double least_cosine = meets_phase(b, M_PI_2, M_PI) ? -1 : nd_min(cos(2 * b.low), cos(2 * b.high));
+    double denominator = (spans(a, 0) ? 1 : cosh(2 * nd_min(fabs(a.low), fabs(a.high)))) + least_cosine;
+    return widened(ends, (a.high - a.low + b.high - b.low) / denominator);
+}
+
 static range of_map(int code, const range in[3])
 {
     range a = in[0], b = in[1];
@@ -87,6 +113,13 @@ static range of_map(int code, const range in[3])
     case ND_ASIN:
     case ND_ACOS: return spans(a, 1) ? ANYTHING : ends;
     case ND_ATAN: return spans(a, 0) && b.low <= 0 ? (range){-M_PI, M_PI} : ends;
+    case ND_HYPOT:
+    case ND_LOG_RE:
+    case ND_SQRT_RE:
+    case ND_SQRT_IM:
+    case ND_SCALE: return by_quadrants(code, ends, in);
+    case ND_TANH_RE:
+    case ND_TANH_IM: return of_complex_tanh(ends, a, b);
     case ND_LGAMMA:
         return a.low < 0                        ? ANYTHING
                : spans(a, WHERE_GAMMA_IS_LEAST) ? including(ends, nd_lgamma(WHERE_GAMMA_IS_LEAST))

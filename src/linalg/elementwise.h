@@ -38,8 +38,7 @@
     X(TAN,      "tan",      1, LOOP,   tan(a),                          F(ADD, K(1), F(SQUARE, Y))) \
     X(ASIN,     "asin",     1, LOOP,   asin(a),                         INVERSE(F(COS, Y))) \
     X(ACOS,     "acos",     1, LOOP,   acos(a),                         MINUS(INVERSE(F(SIN, Y)))) \
-    X(ATAN,     "atan",     2, LOOP,   atan2(a, b),                     F(DIV, B, SQUARES(A, B)), \
-                                                                        MINUS(F(DIV, A, SQUARES(A, B)))) \
+    X(ATAN,     "atan",     2, LOOP,   atan2(a, b),                     OVER_SQUARES(B), MINUS(OVER_SQUARES(A))) \
     X(SINH,     "sinh",     1, LOOP,   sinh(a),                         F(COSH, A)) \
     X(COSH,     "cosh",     1, LOOP,   cosh(a),                         F(SINH, A)) \
     X(TANH,     "tanh",     1, LOOP,   tanh(a),                         F(SUB, K(1), F(SQUARE, Y))) \
@@ -47,11 +46,19 @@
     X(ERFC,     "erfc",     1, LOOP,   erfc(a),                         BELL(-M_2_SQRTPI, A)) \
     X(LGAMMA,   "lgamma",   1, CACHED, nd_lgamma(a),                    DIGAMMA(A)) \
     X(POLYGAMMA, "polygamma", 2, CACHED, nd_polygamma(a, b),            F(POLYGAMMA, A, F(ADD, B, K(1))), K(0)) \
+    X(HYPOT,    "hypot",    2, CACHED, hypot(a, b),                     F(TIMES, A, INVERSE(Y)), F(TIMES, B, INVERSE(Y))) \
+    /* The real and imaginary parts of functions of a + ib. */ \
+    X(LOG_RE,   "log_re",   2, CACHED, nd_complex_log(a, b),            OVER_SQUARES(A), OVER_SQUARES(B)) \
+    X(SQRT_RE,  "sqrt_re",  2, CACHED, nd_complex_sqrt(a, b, false),    ROOT_SLOPE(SQRT_RE), ROOT_SLOPE(SQRT_IM)) \
+    X(SQRT_IM,  "sqrt_im",  2, CACHED, nd_complex_sqrt(a, b, true),     MINUS(ROOT_SLOPE(SQRT_IM)), ROOT_SLOPE(SQRT_RE)) \
+    X(TANH_RE,  "tanh_re",  2, CACHED, nd_complex_tanh(a, b, false),    TANH_SLOPE_RE, MINUS(TANH_SLOPE_IM)) \
+    X(TANH_IM,  "tanh_im",  2, CACHED, nd_complex_tanh(a, b, true),     TANH_SLOPE_IM, TANH_SLOPE_RE) \
     X(ABS,      "abs",      1, LOOP,   fabs(a),                         F(SIGN, A)) \
     X(MIN,      "min",      2, LOOP,   ((a <= b) | (a != a)) ? a : b,   F(LESS_EQUAL, A, B), F(LESS, B, A)) \
     X(MAX,      "max",      2, LOOP,   ((a >= b) | (a != a)) ? a : b,   F(LESS_EQUAL, B, A), F(LESS, A, B)) \
     X(SIGN,     "sign",     1, LOOP,   a > 0 ? 1 : a < 0 ? -1 : a,      K(0)) \
     X(SHIFT,    "shift",    1, LOOP,   fabs(a) < INFINITY ? a : 0,      K(0)) /* of logsumexp, where it cancels */ \
+    X(SCALE,    "scale",    2, LOOP,   nd_safe_scale(a, b),             K(0), K(0)) /* where it cancels too */ \
     X(FLOOR,    "floor",    1, LOOP,   floor(a),                        K(0)) \
     X(CEIL,     "ceil",     1, LOOP,   ceil(a),                         K(0)) \
     X(FMOD,     "fmod",     2, LOOP,   fmod(a, b),                      K(1), MINUS(QUOTIENT)) \

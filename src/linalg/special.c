@@ -1,5 +1,6 @@
 #include "linalg/special.h"
 
+#include <complex.h>
 #include <math.h>
 
 double nd_lgamma(double x)
@@ -67,4 +68,24 @@ double nd_modulo(double a, double b)
 {
     double rest = fmod(a, b);
     return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+static double part_of(double complex z, bool imaginary)
+{
+    return imaginary ? cimag(z) : creal(z);
+}
+
+double nd_complex_log(double a, double b)
+{
+    return creal(clog(__builtin_complex(a, b)));
+}
+
+double nd_complex_sqrt(double a, double b, bool imaginary)
+{
+    return part_of(csqrt(__builtin_complex(a, b)), imaginary);
+}
+
+double nd_complex_tanh(double a, double b, bool imaginary)
+{
+    return part_of(ctanh(__builtin_complex(a, b)), imaginary);
 }

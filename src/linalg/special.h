@@ -2,6 +2,9 @@
 #ifndef ND_SPECIAL_H
 #define ND_SPECIAL_H
 
+#include <math.h>
+#include <stdbool.h>
+
 #include "linalg/tails.h"
 
 double nd_lgamma(double x);
@@ -11,5 +14,19 @@ double nd_sigmoid(double x);
 double nd_softplus(double x);
 /* Lua's %: the result has the divisor's sign. */
 double nd_modulo(double a, double b);
+
+/* A part of a function of a + ib, on the principal branch. Of the logarithm, it is the real one. */
+double nd_complex_log(double a, double b);
+double nd_complex_sqrt(double a, double b, bool imaginary);
+double nd_complex_tanh(double a, double b, bool imaginary);
+
+/* A power of two, usually 1, that brings a + ib to a size whose first few powers neither overflow nor underflow. */
+static inline double nd_safe_scale(double a, double b)
+{
+    double size = fabs(a) + fabs(b);
+    double down = size > 0x1p896 ? 0x1p-960 : size > 0x1p640 ? 0x1p-768 : size > 0x1p384 ? 0x1p-512 : 0x1p-256;
+    double up = size < 0x1p-896 ? 0x1p960 : size < 0x1p-640 ? 0x1p768 : size < 0x1p-384 ? 0x1p512 : 0x1p256;
+    return size > 0x1p128 ? down : size < 0x1p-128 && size > 0 ? up : 1;
+}
 
 #endif

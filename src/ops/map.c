@@ -204,6 +204,16 @@ nd_id nd_add(nd_graph *graph, nd_id a, nd_id b)
     return make_commutative(graph, ND_ADD, a, b);
 }
 
+/* |z|² is smooth at 0, though |z| is not. */
+static nd_id square_of(nd_graph *graph, nd_id a)
+{
+    nd_node node = graph->nodes[a];
+    if (node.operation.code != ND_HYPOT)
+        return make_map(graph, ND_SQUARE, a, ND_ZERO, ND_ZERO);
+    nd_id first = square_of(graph, node.in[0]);
+    return nd_add(graph, first, square_of(graph, node.in[1]));
+}
+
 static nd_id power(nd_graph *graph, nd_id base, nd_id exponent)
 {
     double p = nd_is_number(graph, exponent) ? graph->nodes[exponent].number : NAN;
@@ -215,7 +225,7 @@ static nd_id power(nd_graph *graph, nd_id base, nd_id exponent)
         return make_map(graph, ND_DIV, ND_ONE, power(graph, base, nd_number(graph, -p)), ND_ZERO);
     if (p != 2 && p != 3 && p != 4)
         return make_map(graph, ND_POW, base, exponent, ND_ZERO);
-    nd_id square = make_map(graph, ND_SQUARE, base, ND_ZERO, ND_ZERO);
+    nd_id square = square_of(graph, base);
     return p == 2 ? square : nd_map(graph, ND_MUL, square, p == 3 ? base : square, ND_ZERO);
 }
 
@@ -226,12 +236,13 @@ nd_id nd_map(nd_graph *graph, int code, nd_id a, nd_id b, nd_id c)
     case ND_ADD: return nd_add(graph, a, b);
     case ND_TIMES: return nd_times(graph, a, b);
     case ND_POW: return power(graph, a, b);
+    case ND_SQUARE: return square_of(graph, a);
     case ND_SUB: return b == ND_ZERO ? a : make_map(graph, code, a, b, c);
     case ND_DIV: return b == ND_ONE ? a : make_map(graph, code, a, b, c);
     case ND_MUL:
         if (a == ND_ONE || b == ND_ONE)
             return a == ND_ONE ? b : a;
-        return a == b ? make_map(graph, ND_SQUARE, a, ND_ZERO, ND_ZERO) : make_commutative(graph, code, a, b);
+        return a == b ? square_of(graph, a) : make_commutative(graph, code, a, b);
     default: return make_map(graph, code, a, b, c);
     }
 }

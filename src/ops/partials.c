@@ -13,10 +13,18 @@
 #define MINUS(x) F(TIMES, K(-1), x)
 #define INVERSE(x) F(DIV, K(1), x)
 #define SQUARES(x, y) F(ADD, F(SQUARE, x), F(SQUARE, y))
+/* x / (A² + B²), where neither square may overflow. */
+#define SCALED(x) F(MUL, x, F(SCALE, A, B))
+#define OVER_SQUARES(x) SCALED(F(DIV, SCALED(x), SQUARES(SCALED(A), SCALED(B))))
 #define DIGAMMA(x) F(POLYGAMMA, x, K(0))
 #define BELL(height, x) F(TIMES, K(height), F(EXP, F(NEG, F(SQUARE, x))))
 /* The whole number of times that B was taken from A. */
 #define QUOTIENT F(FLOOR, F(ADD, F(DIV, F(SUB, A, Y), B), K(0.5)))
+
+/* For w = √z, the slope is conj(w) / 2|z|; for w = tanh z, it is 1 - w². */
+#define ROOT_SLOPE(PART) F(DIV, F(PART, A, B), F(MUL, K(2), F(HYPOT, A, B)))
+#define TANH_SLOPE_RE F(ADD, F(SUB, K(1), F(SQUARE, F(TANH_RE, A, B))), F(SQUARE, F(TANH_IM, A, B)))
+#define TANH_SLOPE_IM F(TIMES, K(-2), F(MUL, F(TANH_RE, A, B), F(TANH_IM, A, B)))
 
 /* The slope of a log tail is the density over the tail. Far out, their logs are too large to subtract, and the
  * asymptotic series of Mills's ratio takes over. */

@@ -38,6 +38,7 @@ local M = {
     expm1 = each.expm1,
     floor = each.floor,
     fmod = each.fmod,
+    hypot = each.hypot,
     less = each.less,
     less_equal = each.less_equal,
     lgamma = each.lgamma,
@@ -65,9 +66,18 @@ local function size_of(array) return array.rows * array.columns end
 
 local function is_number(value) return kind(value) == "number" end
 
+---Tells a complex value without loading its module.
+local function is_complex(value) return type(value) == "table" and (getmetatable(value) or M).__apply ~= nil end
+
+-- These load when first called, which keeps start-up short.
+for name, own in pairs { complex = "new", real = "real", imag = "imag", conj = "conj", arg = "arg", angle = "arg" } do
+    M[name] = function(...) return require("nadir.array.complex")[own](...) end
+end
+
 ---@param values nadir.Numbers a list of numbers, a list of rows, or an array to copy
 ---@return nadir.Array
 function M.array(values)
+    if is_complex(values) then return values:copy() end
     if kind(values) == "sparse" then return core.sparse_to_dense(values) end
     local array = core.as_array(values, "nd.array")
     local copy = core.slice(array, 0, array.rows, kind(array) == "matrix" and array.columns or nil)
@@ -196,6 +206,7 @@ end
 ---@param along? "rows"|"columns"
 function M.mean(values, along)
     if is_number(values) and along == nil then return values end
+    if is_complex(values) then return M.complex(M.mean(values.re, along), M.mean(values.im, along)) end
     values = core.as_array(values, "nd.mean")
     return core.sum(values, along)
         / (along == "rows" and values.columns or along and values.rows or size_of(values))
@@ -232,6 +243,7 @@ function M.transpose(a) return kind(a) == "sparse" and core.sparse_transpose(a) 
 
 ---@return nadir.Array x with A x = b
 function M.linear_solve(A, b)
+    if is_complex(A) or is_complex(b) then return require("nadir.array.complex").solve(M.linear_solve, A, b) end
     local is_sparse = kind(A) == "sparse"
     local x = (is_sparse and core.sparse_solve or core.solve)(A, b)
     -- To a solver, NaN only means a shorter step.
@@ -307,7 +319,11 @@ function M.concat(...)
         fail("nd.concat: the last arguments are all the results of one call, such as nd.standardize(x); \z
             put that call in parentheses to keep only the first, or join them in two steps to keep all")
     end
-    return core.join(table.pack(...), "nd.concat")
+    local pieces = table.pack(...)
+    for k = 1, pieces.n do
+        if is_complex(pieces[k]) then return require("nadir.array.complex").join(pieces, "nd.concat") end
+    end
+    return core.join(pieces, "nd.concat")
 end
 
 ---The same entries, read and written down the columns, as a matrix; or without `columns` as a vector.

@@ -4,11 +4,13 @@ local text = require "nadir.base.text"
 
 local MOST_ROWS, MOST_COLUMNS = 20, 12
 
-local function show_vector(vector)
+local function show_real(number) return text.number(core.peek(number)) end
+
+local function show_vector(vector, show)
     for most = MOST_ROWS, 4, -4 do
         local cells = {}
         for k, i in ipairs(text.ends(#vector, most)) do
-            cells[k] = i and text.number(core.peek(vector[i])) or "..."
+            cells[k] = i and show(vector[i]) or "..."
         end
         local line = "["
             .. table.concat(cells, ", ")
@@ -18,7 +20,7 @@ local function show_vector(vector)
     end
 end
 
-local function show_matrix(matrix)
+local function show_matrix(matrix, show)
     local columns = text.ends(matrix.columns, MOST_COLUMNS)
     local function line(label, cell)
         local cells = { label }
@@ -30,12 +32,15 @@ local function show_matrix(matrix)
     local names = matrix.names or {}
     local rows = { line("", function(j) return text.printable(names[j] or ("[%d]"):format(j)) end) }
     for k, i in ipairs(text.ends(matrix.rows, MOST_ROWS)) do
-        rows[k + 1] = i and line(("[%d]"):format(i), function(j) return text.number(core.peek(matrix[i][j])) end)
-            or { "..." }
+        rows[k + 1] = i and line(("[%d]"):format(i), function(j) return show(matrix[i][j]) end) or { "..." }
     end
     return ("%d by %d matrix\n%s"):format(matrix.rows, matrix.columns, text.table(rows))
 end
 
----@param array nadir.Array
+---@param array nadir.Array|nadir.Complex
+---@param show? fun(entry: any): string for entries that are not real
 ---@return string
-return function(array) return core.kind(array) == "matrix" and show_matrix(array) or show_vector(array) end
+return function(array, show)
+    local is_matrix = core.kind(array.re or array) == "matrix"
+    return (is_matrix and show_matrix or show_vector)(array, show or show_real)
+end
