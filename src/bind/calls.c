@@ -13,22 +13,6 @@ bool nd_prefers_entries(lua_State *L, size_t size)
            recording->reassemblies < MOST_REASSEMBLIES;
 }
 
-bool nd_push_applied(lua_State *L, int index, const char *name, int first, int count)
-{
-    if (!nd_is_complex(L, index))
-        return false;
-    int last_given = lua_gettop(L);
-    luaL_getmetafield(L, index, "__apply");
-    lua_pushstring(L, name);
-    for (int k = first; k < first + count; k++)
-        if (k <= last_given)
-            lua_pushvalue(L, k);
-        else
-            lua_pushnil(L);
-    lua_call(L, count + 1, 1);
-    return true;
-}
-
 bool nd_call_is_live(lua_State *L, const nd_call *call, const nd_value in[])
 {
     bool live = false;

@@ -8,10 +8,6 @@
 void nd_push_operation(lua_State *L, nd_operation operation, nd_value *a, nd_value *b, size_t rows, size_t columns,
                        int rank);
 
-/* Where the value at `index` is complex, pushes the result of its metamethod __apply(name, arguments...),
- * for the `count` arguments from `first` on. */
-bool nd_push_applied(lua_State *L, int index, const char *name, int first, int count);
-
 /* Whether any of the call's operands, which are `in`, is being recorded. */
 bool nd_call_is_live(lua_State *L, const nd_call *call, const nd_value in[]);
 /* Records a live call that has been computed into `result`: entry by entry if that is better, or else as a node. */

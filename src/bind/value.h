@@ -120,6 +120,10 @@ static inline void nd_push_number(lua_State *L, const nd_context *context, doubl
     lua_setmetatable(L, -2);
 }
 
+/* storage.c */
+
+/* A buffer for the caller to give an owner at once. It counts towards the next collection. */
+nd_buffer *nd_new_counted_buffer(lua_State *L, size_t bytes);
 /* Pushes an array whose values are not set. A small one has them embedded, and needs no finaliser. */
 nd_array *nd_new_array(lua_State *L, size_t rows, size_t columns, bool is_matrix);
 nd_array *nd_push_array_of(lua_State *L, size_t rows, size_t columns, bool is_matrix, const double *values);
@@ -130,7 +134,13 @@ nd_array *nd_new_empty_array(lua_State *L);
 /* Pushes a userdata that owns a buffer, which may be empty or replaced. */
 nd_buffer **nd_new_owner(lua_State *L);
 nd_buffer *nd_push_buffer(lua_State *L, size_t bytes);
+/* Gives the value on top of the stack these axes, if it is a matrix. */
+void nd_inherit_axes(lua_State *L, nd_axis down, nd_axis across);
 
+/* conversion.c */
+
+/* Pushes "a vector of 3" or "a 2 by 3 matrix". */
+const char *nd_describe(lua_State *L, const nd_array *array);
 /* The length of the table at the absolute index `list`. Raises if reading it from 1 to there would leave something
  * out: it has a gap, another index, or, unless allowed, a named field that holds numbers. */
 size_t nd_check_list(lua_State *L, int list, bool allow_fields, const char *who);
@@ -140,6 +150,13 @@ nd_array *nd_check_array(lua_State *L, int index, const char *who);
 /* For uses through which no derivative can pass; they abandon a recording that needs one to. */
 nd_array *nd_check_data(lua_State *L, int index, const char *who);
 double nd_check_plain_number(lua_State *L, int index, const char *who);
+/* Pushes a table of 0-based indices from whole numbers 1 to `limit`. */
+nd_buffer *nd_check_indices(lua_State *L, int index, size_t limit, const char *who);
+/* Where the value at `index` is complex, pushes the result of its metamethod __apply(name, arguments...),
+ * for the `count` arguments from `first` on. */
+bool nd_push_applied(lua_State *L, int index, const char *name, int first, int count);
+
+/* value.c */
 
 bool nd_value_is_live(lua_State *L, const nd_value *value);
 /* Whether it is live, and depends on the parameters and not on data alone. */
@@ -159,12 +176,5 @@ void nd_set_entry(lua_State *L, nd_array *array, size_t index, nd_value value);
 void nd_bind_node(lua_State *L, nd_array *array, nd_id node);
 void nd_bind_entries(lua_State *L, nd_array *array, const nd_ref *refs);
 void nd_forget_cells(nd_array *array);
-/* Pushes "a vector of 3" or "a 2 by 3 matrix". */
-const char *nd_describe(lua_State *L, const nd_array *array);
-
-/* Gives the value on top of the stack these axes, if it is a matrix. */
-void nd_inherit_axes(lua_State *L, nd_axis down, nd_axis across);
-/* Pushes a table of 0-based indices from whole numbers 1 to `limit`. */
-nd_buffer *nd_check_indices(lua_State *L, int index, size_t limit, const char *who);
 
 #endif
