@@ -126,14 +126,15 @@ static void push_picked(lua_State *L, const nd_array *source, const int32_t *pos
     picked->traits.masking = source->traits.masking;
 }
 
-/* The rows that the indices at stack index 2 choose. Where data choose from data, the indices stay inputs. */
+/* The rows that the indices at stack index 2 choose. Indices that vary, or where data choose from data, stay operands.
+ */
 static void push_rows(lua_State *L, nd_value *whole)
 {
     nd_value indices = {.array = nd_check_array(L, 2, "indexing")};
     size_t count = indices.array->rows, columns = whole->array->columns;
     int rank = is_matrix(L) ? 2 : 1;
-    if (indices.array->columns == 1 && nd_value_is_live(L, &indices) && !nd_value_varies(L, &indices) &&
-        !nd_value_varies(L, whole)) {
+    if (nd_value_varies(L, &indices) || (nd_value_is_live(L, &indices) && !nd_value_varies(L, whole))) {
+        nd_push_indices(L, indices.array, whole->array->rows, "indexing");
         nd_push_operation(L, (nd_operation){.op = &nd_lookup_op}, whole, &indices, count, columns, rank);
         return;
     }
@@ -144,13 +145,18 @@ static void push_rows(lua_State *L, nd_value *whole)
         nd_push_operation(L, (nd_operation){.op = &nd_gather_op, .table = table}, whole, NULL, count, columns, rank);
 }
 
+static bool chooses_several(lua_State *L)
+{
+    int type = lua_type(L, 2);
+    return type == LUA_TTABLE || (type == LUA_TUSERDATA && !nd_test_recorded(L, 2));
+}
+
 static int l_index(lua_State *L)
 {
     storage s = storage_of(L);
-    int type = lua_type(L, 2);
-    if (type == LUA_TSTRING)
+    if (lua_type(L, 2) == LUA_TSTRING)
         return index_field(L, s);
-    if (type == LUA_TTABLE || (type == LUA_TUSERDATA && !nd_test_recorded(L, 2))) {
+    if (chooses_several(L)) {
         nd_value whole = nd_check_value(L, 1, "indexing");
         push_rows(L, &whole);
         if (is_matrix(L))
@@ -199,6 +205,12 @@ static int l_newindex(lua_State *L)
     storage s = storage_of(L);
     if (lua_type(L, 2) == LUA_TSTRING)
         return set_field(L, s);
+    if (chooses_several(L)) {
+        lua_getfield(L, ND_ARRAY_METATABLE, "__assign");
+        lua_insert(L, 1);
+        lua_call(L, 3, 0);
+        return 0;
+    }
     size_t position = check_position(L, s.length, false);
     if (is_matrix(L) && find_view(L, position) && lua_rawequal(L, -1, 3))
         return 0;
@@ -213,6 +225,42 @@ static int l_newindex(lua_State *L)
     for (size_t j = 0; value.array && j < s.array->columns; j++)
         nd_set_entry(L, s.array, position + j * s.array->rows, nd_get_entry(L, value.array, j));
     return 0;
+}
+
+/* core.overwrite(a, b): `a` takes the values of `b`, which has its shape, and their place in the recording. */
+static int l_overwrite(lua_State *L)
+{
+    storage s = storage_of(L);
+    nd_value from = {.array = nd_check_array(L, 2, "assignment")};
+    size_t count = nd_entries(from.array);
+    bool is_view = s.array != lua_touserdata(L, 1);
+    luaL_argcheck(L, count == (is_view ? s.length : nd_entries(s.array)), 2, "another size");
+    if (is_view || from.array->cells || nd_is_embedded(s.array->buffer) || nd_is_embedded(from.array->buffer)) {
+        for (size_t i = 0; i < count; i++)
+            nd_set_entry(L, s.array, s.first + i * s.stride, nd_get_entry(L, from.array, i));
+        return 0;
+    }
+    nd_buffer *values = nd_buffer_share(from.array->buffer);
+    nd_forget_cells(s.array);
+    nd_buffer_release(s.array->buffer);
+    s.array->buffer = values;
+    s.array->serial = from.array->serial, s.array->node = from.array->node;
+    if (from.array->traits.masking < s.array->traits.masking)
+        s.array->traits.masking = from.array->traits.masking;
+    return 0;
+}
+
+/* core.check_indices(indices, limit), whether or not they vary */
+static int l_check_indices(lua_State *L)
+{
+    nd_push_indices(L, nd_check_array(L, 1, "assignment"), nd_check_count(L, 2, "the limit"), "assignment");
+    return 0;
+}
+
+static int l_is_complex(lua_State *L)
+{
+    lua_pushboolean(L, nd_is_complex(L, 1));
+    return 1;
 }
 
 static int l_length(lua_State *L)
@@ -417,6 +465,9 @@ void nd_open_arrays(lua_State *L)
                                          {"unpack_named", l_unpack_named},
                                          {"table", l_table},
                                          {"as_array", l_as_array},
+                                         {"overwrite", l_overwrite},
+                                         {"check_indices", l_check_indices},
+                                         {"is_complex", l_is_complex},
                                          {"plain", l_plain},
                                          {"kind", l_kind},
                                          {"vector_length", l_vector_length},

@@ -213,7 +213,11 @@ double nd_check_plain_number(lua_State *L, int index, const char *who)
 
 nd_buffer *nd_check_indices(lua_State *L, int index, size_t limit, const char *who)
 {
-    const nd_array *numbers = nd_check_data(L, index, who);
+    return nd_push_indices(L, nd_check_data(L, index, who), limit, who);
+}
+
+nd_buffer *nd_push_indices(lua_State *L, const nd_array *numbers, size_t limit, const char *who)
+{
     if (numbers->columns != 1)
         nd_fail(L, "%s: indices must be a vector, not %s", who, nd_describe(L, numbers));
     nd_masking masking = numbers->traits.masking;

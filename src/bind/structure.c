@@ -180,6 +180,26 @@ static int l_lookup(lua_State *L)
     return push_by_entry(L, &nd_lookup_op);
 }
 
+/* core.order(vector), as in ops.h */
+static int l_order(lua_State *L)
+{
+    nd_value keys = {.array = nd_check_array(L, 1, "nd.order")};
+    luaL_argcheck(L, !keys.array->is_matrix, 1, "expected a vector");
+    nd_push_operation(L, (nd_operation){.op = &nd_order_op}, &keys, NULL, keys.array->rows, 1, 1);
+    nd_test_array(L, -1)->traits.masking = ND_NO_MASK;
+    return 1;
+}
+
+/* core.last_mention(indices, count), as in ops.h */
+static int l_last_mention(lua_State *L)
+{
+    nd_value indices = {.array = nd_check_array(L, 1, "assignment")};
+    size_t count = nd_check_count(L, 2, "the count");
+    nd_push_operation(L, (nd_operation){.op = &nd_last_mention_op}, &indices, NULL, count, 1, 1);
+    nd_test_array(L, -1)->traits.masking = ND_NO_MASK;
+    return 1;
+}
+
 /* core.join(pieces, who): the entries of a list of numbers and arrays, end to end, as one vector. */
 static int l_join(lua_State *L)
 {
@@ -232,6 +252,8 @@ void nd_open_structure(lua_State *L)
                                          {"group_sum", l_group_sum},
                                          {"interval", l_interval},
                                          {"lookup", l_lookup},
+                                         {"order", l_order},
+                                         {"last_mention", l_last_mention},
                                          {"join", l_join},
                                          {NULL, NULL}};
     nd_add_functions(L, functions);

@@ -152,6 +152,8 @@ nd_array *nd_check_data(lua_State *L, int index, const char *who);
 double nd_check_plain_number(lua_State *L, int index, const char *who);
 /* Pushes a table of 0-based indices from whole numbers 1 to `limit`. */
 nd_buffer *nd_check_indices(lua_State *L, int index, size_t limit, const char *who);
+/* The same of their present values, for a caller that keeps the dependence by other means. */
+nd_buffer *nd_push_indices(lua_State *L, const nd_array *numbers, size_t limit, const char *who);
 /* Where the value at `index` is complex, pushes the result of its metamethod __apply(name, arguments...),
  * for the `count` arguments from `first` on. */
 bool nd_push_applied(lua_State *L, int index, const char *name, int first, int count);

@@ -33,6 +33,7 @@
     X(LOG10,    "log10",    1, LOOP,   log10(a),                        F(DIV, K(M_LOG10E), A)) \
     X(SIGMOID,  "sigmoid",  1, VECTOR, nd_sigmoid(a),                   F(TIMES, Y, F(SUB, K(1), Y))) \
     X(SOFTPLUS, "softplus", 1, VECTOR, nd_softplus(a),                  F(SIGMOID, A)) \
+    X(LOGADDEXP, "logaddexp", 2, VECTOR, nd_logaddexp(a, b),            F(SIGMOID, F(SUB, A, B)), F(SIGMOID, F(SUB, B, A))) \
     X(SIN,      "sin",      1, VECTOR, sin(a),                          F(COS, A)) \
     X(COS,      "cos",      1, VECTOR, cos(a),                          MINUS(F(SIN, A))) \
     X(TAN,      "tan",      1, LOOP,   tan(a),                          F(ADD, K(1), F(SQUARE, Y))) \

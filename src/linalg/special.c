@@ -64,6 +64,12 @@ double nd_softplus(double x)
     return (x > 0 ? x : 0) + log1p(exp(-fabs(x)));
 }
 
+/* Equal infinities have no difference. */
+double nd_logaddexp(double a, double b)
+{
+    return (a > b ? a : b) + log1p(exp(a == b ? 0 : -fabs(a - b)));
+}
+
 double nd_modulo(double a, double b)
 {
     double rest = fmod(a, b);

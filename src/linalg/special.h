@@ -12,6 +12,7 @@ double nd_lgamma(double x);
 double nd_polygamma(double x, double order);
 double nd_sigmoid(double x);
 double nd_softplus(double x);
+double nd_logaddexp(double a, double b);
 /* Lua's %: the result has the divisor's sign. */
 double nd_modulo(double a, double b);
 

@@ -70,4 +70,9 @@ ND_VECTOR_FUNCTION(SOFTPLUS)
     return choose(a > 0, a, spread(0)) + vector_LOG1P(exp_of_minus_abs(a), b);
 }
 
+ND_VECTOR_FUNCTION(LOGADDEXP)
+{
+    return choose(a > b, a, b) + vector_LOG1P(exp_of_minus_abs(choose(a == b, spread(0), a - b)), b);
+}
+
 #endif

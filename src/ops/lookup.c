@@ -78,6 +78,23 @@ const nd_op nd_deposit_op = {
     .sparsity = link_any_row,
 };
 
+static bool invert(const nd_call *call)
+{
+    const double *index = call->in->values;
+    nd_fill(call->out.rows, 0, call->out.values);
+    for (size_t i = 0; i < call->in->rows; i++) {
+        if (!is_row(index[i], call->out.rows)) {
+            nd_fill(call->out.rows, NAN, call->out.values);
+            break;
+        }
+        call->out.values[(size_t)index[i] - 1] = (double)i + 1;
+    }
+    return true;
+}
+
+const nd_op nd_last_mention_op = {
+    .operands = 1, .flat = 1 << 0, .evaluate = invert, .rounding = nd_rounds_nothing, .sparsity = nd_links_nothing};
+
 static bool find_intervals(const nd_call *call)
 {
     const double *knots = call->in[0].values, *at = call->in[1].values;
@@ -94,10 +111,5 @@ static bool find_intervals(const nd_call *call)
     return true;
 }
 
-static void link_nothing(nd_links *links)
-{
-    (void)links;
-}
-
 const nd_op nd_interval_op = {
-    .operands = 2, .evaluate = find_intervals, .rounding = nd_rounds_nothing, .sparsity = link_nothing};
+    .operands = 2, .evaluate = find_intervals, .rounding = nd_rounds_nothing, .sparsity = nd_links_nothing};

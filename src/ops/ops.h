@@ -70,8 +70,13 @@ nd_id nd_transposed(nd_graph *graph, nd_id a);
 /* lookup.c: indices that are operands, and count from 1. No slope passes through an index.
  * lookup:   row i is row B[i] of A, or NaN.
  * deposit:  row i of A is added to row B[i], if there is one.
- * interval: entry i is the number of entries of the rising A that are at most B[i]. */
-extern const nd_op nd_lookup_op, nd_deposit_op, nd_interval_op;
+ * interval: entry i is the number of entries of the rising A that are at most B[i].
+ * last_mention: entry i is the last k with A[k] = i, or 0. All are NaN if an index is out of range. */
+extern const nd_op nd_lookup_op, nd_deposit_op, nd_interval_op, nd_last_mention_op;
+
+/* order.c: entry i is the position, from 1, of the i-th least entry of the vector A. Ties keep their order, and NaN
+ * goes last. */
+extern const nd_op nd_order_op;
 
 /* rules.c: rules that several descriptors share. */
 nd_shape nd_shape_of_first(nd_shape a, nd_shape b);
@@ -83,5 +88,6 @@ nd_id nd_transpose_of(nd_graph *graph, nd_id id, const nd_op *transpose, nd_id b
 nd_id nd_factor_out(nd_graph *graph, nd_node node);
 nd_id nd_rounds_nothing(nd_graph *graph, nd_id id);
 nd_id nd_rounds_result(nd_graph *graph, nd_id id);
+void nd_links_nothing(nd_links *links);
 
 #endif

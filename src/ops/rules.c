@@ -57,3 +57,8 @@ nd_id nd_rounds_result(nd_graph *graph, nd_id id)
     (void)graph;
     return id;
 }
+
+void nd_links_nothing(nd_links *links)
+{
+    (void)links;
+}

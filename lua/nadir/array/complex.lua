@@ -293,6 +293,8 @@ end
 function methods.copy(z) return pair(own(z.re), own(z.im)) end
 function methods.column(z, j) return pair(z.re:column(j), z.im:column(j)) end
 
+function methods.slice(z, ...) return pair(z.re:slice(...), z.im:slice(...)) end
+
 function methods.tolist(z)
     local list = {}
     for i = 1, #z do

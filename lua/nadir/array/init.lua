@@ -4,7 +4,7 @@ local errors = require "nadir.base.errors"
 local further = require "nadir.array.further"
 local name_lists = require "nadir.array.names"
 
-local each, kind, fail = core.elementwise, core.kind, errors.fail
+local each, kind, is_complex, fail = core.elementwise, core.kind, core.is_complex, errors.fail
 
 ---@class nadir.Array
 ---@field rows integer
@@ -66,13 +66,14 @@ local function size_of(array) return array.rows * array.columns end
 
 local function is_number(value) return kind(value) == "number" end
 
----Tells a complex value without loading its module.
-local function is_complex(value) return type(value) == "table" and (getmetatable(value) or M).__apply ~= nil end
-
 -- These load when first called, which keeps start-up short.
 for name, own in pairs { complex = "new", real = "real", imag = "imag", conj = "conj", arg = "arg", angle = "arg" } do
     M[name] = function(...) return require("nadir.array.complex")[own](...) end
 end
+for _, name in ipairs { "range", "slice", "diff", "order", "sort" } do
+    M[name] = function(...) return require("nadir.array.sequences")[name](...) end
+end
+Array.slice = M.slice
 
 ---@param values nadir.Numbers a list of numbers, a list of rows, or an array to copy
 ---@return nadir.Array
@@ -122,6 +123,7 @@ function Array:column(j)
     return core.slice(self, (j - 1) * self.rows, self.rows)
 end
 
+core.set_metamethod("__assign", function(...) return require("nadir.array.assign")(...) end)
 core.set_metamethod("__pairs", ipairs)
 core.set_metamethod("__tostring", function(self) return require("nadir.array.show")(self) end)
 
@@ -187,6 +189,9 @@ local function fold(operation, first, ...)
     end
     return first
 end
+
+---log(exp(a) + exp(b) + ...) by entry, without overflow.
+function M.logaddexp(a, b, ...) return fold(each.logaddexp, each.logaddexp(a, b), ...) end
 
 local function is_reduction(along, ...) return (along == nil or type(along) == "string") and select("#", ...) == 0 end
 
@@ -370,7 +375,7 @@ function M.sparse(rows, columns, values, row_count, column_count)
 end
 
 -- These have optional arguments, for which further results would pass.
-for _, name in ipairs { "atan", "columns", "group_sum", "logsumexp", "max", "mean", "min", "sd" } do
+for _, name in ipairs { "atan", "columns", "group_sum", "logaddexp", "logsumexp", "max", "mean", "min", "sd" } do
     local plain = M[name]
     M[name] = function(...) return plain(further.dropped(...)) end
 end

@@ -44,8 +44,10 @@ local function unlisted_column(data, name)
     return fail("there is no column `%s`%s", tostring(name), errors.suggest(name, M.names(data)))
 end
 
+---A name gives a column, and a list of positions gives those rows.
 function Data:__index(name)
     if type(name) == "string" then return unlisted_column(self, name) end
+    if kind(name) == "vector" or kind(name) == "table" then return M.take(self, core.fill(1, 1, #self)[name]) end
 end
 
 ---A column that is added anew goes last, also where a task had added it and that was undone.
@@ -236,11 +238,10 @@ function M.quantile(values, shares, ...)
     if ... ~= nil then
         fail("nd.quantile: too many arguments; give the values in one list, and the shares in another")
     end
-    local sorted = core.plain(core.join({ values }, "nd.quantile"), "nd.quantile"):tolist()
+    values = core.join({ values }, "nd.quantile")
     if array.min(shares) < 0 or not (array.max(shares) <= 1) then fail("nd.quantile: shares go from 0 to 1") end
-    if #sorted == 0 or array.sum(array.isnan(sorted)) > 0 then return core.elementwise.mul(shares, 0 / 0) end
-    table.sort(sorted)
-    local position, ordered = core.elementwise.mul(shares, #sorted - 1) + 1, array.array(sorted)
+    if #values == 0 or array.sum(array.isnan(values)) > 0 then return core.elementwise.mul(shares, 0 / 0) end
+    local position, ordered = core.elementwise.mul(shares, #values - 1) + 1, array.sort(values)
     local below, above = ordered[array.floor(position)], ordered[array.ceil(position)]
     local share = position % 1
     -- The gap is infinite next to an infinity, and between huge numbers of opposite sign.
