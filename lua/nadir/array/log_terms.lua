@@ -9,6 +9,8 @@ local M = { HALF_LOG_2PI = 0.5 * math.log(2 * math.pi), LOG_HALF = math.log(0.5)
 
 ---A shape or count past which log Γ is so large that a difference of two keeps under ten decimals.
 M.LARGE = 1e5
+-- Just inside the range of doubles.
+M.TINY, M.LOG_TINY = 1e-300, -690
 
 ---`value` where the mask is 0, and otherwise `instead`. A mask of data that is all zeros costs nothing.
 function M.unless(mask, instead, value)
@@ -73,5 +75,16 @@ end
 
 ---log P(X <= x) for X ~ Beta(a, b), with y = 1 - x. A small y, whose digits x has lost, goes in as a negative x.
 function M.beta_cdf(x, y, a, b) return each.log_beta_cdf(where(less(0, y) * less(y, x), -y, x), a, b) end
+
+function M.beta_tail(side, x, y, a, b)
+    if side > 0 then return M.beta_cdf(x, y, a, b) end
+    return M.beta_cdf(y, x, b, a)
+end
+
+---A tail of Gamma(shape, 1) at an x so small that only its log is known.
+function M.gamma_tail_near_zero(side, log_x, shape)
+    local lower = each.log_gamma_tail(M.TINY, shape, 1) + shape * (log_x - math.log(M.TINY))
+    return side > 0 and lower or M.log1mexp(lower)
+end
 
 return M
