@@ -16,7 +16,7 @@ function M.positive(parameter) return less(0, parameter) end
 function M.both_positive(a, b) return less(0, a) * less(0, b) end
 function M.probability(p) return less_equal(0, p) * less_equal(p, 1) end
 function M.present(parameter) return equal(parameter, parameter) end
-function M.location_and_scale(location, scale) return present(location) * less(0, scale) end
+function M.location_and_scale(location, scale) return M.present(location) * less(0, scale) end
 
 ---A tail is trivial below the support, and from its top on.
 function M.trivial_beyond(side, below, above, value)
