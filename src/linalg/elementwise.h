@@ -47,6 +47,8 @@
     X(ERFC,     "erfc",     1, LOOP,   erfc(a),                         BELL(-M_2_SQRTPI, A)) \
     X(LGAMMA,   "lgamma",   1, CACHED, nd_lgamma(a),                    DIGAMMA(A)) \
     X(POLYGAMMA, "polygamma", 2, CACHED, nd_polygamma(a, b),            F(POLYGAMMA, A, F(ADD, B, K(1))), K(0)) \
+    X(LOG1P_RATIO, "log1p_ratio", 2, CACHED, nd_log1p_ratio(a, b),      F(LOG1P_RATIO, A, F(ADD, B, K(1))), K(0)) \
+    X(EXPM1_RATIO, "expm1_ratio", 2, CACHED, nd_expm1_ratio(a, b),      F(EXPM1_RATIO, A, F(ADD, B, K(1))), K(0)) \
     X(HYPOT,    "hypot",    2, CACHED, hypot(a, b),                     F(TIMES, A, INVERSE(Y)), F(TIMES, B, INVERSE(Y))) \
     /* The real and imaginary parts of functions of a + ib. */ \
     X(LOG_RE,   "log_re",   2, CACHED, nd_complex_log(a, b),            OVER_SQUARES(A), OVER_SQUARES(B)) \
@@ -81,7 +83,8 @@
     X(GAMMA_TAIL_X, NULL,   3, CACHED, nd_log_gamma_tail_slope(a, b, c), \
       TAIL_BEND(F(SUB, POWER_SLOPE(B, A), K(1))), GAMMA_MIXED, K(0)) \
     X(GAMMA_TAIL_S, NULL,   3, CACHED, nd_log_gamma_tail(a, b, c, 1),   GAMMA_MIXED, SAME(GAMMA_TAIL_SS), K(0)) \
-    X(GAMMA_TAIL_SS, NULL,  3, CACHED, nd_log_gamma_tail(a, b, c, 2),   K(NAN), K(NAN), K(0)) \
+    X(GAMMA_TAIL_SS, NULL,  3, CACHED, nd_log_gamma_tail(a, b, c, 2),   GAMMA_MIXED_TWICE, SAME(GAMMA_TAIL_SSS), K(0)) \
+    X(GAMMA_TAIL_SSS, NULL, 3, CACHED, nd_log_gamma_tail(a, b, c, 3),   K(NAN), K(NAN), K(0)) \
     X(BETA_TAIL, "log_beta_cdf", 3, CACHED, nd_log_beta_cdf(a, b, c, 0, 0), \
       SAME(BETA_TAIL_X), SAME(BETA_TAIL_A), SAME(BETA_TAIL_B)) \
     X(BETA_TAIL_X, NULL,    3, CACHED, nd_log_beta_cdf_slope(a, b, c), \
@@ -90,9 +93,22 @@
       BETA_MIXED_A, SAME(BETA_TAIL_AA), SAME(BETA_TAIL_AB)) \
     X(BETA_TAIL_B, NULL,    3, CACHED, nd_log_beta_cdf(a, b, c, 0, 1), \
       BETA_MIXED_B, SAME(BETA_TAIL_AB), SAME(BETA_TAIL_BB)) \
-    X(BETA_TAIL_AA, NULL,   3, CACHED, nd_log_beta_cdf(a, b, c, 2, 0),  K(NAN), K(NAN), K(NAN)) \
-    X(BETA_TAIL_AB, NULL,   3, CACHED, nd_log_beta_cdf(a, b, c, 1, 1),  K(NAN), K(NAN), K(NAN)) \
-    X(BETA_TAIL_BB, NULL,   3, CACHED, nd_log_beta_cdf(a, b, c, 0, 2),  K(NAN), K(NAN), K(NAN))
+    X(BETA_TAIL_AA, NULL,   3, CACHED, nd_log_beta_cdf(a, b, c, 2, 0), \
+      BETA_MIXED_AA, SAME(BETA_TAIL_AAA), SAME(BETA_TAIL_AAB)) \
+    X(BETA_TAIL_AB, NULL,   3, CACHED, nd_log_beta_cdf(a, b, c, 1, 1), \
+      BETA_MIXED_AB, SAME(BETA_TAIL_AAB), SAME(BETA_TAIL_ABB)) \
+    X(BETA_TAIL_BB, NULL,   3, CACHED, nd_log_beta_cdf(a, b, c, 0, 2), \
+      BETA_MIXED_BB, SAME(BETA_TAIL_ABB), SAME(BETA_TAIL_BBB)) \
+    X(BETA_TAIL_AAA, NULL,  3, CACHED, nd_log_beta_cdf(a, b, c, 3, 0),  K(NAN), K(NAN), K(NAN)) \
+    X(BETA_TAIL_AAB, NULL,  3, CACHED, nd_log_beta_cdf(a, b, c, 2, 1),  K(NAN), K(NAN), K(NAN)) \
+    X(BETA_TAIL_ABB, NULL,  3, CACHED, nd_log_beta_cdf(a, b, c, 1, 2),  K(NAN), K(NAN), K(NAN)) \
+    X(BETA_TAIL_BBB, NULL,  3, CACHED, nd_log_beta_cdf(a, b, c, 0, 3),  K(NAN), K(NAN), K(NAN)) \
+    X(NORMAL_QUANTILE, "normal_quantile", 1, CACHED, nd_normal_quantile(a), \
+      F(TIMES, K(sqrt(2 * M_PI)), F(EXP, F(MUL, K(0.5), F(SQUARE, Y))))) \
+    X(GAMMA_QUANTILE, "gamma_quantile", 3, CACHED, nd_gamma_quantile(a, b, c), \
+      GAMMA_MOVES(INVERSE(A)), GAMMA_MOVES(MINUS(F(GAMMA_TAIL_S, Y, B, C))), K(0)) \
+    X(BETA_QUANTILE, "beta_quantile_logit", 3, CACHED, nd_beta_quantile_logit(a, b, c), \
+      BETA_MOVES(INVERSE(A)), BETA_MOVES(MINUS(AT_LOGIT(BETA_TAIL_A))), BETA_MOVES(MINUS(AT_LOGIT(BETA_TAIL_B))))
 // clang-format on
 
 enum {

@@ -1,7 +1,15 @@
 #include "linalg/special.h"
 
 #include <complex.h>
+#include <float.h>
 #include <math.h>
+
+const double ND_STENCIL[ND_STENCIL_ORDERS][2 * ND_STENCIL_REACH + 1] = {
+    {0, 0, 0, 1, 0, 0, 0},
+    {-1. / 60, 3. / 20, -3. / 4, 0, 3. / 4, -3. / 20, 1. / 60},
+    {1. / 90, -3. / 20, 3. / 2, -49. / 18, 3. / 2, -3. / 20, 1. / 90},
+    {1. / 8, -1, 13. / 8, 0, -13. / 8, 1, -1. / 8},
+};
 
 double nd_lgamma(double x)
 {
@@ -68,6 +76,46 @@ double nd_softplus(double x)
 double nd_logaddexp(double a, double b)
 {
     return (a > b ? a : b) + log1p(exp(a == b ? 0 : -fabs(a - b)));
+}
+
+/* Where u f(u) = g(u), the derivatives follow from u f⁽ⁿ⁾ = g⁽ⁿ⁾ - n f⁽ⁿ⁻¹⁾. That cancels for small u, where the power
+ * series takes over. */
+static const double SERIES_WITHIN = 0.125;
+
+double nd_log1p_ratio(double u, double order)
+{
+    if (u != 0 && !(order > 0 && fabs(u) < SERIES_WITHIN)) {
+        double value = log1p(u) / u, of_product = 1 / (1 + u);
+        for (int n = 1; n <= order; n++) {
+            value = (of_product - n * value) / u;
+            of_product *= -n / (1 + u);
+        }
+        return value;
+    }
+    double sum = 0, term = 1;
+    for (int n = 1; n <= order; n++)
+        term *= -n;
+    for (int k = 1; fabs(term) > DBL_EPSILON * fabs(sum); k++) {
+        sum += term / (k + order);
+        term *= -u * (k + order) / k;
+    }
+    return sum;
+}
+
+double nd_expm1_ratio(double u, double order)
+{
+    if (u != 0 && !(order > 0 && fabs(u) < 1)) {
+        double value = expm1(u) / u;
+        for (int n = 1; n <= order; n++)
+            value = (exp(u) - n * value) / u;
+        return value;
+    }
+    double sum = 0, term = 1;
+    for (int k = 1; fabs(term) > DBL_EPSILON * fabs(sum); k++) {
+        sum += term / (k + order);
+        term *= u / k;
+    }
+    return sum;
 }
 
 double nd_modulo(double a, double b)

@@ -7,12 +7,20 @@
 
 #include "linalg/tails.h"
 
+/* Central differences for derivatives up to the third. Their error is of the sixth order, and for that one the fourth.
+ */
+enum { ND_STENCIL_REACH = 3, ND_STENCIL_ORDERS = 4 };
+extern const double ND_STENCIL[ND_STENCIL_ORDERS][2 * ND_STENCIL_REACH + 1];
+
 double nd_lgamma(double x);
 /* The derivative of log Γ of order + 1: order 0 is digamma. */
 double nd_polygamma(double x, double order);
 double nd_sigmoid(double x);
 double nd_softplus(double x);
 double nd_logaddexp(double a, double b);
+/* The derivatives, of a whole order from 0, of log(1 + u) / u and of (exp(u) - 1) / u, which are smooth through 0. */
+double nd_log1p_ratio(double u, double order);
+double nd_expm1_ratio(double u, double order);
 /* Lua's %: the result has the divisor's sign. */
 double nd_modulo(double a, double b);
 

@@ -102,7 +102,7 @@ typedef double shape_term(double a, double b);
 
 static double remembered(shape_term *term, double a, double b)
 {
-    enum { SLOT_BITS = 8 }; /* room for the 49 pairs of shapes in a second derivative */
+    enum { SLOT_BITS = 8 }; /* room for the 49 pairs of shapes in a mixed derivative */
     static _Thread_local struct {
         shape_term *term;
         double a, b, value;
@@ -172,24 +172,18 @@ static double log_power_series(lower_tail t)
     return log1p(t.a * sum);
 }
 
-/* Both as logs. The hazard is the kernel over the tail, which gives slopes where those two are too large to subtract.
- */
-typedef struct {
-    double tail, hazard;
-} log_tail;
-
-static log_tail from_tail(double tail, double kernel)
+static nd_log_tail from_tail(double tail, double kernel)
 {
-    return (log_tail){tail, kernel - tail};
+    return (nd_log_tail){tail, kernel - tail};
 }
 
-static log_tail from_fraction(lower_tail t, double kernel)
+static nd_log_tail from_fraction(lower_tail t, double kernel)
 {
     double hazard = log(kernel_over_tail(t));
-    return (log_tail){kernel - hazard, hazard};
+    return (nd_log_tail){kernel - hazard, hazard};
 }
 
-static log_tail complement(log_tail other, double kernel)
+static nd_log_tail complement(nd_log_tail other, double kernel)
 {
     return from_tail(other.tail > -M_LN2 ? log(-expm1(fmin(other.tail, 0))) : log1p(-exp(other.tail)), kernel);
 }
@@ -199,8 +193,7 @@ static bool is_nearly_normal(double least_shape, double its_deviance)
     return least_shape > NEARLY_NORMAL && 2 * its_deviance < CENTRAL_DEVIATIONS * CENTRAL_DEVIATIONS;
 }
 
-/* For 0 < x < inf. */
-static log_tail gamma_tail(double x, double shape, bool lower)
+nd_log_tail nd_gamma_tail(double x, double shape, bool lower)
 {
     static const double ENDLESS = 0x1p1000;
     double gap = shape - x, spent = deviance(shape, 1, x, -gap);
@@ -211,7 +204,7 @@ static log_tail gamma_tail(double x, double shape, bool lower)
     }
     bool below = gap + 1 > 0;
     lower_tail t = below ? (lower_tail){shape, 0, x, gap} : (lower_tail){ENDLESS, 1, shape, -gap};
-    log_tail direct =
+    nd_log_tail direct =
         t.a < 1
             ? from_tail(shape * log(x) + remembered(log_series_factor, shape, INFINITY) + log_power_series(t), kernel)
             : from_fraction(t, kernel);
@@ -225,8 +218,7 @@ static double gap_to_mean(double x, double a, double b)
     return fma(-sum, x, a) - lost * x;
 }
 
-/* For positive x and y = 1 - x, of which the smaller is taken as exact. */
-static log_tail beta_tail(double x, double y, double a, double b)
+nd_log_tail nd_beta_tail(double x, double y, double a, double b)
 {
     double n = a + b, gap = x < y ? gap_to_mean(x, a, b) : -gap_to_mean(y, b, a);
     double spent = deviance(a, n, x, -gap) + deviance(b, n, y, gap);
@@ -237,23 +229,16 @@ static log_tail beta_tail(double x, double y, double a, double b)
     bool below = gap > x - y;
     lower_tail t = below ? (lower_tail){a, x, b * x, gap} : (lower_tail){b, y, a * y, -gap};
     double other = below ? b : a;
-    log_tail direct = t.a < 1 ? from_tail(t.a * log_ratio(other, t.x, 1) + remembered(log_series_factor, t.a, other) +
-                                              log_power_series(t),
-                                          kernel)
-                              : from_fraction(t, kernel);
+    nd_log_tail direct = t.a < 1 ? from_tail(t.a * log_ratio(other, t.x, 1) +
+                                                 remembered(log_series_factor, t.a, other) + log_power_series(t),
+                                             kernel)
+                                 : from_fraction(t, kernel);
     return below ? direct : complement(direct, kernel);
 }
 
-/* Derivatives in the shapes have no closed form. They are sixth-order central differences. */
-enum { REACH = 3 };
-static const double STENCIL[3][2 * REACH + 1] = {
-    {0, 0, 0, 1, 0, 0, 0},
-    {-1. / 60, 3. / 20, -3. / 4, 0, 3. / 4, -3. / 20, 1. / 60},
-    {1. / 90, -3. / 20, 3. / 2, -49. / 18, 3. / 2, -3. / 20, 1. / 90},
-};
-
-/* A share of the change in the shape that moves the mean by a deviation, which balances truncation and rounding.
- * It is a power of 2 and no less than the shape's last bit, so that each step is exact. */
+/* Derivatives in the shapes have no closed form, and are central differences. Their step is a share of the change in
+ * the shape that moves the mean by a deviation, which balances truncation and rounding. It is a power of 2 and no less
+ * than the shape's last bit, so that each step is exact. */
 static double shape_step(double shape, double other_shape)
 {
     static const double SHARE = 0.01;
@@ -273,11 +258,11 @@ double nd_log_gamma_tail(double x, double shape, double side, int order)
     if (x <= 0 || isinf(x))
         return order > 0 || (x > 0) == (side > 0) ? 0 : -INFINITY;
     if (order == 0)
-        return gamma_tail(x, shape, side > 0).tail;
+        return nd_gamma_tail(x, shape, side > 0).tail;
     double h = shape_step(shape, INFINITY), sum = 0;
-    for (int i = -REACH; i <= REACH; i++)
-        if (STENCIL[order][i + REACH] != 0)
-            sum += STENCIL[order][i + REACH] * gamma_tail(x, shape + i * h, side > 0).tail;
+    for (int i = -ND_STENCIL_REACH; i <= ND_STENCIL_REACH; i++)
+        if (ND_STENCIL[order][i + ND_STENCIL_REACH] != 0)
+            sum += ND_STENCIL[order][i + ND_STENCIL_REACH] * nd_gamma_tail(x, shape + i * h, side > 0).tail;
     return sum / pow(h, order);
 }
 
@@ -295,7 +280,7 @@ double nd_log_gamma_tail_slope(double x, double shape, double side)
         return x > 0 && side < 0 ? -1 : 0;
     if (x == 0)
         return side > 0 ? INFINITY : -density_at_end(shape, 1);
-    return copysign(exp(gamma_tail(x, shape, side > 0).hazard - log(x)), side);
+    return copysign(exp(nd_gamma_tail(x, shape, side > 0).hazard - log(x)), side);
 }
 
 double nd_log_beta_cdf(double x, double a, double b, int order_a, int order_b)
@@ -307,13 +292,13 @@ double nd_log_beta_cdf(double x, double a, double b, int order_a, int order_b)
     if (x <= 0 || y <= 0)
         return order_a + order_b > 0 || x > 0 ? 0 : -INFINITY;
     if (order_a + order_b == 0)
-        return beta_tail(x, y, a, b).tail;
+        return nd_beta_tail(x, y, a, b).tail;
     double h = shape_step(a, b), k = shape_step(b, a), sum = 0;
-    for (int i = -REACH; i <= REACH; i++)
-        for (int j = -REACH; j <= REACH; j++) {
-            double weight = STENCIL[order_a][i + REACH] * STENCIL[order_b][j + REACH];
+    for (int i = -ND_STENCIL_REACH; i <= ND_STENCIL_REACH; i++)
+        for (int j = -ND_STENCIL_REACH; j <= ND_STENCIL_REACH; j++) {
+            double weight = ND_STENCIL[order_a][i + ND_STENCIL_REACH] * ND_STENCIL[order_b][j + ND_STENCIL_REACH];
             if (weight != 0)
-                sum += weight * beta_tail(x, y, a + i * h, b + j * k).tail;
+                sum += weight * nd_beta_tail(x, y, a + i * h, b + j * k).tail;
         }
     return sum / (pow(h, order_a) * pow(k, order_b));
 }
@@ -326,7 +311,7 @@ double nd_log_beta_cdf_slope(double x, double a, double b)
     x = x < 0 ? 1 + x : x;
     if (x <= 0 || y <= 0)
         return x <= 0 ? INFINITY : y == 0 ? density_at_end(b, a) : 0;
-    return exp(beta_tail(x, y, a, b).hazard - log(x * y));
+    return exp(nd_beta_tail(x, y, a, b).hazard - log(x * y));
 }
 
 /* log P(|T| > t), for t >= 0. */
@@ -339,7 +324,7 @@ static double log_t_beyond(double t, double df)
     double ratio = t / sqrt(df), odds = fmin(ratio, FAR) * fmin(ratio, FAR);
     if (odds == 0)
         return 0;
-    double beyond = beta_tail(1 / (1 + odds), odds / (1 + odds), df / 2, 0.5).tail;
+    double beyond = nd_beta_tail(1 / (1 + odds), odds / (1 + odds), df / 2, 0.5).tail;
     return ratio > FAR ? beyond - df * log_ratio(t, 1 / FAR, sqrt(df)) : beyond;
 }
 
@@ -349,29 +334,6 @@ double nd_t_upper_tail(double t, double df)
         return NAN;
     double half = 0.5 * exp(log_t_beyond(fabs(t), df));
     return t < 0 ? 1 - half : half;
-}
-
-static double from_bits(uint64_t bits)
-{
-    double number;
-    memcpy(&number, &bits, sizeof number);
-    return number;
-}
-
-/* Bisection on the bits of |t|, which rise with it. */
-double nd_t_quantile(double p, double df)
-{
-    if (!(p >= 0 && p <= 1 && df > 0))
-        return NAN;
-    if (p == 0.5 || p == 0 || p == 1)
-        return p == 0.5 ? 0 : copysign(INFINITY, p - 0.5);
-    double target = log(2 * fmin(p, 1 - p));
-    uint64_t low = 0, high = UINT64_C(0x7FF) << 52;
-    while (high - low > 1) {
-        uint64_t middle = low + (high - low) / 2;
-        *(log_t_beyond(from_bits(middle), df) > target ? &low : &high) = middle;
-    }
-    return copysign(from_bits(high), p - 0.5);
 }
 
 double nd_chi_squared_upper_tail(double x, double df)

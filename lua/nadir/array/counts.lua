@@ -34,6 +34,7 @@ families.binomial = {
         size = whole(size, ROUNDING_OF_SIZE)
         return trivial_beyond(side, 0, less_equal(size, x), beta_tail(-side, p, 1 - p, x + 1, size - x))
     end,
+    top = function(size) return (whole(size, ROUNDING_OF_SIZE)) end,
 }
 
 families.bernoulli = {
@@ -44,6 +45,7 @@ families.bernoulli = {
     tail = function(side, x, p)
         return trivial_beyond(side, 0, less(0, x), (side > 0 and log1p(-p) or log(p)) + 0 * x)
     end,
+    top = function() return 1 end,
 }
 
 families.bernoulli_logit = {
@@ -53,6 +55,7 @@ families.bernoulli_logit = {
     counts = true,
     pdf = function(x, logit) return outside(less(1, x), -softplus((1 - 2 * x) * logit)) end,
     tail = function(side, x, logit) return trivial_beyond(side, 0, less(0, x), 0 * x - softplus(side * logit)) end,
+    top = function() return 1 end,
 }
 
 local function large_poisson(x, mean, log_mean)
@@ -104,6 +107,36 @@ families.negative_binomial = {
         size = finite(size)
         return beta_tail(-side, mean / (size + mean), size / (size + mean), x + 1, size)
     end,
+}
+
+local function beta_binomial_pdf(x, size, a, b)
+    local rest, rising = size - x, terms.log_rising
+    -- Bayes's rule, at the mean of the chance once x is known.
+    local function large()
+        local p, q = (a + x) / (a + b + size), (b + rest) / (a + b + size)
+        local beta = terms.large_beta_density
+        local binomial = beta(p, q, x + 1, rest + 1) - log(size + 1)
+        return binomial + beta(p, q, a, b) - beta(p, q, a + x, b + rest)
+    end
+    local function small()
+        local choices = lgamma(size + 1) - lgamma(x + 1) - lgamma(rest + 1)
+        local spread = rising(a, x) + rising(b, rest) - rising(a + b, size)
+        return choices + spread - x * log1p(b / a) - rest * log1p(a / b)
+    end
+    return outside(less(size, x), either(less(LARGE, size), large, small))
+end
+
+families.beta_binomial = {
+    parameters = "size shape1 shape2",
+    valid = function(size, a, b) return less_equal(0, size) * support.both_positive(a, b) end,
+    counts = true,
+    pdf = function(x, size, a, b) return beta_binomial_pdf(x, (whole(size, ROUNDING_OF_SIZE)), a, b) end,
+    tail = function(side, x, size, a, b)
+        size = whole(size, ROUNDING_OF_SIZE)
+        local value = require("nadir.array.count_tails").summed(beta_binomial_pdf, side, x, size, a, b)
+        return trivial_beyond(side, 0, less_equal(size, x), value)
+    end,
+    top = families.binomial.top,
 }
 
 return families

@@ -1,4 +1,4 @@
----Log densities and log tails, with R's parameters in R's order.
+---Log densities, log tails and quantiles, with R's parameters in R's order.
 ---Outside the support a density's log is -inf; with an impossible parameter or a missing value it is NaN.
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
@@ -19,6 +19,8 @@ local whole, ROUNDING_OF_COUNT, INF = support.whole, support.ROUNDING_OF_COUNT, 
 ---@field counts? boolean its functions get a whole x, and the density only one from 0 on
 ---@field pdf function
 ---@field tail fun(side: 1|-1, ...): any the log of the lower tail, or for side -1 of the upper
+---@field quantile? fun(side: 1|-1, p: any, ...): any where that tail is p; for counts it is searched for
+---@field top? function of the parameters: the greatest count, if there is one
 
 ---@type table<string, nadir.Family>
 local families = {}
@@ -52,9 +54,23 @@ local function tails(side)
     end
 end
 
+local function quantiles(side)
+    ---@param family nadir.Family
+    return function(family)
+        local function searched(_, p, ...)
+            local top = family.top and family.top(...) or INF
+            return require("nadir.array.count_tails").quantile(tails(side)(family), side, top, p, ...)
+        end
+        local quantile = family.quantile or searched
+        return function(p, ...)
+            return if_valid(family, unless(equal(support.probability(p), 0), 0 / 0, quantile(side, p, ...)), ...)
+        end
+    end
+end
+
 ---Fills in defaults and turns lists into arrays.
-local function public(who, parameters, formula)
-    local names, defaults = { "x" }, {}
+local function with_checks(who, parameters, formula)
+    local names, defaults = {}, {}
     for name, default in parameters:gmatch("([%w_]+)=?(%d?)") do
         names[#names + 1] = name
         defaults[#names] = tonumber(default)
@@ -71,17 +87,27 @@ local function public(who, parameters, formula)
         if its_kind == "number" then return type(value) == "number" and value + 0.0 or value end
         return (its_kind == "vector" or its_kind == "matrix") and value or core.as_array(value, who)
     end
-    local function checked(...)
+    return function(...)
         local count, x, a, b, c = math.min(select("#", ...), #names), ...
+        if select("#", ...) > 4 then operand(5, (select(5, ...)), count) end
         return formula(operand(1, x, count), operand(2, a, count), operand(3, b, count), operand(4, c, count))
     end
-    return function(...) return checked(further.dropped(...)) end
 end
 
 ---@param functions table<string, function> those that are of no family
-local function catalogue(title, formula_of, functions)
+local function catalogue(title, first, formula_of, functions)
     for name, family in pairs(families) do
-        functions[name] = public(("nd.%s.%s"):format(title, name), family.parameters, formula_of(family))
+        -- It is made when first called, which keeps start-up short.
+        local made
+        functions[name] = function(...)
+            made = made
+                or with_checks(
+                    ("nd.%s.%s"):format(title, name),
+                    first .. " " .. family.parameters,
+                    formula_of(family)
+                )
+            return made(further.dropped(...))
+        end
     end
     return setmetatable(functions, {
         __index = function(_, name)
@@ -95,8 +121,12 @@ local function catalogue(title, formula_of, functions)
     })
 end
 
+local function multinomial(...) return require("nadir.array.multinomial").logpdf(further.dropped(...)) end
+
 return {
-    logpdf = catalogue("logpdf", density_of, { mvnormal = mvnormal.logpdf }),
-    logcdf = catalogue("logcdf", tails(1), {}),
-    logsf = catalogue("logsf", tails(-1), {}),
+    logpdf = catalogue("logpdf", "x", density_of, { mvnormal = mvnormal.logpdf, multinomial = multinomial }),
+    logcdf = catalogue("logcdf", "x", tails(1), {}),
+    logsf = catalogue("logsf", "x", tails(-1), {}),
+    icdf = catalogue("icdf", "p", quantiles(1), {}),
+    isf = catalogue("isf", "p", quantiles(-1), {}),
 }

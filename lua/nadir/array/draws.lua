@@ -1,5 +1,6 @@
 ---How each distribution is drawn, and the parameters that it allows.
 local array = require "nadir.array"
+local continuous = require "nadir.array.continuous"
 local core = require "nadir.core"
 
 local HUGE, LARGEST_WHOLE = math.huge, 2 ^ 53
@@ -46,7 +47,7 @@ local recipes = {}
 ---@param parameters string each as name:domain, or name:domain=default
 local function define(name, parameters, make)
     recipes[name] = { make = make, is_interval = parameters:find("^low") ~= nil }
-    for parameter, domain, default in parameters:gmatch("(%a+):(%a+)=?(%S*)") do
+    for parameter, domain, default in parameters:gmatch("(%w+):(%a+)=?(%S*)") do
         table.insert(recipes[name], { name = parameter, domain = DOMAINS[domain], default = tonumber(default) })
     end
 end
@@ -102,5 +103,28 @@ define("student_t", "df:freedom location:finite=0 scale:positive=1", function(dr
     if array.min(half) >= SMALL_SHAPE then return location + spread / array.sqrt(draw("gamma", half) / half) end
     return location + spread * array.exp((array.log(half) - draw("log_gamma", half)) / 2)
 end)
+
+define("chi_squared", "df:shape", function(draw, df) return recipes.gamma.make(draw, df / 2, 0.5) end)
+
+define("f", "df1:freedom df2:freedom", function(draw, df1, df2)
+    local a, b = array.min(df1, ENDLESS) / 2, array.min(df2, ENDLESS) / 2
+    if array.min(array.min(a, b)) >= SMALL_SHAPE then return draw("gamma", a) / a / (draw("gamma", b) / b) end
+    return array.exp(draw("log_gamma", a) - draw("log_gamma", b) + array.log(b / a))
+end)
+
+define(
+    "beta_binomial",
+    "size:count shape1:shape shape2:shape",
+    function(draw, size, a, b) return draw("binomial", size, recipes.beta.make(draw, a, b)) end
+)
+
+-- These go by inversion.
+for name, shape in pairs { gumbel = "", gev = " shape:finite=0", gpd = " shape:finite=0" } do
+    define(
+        name,
+        "location:finite=0 scale:positive=1" .. shape,
+        function(draw, ...) return continuous[name].quantile(-1, draw("uniform"), ...) end
+    )
+end
 
 return recipes

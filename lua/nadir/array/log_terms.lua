@@ -66,10 +66,10 @@ local function any_gamma_density(x, shape, rate, excess)
     return M.either(less(M.LARGE, shape), M.large_gamma_density, M.gamma_density, x, log(x), shape, rate, excess)
 end
 
----The log density of Beta(a, b) at x, with y = 1 - x, for large a + b: two gamma variables, given their sum.
+---The log density of Beta(a, b) at x, with y = 1 - x, also for large a + b: two gamma variables, given their sum.
 function M.large_beta_density(x, y, a, b)
     local n, excess = a + b, b * x - a * y
-    local of_sum = 0.5 * log(n) - M.HALF_LOG_2PI - 1 / (12 * n)
+    local of_sum = any_gamma_density(1, n, n, 0)
     return any_gamma_density(x, a, n, excess) + any_gamma_density(y, b, n, -excess) - of_sum
 end
 

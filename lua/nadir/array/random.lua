@@ -4,6 +4,7 @@ local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local further = require "nadir.array.further"
 local matrices = require "nadir.array.matrices"
+local multinomial = require "nadir.array.multinomial"
 local mvnormal = require "nadir.array.mvnormal"
 local recipes = require "nadir.array.draws"
 
@@ -179,6 +180,20 @@ function Rng:mvnormal(count, mean, covariance)
     local standard = core.slice(generator:draw("normal", size * rows), 0, size, rows)
     local draws = core.transpose(core.dot(core.cholesky(covariance), standard)) + mean
     return count and draws or core.slice(draws, 0, size)
+end
+
+---A row of counts for each draw, or without a count one vector.
+---@param count? integer
+---@return nadir.Array
+function Rng:multinomial(count, size, prob)
+    local who, generator = "rng:multinomial", generator_of(self, "multinomial")
+    local rows = count == nil and 1 or errors.check(who, "the number of draws", count, errors.rules.count)
+    size, prob = as_parameter(who, "size", size, rows), multinomial.as_chances(who, prob, rows)
+    local fault = rows > 0 and (find_fault({ recipes.binomial[1] }, { size }) or multinomial.why_no_chances(prob))
+    if fault and not core.in_solve() then errors.fail("%s: %s", who, fault) end
+    local function binomial(left, share) return generator:draw("binomial", rows, left, share) end
+    local draws = fault and core.fill(0 / 0, 0, rows, prob.columns) or multinomial.draw(binomial, size, prob)
+    return count and draws or core.slice(draws, 0, prob.columns)
 end
 
 ---The numbers 1 to `count` in a random order.

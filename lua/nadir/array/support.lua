@@ -24,7 +24,7 @@ function M.trivial_beyond(side, below, above, value)
 end
 
 ---An infinite df or size gives the limiting distribution, which one so large does to the last bit.
-function M.finite(parameter) return unless(equal(parameter, INF), 1e200, parameter) end
+function M.finite(parameter, large) return unless(equal(parameter, INF), large or 1e200, parameter) end
 
 -- Relative. A count has R's tolerance. A binomial size may be a parameter, whose finite differences must not vanish.
 M.ROUNDING_OF_COUNT, M.ROUNDING_OF_SIZE = 1e-7, 1e-12
