@@ -33,6 +33,7 @@ local function print_row(task, row, numbers)
     end
     if row.iteration == 0 then io.stdout:write(format:format(table.unpack(titles))) end
     io.stdout:write(format:format(table.unpack(cells)))
+    io.stdout:flush()
 end
 
 ---Adds the limits and the watcher of a solve to a session's settings.
