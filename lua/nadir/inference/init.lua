@@ -161,6 +161,22 @@ function M.printable(value, labels, title, columns, se)
     })
 end
 
+---1 for each parameter whose domain holds 0, so that a test against 0 means something.
+---@param fit nadir.Result
+---@return nadir.Array
+function M.may_be_zero(fit)
+    local layout = results.origin(fit).layout
+    local lower, upper = layout:edges()
+    local mask = array.less_equal(lower, 0) * array.less_equal(0, upper)
+    for _, leaf in ipairs(layout.leaves) do
+        for i = leaf.offset + 1, leaf.domain ~= "free" and leaf.offset + leaf.count or 0 do
+            local domain = layout:domain_of(i)
+            if domain ~= "free" and domain ~= "bounded" then mask[i] = 0 end
+        end
+    end
+    return mask
+end
+
 ---The summary as a table of columns, for nd.write_csv.
 ---@param fit nadir.Result
 ---@param options? { level?: number }
@@ -172,7 +188,8 @@ function M.table(fit, options)
     if fit.se == nil then return data.new(columns, { "parameter", "estimate" }) end
     local statistic = fit.df and "t" or "z"
     columns.se = origin.layout:flatten(fit.se, "se")
-    columns[statistic], columns.p = columns.estimate / columns.se, array.zeros(#labels)
+    columns[statistic] = array.where(M.may_be_zero(fit), columns.estimate / columns.se, NAN)
+    columns.p = array.zeros(#labels)
     if fit.constraints then columns[statistic] = array.where(columns.se, columns[statistic], NAN) end
     for i = 1, #labels do
         columns.p[i] = 2 * core.t_upper_tail(math.abs(columns[statistic][i]), fit.df or math.huge)

@@ -3,12 +3,15 @@ local array = require "nadir.array"
 local constraints = require "nadir.model.constraints"
 local core = require "nadir.core"
 local findings = require "nadir.result.findings"
+local inference = require "nadir.inference"
 local results = require "nadir.result"
 local text = require "nadir.base.text"
 
 local M = {}
 
 local MOST_ROWS, MOST_CONSTRAINTS = 60, 12
+
+local UNALIGNED = { [""] = true, t = true, z = true, p = true }
 
 local DERIVATIVES = {
     automatic = ", automatic derivatives",
@@ -46,6 +49,12 @@ local function p_value(p)
     return p < 1e-16 and "<1e-16" or p < 1e-4 and text.format("%.0e", p) or text.format("%.4f", p)
 end
 
+---A test against 0 stands between the error and the limits.
+local function insert_test(row, statistic, p)
+    table.insert(row, 4, statistic)
+    table.insert(row, 5, p)
+end
+
 ---The parameters as cells, under a row of titles.
 ---@param result nadir.Result
 ---@return string[][]
@@ -55,19 +64,24 @@ function M.rows(result)
     local has_errors = results.has_covariance(result)
         and (result.converged or array.sum(array.isfinite(results.errors(result))) > 0)
     local shown = has_errors and result:table()
-    if shown then
-        rows[1] = { "", "estimate", "std. error", result.df and "t" or "z", "p", "95% lower", "95% upper" }
-    end
+    local is_tested = shown and inference.may_be_zero(result)
+    local has_tests = is_tested and array.sum(is_tested) > 0
+    if shown then rows[1] = { "", "estimate", "std. error", "95% lower", "95% upper" } end
+    if has_tests then insert_test(rows[1], result.df and "t" or "z", "p") end
     for k, i in ipairs(text.ends(origin.layout.size, shown and MOST_ROWS or 20)) do
         local label = i and text.printable(result.labels and result.labels[i] or origin.layout:name(i)) or "..."
         local se = shown and i and shown.se[i] or nil
         local row = { label, i and text.estimate(origin.theta[i], se, shown and 6 or 10) or nil }
         if shown and i then
-            local statistic = shown[result.df and "t" or "z"][i]
-            row[3], row[4] =
-                text.number(shown.se[i], 5), text.format(math.abs(statistic) < 1e5 and "%.2f" or "%.0e", statistic)
-            row[5], row[6], row[7] =
-                p_value(shown.p[i]), text.estimate(shown.lower[i], se, 5), text.estimate(shown.upper[i], se, 5)
+            row[3] = text.number(shown.se[i], 5)
+            row[4], row[5] = text.estimate(shown.lower[i], se, 5), text.estimate(shown.upper[i], se, 5)
+            if is_tested[i] == 1 then
+                local statistic = shown[result.df and "t" or "z"][i]
+                local format = math.abs(statistic) < 1e5 and "%.2f" or "%.0e"
+                insert_test(row, text.format(format, statistic), p_value(shown.p[i]))
+            elseif has_tests then
+                insert_test(row, "", "")
+            end
         end
         rows[k + 1] = row
     end
@@ -136,8 +150,8 @@ end
 ---@return string
 function M.show(result)
     local rows = M.rows(result)
-    for _, j in ipairs { 2, 3, 6, 7 } do
-        align_points(rows, j)
+    for j, title in ipairs(rows[1]) do
+        if not UNALIGNED[title] then align_points(rows, j) end
     end
     local parts = { table.concat({ M.heading(result) }, "\n"), text.table(rows) }
     local active = M.constraint_rows(result)
