@@ -299,25 +299,26 @@ end
 ---For fit:confint.
 ---@param fit nadir.Result
 ---@param interval table with `level` and `findings`
+---@param chosen integer[] the positions of the parameters
 ---@param workers? integer
 ---@return nadir.Array lower
 ---@return nadir.Array upper
-function M.limits(fit, interval, workers)
+function M.limits(fit, interval, chosen, workers)
     local task, critical = prepare(fit, "fit:confint"), inference.critical_value(fit, interval.level)
     local size = task.layout.size
     local function find(k)
         local store <close> = core.store(true)
-        local profiler = new_profiler(fit, task, (k + 1) // 2, store)
+        local profiler = new_profiler(fit, task, chosen[(k + 1) // 2], store)
         local limit, open = profiler:limit(profiler:axis(k % 2 == 0 and 1 or -1, critical), critical)
         return { limit = limit, open = open, better = profiler.better }
     end
     local began = core.clock()
     task.f(results.origin(fit).theta)
     local found =
-        require("nadir.parallel").all("fit:confint", find, 2 * size, workers, 100 * (core.clock() - began))
+        require("nadir.parallel").all("fit:confint", find, 2 * #chosen, workers, 100 * (core.clock() - began))
     local limits = { [0] = array.zeros(size), [1] = array.zeros(size) }
     for k, side in ipairs(found) do
-        local i, name = (k + 1) // 2, k % 2 == 0 and "upper" or "lower"
+        local i, name = chosen[(k + 1) // 2], k % 2 == 0 and "upper" or "lower"
         if side.better then
             interval.findings = {}
             report_better(fit, task, side.better, interval)
