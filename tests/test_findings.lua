@@ -149,6 +149,9 @@ local CASES = {
             return nd.curve_fit(function(at, a) return raises and a / at or a * at ^ 0.1 end, x, y, 1)
         end,
     },
+    poor_fit = {
+        function(raises) return nd.ols(nd.ones(4, 1), { 1, 2, 3, 4 }, { sigma = raises and 0.1 or 1 }) end,
+    },
     better_elsewhere = {
         function(raises)
             return minimize(function(v) return wells(raises and 0.1 or -0.1)(v - 3) end, 3.1):diagnose()

@@ -67,6 +67,7 @@ local FUNCTIONS = {
     parallel = { "map" },
     ["parallel.multistart"] = {},
     inference = { "lrtest" },
+    ["inference.ftest"] = {},
     ["inference.bootstrap"] = {},
     ["report.chart"] = {},
 }
@@ -77,7 +78,8 @@ for module, names in pairs(FUNCTIONS) do
 end
 
 local RESULT_METHODS = {
-    inference = { "cov", "cor", "table", "ellipse", "draws", "delta", "predict" },
+    inference = { "cov", "cor", "table", "ellipse", "draws", "delta" },
+    ["inference.predict"] = { "predict" },
     ["inference.intervals"] = { "confint" },
     ["inference.profile"] = { "profile" },
     ["inference.sandwich"] = { "sandwich" },

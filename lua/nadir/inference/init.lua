@@ -4,11 +4,9 @@ local core = require "nadir.core"
 local data = require "nadir.data"
 local dependence = require "nadir.inference.dependence"
 local derivatives = require "nadir.model.derivatives"
-local design = require "nadir.data.design"
 local errors = require "nadir.base.errors"
 local factors = require "nadir.inference.factor"
 local findings = require "nadir.result.findings"
-local is_pointwise = require "nadir.inference.pointwise"
 local random = require "nadir.array.random"
 local results = require "nadir.result"
 local returns = require "nadir.model.returns"
@@ -315,14 +313,16 @@ end
 ---@param se nadir.Array
 ---@param is_number boolean the answer holds numbers, and not arrays of one
 ---@param found nadir.Finding[]
-local function with_limits(fit, title, level, value, se, is_number, found)
+---@param stack? nadir.Stack gives the answer its shape
+function M.with_limits(fit, title, level, value, se, is_number, found, stack)
     level = level or 0.95
-    local margin, labels, answer = M.critical_value(fit, level) * se, {}, { findings = found }
+    local margin, labels, answer =
+        M.critical_value(fit, level) * se, stack and stack:labels() or {}, { findings = found }
     local columns = { { "value", value }, { "se", se }, { "lower", value - margin }, { "upper", value + margin } }
     for _, column in ipairs(columns) do
-        answer[column[1]] = is_number and column[2][1] or column[2]
+        answer[column[1]] = stack and stack:shape(column[2], is_number) or is_number and column[2][1] or column[2]
     end
-    for k = 1, #value do
+    for k = #labels + 1, #value do
         labels[k] = is_number and "" or ("[%d]"):format(k)
     end
     return M.printable(
@@ -408,57 +408,7 @@ function M.delta(fit, quantity, options)
     if spread.null then
         se = array.where(moves_along_ridge(fit, g, depends_on(spread.withheld), value, se), NAN, se)
     end
-    return with_limits(fit, "Delta method", options.level, value, se, is_number, found)
-end
-
-local function begins_with(x, first)
-    if core.kind(x) ~= "vector" or core.kind(first) ~= "vector" or #x < #first then return false end
-    return core.sum(array.not_equal(core.slice(x, 0, #first), first)) == 0
-end
-
----The fitted curve at new x, with the band for its mean; or with `observation`, for one new observation.
----@param fit nadir.Result
----@param options? { level?: number, observation?: boolean }
-function M.predict(fit, x, options)
-    local who = "fit:predict"
-    local task = M.origin_of(fit, who).task
-    options = errors.check_options(who, options, { level = rules.share, observation = rules.flag })
-    if not (task and (task.curve or task.linear)) then
-        return errors.fail("%s needs a fit by nd.curve_fit or nd.ols; use fit:delta", who)
-    end
-    if options.observation and task.sigma then
-        errors.fail("%s: with `sigma`, a new observation's own error is not known", who)
-    end
-    local is_number = type(x) == "number"
-    x = is_number and array.array { x } or type(x) == "table" and rawlen(x) > 0 and array.array(x) or x
-    x = design.aligned(who, x, task.curve and task.curve.x or task.linear.design)
-    if task.curve and not (begins_with(x, task.curve.x) or is_pointwise(fit, task.curve)) then
-        errors.fail(
-            "%s: the model's value at one x depends on the others, as a recursion's does. Give the fit's own x, \z
-                followed by any new ones; or, for another series, call the model in fit:delta",
-            who
-        )
-    end
-    local prediction = M.delta(fit, function(p)
-        local predicted = task.curve and task.curve.model(x, p) or core.dot(x, p)
-        return is_number and core.sum(predicted) or predicted
-    end, { level = options.level })
-    if not options.observation then return prediction end
-    local se = array.sqrt(array.concat(prediction.se) ^ 2 + fit.residual_sd ^ 2)
-    local value = array.concat(prediction.value)
-    is_number = type(prediction.value) == "number"
-    return with_limits(fit, "A new observation", options.level, value, se, is_number, prediction.findings)
-end
-
-local function check_comparable(small, big)
-    for _, fit in ipairs { small or false, big or false } do
-        if not results.is_result(fit) or fit.loglik == nil then
-            errors.fail("nd.lrtest needs two fits, the smaller model first")
-        end
-        if not fit.converged then errors.fail("nd.lrtest: a fit has not converged (%s)", fit.status) end
-    end
-    local difference = sample.difference(small, big)
-    if difference then errors.fail("nd.lrtest: the fits use different data (%s)", difference) end
+    return M.with_limits(fit, "Delta method", options.level, value, se, is_number, found)
 end
 
 ---The likelihood-ratio test of `small` against `big`, the model that contains it.
@@ -466,27 +416,10 @@ end
 ---@param big nadir.Result
 ---@return { statistic: number, df: integer, p: number }
 function M.lrtest(small, big)
-    check_comparable(small, big)
+    sample.check_comparable("nd.lrtest", small, big)
     local statistic = 2 * (big.loglik - small.loglik)
     local df = big.rank + (big.df and 1 or 0) - small.rank - (small.df and 1 or 0)
-    if df <= 0 then
-        errors.fail(
-            "nd.lrtest: the second fit must have more free parameters than the first (%d against %d)",
-            big.rank,
-            small.rank
-        )
-    end
-    if statistic < -1e-8 * (1 + math.abs(big.loglik)) then
-        errors.fail(
-            "nd.lrtest: the bigger model fits worse, so it does not contain the smaller, uses other rows, or is at \z
-                a local optimum"
-        )
-    end
-    if sample.are_not_nested(small, big) then
-        errors.fail(
-            "nd.lrtest: the bigger model lacks a term of the smaller, so they are not nested; compare their `aic`"
-        )
-    end
+    sample.check_nested("nd.lrtest", small, big, df, statistic < -1e-8 * (1 + math.abs(big.loglik)))
     statistic = math.max(statistic, 0)
     return setmetatable({ statistic = statistic, df = df, p = core.chi_squared_upper_tail(statistic, df) }, {
         __tostring = function(test)

@@ -42,7 +42,7 @@ local USABLE = { converged = true, no_finite_optimum = true, flat = true, imprec
 ---@field leaf nadir.Node
 ---@field best nadir.Array
 ---@field scale nadir.Array the standard errors, with 0 for none
----@field variance number of the residuals, or 1
+---@field variance number the rise in a sum of squares, or in a robust loss, for a deviance of 1; or 1
 ---@field better? nadir.Array
 local Profiler = {}
 Profiler.__index = Profiler
@@ -64,7 +64,7 @@ local function new_profiler(fit, task, what, store)
         store = store,
         best = theta,
         scale = array.where(array.isnan(se), 0, se),
-        variance = (fit.residual_sd or 1) ^ 2,
+        variance = (fit.residual_sd or 1) ^ 2 * (results.origin(fit).curvature or 1),
     }, Profiler)
     if type(what) == "number" then
         self.i, self.leaf, self.estimate, self.se = what, task.layout:locate(what), theta[what], se[what]
@@ -97,7 +97,8 @@ end
 function Profiler:minimise(start, whole, options)
     local task = self.task
     options.tolerance = task.options.tolerance
-    options.differentiation = task.jacobian and "finite-difference" or task.options.differentiation
+    options.differentiation = (task.jacobian or task.orthogonal) and "finite-difference"
+        or task.options.differentiation
     local inner = tasks.new(
         task.who,
         task.has_residuals and kinds.least_squares or kinds.minimize,
@@ -107,7 +108,7 @@ function Profiler:minimise(start, whole, options)
     )
     local settings = {}
     inner.store = false
-    if self.fit.differentiation == "automatic" and options.data then
+    if self.fit.differentiation == "automatic" and task:may_record() and options.data then
         inner:share(settings, self.store, { data = options.data })
     end
     local session <close> = inner:open(settings)
@@ -245,7 +246,7 @@ function Profiler:extreme(axis, critical)
         layout:restart(self.best),
         {
             subject_to = subject_to,
-            differentiation = task:is_supplied() and "finite-difference" or task.options.differentiation,
+            differentiation = not task:may_record() and "finite-difference" or task.options.differentiation,
             quiet = true,
         }
     )

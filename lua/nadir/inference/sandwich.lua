@@ -7,18 +7,23 @@ local derivatives = require "nadir.model.derivatives"
 local errors = require "nadir.base.errors"
 local factors = require "nadir.inference.factor"
 local findings = require "nadir.result.findings"
+local goodness = require "nadir.solve.goodness"
 local inference = require "nadir.inference"
 local jumps = require "nadir.solve.jumps"
 local numbers = require "nadir.base.numbers"
 local results = require "nadir.result"
 local slopes = require "nadir.model.slopes"
 local sparse_errors = require "nadir.inference.sparse_errors"
+local stacks = require "nadir.model.stack"
 
 local M = {}
 
 local WHO = "fit:sandwich"
-local OPTIONS =
-    { cluster = errors.rules.list, weights = errors.one_of("counts", "sampling"), independent = errors.rules.flag }
+local OPTIONS = {
+    cluster = { errors.rules.list[1], errors.rules.list[2] },
+    weights = errors.one_of("counts", "sampling"),
+    independent = errors.rules.flag,
+}
 local WEIGHTS_IN_TITLE = { counts = ", with weights as counts of rows", sampling = ", with sampling weights" }
 
 -- Two pools may hold the same few values by chance. Terms share observations where a pool has, on average, this many
@@ -53,13 +58,15 @@ end
 ---@param task nadir.Task
 ---@return nadir.Linearised
 local function linearised_terms(task, theta, may_be_sparse)
-    if not task.linear then return derivatives.linearise(task, task.terms, theta, may_be_sparse) end
+    local jacobian = task.linear and (task.sigma and task.linear.X / array.columns(task.sigma) or task.linear.X)
+        or task.orthogonal and task.terms_jacobian and task.terms_jacobian(theta)
+    if not jacobian then return derivatives.linearise(task, task.terms, theta, may_be_sparse) end
     return {
         f = task.terms,
         layout = task.layout,
         theta = theta,
         value = task.terms(theta),
-        jacobian = task.sigma and task.linear.X / array.columns(task.sigma) or task.linear.X,
+        jacobian = jacobian,
         differenced = false,
     }
 end
@@ -123,6 +130,20 @@ end
 ---@field multiples nadir.Array of each observation's score
 ---@field codes nadir.Array the cluster of each
 ---@field is_clustered boolean
+---@field rank integer
+
+---Under a robust loss, each observation has a curvature of its own in the bread: A A' becomes the inverse of Σ ψ′ j j'.
+---@param by nadir.Scoring
+---@param axes nadir.Array
+local function robust_axes(by, axes)
+    local loss, residuals = assert(by.task.loss), by.task.standardised(by.at.theta)
+    local curvatures = goodness.curvatures(by.task, residuals, by.rank)
+    local is_used = array.columns(by.weights)
+    local rows = array.where(is_used, core.dot(by.at.jacobian, axes) / array.columns(loss:slope(residuals)), 0)
+    local bread = core.cross(rows, rows * array.where(is_used, is_used * array.columns(curvatures), 0))
+    local factor = core.cholesky((bread + array.transpose(bread)) / 2)
+    return array.transpose(core.solve(factor, array.transpose(axes)))
+end
 
 ---@param spread nadir.Spread
 ---@param by nadir.Scoring
@@ -131,6 +152,7 @@ end
 ---@return fun(): nadir.Array whole makes the covariance
 local function dense_sandwich(spread, by)
     local axes = factors.of_spread(spread, 1).axes --[[@as nadir.Array]]
+    if by.task.loss then axes = robust_axes(by, axes) end
     local middle = middle_of(by.task, by.at, axes, by.weights, by.multiples, by.is_clustered and by.codes or nil)
     local factor = { axes = axes, middle = middle }
     local function whole()
@@ -187,6 +209,26 @@ local function has_jumps(fit, task, theta, factor)
     return jumps.along(session, steps, is_new * variances * (task.has_residuals and 2 or 1))
 end
 
+---Cluster labels in the shape of the data, as one list. The two parts of a complex entry share its label.
+---@param task nadir.Task
+local function labels_by_observation(task, given)
+    local stack = task.stack
+    if not stack or stack.is_plain or not stack.is_named and #given == stack.size then
+        return errors.check(WHO, "option `cluster`", given, errors.rules.list)
+    end
+    local labels = {}
+    for k, own in ipairs(stack:split(given, WHO .. ": `cluster`")) do
+        local set = stack.sets[k]
+        if not errors.rules.list[2](own) or #own ~= set.count then
+            errors.fail("%s must have %d labels", stacks.mention(WHO .. ": `cluster`", set), set.count)
+        end
+        for i = 0, set.size - 1 do
+            labels[#labels + 1] = own[i % set.count + 1]
+        end
+    end
+    return labels
+end
+
 ---What the weights mean, if there are any. One that is not whole cannot count rows.
 ---@param task nadir.Task
 ---@return "counts"|"sampling"|nil
@@ -211,6 +253,9 @@ function M.sandwich(fit, options)
     if not task.count then
         errors.fail("%s needs one term per observation, but the function returns their total", WHO)
     end
+    if task.whitener then
+        errors.fail("%s needs independent observations, which those of a fit with `covariance` are not", WHO)
+    end
     local weights = task.weights or array.ones(task.count)
     local spread = origin.spread --[[@as nadir.Spread]]
     -- The search for jumps needs whole axes.
@@ -218,11 +263,11 @@ function M.sandwich(fit, options)
     local title, weighting = "Sandwich (HC0) standard errors", kind_of_weights(task, options.weights)
     local codes = core.fill(1, 1, task.count)
     if options.cluster then
-        if #options.cluster ~= task.count then
-            errors.fail("%s: there are %d cluster labels for %d observations", WHO, #options.cluster, task.count)
+        local labels, levels = labels_by_observation(task, options.cluster), nil
+        if #labels ~= task.count then
+            errors.fail("%s: there are %d cluster labels for %d observations", WHO, #labels, task.count)
         end
-        local levels
-        codes, levels = data.factor(options.cluster)
+        codes, levels = data.factor(labels)
         if #levels < 2 then errors.fail("%s: there must be at least two clusters", WHO) end
         title = ("Sandwich standard errors, from %d clusters"):format(#levels)
     end
@@ -235,15 +280,21 @@ function M.sandwich(fit, options)
         )
     end
     title = title .. (WEIGHTS_IN_TITLE[weighting] or "")
+    if task.loss and fit.converged and fit.df > 0 and fit.residual_sd ~= fit.residual_sd then
+        errors.fail("%s: too few residuals lie within `loss_scale`; raise it, or use nd.bootstrap", WHO)
+    end
     local has_spare = has_spare_observations(fit, task, weighting)
     -- w rows add w s s' to the middle of the sandwich, and one row that stands for w adds w² s s'.
     local multiples = (options.cluster or weighting == "sampling") and weights or array.sqrt(weights)
+    -- A sparse spread is the inverse of the robust loss's Hessian, times its mean curvature.
+    if core.kind(at.jacobian) == "sparse" then multiples = multiples / (origin.curvature or 1) end
     local factor, se, whole = (core.kind(at.jacobian) == "sparse" and sparse_sandwich or dense_sandwich)(spread, {
         task = task,
         at = at,
         weights = weights,
         multiples = has_spare and multiples or multiples * (0 / 0),
         codes = codes,
+        rank = fit.rank,
         is_clustered = options.cluster ~= nil,
     })
     local is_rough = origin.may_jump and has_jumps(fit, task, origin.theta, factor)

@@ -17,12 +17,18 @@ function M.describe(user)
     return ("the function defined at %s:%d"):format(info.short_src, info.linedefined)
 end
 
+---Whether a value looks like a solver's result.
+---@return boolean
+function M.is_result(value)
+    return type(value) == "table" and rawget(value, "status") ~= nil and rawget(value, "x") ~= nil
+end
+
 ---What may have been forgotten, where a value was returned in place of numbers.
 ---@return string
 function M.hint(value)
     if value == nil then return " (is `return` missing?)" end
     if kind(value) ~= "table" or rawlen(value) > 0 then return "" end
-    if rawget(value, "status") and rawget(value, "x") then return " (a solver's result; is `.x` missing?)" end
+    if M.is_result(value) then return " (a solver's result; is `.x` missing?)" end
     local first = errors.sorted_keys(value)[1]
     return type(first) == "string" and (" (is the name of a field missing, such as `.%s`?)"):format(first) or ""
 end

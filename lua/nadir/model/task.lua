@@ -4,6 +4,7 @@ local constraints = require "nadir.model.constraints"
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local new_layout = require "nadir.model.layout"
+local new_loss = require "nadir.model.losses"
 local parameters = require "nadir.model.parameters"
 local returns = require "nadir.model.returns"
 local reuse = require "nadir.model.reuse"
@@ -32,6 +33,14 @@ local in_solve, kind, vector_length = core.in_solve, core.kind, core.vector_leng
 ---@field factors? nadir.Array their square roots, for residuals
 ---@field has_zero_weights? boolean
 ---@field sigma? nadir.Array
+---@field sigma_x? nadir.Array
+---@field whitener? nadir.Array makes the residuals over `sigma` independent
+---@field loss? nadir.Loss
+---@field orthogonal? nadir.Orthogonal with `sigma_x`
+---@field stack? nadir.Stack the shape of the observations, where that is known
+---@field misfit_at? fun(theta: nadir.Array): nadir.Array the residuals in the data's units
+---@field standardised? fun(theta: nadir.Array): nadir.Array and in units of their errors, before any loss
+---@field terms_jacobian? fun(theta: nadir.Array): nadir.Array `jacobian` without the weights
 ---@field count? integer of the terms
 ---@field rows? integer[] the minibatch
 ---@field curve? nadir.Curve
@@ -47,7 +56,8 @@ Task.__index = Task
 ---@class nadir.Curve
 ---@field model fun(x: any, p: any): any with the data, if there are any
 ---@field x any
----@field y nadir.Array
+---@field y nadir.Array stacked
+---@field stack nadir.Stack
 
 local M = {}
 
@@ -55,6 +65,8 @@ local M = {}
 local MOST_SAMPLES = 250000000
 -- Two calls at one point may differ by this share, as when `pairs` adds terms in another order.
 local REPEATABLE = 1e-12
+
+local PER_OBSERVATION, NONE = { "weights", "sigma", "sigma_x" }, {}
 
 ---Raises about what a function returned, at the line where that function begins.
 ---@return any never
@@ -70,15 +82,16 @@ function Task:fail_result(user, expected, value)
     )
 end
 
-function Task:call(user, theta)
-    if not in_solve() then return core.as_in_solve(Task.call, self, user, theta) end
+---@param x? any in place of a curve's own
+function Task:call(user, theta, x)
+    if not in_solve() then return core.as_in_solve(Task.call, self, user, theta, x) end
     local p, data = self.layout:shape(theta), self.data
     if data == nil then
-        if self.y then return user(self.x, p) end
+        if self.y then return user(x or self.x, p) end
         if self.rows then return user(p, self.rows) end
         return user(p)
     end
-    if self.y then return user(self.x, p, data) end
+    if self.y then return user(x or self.x, p, data) end
     if self.rows then return user(p, self.rows, data) end
     return user(p, data)
 end
@@ -87,7 +100,7 @@ end
 ---@param factor number
 function Task:tighten(factor)
     self.store = false
-    function self.call(task, user, theta) return accuracy.within(factor, Task.call, task, user, theta) end
+    function self.call(task, ...) return accuracy.within(factor, Task.call, task, ...) end
 end
 
 ---@return nadir.Array
@@ -113,15 +126,10 @@ function Task:as_vector(value, user)
 end
 
 function Task:check_count(count)
-    local given = self.weights or self.sigma
-    if given and #given ~= count then
-        errors.fail(
-            "%s: there are %d `%s` for %d observations",
-            self.who,
-            #given,
-            self.weights and "weights" or "sigma",
-            count
-        )
+    for _, name in ipairs((self.weights or self.sigma) and PER_OBSERVATION or NONE) do
+        if self[name] and #self[name] ~= count then
+            errors.fail("%s: there are %d `%s` for %d observations", self.who, #self[name], name, count)
+        end
     end
     if not self.rows or #self.rows == self.options.samples then self.count = count end
 end
@@ -194,6 +202,8 @@ function Task:share(settings, store, data)
         .. (f == self.f and " " or " terms ")
         .. (self.has_zero_weights and "0 " or "")
         .. (self.options.samples or "")
+        .. (self.loss and ("%s %a "):format(self.loss.name, self.loss.scale) or "")
+        .. (self.curve and not self.stack.is_plain and self.stack.signature or "")
         .. self.layout:signature()
     function settings.with_copy(theta, copy)
         local function exchange()
@@ -223,6 +233,7 @@ function Task:open(settings)
             weights = self.weights,
             factors = self.factors,
             sigma = self.sigma,
+            whitener = self.whitener,
         })
     end
     settings.store = settings.store or settings.twins
@@ -259,7 +270,15 @@ function Task:minimised(theta) return self.sign * self.kind.value_of(self.f(thet
 function Task:is_supplied() return (self.gradient or self.jacobian) ~= nil end
 
 ---@return boolean
-function Task:may_record() return not self:is_supplied() and self.options.differentiation ~= "finite-difference" end
+function Task:may_record()
+    return not (self:is_supplied() or self.orthogonal) and self.options.differentiation ~= "finite-difference"
+end
+
+---Whether the derivatives that it supplies are the user's, and not those of a model under `sigma_x`.
+---@return boolean
+function Task:has_users_derivatives()
+    return self:is_supplied() and (not self.orthogonal or self.options.jacobian ~= nil)
+end
 
 ---Evaluates the start, and sets up its derivatives.
 ---@param session nadir.Session
@@ -303,24 +322,25 @@ function Task:label(i) return self.layout:name(i, self.options.labels) end
 
 ---Frequency weights or standard deviations, as a plain vector.
 ---@param who string
----@param name "weights"|"sigma"
----@return nadir.Array
+---@param name "weights"|"sigma"|"sigma_x"
+---@return nadir.Array|nil values nil where every x is exact
 local function per_observation(who, name, values)
     values = parameters.entries(who, values)
-    local least = name == "weights" and core.elementwise.less_equal(0, values) or core.elementwise.less(0, values)
+    local least = name ~= "sigma" and core.elementwise.less_equal(0, values) or core.elementwise.less(0, values)
     local bad = core.which(1 - least * core.elementwise.less(values, math.huge))
     if #bad > 0 then
         errors.fail(
             "%s: `%s` must be finite and %s, but row %d is %s",
             who,
             name,
-            name == "weights" and "not negative" or "positive",
+            name ~= "sigma" and "not negative" or "positive",
             bad[1],
             errors.describe(values[bad[1]])
         )
     end
-    if core.sum(values) == 0 then errors.fail("%s: `%s` are all zero", who, name) end
-    return values
+    if core.sum(values) > 0 then return values end
+    if name == "weights" then errors.fail("%s: `weights` are all zero", who) end
+    return nil
 end
 
 ---@param who string
@@ -346,6 +366,10 @@ function M.new(who, task_kind, given, start, options, curve)
         weights = options.weights and per_observation(who, "weights", options.weights),
         sigma = options.sigma and per_observation(who, "sigma", options.sigma),
     }, Task)
+    self.stack, self.loss = curve and curve.stack or options.stack, new_loss(options.loss, options.loss_scale)
+    self.whitener = options.correlation and options.correlation.whitener
+    self.sigma_x = options.sigma_x and per_observation(who, "sigma_x", options.sigma_x)
+    if self.sigma_x then self.store = false end
     self.has_zero_weights = self.weights and #core.which(self.weights) < #self.weights
     if options.labels then self.layout:check_labels(who, options.labels) end
     if options.samples then

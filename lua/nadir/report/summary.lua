@@ -9,7 +9,7 @@ local text = require "nadir.base.text"
 
 local M = {}
 
-local MOST_ROWS, MOST_CONSTRAINTS = 60, 12
+local MOST_ROWS, MOST_CONSTRAINTS, MOST_DATA_SETS = 60, 12, 12
 
 local UNALIGNED = { [""] = true, t = true, z = true, p = true }
 
@@ -115,6 +115,53 @@ function M.constraint_rows(result)
     return rows
 end
 
+local function value_name(result)
+    return result.loss and result.loss .. " loss" or result.df and "sum of squares" or "chi-squared"
+end
+
+---Each data set's part of the value, as cells under a row of titles.
+---@param result nadir.Result
+---@return string[][]|nil
+function M.data_set_rows(result)
+    local sets = result.data_sets
+    if not sets then return nil end
+    local rows = { { "data set", "observations", sets[1].value and value_name(result) } }
+    for k, i in ipairs(text.ends(#sets, MOST_DATA_SETS)) do
+        local set = sets[i]
+        rows[k + 1] = i
+                and { text.printable(set.name), text.number(set.nobs, 15), set.value and text.number(set.value) }
+            or { "..." }
+    end
+    return rows
+end
+
+---@param result nadir.Result of least squares
+local function misfit_line(result)
+    local line, chi2 = ("%s %s"):format(value_name(result), text.number(result.value, 8)), result.chi2
+    if result.loss then line = ("%s at scale %s"):format(line, text.number(result.loss_scale)) end
+    if not result.converged then return line end
+    if result.df then
+        local name = result.loss and "equivalent residual sd" or "residual sd"
+        return ("%s, %s %s on %s df"):format(
+            line,
+            name,
+            text.number(result.residual_sd),
+            text.number(result.df, 15)
+        )
+    end
+    if not chi2 then return line end
+    line = ("%s on %s df"):format(line, text.number(chi2.df, 15))
+    if chi2.df <= 0 then return line end
+    return ("%s (%s per df), p %s"):format(line, text.number(chi2.statistic / chi2.df, 4), p_value(chi2.p))
+end
+
+---Weights count rows, so their total stands beside the rows that were given.
+local function observations(result)
+    local rows, count = results.rows_of(result), text.count(result.nobs, "observation")
+    return rows and rows.weights and ("%s (the weights of %s)"):format(count, text.count(#rows.weights, "row"))
+        or count
+end
+
 ---@param result nadir.Result
 ---@return string
 function M.figures(result)
@@ -123,25 +170,13 @@ function M.figures(result)
             or tostring(core.as_array(result.value, "value"))
         return "value " .. value
     end
-    local lines = {}
-    if not results.kind_of(result).is_likelihood then
-        lines[1] = (result.df and "sum of squares %s" or "chi-squared %s"):format(text.number(result.value, 8))
-            .. (
-                result.df
-                    and result.converged
-                    and (", residual sd %s on %s df"):format(
-                        text.number(result.residual_sd),
-                        text.number(result.df, 15)
-                    )
-                or ""
-            )
-    end
-    local parts = { "log-likelihood " .. text.number(result.loglik, 9) }
-    if result.converged then
+    local lines, parts = { not results.kind_of(result).is_likelihood and misfit_line(result) or nil }, {}
+    if not result.loss then parts[1] = "log-likelihood " .. text.number(result.loglik, 9) end
+    if result.converged and not result.loss then
         parts[2] = "AIC " .. text.number(result.aic, 8)
         parts[3] = result.nobs and "BIC " .. text.number(result.bic, 8) or "BIC needs one term per observation"
     end
-    if result.nobs then parts[#parts + 1] = text.count(result.nobs, "observation") end
+    parts[#parts + 1] = result.nobs and observations(result)
     lines[#lines + 1] = table.concat(parts, ", ")
     return table.concat(lines, "\n")
 end
@@ -157,6 +192,9 @@ function M.show(result)
     local active = M.constraint_rows(result)
     if active then align_points(active, 2) end
     parts[#parts + 1] = active and text.table(active)
+    local sets = M.data_set_rows(result)
+    if sets then align_points(sets, 3) end
+    parts[#parts + 1] = sets and text.table(sets)
     parts[#parts + 1] = M.figures(result)
     parts[#parts + 1] = result.findings[1] and findings.show(result.findings)
     return table.concat(parts, "\n\n")

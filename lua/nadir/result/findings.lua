@@ -50,6 +50,12 @@ M.catalogue = {
         "the curve fits worse than the mean of y does (%s against %s), so this is a poor local minimum or the \z
             wrong model; try nd.multistart",
     },
+    poor_fit = {
+        "warning",
+        "chi-squared is %s on %s df, so the residuals are %s times their stated errors; the model is wrong, this is a \z
+            poor local minimum, or the errors are too small. The standard errors rest on them, unless \z
+            absolute_sigma = false",
+    },
     better_elsewhere = { "warning", "this optimum is only local: %s" },
     finite_differences = { "note", "derivatives came %sfrom finite differences, because %s" },
     no_standard_errors = { "warning", "%s" },

@@ -35,6 +35,10 @@ local numbers = require "nadir.base.numbers"
 ---@field rank integer the parameters that the data determine
 ---@field df? number residual degrees of freedom, where intervals use t
 ---@field residual_sd? number
+---@field chi2? { statistic: number, df: number, p: number } where the errors are known
+---@field loss? string
+---@field loss_scale? number
+---@field data_sets? { name: string|integer, nobs: number, value?: number }[]
 ---@field loglik number
 ---@field aic number
 ---@field bic number
@@ -47,12 +51,22 @@ local numbers = require "nadir.base.numbers"
 ---@field layout nadir.Layout
 ---@field theta nadir.Array
 ---@field task? nadir.Task absent from a result that was read back from JSON
----@field rows? { count?: integer, weights?: nadir.Array, sigma?: nadir.Array } what JSON keeps of the task
+---@field rows? nadir.Rows what JSON keeps of the task
+---@field standardised? nadir.Array the residuals before a robust loss
+---@field curvature? number of that loss, on average, where that of squares is 1
 ---@field numbers? nadir.Array the history
 ---@field spread? nadir.Spread
 ---@field noise? number
 ---@field is_infeasible? boolean
 ---@field may_jump? boolean the function is not known to be smooth
+
+---What tells one sample from another.
+---@class nadir.Rows
+---@field count? integer
+---@field weights? nadir.Array
+---@field sigma? nadir.Array
+---@field sigma_x? nadir.Array
+---@field correlation? nadir.Array a fixed vector, whitened, which stands for the whole matrix
 
 local M = {}
 
@@ -145,6 +159,20 @@ end
 ---@param result nadir.Result
 ---@return nadir.Origin
 function M.origin(result) return origins[result] end
+
+---@param result nadir.Result
+---@return nadir.Rows|nil
+function M.rows_of(result)
+    local task = origins[result].task
+    if not task then return origins[result].rows end
+    return {
+        count = task.count,
+        weights = task.weights,
+        sigma = task.sigma,
+        sigma_x = task.sigma_x,
+        correlation = task.whitener and core.dot(task.whitener, numbers.scatter(core.fill(1, 1, #task.sigma))),
+    }
+end
 
 ---Whether a fit has a `vcov`, without making it.
 ---@param result nadir.Result

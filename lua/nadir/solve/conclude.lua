@@ -34,7 +34,9 @@ return function(task, session, outcome)
         iterations = iterations,
         evaluations = evaluations,
         method = outcome.method,
-        differentiation = task:is_supplied() and "supplied" or replayed and "automatic" or "finite-difference",
+        differentiation = task:has_users_derivatives() and "supplied"
+            or (replayed or task:is_supplied()) and "automatic"
+            or "finite-difference",
         -- Naming what comes later makes room for it.
         message = nil,
         se = nil,
@@ -78,9 +80,12 @@ return function(task, session, outcome)
         require("nadir.solve.explain")(result, session, outcome, reason)
     end
     if task.curve and outcome.status ~= "interrupted" then
-        if not outcome.misfit then task.terms(theta) end
-        local misfit = outcome.misfit or task.misfit --[[@as nadir.Array]]
-        result.residuals, result.fitted = -misfit, task.curve.y + misfit
+        local misfit, stack = outcome.misfit or task.misfit_at(theta), task.curve.stack
+        result.residuals, result.fitted = stack:shape(-misfit), stack:shape(task.curve.y + misfit)
+    end
+    local has_sets = task.stack and task.stack.has_sets and (task.curve or task.stack.is_named)
+    if has_sets and result.converged then
+        result.data_sets = require("nadir.solve.goodness").by_data_set(task, task:metered().f(theta))
     end
     if task.kind.is_fit then require("nadir.solve.covariance").attach(result, session, outcome) end
     result.evaluations, task.session, task.guest, task.misfit = select(2, session:progress()), nil, nil, nil

@@ -3,7 +3,9 @@ local array = require "nadir.array"
 local core = require "nadir.core"
 local derivatives = require "nadir.model.derivatives"
 local findings = require "nadir.result.findings"
+local goodness = require "nadir.solve.goodness"
 local numbers = require "nadir.base.numbers"
+local objectives = require "nadir.model.objectives"
 local results = require "nadir.result"
 local slopes = require "nadir.model.slopes"
 
@@ -73,13 +75,17 @@ end
 
 ---@param task nadir.Task
 local function estimates_variance(task)
-    return not task.kind.is_likelihood and (not task.sigma or task.options.absolute_sigma == false)
+    return not task.kind.is_likelihood
+        and (not task.sigma or task.loss ~= nil or task.options.absolute_sigma == false)
 end
 
 local function add_likelihood(result, task, rank)
     local n, scaling = result.nobs, task.sigma and array.sum((task.weights or 1) * array.log(task.sigma)) or 0
+    if task.whitener then scaling = scaling + task.options.correlation.log_determinant end
     if task.kind.is_likelihood then
         result.loglik = result.value
+    elseif task.loss then
+        result.loglik = NAN
     elseif estimates_variance(task) then
         result.loglik, rank =
             n and -n / 2 * (math.log(2 * math.pi * result.value / n) + 1) - scaling or NAN, rank + 1
@@ -102,6 +108,28 @@ function M.present(origin, matrix, diagonal)
     return vcov, origin.layout:shape(array.sqrt(diagonal or array.diag(vcov)), 0)
 end
 
+---@param task nadir.Task
+---@return number
+local function robust_variance(result, task)
+    local origin = results.origin(result)
+    result.loss, result.loss_scale = task.loss.name, task.loss.scale
+    if not (origin.standardised and result.df > 0) then return NAN end
+    local curvatures, is_averaged = goodness.curvatures(task, origin.standardised, result.rank)
+    local variance, curvature = goodness.robust_variance(task, origin.standardised, curvatures, result.rank)
+    -- A sparse fit's errors come from the Hessian itself, which holds no averages.
+    variance, origin.curvature = is_averaged and origin.spread.sparse and NAN or variance, curvature
+    if variance ~= variance and result.converged then
+        findings.add(
+            result,
+            "no_standard_errors",
+            nil,
+            "too few residuals lie within `loss_scale` for standard errors; raise it to about the size of the good \z
+                points' residuals, or use nd.bootstrap"
+        )
+    end
+    return variance
+end
+
 ---Sets the fields of a fit.
 ---@param result nadir.Result
 ---@param spread nadir.Spread|{ rank: integer } only the rank, where there are too many parameters
@@ -116,6 +144,7 @@ function M.complete(result, spread, variances)
         if task.weights and array.sum(task.weights % 1) > 0 then findings.add(result, "fractional_weights") end
         result.df = (result.nobs or 0) - spread.rank
         variance = result.df > 0 and result.value / result.df or NAN
+        if task.loss then variance = robust_variance(result, task) end
         result.residual_sd = math.sqrt(variance)
         if result.df <= 0 and result.converged then
             findings.add(
@@ -126,6 +155,8 @@ function M.complete(result, spread, variances)
                     or more data"
             )
         end
+    elseif task.sigma then
+        goodness.add_chi_squared(result)
     end
     if spread.inverse then
         result.vcov, result.se = M.present(origin, spread.inverse * variance, variances and variances * variance)
@@ -157,7 +188,7 @@ end
 ---@param outcome nadir.Outcome
 ---@return nadir.Axes|nil
 ---@return boolean|nil differenced
-local function find_axes(task, session, outcome, second_opinion)
+local function find_axes(result, task, session, outcome, second_opinion)
     if #session:variables() == 0 then return { root = array.zeros(task.layout.size, 1), amplification = 1 } end
     local all, rank, amplification, differenced =
         session:axes(outcome.variables, second_opinion and not task.has_residuals)
@@ -166,6 +197,10 @@ local function find_axes(task, session, outcome, second_opinion)
     local root, folds, jacobian = has_ridges and columns_of(all, 1, rank) or all, nil, nil
     if task.has_residuals and rank > 0 then
         jacobian, differenced = session:jacobian(second_opinion)
+        if task.loss then
+            local shrinkage = task.loss:slope(results.origin(result).standardised)
+            jacobian = jacobian / as_column(array.where(task.weights or 1, shrinkage, 1))
+        end
         -- In the Hessian's axes, units and collinearity are gone. Along a fold of the model, J is zero.
         root, folds = core.whiten(jacobian, root, FOLDED)
         if not root then return nil end
@@ -226,8 +261,10 @@ end
 ---@param task nadir.Task
 ---@return table spread
 ---@return nadir.Array variances
-local function spread_of_sparse(axes, task)
-    local scale = task.has_residuals and math.sqrt(2) or 1 -- the information is then 2 J'J
+local function spread_of_sparse(axes, task, standardised)
+    -- The information is 2 J'J; or under a robust loss its Hessian, which is that times the loss's curvature.
+    local curvature = task.loss and goodness.mean_curvature(task, standardised) or 1
+    local scale = task.has_residuals and math.sqrt(2 * curvature) or 1
     local variances = scale ^ 2 * (axes.variances + (axes.axes and array.sum(axes.axes ^ 2, "rows") or 0))
     local sparse = { scale = scale }
     sparse.information, sparse.hessian, sparse.stretch = axes.information, axes.hessian, axes.stretch
@@ -285,13 +322,13 @@ local function measure(result, task, session, outcome, is_sparse)
     end
     local axes, differenced ---@type any, boolean?
     if is_sparse then
-        axes = session:sparse_spread(outcome.variables, task.has_residuals)
+        axes = session:sparse_spread(outcome.variables, task.has_residuals and not task.loss)
         -- Whole matrices keep twice the digits.
         is_sparse = size > MOST_PARAMETERS or axes and axes.amplification <= GREATEST_AMPLIFICATION
     end
     if not is_sparse then
         attach_hessian(result, task, session)
-        axes, differenced = find_axes(task, session, outcome)
+        axes, differenced = find_axes(result, task, session, outcome)
     end
     if axes and (is_sparse or axes.steps) and not task:is_supplied() and session:may_jump() then
         results.origin(result).may_jump = true
@@ -309,7 +346,11 @@ local function measure(result, task, session, outcome, is_sparse)
         findings.add(result, "no_standard_errors", nil, why)
         return blank(size, outcome.rank, is_sparse)
     end
-    local spread, variances, is_in_range = (is_sparse and spread_of_sparse or spread_of_dense)(axes, task)
+    local spread, variances, is_in_range = (is_sparse and spread_of_sparse or spread_of_dense)(
+        axes,
+        task,
+        results.origin(result).standardised
+    )
     spread.withheld, spread.excluded, spread.rank = has_marks and array.max(held, level) or held, held, outcome.rank
     if is_sparse and axes.ridges then
         -- Among thousands, a parameter may follow a ridge by less than the walks could tell from noise.
@@ -345,8 +386,10 @@ local function measure(result, task, session, outcome, is_sparse)
         local has_spread = task.has_residuals and result.value > EXACT_FIT * outcome.noise
         -- A difference that leaps over a narrow peak looks like a fold.
         local is_refuted = axes.folds ~= nil
-            or has_spread and axes.jacobian and not jacobian_holds(result, task:metered(), session, axes)
-        local other = not is_refuted and find_axes(task, session, outcome, true)
+            or has_spread
+                and axes.jacobian
+                and not jacobian_holds(result, objectives.without_loss(task):metered(), session, axes)
+        local other = not is_refuted and find_axes(result, task, session, outcome, true)
         local gap = other and array.abs(select(2, core.outer_square(other.root)) - variances) or math.huge
         withhold(
             result,
@@ -412,7 +455,10 @@ function M.attach(result, session, outcome)
     end
     session:lift_deadline()
     local has_errors = size > 0 and (result.converged or holds_at_an_edge(result, task, session, outcome))
-    local unchecked = has_errors and task:is_supplied() and task.options.check_gradient == false
+    if has_errors and task.loss then
+        origin.standardised = session:spend() and task.standardised(origin.theta) or core.fill(NAN, 0, task.count)
+    end
+    local unchecked = has_errors and task:has_users_derivatives() and task.options.check_gradient == false
     local fault = unchecked and require("nadir.model.check").find_fault(task:metered(), origin.theta, false)
     if fault then
         findings.add(

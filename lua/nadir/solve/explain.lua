@@ -52,8 +52,11 @@ local function explain_not_finite(result, task, session)
     local value = task.has_residuals and result.history[1].value or result.value
     local theta = results.origin(result).theta
     if result.iterations > 0 or type(value) == "number" and value - value == 0 then return no_next_step(result) end
-    local terms = task.terms and session:spend() and task.terms(theta)
+    local terms = task.terms and session:spend() and (task.misfit_at or task.terms)(theta)
     local seen = core.kind(terms) == "vector" and not task.kind.seeks_zero and describe_terms(terms, task.weights)
+    if seen and task.stack and task.stack.has_sets then
+        seen = ("counting through the data sets %s in turn, %s"):format(task.stack:names(), seen)
+    end
     local advice = seen and seen:find(";") and ""
         or "; check the data for missing values, and start inside the function's domain"
     local origin = task:may_record() and session:spend() and session:blame()
@@ -136,8 +139,7 @@ function FAILURES.not_finite(result, task, _, session)
     local values = task.constraints and task.constraints.f(results.origin(result).theta)
     local undefined = values and positions_of(1 - array.isfinite(values)) or {}
     if #undefined == 0 then return explain_not_finite(result, task, session) end
-    local seen =
-        "%s %s not finite at the start; check the limits, or start inside the domain \z
+    local seen = "%s %s not finite at the start; check the limits, or start inside the domain \z
             and keep to it with nd.positive or nd.bounded"
     add(result, "not_finite", nil, seen, name_constraints(task, undefined), #undefined > 1 and "are" or "is")
 end
@@ -339,7 +341,7 @@ local function explain_success(result, task, outcome)
             ("another route reached %s without converging"):format(text.number(task.sign * outcome.lower, 8))
         )
     end
-    if task.curve and not task.constraints then compare_with_constant(result, task) end
+    if task.curve and not (task.constraints or task.whitener) then compare_with_constant(result, task) end
     if task.kind.is_fit and outcome.pressing and outcome.pressing[1] then
         local seen =
             "%s %s, so the standard errors hold only along %s, and the usual tests do not apply; use a profile interval"

@@ -2,11 +2,15 @@
 local accuracy = require "nadir.model.accuracy"
 local conclude = require "nadir.solve.conclude"
 local core = require "nadir.core"
+local curves = require "nadir.solve.curves"
 local errors = require "nadir.base.errors"
 local kinds = require "nadir.model.kinds"
+local measurements = require "nadir.model.measurements"
 local progress_line = require "nadir.base.progress"
 local results = require "nadir.result"
+local returns = require "nadir.model.returns"
 local solver_options = require "nadir.solve.options"
+local stacks = require "nadir.model.stack"
 local strategy = require "nadir.solve.strategy"
 local tasks = require "nadir.model.task"
 local watch = require "nadir.solve.watch"
@@ -24,7 +28,7 @@ local FAINT_NOISE, FAINT_IN_LIKELIHOODS = 1e-5, 1e-3
 ---@param theta nadir.Array
 ---@param thorough boolean
 function M.check_supplied(task, theta, thorough)
-    if not task:is_supplied() or task.options.check_gradient == false then return end
+    if not task:has_users_derivatives() or task.options.check_gradient == false then return end
     local fault = require("nadir.model.check").find_fault(task:metered(), theta, thorough)
     if fault then errors.fail("%s: %s. Set check_gradient = false to go on regardless", task.who, fault) end
 end
@@ -145,9 +149,10 @@ function M.run(task)
     task.session = session
     local all_rows, finite, replaying = task.rows, M.begin(task, session)
     local method, outcome = task.options.method or "auto", nil
-    -- The fitted values may take one more call, which is paid for while the budget can.
-    if task.curve then session:spend() end
+    -- The fitted values, or the shape of the residuals, may take one more call, which is paid for while the budget can.
+    if task.options.stack then session:spend() end
     if finite and session:status() == "running" then
+        if task.orthogonal then task.orthogonal:check_pointwise(task.layout.start) end
         M.check_supplied(task, task.layout.start, true)
         if method == "gsl.lm" and session:squares() < task.layout:dimension() then
             errors.fail('%s: method "gsl.lm" needs at least as many residuals as parameters', task.who)
@@ -157,6 +162,7 @@ function M.run(task)
             outcome = search_more_tightly(task, session)
         end
         task.rows = all_rows
+        if task.orthogonal and came_to_rest(outcome) then task.orthogonal:check_pointwise((session:state())) end
         if task:is_supplied() and came_to_rest(outcome) then M.check_supplied(task, (session:state()), false) end
     end
     if not outcome or session:status() ~= "running" then
@@ -198,32 +204,37 @@ M.minimize = solver("minimize")
 M.maximize = solver("maximize")
 ---@type nadir.Solver
 M.mle = solver("mle")
----@type nadir.Solver
-M.least_squares = solver("least_squares")
 
----A list of numbers becomes an array; anything else, such as a table of columns, is the model's own affair.
-local function as_predictor(x)
-    local first = type(x) == "table" and rawget(x, 1)
-    return (type(first) == "number" or type(first) == "table" and type(first[1]) == "number")
-            and core.as_array(x, "nd.curve_fit: x")
-        or x
+---The shape of the residuals at the start.
+---@return nadir.Stack
+local function shape_of_residuals(who, f, start, options)
+    local task = tasks.new(who, kinds.least_squares, f, start, { data = options.data })
+    local value = returns.list(who, task.user, task:call(task.user, task.layout.start))
+    if type(value) == "table" and rawlen(value) > 0 and rawget(value, 0) == nil or stacks.is_needed_for(value) then
+        return stacks.of(value, ("%s: the result of %s"):format(who, returns.describe(task.user)))
+    end
+    return stacks.of(task:as_vector(value), who)
 end
 
----@param model fun(x: any, p: any, data?: any): nadir.Numbers
+---@type nadir.Solver
+function M.least_squares(f, start, options)
+    local who = "nd.least_squares"
+    options = solver_options.check(who, options)
+    if measurements.need_shape(options) then
+        measurements.prepare(who, options, shape_of_residuals(who, f, start, options))
+    end
+    options.takes_sets = true
+    return (M.run(tasks.new(who, kinds.least_squares, f, start, options)))
+end
+
+---@param model fun(x: any, p: any, data?: any): any
 ---@param options? table
 ---@return nadir.Result
 function M.curve_fit(model, x, y, start, options)
     local who = "nd.curve_fit"
     errors.check(who, "the model", model, errors.rules.call)
     options = solver_options.check(who, options)
-    x, y = as_predictor(x), core.plain(errors.check(who, "y", y, errors.rules.list), who .. ": y")
-    if core.kind(y) ~= "vector" or #y == 0 then
-        errors.fail("%s: y must be a list of numbers, not %s", who, errors.describe(y))
-    end
-    if core.kind(x) == "vector" and #x ~= #y then errors.fail("%s: x has %d values, but y has %d", who, #x, #y) end
-    options.sigma = type(options.sigma) == "number" and core.fill(options.sigma, 0, #y) or options.sigma
-    local data = options.data
-    local curve = { model = data == nil and model or function(at, p) return model(at, p, data) end, x = x, y = y }
+    local curve = curves.new(model, x, y, options)
     return (M.run(tasks.new(who, kinds.curve_fit, model, start, options, curve)))
 end
 

@@ -5,9 +5,11 @@ local covariance = require "nadir.solve.covariance"
 local errors = require "nadir.base.errors"
 local findings = require "nadir.result.findings"
 local kinds = require "nadir.model.kinds"
+local measurements = require "nadir.model.measurements"
 local progress_line = require "nadir.base.progress"
 local results = require "nadir.result"
 local solver_options = require "nadir.solve.options"
+local stacks = require "nadir.model.stack"
 local tasks = require "nadir.model.task"
 local text = require "nadir.base.text"
 local watch = require "nadir.solve.watch"
@@ -66,7 +68,7 @@ function M.ols(X, y, options)
     end
     require_finite(who, "X", X)
     require_finite(who, "y", y)
-    options.sigma = type(options.sigma) == "number" and core.fill(options.sigma, 0, #y) or options.sigma
+    measurements.prepare(who, options, stacks.of(y, who))
     local task = tasks.new(
         who,
         kinds.ols,
@@ -77,8 +79,11 @@ function M.ols(X, y, options)
     task:check_count(#y)
     task.linear = { X = X, y = y, design = design }
     local factors = (task.weights or task.sigma) and array.sqrt(task.weights or 1) / (task.sigma or 1)
-    local scaled = factors and X * array.columns(factors) or X
-    local b, residuals, inverse = core.regress(scaled, factors and y * factors or y)
+    local scaled, response = factors and X * array.columns(factors) or X, factors and y * factors or y
+    if task.whitener then
+        scaled, response = core.dot(task.whitener, scaled), core.dot(task.whitener, response)
+    end
+    local b, residuals, inverse = core.regress(scaled, response)
     local value, gradient = array.sum(residuals ^ 2), -2 * core.cross(scaled, residuals)
     local result = new_result(task, b, {
         value = value,
@@ -104,7 +109,7 @@ function M.ols(X, y, options)
     local aliased, fitted = array.isnan(b), core.dot(X, array.where(array.isnan(b), 0, b))
     result.fitted, result.residuals = fitted, y - fitted
     -- Each residual is rounded as its largest term is, which with uncentred data is far beyond y.
-    local terms = core.dot(array.abs(scaled), array.where(aliased, 0, array.abs(b))) + array.abs(y * (factors or 1))
+    local terms = core.dot(array.abs(scaled), array.where(aliased, 0, array.abs(b))) + array.abs(response)
     results.origin(result).noise = 2 ^ -52 * array.sum(array.abs(residuals) * terms + 2 ^ -48 * terms ^ 2)
     if array.sum(aliased) > 0 then
         local finding = findings.add(result, "aliased", findings.positions(aliased))

@@ -1,5 +1,8 @@
 ---Which options each solver takes. One that is misspelt, or that the method would ignore, is an error.
+local complex = require "nadir.array.complex"
+local core = require "nadir.core"
 local errors = require "nadir.base.errors"
+local measurements = require "nadir.model.measurements"
 local methods = require "nadir.solve.methods"
 
 local rules, fail = errors.rules, errors.fail
@@ -49,26 +52,37 @@ local MINIMA = merge(DIFFERENTIATED, {
 })
 local SCALAR =
     merge(MINIMA, { gradient = rules.call, hessian = rules.call, samples = rules.size, batch_size = rules.size })
-local SQUARES = merge(MINIMA, { jacobian = rules.call, weights = rules.list })
 
-local SIGMA = {
-    sigma = {
-        "a number, list or array",
-        function(value) return type(value) == "number" or rules.list[2](value) end,
-    },
+local function is_by_row(value) return type(value) == "table" or core.kind(value) == "vector" or complex.is(value) end
+
+local BY_ROW = { "a number, list or array", function(value) return type(value) == "number" or is_by_row(value) end }
+local ERRORS = {
+    sigma = BY_ROW,
     absolute_sigma = rules.flag,
+    covariance = {
+        "a matrix, or one for each data set",
+        function(value)
+            return type(value) == "table" or core.kind(value) == "matrix" or core.kind(value) == "sparse"
+        end,
+    },
 }
+local SQUARES = merge(MINIMA, ERRORS, {
+    jacobian = rules.call,
+    weights = { rules.list[1], is_by_row },
+    loss = errors.one_of("linear", "huber", "soft_l1", "cauchy"),
+    loss_scale = { "a positive number", function(value) return rules.positive[2](value) and value < math.huge end },
+})
 
 M.rules = {
     ["nd.minimize"] = SCALAR,
     ["nd.maximize"] = SCALAR,
     ["nd.mle"] = merge(SCALAR, { weights = rules.list }),
     ["nd.least_squares"] = SQUARES,
-    ["nd.curve_fit"] = merge(SQUARES, SIGMA),
+    ["nd.curve_fit"] = merge(SQUARES, { sigma_x = BY_ROW }),
     ["nd.root"] = merge(DIFFERENTIATED, { derivative = rules.call, jacobian = rules.call }),
     ["nd.root_between"] = merge(ITERATIVE, { method = rules.text, data = rules.any }),
     ["nd.ols"] = merge(
-        SIGMA,
+        ERRORS,
         { weights = rules.list, labels = rules.table, quiet = rules.flag, strict = rules.flag }
     ),
     ["nd.linear_cg"] = merge(ITERATIVE, { preconditioner = rules.any, start = rules.list }),
@@ -95,7 +109,10 @@ function M.check(who, options)
     then
         fail("%s: `differentiation` would be ignored, since derivatives are supplied", who)
     end
-    if options.absolute_sigma ~= nil and not options.sigma then fail("%s: `absolute_sigma` needs `sigma`", who) end
+    if options.loss == "linear" then
+        options.loss, options.loss_scale = nil, nil
+    end
+    measurements.check_combination(who, options)
     return options
 end
 

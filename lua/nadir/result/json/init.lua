@@ -1,5 +1,6 @@
 ---Values to and from JSON, exact to the bit. What JSON lacks becomes an object with a key that begins with $.
 local array = require "nadir.array"
+local complex = require "nadir.array.complex"
 local core = require "nadir.core"
 local data = require "nadir.data"
 local errors = require "nadir.base.errors"
@@ -37,8 +38,7 @@ local function reduce_result(result, depth)
         tree[key] = reduce(value, depth)
     end
     local start = origin.layout:restart(origin.layout.start)
-    local task = origin.task
-    local rows = task and { count = task.count, weights = task.weights, sigma = task.sigma } or origin.rows
+    local rows = results.rows_of(result)
     tree["$origin"] = reduce({ start = start, theta = origin.theta, spread = origin.spread, rows = rows }, depth)
     return tree
 end
@@ -95,6 +95,7 @@ function reduce(value, depth)
             columns = value.columns,
         }
     end
+    if complex.is(value) then return { ["$complex"] = reduce({ value.re, value.im }, depth) } end
     if kind ~= "table" then
         errors.fail(
             "cannot store %s; only numbers, text, booleans, arrays, tables and results",
@@ -153,6 +154,7 @@ local RESTORERS = {
     ["$sparse"] = function(triples, tree)
         return core.sparse(triples[1], triples[2], triples[3], tree.rows, tree.columns)
     end,
+    ["$complex"] = function(parts) return complex.new(parts[1], parts[2]) end,
     ["$pairs"] = function(list)
         local restored = {}
         for _, pair in ipairs(list) do
