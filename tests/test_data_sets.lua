@@ -37,6 +37,7 @@ function TestDataSets.test_names_lists_and_residuals()
     local function residuals(p) return { cold = decays(x, p).cold - y.cold, warm = decays(x, p).warm - y.warm } end
     same_fit(nd.least_squares(residuals, start, { sigma = sigma }), stacked)
     same_fit(nd.least_squares(residuals, start), by_hand())
+    t.refuses("`cold`, must have 12 values", nd.least_squares, residuals, start, { weights = nd.ones(20) })
 end
 
 function TestDataSets.test_options_take_the_same_shape()

@@ -9,7 +9,7 @@ local results = require "nadir.result"
 ---@alias nadir.Band { value: nadir.Array, se: nadir.Array, lower: nadir.Array, upper: nadir.Array }
 
 ---One data set, or one part of a complex one. All its arrays are real and equally long, in the order of the data.
----@class nadir.Series
+---@class nadir.FittedSeries
 ---@field name? string of the data set, where there are several
 ---@field part? "re"|"im"
 ---@field x? nadir.Array absent unless it is a curve's vector
@@ -41,7 +41,7 @@ end
 
 ---@param fit nadir.Result of nd.curve_fit, nd.least_squares or nd.ols
 ---@param who string
----@return nadir.Series[]
+---@return nadir.FittedSeries[]
 return function(fit, who)
     local task, theta = results.task_of(fit, who), results.origin(fit).theta
     local curve, source, misfit = task.curve, task.curve or task.linear, task.misfit_at(theta)

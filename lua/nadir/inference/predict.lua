@@ -97,7 +97,8 @@ function M.predict(fit, given, options)
         local option = task.loss and "a robust `loss`" or task.whitener and "`covariance`" or "`sigma`"
         errors.fail("%s: with %s, a new observation's own error is not known", WHO, option)
     end
-    local curve, is_number, quantity, stack = task.curve, type(given) == "number", nil, nil
+    local curve, is_number = task.curve, type(given) == "number"
+    local quantity, stack
     if curve then
         local x, is_asked = predictors(curve, given)
         check_independent(fit, curve, x)

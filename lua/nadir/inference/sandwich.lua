@@ -263,10 +263,11 @@ function M.sandwich(fit, options)
     local title, weighting = "Sandwich (HC0) standard errors", kind_of_weights(task, options.weights)
     local codes = core.fill(1, 1, task.count)
     if options.cluster then
-        local labels, levels = labels_by_observation(task, options.cluster), nil
+        local labels = labels_by_observation(task, options.cluster)
         if #labels ~= task.count then
             errors.fail("%s: there are %d cluster labels for %d observations", WHO, #labels, task.count)
         end
+        local levels
         codes, levels = data.factor(labels)
         if #levels < 2 then errors.fail("%s: there must be at least two clusters", WHO) end
         title = ("Sandwich standard errors, from %d clusters"):format(#levels)

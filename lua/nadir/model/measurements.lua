@@ -52,13 +52,9 @@ local function is_flat(value)
     return kind(value) == "vector" or kind(value) == "table" and kind(rawget(value, 1)) == "number"
 end
 
----Whether `prepare` has anything to do, beyond what a task does with a list of weights.
+---Whether any option has an entry for each observation.
 ---@return boolean
-function M.need_shape(options)
-    return options.sigma ~= nil
-        or options.covariance ~= nil
-        or options.weights ~= nil and not is_flat(options.weights)
-end
+function M.need_shape(options) return (options.sigma or options.covariance or options.weights) ~= nil end
 
 ---A number for all, an entry for each data set, one list for every set, or for a list of sets one over them all.
 ---@param stack nadir.Stack
@@ -134,6 +130,8 @@ end
 ---@param options table a checked copy
 ---@param stack nadir.Stack
 function M.prepare(who, options, stack)
+    options.stack = stack
+    if not M.need_shape(options) then return end
     for _, name in ipairs { "weights", "sigma", "sigma_x" } do
         options[name] = options[name] and per_observation(("%s: `%s`"):format(who, name), options[name], stack)
     end
@@ -141,7 +139,6 @@ function M.prepare(who, options, stack)
         local what = who .. ": `covariance`"
         options.sigma, options.correlation = factorise(what, whole_covariance(what, options.covariance, stack))
     end
-    options.stack = stack
 end
 
 return M

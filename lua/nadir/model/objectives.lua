@@ -146,8 +146,8 @@ end
 ---@param task nadir.Task
 local function stacked_residuals(task, value)
     local stack = task.stack
-    if not task.options.takes_sets or stack and stack.is_plain then return value end
-    if not stack and (not stacks.is_needed_for(value) or returns.is_result(value)) then return value end
+    if not task.options.takes_sets or returns.is_result(value) then return value end
+    if not (stacks.is_needed_for(value) or stack and stack.is_named) then return value end
     local what = ("%s: the result of %s"):format(task.who, returns.describe(task.user))
     stack = stack or stacks.of(value, what)
     -- A minibatch has sizes of its own.

@@ -96,7 +96,7 @@ local function keys_of(value, what)
     return keys
 end
 
----@param sets { key?: string|integer, count: integer, is_complex: boolean }[]
+---@param sets table[] each with its `key`, `count` and `is_complex`
 ---@return nadir.Stack
 local function new(sets)
     local size, marks = 0, {}
@@ -115,11 +115,19 @@ local function new(sets)
     }, Stack)
 end
 
+-- Many small fits in a row share this, since making one takes a tenth of their time.
+local latest_plain = new { { count = 0, is_complex = false } }
+
 ---The stack that a value's shape asks for.
 ---@param value any numbers, real or complex, or a list or named table of such data sets
 ---@param what string names it in an error
 ---@return nadir.Stack
 function M.of(value, what)
+    if kind(value) == "vector" then
+        latest_plain = latest_plain.size == #value and latest_plain
+            or new { { count = #value, is_complex = false } }
+        return latest_plain
+    end
     local keys, sets = keys_of(value, what), {}
     for k = 1, math.max(#keys, 1) do
         local set = { key = keys[k] }
@@ -208,6 +216,7 @@ end
 ---@param is_for_both? boolean a real value holds for both parts of a complex set, as an error or a weight does
 ---@return nadir.Array
 function Stack:flatten(value, what, is_for_both)
+    if self.is_plain and core.vector_length(value) == self.size then return value end
     local pieces, vectors = self:split(value, what), {}
     for k, set in ipairs(self.sets) do
         local its_name, re, im = M.mention(what, set), parts_of(pieces[k])

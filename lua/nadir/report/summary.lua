@@ -75,7 +75,7 @@ function M.rows(result)
         if shown and i then
             row[3] = text.number(shown.se[i], 5)
             row[4], row[5] = text.estimate(shown.lower[i], se, 5), text.estimate(shown.upper[i], se, 5)
-            if is_tested[i] == 1 then
+            if is_tested and is_tested[i] == 1 then
                 local statistic = shown[result.df and "t" or "z"][i]
                 local format = math.abs(statistic) < 1e5 and "%.2f" or "%.0e"
                 insert_test(row, text.format(format, statistic), p_value(shown.p[i]))

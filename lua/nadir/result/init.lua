@@ -51,7 +51,7 @@ local numbers = require "nadir.base.numbers"
 ---@field layout nadir.Layout
 ---@field theta nadir.Array
 ---@field task? nadir.Task absent from a result that was read back from JSON
----@field rows? nadir.Rows what JSON keeps of the task
+---@field rows? nadir.SampleRows what JSON keeps of the task
 ---@field standardised? nadir.Array the residuals before a robust loss
 ---@field curvature? number of that loss, on average, where that of squares is 1
 ---@field numbers? nadir.Array the history
@@ -61,7 +61,7 @@ local numbers = require "nadir.base.numbers"
 ---@field may_jump? boolean the function is not known to be smooth
 
 ---What tells one sample from another.
----@class nadir.Rows
+---@class nadir.SampleRows
 ---@field count? integer
 ---@field weights? nadir.Array
 ---@field sigma? nadir.Array
@@ -161,7 +161,7 @@ end
 function M.origin(result) return origins[result] end
 
 ---@param result nadir.Result
----@return nadir.Rows|nil
+---@return nadir.SampleRows|nil
 function M.rows_of(result)
     local task = origins[result].task
     if not task then return origins[result].rows end

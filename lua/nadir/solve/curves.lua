@@ -70,6 +70,7 @@ local function stack_of(y)
     local what = WHO .. ": y"
     if core.kind(y) ~= "vector" and core.kind(y) ~= "table" then errors.check(WHO, "y", y, errors.rules.list) end
     local stack = stacks.of(y, what)
+    if core.vector_length(y) > 0 then return stack end
     for k, piece in ipairs(stack:split(y, what)) do
         if stack.sets[k].count == 0 or core.kind(piece) == "number" or is_rows(piece) then
             errors.fail(
