@@ -17,7 +17,7 @@ WARNINGS += $(if $(findstring clang,$(shell $(CC) --version 2>/dev/null)),-Wno-p
 COMPILE = -std=c11 -D_GNU_SOURCE -DND_VERSION='"$(VERSION)"' -Isrc $(LUA_CFLAGS) $(CPPFLAGS) $(WARNINGS) \
     -fPIC -fno-plt -fvisibility=hidden -fopenmp-simd -fno-math-errno -fno-trapping-math -ffp-contract=off -pthread
 # OpenBLAS comes before GSL, whose own CBLAS would otherwise take our calls.
-LIBS := -lldl -lamd -lumfpack -lcholmod -llapacke -lopenblas -lgsl -lcsv -lm -pthread
+LIBS := -lldl -lamd -lumfpack -lcholmod -llapacke -lopenblas -lgsl -lcerf -lcsv -lm -pthread
 
 CORE_SOURCES := $(filter-out src/host/% src/mpi/%,$(wildcard src/*/*.c))
 CORE := $(CORE_SOURCES:src/%.c=$(BUILD)/obj/%.o)

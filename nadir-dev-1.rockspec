@@ -3,7 +3,10 @@ package = "nadir"
 version = "dev-1"
 -- For `luarocks make` in a checkout. `make rockspec URL=...` writes a copy that installs from a git URL.
 source = { url = "." }
-description = { summary = "Optimisation and statistical inference for models written in Lua" }
+description = {
+    summary = "Optimisation and statistical inference for models written in Lua",
+    license = "GPL-3.0-or-later",
+}
 supported_platforms = { "linux" }
 dependencies = { "lua ~> 5.4" }
 external_dependencies = {
@@ -11,6 +14,7 @@ external_dependencies = {
     OPENBLAS = { library = "openblas" },
     LAPACKE = { header = "lapacke.h", library = "lapacke" },
     SUITESPARSE = { header = "suitesparse/cholmod.h", library = "cholmod" },
+    CERF = { header = "cerf.h", library = "cerf" },
     CSV = { header = "csv.h", library = "csv" },
     READLINE = { header = "readline/readline.h", library = "readline" },
 }

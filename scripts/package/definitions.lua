@@ -8,6 +8,8 @@ print([[
 ---@field logpdf table<string, function>
 ---@field logcdf table<string, function>
 ---@field logsf table<string, function>
+---@field icdf table<string, function>
+---@field isf table<string, function>
 local nd = { testing = {} }
 
 ---@class nadir.Answer

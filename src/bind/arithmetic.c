@@ -1,4 +1,5 @@
 /* Element-by-element operations on numbers, recorded numbers and arrays: operators, nd.* and math.*. */
+#include <gsl/gsl_errno.h>
 #include <string.h>
 
 #include "bind/calls.h"
@@ -488,6 +489,7 @@ void nd_open_arithmetic(lua_State *L)
     lua_setfield(L, -2, "__metatable");
     lua_pop(L, 2);
 
+    gsl_set_error_handler_off(); /* which would abort at an underflow */
     add_operations(L, "elementwise", false);
     add_operations(L, "comparisons", true);
 }

@@ -1,5 +1,4 @@
 /* Seeded random numbers: GSL's distributions over SplitMix64, since GSL's generators keep only 32 bits of a seed. */
-#include <gsl/gsl_errno.h>
 #include <gsl/gsl_randist.h>
 #include <string.h>
 
@@ -142,7 +141,6 @@ static int l_draw(lua_State *L)
             nd_fail(L, "%d draws cannot take their parameter from %s", (int)count, nd_describe(L, vectors[k]));
     }
     double *out = nd_values(nd_new_array(L, count, 1, false));
-    gsl_set_error_handler_off();
     for (size_t i = 0; i < count; i++)
         out[i] = draw(&rng, kind, vectors[0] ? nd_values(vectors[0])[i] : numbers[0],
                       vectors[1] ? nd_values(vectors[1])[i] : numbers[1]);

@@ -180,6 +180,25 @@ static int l_lookup(lua_State *L)
     return push_by_entry(L, &nd_lookup_op);
 }
 
+/* core.convolve(values, kernel): the middle of the whole convolution, as long as `values`. */
+static int l_convolve(lua_State *L)
+{
+    if (nd_push_applied(L, 1, "convolve", 1, 2) || nd_push_applied(L, 2, "convolve", 1, 2))
+        return 1;
+    if (lua_gettop(L) > 2)
+        nd_fail(L, "nd.convolve(values, kernel): too many arguments; the result is always centred");
+    nd_value values = {.array = nd_check_array(L, 1, "nd.convolve")};
+    nd_value kernel = {.array = nd_check_array(L, 2, "nd.convolve: the kernel")};
+    if (values.array->is_matrix || kernel.array->is_matrix)
+        nd_fail(L, "nd.convolve: expected vectors, not %s",
+                nd_describe(L, values.array->is_matrix ? values.array : kernel.array));
+    if (kernel.array->rows == 0)
+        nd_fail(L, "nd.convolve: the kernel is empty");
+    nd_operation operation = {.op = &nd_convolution_op, .offset = (int32_t)(kernel.array->rows - 1) / 2};
+    nd_push_operation(L, operation, &values, &kernel, values.array->rows, 1, 1);
+    return 1;
+}
+
 /* core.order(vector), as in ops.h */
 static int l_order(lua_State *L)
 {
@@ -252,6 +271,7 @@ void nd_open_structure(lua_State *L)
                                          {"group_sum", l_group_sum},
                                          {"interval", l_interval},
                                          {"lookup", l_lookup},
+                                         {"convolve", l_convolve},
                                          {"order", l_order},
                                          {"last_mention", l_last_mention},
                                          {"join", l_join},

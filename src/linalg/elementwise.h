@@ -108,7 +108,26 @@
     X(GAMMA_QUANTILE, "gamma_quantile", 3, CACHED, nd_gamma_quantile(a, b, c), \
       GAMMA_MOVES(INVERSE(A)), GAMMA_MOVES(MINUS(F(GAMMA_TAIL_S, Y, B, C))), K(0)) \
     X(BETA_QUANTILE, "beta_quantile_logit", 3, CACHED, nd_beta_quantile_logit(a, b, c), \
-      BETA_MOVES(INVERSE(A)), BETA_MOVES(MINUS(AT_LOGIT(BETA_TAIL_A))), BETA_MOVES(MINUS(AT_LOGIT(BETA_TAIL_B))))
+      BETA_MOVES(INVERSE(A)), BETA_MOVES(MINUS(AT_LOGIT(BETA_TAIL_A))), BETA_MOVES(MINUS(AT_LOGIT(BETA_TAIL_B)))) \
+    ND_BESSEL_ROW(X, J, "besselj") ND_BESSEL_ROW(X, I, "besseli") ND_BESSEL_ROW(X, I_SCALED, "besseli_scaled") \
+    ND_BESSEL_ROW(X, Y, "bessely") ND_BESSEL_ROW(X, K, "besselk") ND_BESSEL_ROW(X, K_SCALED, "besselk_scaled") \
+    ND_VOIGT_ROWS(X, "voigt", 0, 1, 2) ND_VOIGT_ROWS(X, NULL, 1, 2, 3) ND_VOIGT_ROWS(X, NULL, 2, 3, 4) \
+    ND_VOIGT_ROWS(X, NULL, 3, 4, 5) ND_VOIGT_ROWS(X, NULL, 4, 5, 6) ND_VOIGT_ROWS(X, NULL, 5, 6, BEYOND) \
+    ND_VOIGT_ROWS(X, NULL, 6, BEYOND, BEYOND) \
+    X(VOIGT_RE_BEYOND, NULL, 3, CACHED, a * NAN,                        K(NAN), K(NAN), K(NAN)) \
+    X(VOIGT_IM_BEYOND, NULL, 3, CACHED, a * NAN,                        K(NAN), K(NAN), K(NAN))
+
+/* The operands are the order, x, and a count of derivatives. */
+#define ND_BESSEL_ROW(X, KIND, name) \
+    X(BESSEL_##KIND, name, 3, CACHED, nd_bessel(ND_##KIND, a, b, c), \
+      F(BESSEL_##KIND, A, B, F(ADD, C, K(1))), F(BESSEL_##KIND, A, B, F(ADD, C, K(ND_BESSEL_IN_X))), K(0))
+
+/* The n-th derivative of the complex profile, which is analytic in x + iγ and diffuses in σ² / 2. */
+#define ND_VOIGT_ROWS(X, name, n, next, after_next) \
+    X(VOIGT_RE_##n, name, 3, CACHED, nd_voigt(a, b, c, n, false), \
+      SAME(VOIGT_RE_##next), F(TIMES, B, SAME(VOIGT_RE_##after_next)), MINUS(SAME(VOIGT_IM_##next))) \
+    X(VOIGT_IM_##n, NULL, 3, CACHED, nd_voigt(a, b, c, n, true), \
+      SAME(VOIGT_IM_##next), F(TIMES, B, SAME(VOIGT_IM_##after_next)), SAME(VOIGT_RE_##next))
 // clang-format on
 
 enum {

@@ -29,6 +29,15 @@ double nd_complex_log(double a, double b);
 double nd_complex_sqrt(double a, double b, bool imaginary);
 double nd_complex_tanh(double a, double b, bool imaginary);
 
+/* voigt.c: a part of a derivative in x of the complex Voigt profile, whose real part is the profile itself. */
+double nd_voigt(double x, double sigma, double gamma, int order, bool imaginary);
+
+/* bessel.c. The scaled functions are exp(-|x|) I and exp(x) K. In `derivatives`, each in the order counts 1, and each
+ * in x counts ND_BESSEL_IN_X. The time grows with the order, which therefore has a limit. */
+typedef enum { ND_J, ND_Y, ND_I, ND_K, ND_I_SCALED, ND_K_SCALED } nd_bessel_kind;
+enum { ND_BESSEL_IN_X = 16, ND_MOST_BESSEL_ORDER = 100000 };
+double nd_bessel(nd_bessel_kind kind, double order, double x, double derivatives);
+
 /* A power of two, usually 1, that brings a + ib to a size whose first few powers neither overflow nor underflow. */
 static inline double nd_safe_scale(double a, double b)
 {

@@ -49,6 +49,9 @@ nd_id nd_total(nd_graph *graph, nd_id a);
 /* products.c: A B and A'B; and the same with an nd_sparse, the table, in place of A. */
 extern const nd_op nd_product_op, nd_cross_product_op, nd_sparse_product_op, nd_sparse_cross_product_op;
 
+/* convolution.c: entry i is the sum of A[j] B[i + offset - j]. */
+extern const nd_op nd_convolution_op;
+
 /* sparse_solve.c: A⁻¹B, or with an offset of 1, A'⁻¹B. The table is the nd_sparse_lu of A. */
 extern const nd_op nd_sparse_solve_op;
 

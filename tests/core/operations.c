@@ -78,6 +78,32 @@ static nd_id of_first(nd_graph *graph, const nd_op *op, nd_id a, nd_id b)
     return square_node(graph, (nd_operation){.op = op}, (nd_id[]){a, b});
 }
 
+static nd_id of_vectors(nd_graph *graph, const nd_op *op, nd_id a, nd_id b)
+{
+    nd_id in[] = {nd_slice(graph, a, 0, 4, 1), nd_slice(graph, b, 0, ENTRIES, 1)};
+    return nd_build(graph, (nd_operation){.op = op, .offset = 5}, in, 4, 1);
+}
+
+/* The derivatives of these have rules of their own at each order. */
+static nd_id with_positives(nd_graph *graph, const nd_op *op, nd_id a, nd_id b)
+{
+    static const int codes[] = {ND_VOIGT_RE_0,      ND_BETA_TAIL,   ND_BETA_QUANTILE, ND_GAMMA_TAIL, ND_GAMMA_QUANTILE,
+                                ND_BESSEL_J,        ND_BESSEL_Y,    ND_BESSEL_I,      ND_BESSEL_K,   ND_BESSEL_I_SCALED,
+                                ND_BESSEL_K_SCALED, ND_LOG1P_RATIO, ND_EXPM1_RATIO};
+    (void)op;
+    nd_id x = nd_map(graph, ND_SIGMOID, nd_slice(graph, b, 0, SIDE, 1), ND_ZERO, ND_ZERO), sum = ND_ZERO, shapes[2];
+    for (size_t k = 0; k < 2; k++)
+        shapes[k] = nd_map(graph, ND_SOFTPLUS, nd_slice(graph, a, k * SIDE, SIDE, 1), ND_ZERO, ND_ZERO);
+    for (size_t k = 0; k < sizeof codes / sizeof *codes; k++) {
+        int code = codes[k];
+        nd_id second = nd_elementwise_table[code].operands == 3 ? shapes[0] : ND_ZERO;
+        nd_id third = code == ND_GAMMA_TAIL || code == ND_GAMMA_QUANTILE ? ND_ONE : ND_ZERO;
+        bool has_two_shapes = code == ND_VOIGT_RE_0 || code == ND_BETA_TAIL || code == ND_BETA_QUANTILE;
+        sum = nd_add(graph, sum, nd_map(graph, code, x, second, has_two_shapes ? shapes[1] : third));
+    }
+    return sum;
+}
+
 /* Every entry that moves with an input is in the pattern. */
 static void check_sparsity(const nd_graph *graph, nd_id node, double *x)
 {
@@ -129,6 +155,8 @@ static void check_example(const void *argument)
 
 const unit_test operation_tests[] = {
     EXAMPLE(map, repeating),
+    {"special_functions", check_example, &(example){&nd_map_op, with_positives}},
+    EXAMPLE(convolution, of_vectors),
     EXAMPLE(sum_down, plainly),
     EXAMPLE(sum_across, plainly),
     EXAMPLE(max_down, plainly),

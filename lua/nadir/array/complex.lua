@@ -165,13 +165,15 @@ for _, name in ipairs { "sum", "running_sum", "transpose" } do
     apply[name] = function(z, along) return pair(core[name](z.re, along), core[name](z.im, along)) end
 end
 
----Neither side is conjugated.
-function apply.dot(z, w)
-    local dot = core.dot
-    local a, b = parts(z, "nd.dot")
-    local c, d = parts(w, "nd.dot")
-    if b and d then return pair(dot(a, c) - dot(b, d), dot(a, d) + dot(b, c)) end
-    return pair(dot(a, c), b and dot(b, c) or dot(a, d))
+-- These are linear in each side, and conjugate neither.
+for _, name in ipairs { "dot", "convolve" } do
+    local product, who = core[name], "nd." .. name
+    apply[name] = function(z, w)
+        local a, b = parts(z, who)
+        local c, d = parts(w, who)
+        if b and d then return pair(product(a, c) - product(b, d), product(a, d) + product(b, c)) end
+        return pair(product(a, c), b and product(b, c) or product(a, d))
+    end
 end
 
 ---`core` hands over every operation that meets a complex operand.

@@ -56,6 +56,7 @@ local M = {
     tan = each.tan,
     tanh = each.tanh,
     sum = core.sum,
+    convolve = core.convolve,
     cumsum = core.running_sum,
     logabsdet = core.log_abs_determinant,
     logdet = core.log_determinant,
@@ -72,6 +73,9 @@ for name, own in pairs { complex = "new", real = "real", imag = "imag", conj = "
 end
 for _, name in ipairs { "range", "slice", "diff", "order", "sort" } do
     M[name] = function(...) return require("nadir.array.sequences")[name](...) end
+end
+for name in ("voigt besselj bessely besseli besselk besseli_scaled besselk_scaled"):gmatch("%S+") do
+    M[name] = function(...) return require("nadir.array.special")[name](...) end
 end
 Array.slice = M.slice
 
