@@ -83,19 +83,11 @@ static int l_jacobian(lua_State *L)
     return nd_leave_with(L, s, 3);
 }
 
-static void release_pattern(void *pattern)
-{
-    nd_pattern_release(*(nd_pattern **)pattern);
-}
-
 /* session:sparse_jacobian() -> a sparse matrix, in the parameters; nothing unless a recording shows it to be sparse */
 static int l_sparse_jacobian(lua_State *L)
 {
     nd_session *s = nd_enter(L);
     nd_scratch *scratch = nd_push_scratch(L);
-    nd_pattern **kept = nd_scratch_own(scratch, sizeof(nd_pattern *), release_pattern);
-    if (!kept)
-        nd_fail_for_memory(L);
     const nd_problem sizes = {.n = s->transform.parameters, .m = s->problem.m};
     const nd_metered f = {s->transform.inner, &sizes, &s->budget};
     nd_structure structure = {.of_jacobian = true};
@@ -103,7 +95,9 @@ static int l_sparse_jacobian(lua_State *L)
     nd_ask(&f, s->theta, &(nd_request){.structure = &structure, .accuracy = ND_PRECISE});
     if (!structure.of_jacobian || !structure.pattern)
         return nd_leave_with(L, s, 0);
-    const nd_pattern *pattern = *kept = nd_pattern_share(structure.pattern);
+    const nd_pattern *pattern = nd_pattern_keep(scratch, nd_pattern_share(structure.pattern));
+    if (!pattern)
+        nd_fail_for_memory(L);
     double *entries = nd_scratch_doubles(scratch, nd_pattern_entries(pattern));
     double *direction = nd_scratch_doubles(scratch, sizes.n), *slopes = nd_scratch_doubles(scratch, sizes.m);
     nd_colouring colouring;

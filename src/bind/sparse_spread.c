@@ -12,17 +12,6 @@ static void *need(lua_State *L, void *memory)
     return memory;
 }
 
-static void release_pattern(void *pattern)
-{
-    nd_pattern_release(*(nd_pattern **)pattern);
-}
-
-/* Room for a pattern, which is released with the scratch. */
-static nd_pattern **pattern_slot(lua_State *L, nd_scratch *scratch)
-{
-    return need(L, nd_scratch_own(scratch, sizeof(nd_pattern *), release_pattern));
-}
-
 /* session:sparsity(seek) -> the products that a sparse Hessian takes, and the flops of its factor; nothing where it is
  * dense. Without `seek`, also nothing where that has not been looked into. */
 static int l_sparsity(lua_State *L)
@@ -53,8 +42,7 @@ typedef struct {
 
 static stretch find_stretch(lua_State *L, nd_session *s, nd_scratch *scratch)
 {
-    nd_pattern **slot = pattern_slot(L, scratch);
-    const nd_pattern *p = need(L, *slot = nd_transform_pattern(&s->transform, SIZE_MAX));
+    const nd_pattern *p = need(L, nd_pattern_keep(scratch, nd_transform_pattern(&s->transform, SIZE_MAX)));
     double *entries = need(L, nd_scratch_doubles(scratch, nd_pattern_entries(p)));
     double *direction = need(L, nd_scratch_doubles(scratch, p->columns + p->rows)), *product = direction + p->columns;
     nd_colouring colouring;

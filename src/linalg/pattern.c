@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/buffer.h"
-#include "base/scratch.h"
 #include "linalg/vector.h"
 
 nd_pattern *nd_pattern_share(nd_pattern *pattern)
@@ -19,6 +18,20 @@ void nd_pattern_release(nd_pattern *pattern)
         free(pattern->column);
         free(pattern);
     }
+}
+
+static void release_kept(void *slot)
+{
+    nd_pattern_release(*(nd_pattern **)slot);
+}
+
+nd_pattern *nd_pattern_keep(nd_scratch *scratch, nd_pattern *pattern)
+{
+    nd_pattern **slot = nd_scratch_own(scratch, sizeof(nd_pattern *), release_kept);
+    if (slot)
+        return *slot = pattern;
+    nd_pattern_release(pattern);
+    return NULL;
 }
 
 static nd_pattern *new_pattern(size_t rows, size_t columns, size_t entries)

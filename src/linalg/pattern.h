@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/scratch.h"
+
 /* Row i has the entries first[i] <= k < first[i + 1], each column at most once. */
 typedef struct {
     size_t references, rows, columns;
@@ -15,6 +17,8 @@ typedef struct {
 
 nd_pattern *nd_pattern_share(nd_pattern *pattern);
 void nd_pattern_release(nd_pattern *pattern);
+/* Hands a reference over to a scratch, which releases it. */
+nd_pattern *nd_pattern_keep(nd_scratch *scratch, nd_pattern *pattern);
 
 static inline size_t nd_pattern_entries(const nd_pattern *pattern)
 {
