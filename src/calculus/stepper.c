@@ -13,6 +13,8 @@ static const double DEPTH_OF_DERIVATIVES = 1e-2;
 static const double LEAST_SIZE = 1e-280;
 /* Noise is measured by a move of so many last bits, and an estimate of a step's error may hold so many times it. */
 static const double BITS_MOVED = 64, NOISE_IN_ERRORS = 10;
+/* Two samples of pure rounding can be this many times below its worst. */
+static const double ROUNDING_MISSED = 32;
 
 void nd_open_stepper(nd_stepper *s, const nd_ode_system *system, double *y)
 {
@@ -49,20 +51,26 @@ void nd_arrive(nd_stepper *s)
     }
 }
 
-/* A rate that is the difference of equal terms has no digits to ask for. Two moves, since one may keep them equal. */
+/* A rate that is the difference of equal terms has no digits to ask for. Two moves, since one may keep them equal.
+ * The terms of a derivative can cancel to second order, as where the solution is linear in a parameter. A move then
+ * shows only their rounding, and that only by luck. */
 void nd_measure_rate_noise(nd_stepper *s)
 {
-    double *moved = s->work, *rates = s->work + s->size;
-    nd_fill(s->size, 0, s->noise);
+    double *moved = s->work, *rates = moved + s->size, *changes = rates + s->size;
+    nd_fill(s->size, 0, changes);
     for (uint64_t seed = 1; seed <= 2; seed++) {
         for (size_t k = 0; k < s->size; k++)
             moved[k] = s->y[k] * (1 + BITS_MOVED * DBL_EPSILON * nd_probe_entry(seed, k));
         s->system->rates(s->system->context, s->t * (1 + DBL_EPSILON * (double)seed), moved, rates);
         for (size_t k = 0; k < s->size; k++) {
-            double change = fabs(rates[k] - s->rates[k]) / BITS_MOVED;
-            s->noise[k] = nd_max(s->noise[k], isfinite(change) ? change : 0);
+            double change = fabs(rates[k] - s->rates[k]);
+            changes[k] = nd_max(changes[k], isfinite(change) ? change : 0);
         }
     }
+    for (size_t k = 0; k < s->system->states; k++)
+        s->noise[k] = changes[k] / BITS_MOVED;
+    for (size_t k = s->system->states; k < s->size; k++)
+        s->noise[k] = changes[k] > 0 ? ROUNDING_MISSED * changes[k] : s->noise[k];
 }
 
 double nd_birth_step(const nd_stepper *s, size_t block)
