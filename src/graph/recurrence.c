@@ -5,6 +5,7 @@
 
 #include "graph/derive.h"
 #include "graph/inline.h"
+#include "graph/sparsity.h"
 #include "graph/substitution.h"
 
 static nd_step_kind *end_of_kinds(const nd_recurrence *recurrence)
@@ -223,7 +224,32 @@ static double cost(const nd_call *call)
     return sum;
 }
 
-static const nd_op recurrence_op = {.evaluate = evaluate, .forward = forward, .reverse = reverse, .cost = cost};
+static void link_operands(nd_links *links, nd_step_kind *kind, size_t write)
+{
+    bool *needed = nd_find_needed(&kind->body, &kind->results[write], 1);
+    for (size_t k = 0; k < kind->operands; k++) {
+        int operand = (int)(kind->first_operand + k);
+        if (needed && !needed[kind->body.inputs[kind->reads + k]])
+            continue;
+        if (nd_operand_shape(links, operand).rows > 1)
+            links->in_step(links, nd_write_offset(kind, write), operand, 0, kind->steps);
+        else
+            links->all(links, nd_run_of(nd_write_offset(kind, write), kind->steps), operand, nd_run_of(0, 1));
+    }
+    free(needed);
+}
+
+static void link(nd_links *links)
+{
+    const nd_recurrence *recurrence = links->node->operation.table->data;
+    for (nd_step_kind *kind = recurrence->kinds; kind < end_of_kinds(recurrence); kind++)
+        for (size_t write = 0; write < kind->writes; write++)
+            link_operands(links, kind, write);
+    nd_link_steps(links, false);
+}
+
+static const nd_op recurrence_op = {
+    .evaluate = evaluate, .forward = forward, .reverse = reverse, .sparsity = link, .cost = cost};
 
 const nd_recurrence *nd_recurrence_of(const nd_graph *graph, nd_id id)
 {

@@ -6,7 +6,6 @@
 
 #include "graph/index_sets.h"
 #include "linalg/vector.h"
-#include "ops/links.h"
 
 /* A dense pattern is recognised from a sample of its rows, if most of them have over this share of the columns. */
 enum { SAMPLED_ROWS = 15 };
@@ -25,7 +24,7 @@ typedef struct {
 
 static nd_id operand_id(const tracer *t, int operand)
 {
-    return nd_operands(t->links.node)[operand];
+    return operand == ND_OWN_ENTRIES ? t->id : nd_operands(t->links.node)[operand];
 }
 
 /* The present node's sets, ready to be changed; NULL when memory runs out. */
@@ -85,6 +84,17 @@ static void link_whole(nd_links *links, int operand)
     }
 }
 
+void nd_follow_links(nd_links *links)
+{
+    const nd_node *node = links->node;
+    const nd_op *op = node->operation.op;
+    if (op->sparsity)
+        op->sparsity(links);
+    for (int k = 0; !op->sparsity && k < node->operation.operands; k++)
+        links->all(links, nd_run_of(0, (size_t)node->rows * (size_t)node->columns), k,
+                   nd_run_of(0, nd_size_of(links->graph, nd_operands(node)[k])));
+}
+
 static void trace_node(tracer *t, nd_id id)
 {
     const nd_graph *graph = t->links.graph;
@@ -94,12 +104,10 @@ static void trace_node(tracer *t, nd_id id)
     t->id = id;
     for (int k = 0; k < operands; k++)
         reads_input |= t->of[operand_id(t, k)] != NULL;
-    if (reads_input && node->operation.op->sparsity)
-        node->operation.op->sparsity(&t->links);
+    if (reads_input)
+        nd_follow_links(&t->links);
     for (int k = 0; k < operands; k++) {
         nd_id operand = operand_id(t, k);
-        if (!node->operation.op->sparsity)
-            link_all(&t->links, nd_run_of(0, nd_size_of(graph, id)), k, nd_run_of(0, nd_size_of(graph, operand)));
         if (--t->readers[operand] == 0) {
             nd_buffer_release(t->of[operand]);
             t->of[operand] = NULL;
@@ -139,7 +147,7 @@ static bool is_mostly_full(tracer *t, const nd_set *sets, size_t rows, size_t co
 
 static nd_pattern *read_rows(tracer *t, const nd_set *sets, size_t rows, size_t columns, size_t most)
 {
-    if (rows == 0 || is_mostly_full(t, sets, rows, columns))
+    if (rows == 0 || (most < rows * columns && is_mostly_full(t, sets, rows, columns)))
         return NULL;
     nd_pattern_builder builder = nd_pattern_begin(rows, columns, most);
     for (size_t i = 0; i < rows && builder.pattern && t->sets.steps <= STEPS_PER_ENTRY * t->entries; i++) {

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "graph/sparsity.h"
 #include "linalg/vector.h"
 
 /* Against an addition on columns: each link waits for its loads, and each step for the last. */
@@ -204,7 +205,50 @@ static double cost(const nd_call *call)
     return COST_OF_A_LINK * links;
 }
 
-static const nd_op substitution_op = {.evaluate = evaluate, .forward = forward, .reverse = reverse, .cost = cost};
+/* The state that a link of a step adds to, and the one that it takes. */
+typedef struct {
+    size_t to, from;
+} flow;
+
+static flow flow_of(const nd_recurrence *recurrence, const nd_step_kind *kind, size_t link, size_t step, bool backwards)
+{
+    const int32_t *sources = recurrence->sources->data;
+    size_t written = nd_write_offset(kind, kind->links[link].write) + step;
+    size_t read = (size_t)sources[nd_read_offset(kind, kind->links[link].read) + step];
+    return backwards ? (flow){read, written} : (flow){written, read};
+}
+
+void nd_link_steps(nd_links *links, bool backwards)
+{
+    const nd_recurrence *recurrence = links->node->operation.table->data;
+    size_t runs = recurrence->runs->bytes / sizeof(nd_step_run);
+    for (size_t r = 0; r < runs; r++) {
+        nd_step_run run = ((const nd_step_run *)recurrence->runs->data)[backwards ? runs - 1 - r : r];
+        const nd_step_kind *kind = &recurrence->kinds[run.kind];
+        for (int32_t s = 0; s < run.steps; s++)
+            for (size_t k = 0; k < kind->link_count; k++) {
+                int32_t step = run.first_step + (backwards ? run.steps - 1 - s : s);
+                flow f = flow_of(recurrence, kind, k, (size_t)step, backwards);
+                links->in_step(links, f.to, ND_OWN_ENTRIES, f.from, 1);
+            }
+    }
+}
+
+static void link(nd_links *links)
+{
+    const nd_recurrence *recurrence = links->node->operation.table->data;
+    bool backwards = links->node->operation.offset;
+    links->in_step(links, 0, 0, 0, recurrence->states);
+    for (const nd_step_kind *kind = recurrence->kinds; kind < recurrence->kinds + recurrence->kind_count; kind++)
+        for (size_t k = 0; k < kind->link_count; k++)
+            for (size_t step = 0; step < kind->steps; step++)
+                links->in_step(links, flow_of(recurrence, kind, k, step, backwards).to, (int)(1 + kind->first_link + k),
+                               step, 1);
+    nd_link_steps(links, backwards);
+}
+
+static const nd_op substitution_op = {
+    .evaluate = evaluate, .forward = forward, .reverse = reverse, .sparsity = link, .cost = cost};
 
 nd_id nd_substitute(nd_graph *graph, nd_buffer *table, bool backwards, nd_id *operands)
 {
