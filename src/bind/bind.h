@@ -66,6 +66,7 @@ void nd_open_structure(lua_State *L);
 void nd_open_matrices(lua_State *L);
 void nd_open_sparse(lua_State *L);
 void nd_open_session(lua_State *L);
+void nd_open_marginal(lua_State *L);
 void nd_open_tracing(lua_State *L);
 void nd_open_inner(lua_State *L);
 void nd_open_ode(lua_State *L);

@@ -137,6 +137,7 @@ static int open_module(lua_State *L)
     nd_open_matrices(L);
     nd_open_sparse(L);
     nd_open_session(L);
+    nd_open_marginal(L);
     nd_open_tracing(L);
     nd_open_inner(L);
     nd_open_ode(L);

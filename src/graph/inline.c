@@ -28,3 +28,15 @@ void nd_inline(nd_graph *graph, nd_graph *callee, const nd_id *arguments, nd_id 
     free(needed);
     free(copies);
 }
+
+void nd_copy_graph(nd_graph *graph, nd_graph *from, nd_id *copies, nd_id *outputs, size_t count)
+{
+    bool *needed = nd_find_needed(from, outputs, count);
+    graph->failed |= !needed;
+    for (nd_id id = ND_ONE; needed && (size_t)id < from->count; id++)
+        if (needed[id] && copies[id] == ND_ZERO)
+            copies[id] = nd_copy_node(graph, from->nodes[id], copies, NULL);
+    for (size_t i = 0; i < count; i++)
+        outputs[i] = copies[outputs[i]];
+    free(needed);
+}

@@ -9,4 +9,8 @@
  * A result may stand for itself repeated. */
 void nd_inline(nd_graph *graph, nd_graph *callee, const nd_id *arguments, nd_id *outputs, size_t count);
 
+/* Replaces each of the `outputs`, which are nodes of `from`, by a copy in `graph`. Where `copies` is not ND_ZERO, it
+ * has the node that stands for that one, as it must for every input that they read. */
+void nd_copy_graph(nd_graph *graph, nd_graph *from, nd_id *copies, nd_id *outputs, size_t count);
+
 #endif
