@@ -64,6 +64,15 @@ static bool underflows(nd_inquiry *q)
     return fetestexcept(FE_UNDERFLOW) != 0;
 }
 
+/* Where the variables are huge and cancel, as when other terms make up for them, the value rounds far more coarsely. */
+static bool is_rounding(const nd_inquiry *q, const double *x, double value)
+{
+    double replayed;
+    nd_rounding rounding = {0};
+    nd_ask_exactly(q->f, x, (nd_request){.value = &replayed, .rounding = &rounding});
+    return isfinite(rounding.bound) && fabs(value - q->point->value) <= rounding.bound;
+}
+
 nd_scan nd_scan_far(nd_inquiry *q, const size_t *variables, size_t count)
 {
     double *x = q->trial.x, signal = nd_signal(q);
@@ -77,8 +86,12 @@ nd_scan nd_scan_far(nd_inquiry *q, const size_t *variables, size_t count)
                     place(q, variables[k], octave, which) * (k == 0 ? 1 : fabs(nd_probe_entry(octave, k)));
             nd_clip(q->problem, x);
             double value = nd_value_at(q->f, x);
+            double change = value - q->point->value;
+            bool is_news = isfinite(value) && (change < -signal || (!differs && change > CLEAR_DIFFERENCE * signal));
+            if (!is_news || is_rounding(q, x, value))
+                continue;
             fell |= nd_keep_if_better(q, x, value);
-            differs |= isfinite(value) && fabs(value - q->point->value) > CLEAR_DIFFERENCE * signal;
+            differs = true;
         }
     if (fell)
         return ND_BETTER_ELSEWHERE;
