@@ -120,6 +120,15 @@ static int l_gradient(lua_State *L)
     return leave_with(L, 1);
 }
 
+/* marginal:rounding() -> the fields of an nd_rounding */
+static int l_rounding(lua_State *L)
+{
+    nd_rounding rounding = nd_marginal_rounding(check_at_mode(L));
+    lua_pushnumber(L, rounding.bound);
+    lua_pushboolean(L, rounding.complete);
+    return leave_with(L, 2);
+}
+
 /* marginal:blocks() -> the effects in the largest independent block, and whether quadrature can be used */
 static int l_blocks(lua_State *L)
 {
@@ -181,19 +190,11 @@ static int l_rival(lua_State *L)
 
 void nd_open_marginal(lua_State *L)
 {
-    static const luaL_Reg methods[] = {{"__gc", l_close},
-                                       {"close", l_close},
-                                       {"move", l_move},
-                                       {"effects", l_effects},
-                                       {"value", l_value},
-                                       {"gradient", l_gradient},
-                                       {"blocks", l_blocks},
-                                       {"priors", l_priors},
-                                       {"precision", l_precision},
-                                       {"follow", l_follow},
-                                       {"next_term", l_next_term},
-                                       {"rival", l_rival},
-                                       {NULL, NULL}};
+    static const luaL_Reg methods[] = {{"__gc", l_close},          {"close", l_close},   {"move", l_move},
+                                       {"effects", l_effects},     {"value", l_value},   {"gradient", l_gradient},
+                                       {"rounding", l_rounding},   {"blocks", l_blocks}, {"priors", l_priors},
+                                       {"precision", l_precision}, {"follow", l_follow}, {"next_term", l_next_term},
+                                       {"rival", l_rival},         {NULL, NULL}};
     static const luaL_Reg functions[] = {{"marginal", l_marginal}, {NULL, NULL}};
     nd_new_class(L, CLASS, methods);
     nd_add_functions(L, functions);

@@ -143,6 +143,11 @@ static void call_plainly(lua_State *L, void *data)
     }
     if (request->value)
         *request->value = value;
+    if (request->rounding) {
+        push_call(L, c, ND_ROUNDING);
+        lua_call(L, 1, 2);
+        *request->rounding = (nd_rounding){lua_tonumber(L, -2), lua_toboolean(L, -1)};
+    }
     if (isfinite(value) || !request->gradient)
         call_derivatives(L, c, residuals);
     else
@@ -237,6 +242,7 @@ void nd_objective_init(lua_State *L, nd_objective *o, size_t parameters, bool gi
                                   .has_gradient = has_slot(L, ND_GRADIENT),
                                   .has_hessian = has_slot(L, ND_HESSIAN),
                                   .has_jacobian = has_slot(L, ND_JACOBIAN),
+                                  .has_rounding = has_slot(L, ND_ROUNDING),
                                   .gives_residuals = gives_residuals};
     o->model.store = lua_getiuservalue(L, -1, ND_STORE) == LUA_TNIL ? NULL : nd_check_store(L, -1);
     lua_pop(L, 1);

@@ -13,6 +13,7 @@ enum {
     ND_GRADIENT,
     ND_HESSIAN,
     ND_JACOBIAN,
+    ND_ROUNDING, /* gives the fields of an nd_rounding */
     ND_WATCH,
     ND_RATE,
     ND_SELECT_ROWS,

@@ -8,6 +8,8 @@
 
 static const char CLASS[] = "nadir.session";
 static const double DEFAULT_TOLERANCE = 1e-6;
+/* A marginal likelihood is level, and then all rounding, where a variance is tiny. No step should leap there. */
+static const double STRIDE_OF_VARIANCES = 1.5;
 
 nd_session *nd_check_session(lua_State *L, int index)
 {
@@ -164,6 +166,7 @@ static void read_problem(lua_State *L, nd_session *s)
     *problem = (nd_problem){.n = n, .tolerance = nd_number_field(L, 1, "tolerance", DEFAULT_TOLERANCE)};
     if (!s->transform.identity)
         mark_logarithmic(L, s);
+    problem->log_stride = s->objective.model.source.has_rounding ? STRIDE_OF_VARIANCES : 0;
     problem->start = read_variables(L, s, "start", NAN);
     problem->lower = read_variables(L, s, "lower", -INFINITY);
     problem->upper = read_variables(L, s, "upper", INFINITY);
@@ -188,7 +191,7 @@ static nd_budget read_budget(lua_State *L)
 /* core.session(settings) */
 static int l_session(lua_State *L)
 {
-    static const char *const slots[] = {NULL,   "f",           "gradient", "hessian", "jacobian", "watch",
+    static const char *const slots[] = {NULL,   "f",           "gradient", "hessian", "jacobian", "rounding", "watch",
                                         "rate", "select_rows", "store",    "shape",   "data",     "with_copy"};
     luaL_checktype(L, 1, LUA_TTABLE);
     lua_settop(L, 1);
@@ -279,6 +282,33 @@ static int l_move(lua_State *L)
     return 0;
 }
 
+/* session:pin(variables, flags): moves there, and holds those with a flag until the next call. Without any, frees all.
+ */
+static int l_pin(lua_State *L)
+{
+    nd_session *s = nd_enter(L);
+    size_t n = s->problem.n;
+    luaL_argcheck(L, !s->restriction, 1, "under constraints");
+    if (s->pinned_bounds)
+        s->problem = s->unpinned;
+    s->hessians.known = s->is_verified = false;
+    if (lua_isnoneornil(L, 2))
+        return 0;
+    const nd_array *z = nd_check_data(L, 2, "pin"), *flags = nd_check_data(L, 3, "pin");
+    luaL_argcheck(L, nd_entries(z) == n && nd_entries(flags) == n, 2, "wrong length");
+    s->unpinned = s->problem;
+    double *bounds = s->pinned_bounds = s->pinned_bounds ? s->pinned_bounds : take(L, s, 2 * n, sizeof(double));
+    for (size_t i = 0; i < n; i++) {
+        bounds[i] = nd_values(flags)[i] != 0 ? nd_values(z)[i] : nd_lower_of(&s->problem, i);
+        bounds[n + i] = nd_values(flags)[i] != 0 ? nd_values(z)[i] : nd_upper_of(&s->problem, i);
+    }
+    s->problem.lower = bounds, s->problem.upper = bounds + n;
+    nd_copy(n, nd_values(z), s->point.x);
+    nd_clip(&s->problem, s->point.x);
+    s->point.value = NAN;
+    return 0;
+}
+
 /* session:history() -> a matrix with a column for each iteration */
 static int l_history(lua_State *L)
 {
@@ -323,6 +353,7 @@ void nd_open_session(lua_State *L)
                                        {"save", l_save},
                                        {"restore", l_restore},
                                        {"move", l_move},
+                                       {"pin", l_pin},
                                        {"history", l_history},
                                        {"lift_deadline", l_lift_deadline},
                                        {NULL, NULL}};

@@ -20,6 +20,8 @@ typedef struct {
     nd_point point;
     nd_restriction
         *restriction;      /* or NULL: its constraints. While it is on their chart, the four above are the chart's */
+    double *pinned_bounds; /* or NULL: room for those of session:pin, which keeps the problem as it was in the next */
+    nd_problem unpinned;
     double *theta, *slope; /* room for the point and its gradient in the user's parameters */
     bool is_verified;      /* the point has converged since it last moved or was checked, with this value */
     double verified_value;

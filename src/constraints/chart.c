@@ -426,8 +426,15 @@ static void lay_out(nd_chart *chart)
         chart->origin[v] = is_own ? chart->site.x[j] : 0;
         chart->meaning[v++] = j;
     }
-    chart->problem = (nd_problem){v,     whole->m,    has_bounds ? lower : NULL, has_bounds ? upper : NULL,
-                                  start, logarithmic, whole->tolerance,          &chart->is_off};
+    chart->problem = (nd_problem){v,
+                                  whole->m,
+                                  has_bounds ? lower : NULL,
+                                  has_bounds ? upper : NULL,
+                                  start,
+                                  logarithmic,
+                                  whole->tolerance,
+                                  whole->log_stride,
+                                  &chart->is_off};
 }
 
 /* Where the objective ends at an inequality, rounding must not carry the point across it. */

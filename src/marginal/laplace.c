@@ -1,5 +1,7 @@
 #include "marginal/laplace.h"
 
+#include <float.h>
+
 #include "base/halt.h"
 #include "linalg/vector.h"
 
@@ -131,6 +133,22 @@ void nd_marginal_gradient(nd_laplace *l, double *gradient)
         nd_step(p, l->slopes.theta, 1, l->through_mode->output[0], gradient);
     else
         nd_fill(p, NAN, gradient);
+}
+
+/* A last bit in each entry of H changes log det H by up to Σ |H⁻¹ ⊙ H|, which is large where a variance is all but 0.
+ */
+nd_rounding nd_marginal_rounding(nd_laplace *l)
+{
+    nd_joint *joint = &l->joint;
+    if (!l->rounding) {
+        nd_id sum = nd_rounding_of(&joint->graph, joint->value, &l->rounding_is_complete);
+        l->rounding = nd_compile_joint(joint, &sum, 1);
+    }
+    double sum = nd_run_at(joint, l->rounding, l->mode.at) ? *l->rounding->output[0] : NAN;
+    nd_invert_precision(&l->mode.precision, l->inverse);
+    for (size_t k = 0; k < nd_pattern_entries(l->curvature.pattern); k++)
+        sum += fabs(l->inverse[k] * l->mode.precision.matrix->entries[k]);
+    return (nd_rounding){DBL_EPSILON / 2 * sum, l->rounding_is_complete};
 }
 
 void nd_follow_mode(nd_laplace *l, const double *direction, double *move)

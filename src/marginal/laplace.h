@@ -28,7 +28,8 @@ typedef struct {
     double *first, *last, *best, best_value;
 
     nd_id direction, parameter_direction; /* inputs like u and θ */
-    nd_program *through_mode, *across;
+    nd_program *through_mode, *across, *rounding;
+    bool rounding_is_complete;
 } nd_laplace;
 
 /* False where H is too large and dense, or the joint has failed. Close it in any case. */
@@ -43,6 +44,8 @@ double nd_marginal_value(nd_laplace *laplace, size_t points);
 /* Both are for the last value. The first only sets `inverse` and `slopes`. */
 void nd_pull_back_marginal(nd_laplace *laplace);
 void nd_marginal_gradient(nd_laplace *laplace, double *gradient);
+/* Of Laplace's approximation. */
+nd_rounding nd_marginal_rounding(nd_laplace *laplace);
 /* ∂û/∂θ times a direction. */
 void nd_follow_mode(nd_laplace *laplace, const double *direction, double *move);
 

@@ -5,6 +5,8 @@
 #include "linalg/vector.h"
 
 enum { MOST_STEPS = 300, MOST_SHORTENINGS = 40, MOST_DOUBLINGS = 8, MOST_DOUBTS = 4 };
+/* Short steps in a row that gain little. More are allowed where H is not definite, since a saddle is left slowly. */
+enum { MOST_IDLE_STEPS = 5, MOST_IDLE_STEPS_BY_A_SADDLE = 30 };
 /* Decrements: arrival, for each effect; the most that noise may leave; and the most that values may fail to show. */
 static const double ARRIVED = 1e-24, NEAR = 1e-8, HIDDEN_BY_NOISE = 1e-3;
 /* An old factor serves while each step shrinks the decrement by the first. A new one that cannot manage the second has
@@ -127,13 +129,16 @@ static void coast(nd_mode *m, double last)
 static nd_mode_outcome descend(nd_mode *m)
 {
     double last = INFINITY;
-    for (int steps = 0; steps < MOST_STEPS; steps++) {
+    for (int steps = 0, idle = 0; steps < MOST_STEPS; steps++) {
         if (!nd_refresh_precision(&m->precision, m->at))
             return steps == 0 ? ND_MODE_NOT_FINITE : blame_movers(m);
         double decrement = find_step(m);
         bool is_near = decrement < NEAR;
         if (decrement <= ARRIVED * (double)m->joint->effects || (is_near && decrement > NEW_FACTOR_GAINS * last))
             return ND_AT_MODE;
+        idle = decrement < HIDDEN_BY_NOISE && decrement > NEW_FACTOR_GAINS * last ? idle + 1 : 0;
+        if (idle > (m->precision.shift > 0 ? MOST_IDLE_STEPS_BY_A_SADDLE : MOST_IDLE_STEPS))
+            break;
         if (!search_line(m, decrement, is_near ? 1 : MOST_SHORTENINGS))
             return is_near ? ND_AT_MODE : blame_movers(m);
         coast(m, last = decrement);

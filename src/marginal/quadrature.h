@@ -10,7 +10,7 @@
 #include "marginal/blocks.h"
 #include "marginal/mode.h"
 
-enum { ND_LARGEST_BLOCK = 3, ND_MOST_POINTS = 160 };
+enum { ND_LARGEST_BLOCK = 3, ND_MOST_POINTS = 150 };
 
 typedef struct {
     nd_mode *mode;

@@ -84,7 +84,7 @@ static bool can_supply(const nd_model *model, const nd_request *request)
     return (!request->gradient || source->has_gradient || source->has_jacobian) &&
            (!request->jacobian || source->has_jacobian) &&
            (!(request->hessian || request->product) || source->has_hessian) && !request->gauss_newton &&
-           !request->rounding && !request->slopes && !request->structure && !request->weights;
+           (!request->rounding || source->has_rounding) && !request->slopes && !request->structure && !request->weights;
 }
 
 static nd_answer set_kink_units(nd_model *model, const double *theta, const double *scales)

@@ -16,7 +16,7 @@ typedef struct {
     /* Adds its present data. Only a model with a store asks. */
     bool (*describe)(void *context, nd_inputs inputs, nd_data *data);
     void *context;
-    bool has_gradient, has_hessian, has_jacobian; /* which `call` can give */
+    bool has_gradient, has_hessian, has_jacobian, has_rounding; /* which `call` can give */
     bool gives_residuals;
 } nd_source;
 

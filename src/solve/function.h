@@ -47,7 +47,7 @@ typedef struct {
     const double *weights;
     nd_structure *structure; /* alone; only a replay gives it */
     bool gauss_newton;       /* the Hessian without the residuals' own curvature: 2 J'J. Only a replay gives it. */
-    nd_rounding *rounding;   /* only a replay gives it */
+    nd_rounding *rounding;   /* only a replay or a marginal likelihood gives it */
     /* Only a replay with kinks answers these. `kink_scales` (n, alone) sets the unit of each kink: how far its argument
      * moves when the variables move by about that much. A width then asks for the function with every kink smoothed
      * over that many of its units. */

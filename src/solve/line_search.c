@@ -72,6 +72,9 @@ bool nd_line_search(const nd_evaluator *f, const nd_point *from, const double *d
     const trial start = {0, from->value, nd_dot(problem->n, from->gradient, direction)};
     /* A hair beyond the bound, so that clipping lands on it exactly. */
     double longest = nd_longest_step(problem, from->x, direction) * (1 + 4 * DBL_EPSILON);
+    for (size_t i = 0; problem->log_stride > 0 && i < problem->n; i++)
+        if (nd_is_logarithmic(problem, i))
+            longest = nd_min(longest, problem->log_stride / fabs(direction[i]));
     double rounding = 4 * DBL_EPSILON * fabs(from->value), t = nd_min(*step, longest);
     if (!(start.slope < 0 && t > 0))
         return false;

@@ -11,6 +11,7 @@ typedef struct {
     const double *start;
     const bool *logarithmic; /* or NULL: variables on a log or logit scale, whose natural unit is 1 */
     double tolerance;
+    double log_stride; /* or 0: the most that a line search may move one of those */
     /* Or NULL: whether the last value was NaN only because these variables reach no further, as at a bound. */
     const bool *is_off_chart;
 } nd_problem;
