@@ -1,6 +1,7 @@
 ---A solver inside a model. It runs as it does anywhere, on plain values; a recording then follows its answer.
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
+local objectives = require "nadir.model.objectives"
 local results = require "nadir.result"
 
 local each = core.elementwise
@@ -12,21 +13,18 @@ local SAME_ANSWER = 1e-4
 -- A solve that ended so was cut short on purpose, and its last point is what the model means.
 local ON_PURPOSE = { max_iterations = "max_iterations", max_evaluations = "max_evaluations", stopped = "callback" }
 
----@param task nadir.Task
-local function scaled(task, residuals)
-    return residuals * (task.weights and each.sqrt(task.weights) or 1) / (task.sigma or 1)
-end
-
 ---A task keeps plain copies of these solvers' data, which may depend on the outer parameters.
 ---@type table<string, fun(task: nadir.Task, ...): fun(theta: nadir.Array): any>
 local WITH_LIVE_DATA = {
     curve_fit = function(task, _, _, y)
-        return function(theta) return task.f(theta) + scaled(task, task.y - core.as_array(y, task.who)) end
+        return function(theta)
+            return objectives.weigh(task, task.misfit_at(theta) + (task.y - task.stack:flatten(y, task.who)))
+        end
     end,
     ols = function(task, X, y)
         X = core.as_array(X, task.who)
         X = core.slice(X, 0, X.rows, X.columns)
-        return function(theta) return scaled(task, core.dot(X, theta) - core.as_array(y, task.who)) end
+        return function(theta) return objectives.weigh(task, core.dot(X, theta) - core.as_array(y, task.who)) end
     end,
 }
 
@@ -78,6 +76,7 @@ end
 ---@return string|nil
 local function refine(task, f, theta)
     if task.constraints then return nil, "it has constraints" end
+    if task.orthogonal then return nil, "it has `sigma_x`" end
     if #theta > MOST_UNKNOWNS then return nil, ("it has over %d unknowns"):format(MOST_UNKNOWNS) end
     local succeeded, refined, sizes = core.apart(function()
         local recorded, its_sizes = record(task, f, theta)
@@ -102,7 +101,7 @@ local function show_value(result, task, f, theta)
     if task.kind.seeks_zero then return end
     result.value = task.kind.value_of(f(theta))
     if task.kind.is_likelihood then result.loglik = result.value end
-    if task.curve then result.fitted = task:call(task.user, theta) + core.fill(0, 0, #task.y) end
+    if task.curve then result.fitted = task.stack:shape(task.misfit_at(theta) + task.y) end
 end
 
 ---@param name string
