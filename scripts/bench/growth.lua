@@ -51,6 +51,7 @@ end
 tenfold("Growth of a recursion, EGARCH", "steps", 'require("series").egarch', { 15000, 150000, 1500000 })
 tenfold("Growth of a banded problem", "unknowns", 'require("banded")', { 3000, 30000, 300000 })
 tenfold("Growth of a hanging chain", "links", 'require("chain")', { 500, 5000, 50000 })
+tenfold("Growth of stochastic volatility", "states", 'require("volatility")', { 1000, 10000, 100000 })
 
 -- The least that one pass could take: reading the data once, and one exp and one log for each row.
 local models, nd = require "models", require "nadir"

@@ -7,7 +7,8 @@
 -- optimum and the sum of its standard errors.
 local bench, nd = require "bench", require "nadir"
 
-local KINDS = "garch kalman hmm huber wide_logistic gp curves poses many_poses predators kinetics chain"
+local KINDS =
+    "garch kalman hmm huber wide_logistic gp curves poses many_poses predators kinetics chain crossed volatility"
 local RUNS = 5
 local SAME_OPTIMUM, SAME_ERRORS = 1e-6, 0.02 -- relative; the peers stop sooner than nadir does
 

@@ -9,14 +9,14 @@ exported <- function(name) {
 }
 
 # `errors` carries the covariance of the searched parameters over to the scale on which nadir reports them.
-tmb <- function(data, start, errors) {
+tmb <- function(data, start, errors, random = NULL) {
   loadNamespace("TMB")
   dll <- dyn.load(given$library)[["name"]]
   function() {
-    model <- TMB::MakeADFun(c(name = given$kind, data), start, DLL = dll, silent = TRUE)
+    model <- TMB::MakeADFun(c(name = given$kind, data), start, random = random, DLL = dll, silent = TRUE)
     best <- nlminb(model$par, model$fn, model$gr)
     report <- TMB::sdreport(model, getReportCovariance = FALSE)
-    c(-best$objective, sum(errors(best$par, report$cov.fixed)))
+    c(-best$objective, sum(errors(best$par, report$cov.fixed), sqrt(as.numeric(report$diag.cov.random))))
   }
 }
 
@@ -47,6 +47,17 @@ TMB <- list(
   huber = function() {
     data <- list(y = exported("y"), X = matrix(exported("X"), ncol = 4))
     tmb(data, list(beta = rep(0, 5), log_scale = 0), by_slopes(function(p) c(rep(1, 5), exp(p[6]))))
+  },
+  crossed = function() {
+    data <- list(y = exported("y"), X = matrix(exported("X"), ncol = 3))
+    data[c("subject", "item")] <- list(exported("subject") - 1, exported("item") - 1)
+    start <- list(beta = rep(0, 3), log_sd = c(0, 0), u = rep(0, 1000), v = rep(0, 200))
+    tmb(data, start, by_slopes(function(p) c(1, 1, 1, exp(p[4:5]))), random = c("u", "v"))
+  },
+  volatility = function() {
+    r <- exported("r")
+    start <- list(mu = 0, logit_phi = qlogis(0.9), log_sd = log(0.5), h = 0 * r)
+    tmb(list(r = r), start, by_slopes(function(p) c(1, dlogis(p[2]), exp(p[3]))), random = "h")
   }
 )
 

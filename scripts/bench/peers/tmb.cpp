@@ -90,6 +90,41 @@ template <class Type> Type huber(objective_function<Type> *model)
     return sum;
 }
 
+template <class Type> Type crossed(objective_function<Type> *model)
+{
+    DATA_VECTOR(y);
+    DATA_MATRIX(X);
+    DATA_IVECTOR(subject);
+    DATA_IVECTOR(item);
+    PARAMETER_VECTOR(beta);
+    PARAMETER_VECTOR(log_sd);
+    PARAMETER_VECTOR(u);
+    PARAMETER_VECTOR(v);
+    vector<Type> fixed = X * beta;
+    Type sum = -dnorm(u, Type(0), exp(log_sd[0]), true).sum() - dnorm(v, Type(0), exp(log_sd[1]), true).sum();
+    for (int i = 0; i < y.size(); i++) {
+        Type eta = fixed[i] + u[subject[i]] + v[item[i]];
+        sum += exp(eta) - y[i] * eta + std::lgamma(asDouble(y[i]) + 1);
+    }
+    return sum;
+}
+
+template <class Type> Type volatility(objective_function<Type> *model)
+{
+    DATA_VECTOR(r);
+    PARAMETER(mu);
+    PARAMETER(logit_phi);
+    PARAMETER(log_sd);
+    PARAMETER_VECTOR(h);
+    Type phi = invlogit(logit_phi), sd = exp(log_sd);
+    Type sum = -dnorm(h[0], Type(0), sd / sqrt(1 - phi * phi), true);
+    for (int i = 1; i < r.size(); i++)
+        sum -= dnorm(h[i], phi * h[i - 1], sd, true);
+    for (int i = 0; i < r.size(); i++)
+        sum -= dnorm(r[i], Type(0), exp((mu + h[i]) / 2), true);
+    return sum;
+}
+
 #undef TMB_OBJECTIVE_PTR
 #define TMB_OBJECTIVE_PTR this
 
@@ -104,5 +139,9 @@ template <class Type> Type objective_function<Type>::operator()()
         return hmm(this);
     if (name == "huber")
         return huber(this);
+    if (name == "crossed")
+        return crossed(this);
+    if (name == "volatility")
+        return volatility(this);
     Rf_error("no model is called %s", name.c_str());
 }
