@@ -25,6 +25,33 @@ end
 
 --- For each code: a function of `raises` that gives something with findings, and the parameters that it names.
 local CASES = {
+    no_mode = {
+        function(raises)
+            local counts = { 3, raises and 0 or 1 }
+            return mle(function(p) return nd.logpdf.poisson_log(counts, p.u) end, { u = nd.random { 0, 0 } })
+        end,
+        { "u" },
+    },
+    flat_prior = {
+        function(raises)
+            return mle(function(p)
+                local density = raises and 0 or nd.sum(nd.logpdf.normal(p.u, 0, 10))
+                return nd.sum(nd.logpdf.normal(y, p.u[{ 1, 1, 1, 2, 2, 2 }], p.sd)) + density
+            end, { sd = nd.positive(1), u = nd.random { 0, 0 } })
+        end,
+        { "u" },
+    },
+    laplace_inaccurate = {
+        function(raises)
+            local answers = nd.less(nd.range(1000), 801)
+            return mle(
+                function(p) return nd.logpdf.bernoulli_logit(answers, p.a + p.u) + nd.logpdf.normal(p.u, 0, 3) end,
+                { a = 0, u = nd.random(nd.zeros(1000)) },
+                { quadrature = raises and 1 or 25 }
+            )
+        end,
+        { "a" },
+    },
     not_finite = {
         function(raises)
             return mle(function(m) return nd.logpdf.lognormal(x - (raises and 2 or 0), m) end, 0)

@@ -88,7 +88,8 @@ end
 
 function TestLayers.test_includes_point_down()
     local order =
-        " base linalg calculus io ops graph inner trace branches solve constraints verdict model marginal bind host mpi "
+        " base linalg calculus io ops graph inner trace branches solve constraints verdict model marginal \z
+            bind host mpi "
     local includes = t.shell(("cd %s && grep -r '^#include \"' ."):format(t.quote(t.root .. "src")))
     lu.assertStrContains(includes, '#include "ops/ops.h"')
     for line, folder, other in includes:gmatch('(%./(%l+)/[^\n]-"(%l+)/[^\n]*)') do

@@ -28,6 +28,21 @@ local core = {}
 ---@class nadir.Store
 ---@field close fun(self)
 
+---A marginal likelihood, with its random effects at their mode for some parameters.
+---@class nadir.Laplace
+---@field move fun(self, parameters: nadir.Array): string?, nadir.Array?
+---@field effects fun(self): nadir.Array, number
+---@field value fun(self, points: integer): number
+---@field gradient fun(self): nadir.Array
+---@field rounding fun(self): number, boolean
+---@field blocks fun(self): integer, boolean
+---@field priors fun(self): nadir.Array
+---@field precision fun(self): any, nadir.Array
+---@field follow fun(self, directions: nadir.Array): nadir.Array
+---@field next_term fun(self): number
+---@field rival fun(self): nadir.Array?, number?
+---@field close fun(self)
+
 ---One solve: the objective, its transform, the present point and the history.
 ---@class nadir.Session
 ---@field value fun(self): number, integer
@@ -63,6 +78,7 @@ local core = {}
 ---@field save fun(self): nadir.Array
 ---@field restore fun(self, saved: nadir.Array)
 ---@field move fun(self, parameters: nadir.Array)
+---@field pin fun(self, variables?: nadir.Array, flags?: nadir.Array)
 ---@field history fun(self): nadir.Array
 ---@field lift_deadline fun(self)
 ---@field gradient fun(self): nadir.Array?

@@ -25,7 +25,7 @@ for _, name in ipairs { "less", "less_equal", "greater", "greater_equal", "equal
 end
 
 local parameters = require "nadir.model.parameters"
-for _, name in ipairs { "positive", "probability", "simplex", "ordered", "covariance", "bounded", "fixed" } do
+for _, name in ipairs { "positive", "probability", "simplex", "ordered", "covariance", "bounded", "fixed", "random" } do
     nd[name] = parameters[name]
 end
 local constraints = require "nadir.model.constraints"

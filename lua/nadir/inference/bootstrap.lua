@@ -90,7 +90,7 @@ local function flat_estimate(estimate, sample, layout)
     results.silent = true
     local value = returns.terms(WHO, estimate, further.dropped(estimate(sample)))
     local fit = results.is_result(value) and value or nil
-    if fit and not fit.converged then
+    if fit and not results.has_estimates(fit) then
         errors.fail("%s: the fit did not converge (%s): %s", WHO, fit.status, fit.message)
     end
     layout = layout or fit and results.origin(fit).layout or new_layout(WHO .. ": the estimate", value)

@@ -11,7 +11,6 @@ local WHO = "a profile"
 ---@class nadir.Part
 ---@field start any for the entries that are left
 ---@field entries fun(rest: any, held: number): nadir.Array all the leaf's, from a value in that start's shape
----@field slopes? fun(slopes: nadir.Array): any a gradient in that shape from one in the entries, if that is linear
 
 local function wrapped(leaf, values, kept)
     if leaf.domain == "free" then return values end
@@ -28,23 +27,22 @@ function M.whole(leaf, from)
     local triangle = leaf.triangle
     if not triangle then
         from = leaf.domain == "simplex" and from / array.sum(from) or from
-        return { start = wrapped(leaf, from, core.fill(1, 1, #from)), entries = same, slopes = same }
+        return { start = wrapped(leaf, from, core.fill(1, 1, #from)), entries = same }
     end
     return {
         start = parameters.covariance(triangle:unpack(from)),
         entries = function(S) return triangle:pack(S) end,
-        slopes = function(slopes) return triangle:unpack(slopes / triangle.copies) end,
     }
 end
 
 local function all_but(count, k) return core.which(array.not_equal(core.fill(1, 1, count), k)) end
 
 ---The rest of a simplex shares 1 - value.
-local function hold_entry(leaf, from, k, value)
+local function hold_entry(leaf, from, k)
     local kept, is_held, is_simplex = all_but(#from, k), array.zeros(#from), leaf.domain == "simplex"
     is_held[k] = 1
-    if #kept == 0 then return { start = kept, entries = function(_, held) return held end, slopes = same } end
-    local rest, factor = from[kept], is_simplex and 1 - value or 1
+    if #kept == 0 then return { start = kept, entries = function(_, held) return held end } end
+    local rest = from[kept]
     rest = is_simplex and rest / array.sum(rest) or rest
     return {
         start = is_simplex and #kept == 1 and parameters.fixed(rest) or wrapped(leaf, rest, kept),
@@ -55,7 +53,6 @@ local function hold_entry(leaf, from, k, value)
                 core.group_sum(is_simplex and others * (1 - held) or others, kept, #from)
             )
         end,
-        slopes = function(slopes) return slopes[kept] * factor end,
     }
 end
 
@@ -102,11 +99,10 @@ end
 ---@param leaf nadir.Node
 ---@param from nadir.Array its entries to start from
 ---@param k integer the entry to hold
----@param value number
 ---@return nadir.Part
-function M.without(leaf, from, k, value)
+function M.without(leaf, from, k)
     local hold = leaf.domain == "ordered" and hold_in_order or leaf.triangle and hold_in_covariance
-    return (#from > 1 and hold or hold_entry)(leaf, from, k, value)
+    return (#from > 1 and hold or hold_entry)(leaf, from, k)
 end
 
 return M

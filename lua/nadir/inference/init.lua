@@ -4,6 +4,7 @@ local core = require "nadir.core"
 local data = require "nadir.data"
 local dependence = require "nadir.inference.dependence"
 local derivatives = require "nadir.model.derivatives"
+local effects = require "nadir.result.effects"
 local errors = require "nadir.base.errors"
 local factors = require "nadir.inference.factor"
 local findings = require "nadir.result.findings"
@@ -263,6 +264,7 @@ end
 ---@return any[]
 function M.draws(fit, count, options)
     local who = "fit:draws"
+    fit = effects.joint_fit(fit)
     local origin = M.origin_of(fit, who)
     options = errors.check_options(
         who,
@@ -386,8 +388,12 @@ end
 ---@return { value: any, se: any, lower: any, upper: any, findings: nadir.Finding[] }
 function M.delta(fit, quantity, options)
     local who = "fit:delta"
-    local origin = M.origin_of(fit, who)
     options = errors.check_options(who, options, { level = rules.share, vcov = rules.any })
+    if M.origin_of(fit, who).effects and options.vcov then
+        errors.fail("%s: `vcov` does not go with random effects", who)
+    end
+    fit = effects.joint_fit(fit)
+    local origin = results.origin(fit)
     errors.check(who, "the function", quantity, rules.call)
     local function g(p) return returns.list(who, quantity, quantity(p)) end
     local theta = array.where(array.isnan(origin.theta), 0, origin.theta)

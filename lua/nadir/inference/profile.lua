@@ -3,6 +3,7 @@ local array = require "nadir.array"
 local classes = require "nadir.base.classes"
 local constraints = require "nadir.model.constraints"
 local core = require "nadir.core"
+local derivatives = require "nadir.model.derivatives"
 local errors = require "nadir.base.errors"
 local findings = require "nadir.result.findings"
 local first_crossing = require "nadir.inference.crossing"
@@ -71,6 +72,9 @@ local function new_profiler(fit, task, what, store)
         return self
     end
     local wald = inference.delta(fit, what)
+    if task.marginal and select(2, pcall(what, task.layout:shape(theta))) ~= wald.value then
+        errors.fail("fit:profile: random effects are integrated out, so they have no profile; use fit:delta")
+    end
     if type(wald.value) ~= "number" or wald.value - wald.value ~= 0 then
         errors.fail("fit:profile: the function must return one finite number, not %s", errors.describe(wald.value))
     end
@@ -80,11 +84,11 @@ end
 
 ---Each leaf as it is left when the parameter is held.
 ---@return nadir.Part[]
-function Profiler:parts(value, from)
+function Profiler:parts(from)
     local parts = {}
     for k, leaf in ipairs(self.task.layout.leaves) do
         local entries = core.slice(from, leaf.offset, leaf.count)
-        parts[k] = leaf == self.leaf and held.without(leaf, entries, self.i - leaf.offset, value)
+        parts[k] = leaf == self.leaf and held.without(leaf, entries, self.i - leaf.offset)
             or held.whole(leaf, entries)
     end
     return parts
@@ -99,6 +103,11 @@ function Profiler:minimise(start, whole, options)
     options.tolerance = task.options.tolerance
     options.differentiation = (task.jacobian or task.orthogonal) and "finite-difference"
         or task.options.differentiation
+    function options.gradient(pieces)
+        local slope = task.gradient(whole(pieces))
+        return derivatives.gradient(function(moved) return core.sum(whole(moved) * slope) end, pieces)
+    end
+    options.gradient = task.gradient and options.gradient
     local inner = tasks.new(
         task.who,
         task.has_residuals and kinds.least_squares or kinds.minimize,
@@ -108,6 +117,7 @@ function Profiler:minimise(start, whole, options)
     )
     local settings = {}
     inner.store = false
+    inner.rounding = task.rounding and function(rest) return task.rounding(whole(inner.layout:shape(rest))) end
     if self.fit.differentiation == "automatic" and task:may_record() and options.data then
         inner:share(settings, self.store, { data = options.data })
     end
@@ -131,13 +141,13 @@ function Profiler:hold_quantity(value, from)
             task.constraints and task.constraints.stated(whole(p)),
         }
     end
-    return self:minimise(layout:restart(from), whole, { subject_to = subject_to })
+    return self:minimise(layout:restart_parameters(from), whole, { subject_to = subject_to })
 end
 
 function Profiler:hold_parameter(value, from)
-    local task, parts, start, is_linear = self.task, self:parts(value, from), {}, true
+    local task, parts, start = self.task, self:parts(from), {}
     for k, part in ipairs(parts) do
-        start[k], is_linear = part.start, is_linear and part.slopes ~= nil
+        start[k] = part.start
     end
     local function whole(pieces, at)
         local entries = {}
@@ -152,15 +162,6 @@ function Profiler:hold_parameter(value, from)
     local options = { data = value }
     if task.constraints then
         function options.subject_to(pieces) return task.constraints.stated(whole(pieces)) end
-    end
-    if task.gradient and is_linear then
-        function options.gradient(pieces)
-            local slope, shaped = task.gradient(whole(pieces)), {}
-            for k, leaf in ipairs(task.layout.leaves) do
-                shaped[k] = parts[k].slopes(core.slice(slope, leaf.offset, leaf.count))
-            end
-            return shaped
-        end
     end
     return self:minimise(start, whole, options)
 end
@@ -243,7 +244,7 @@ function Profiler:extreme(axis, critical)
     end
     local found = (side > 0 and solve.maximize or solve.minimize)(
         self.quantity or function(p) return layout:flatten(p, "a profile")[self.i] end,
-        layout:restart(self.best),
+        layout:restart_parameters(self.best),
         {
             subject_to = subject_to,
             differentiation = not task:may_record() and "finite-difference" or task.options.differentiation,
@@ -274,7 +275,7 @@ end
 
 local function prepare(fit, who)
     inference.origin_of(fit, who)
-    if not fit.converged then errors.fail("%s: the fit has not converged (%s)", who, fit.status) end
+    if not results.has_estimates(fit) then errors.fail("%s: the fit has not converged (%s)", who, fit.status) end
     if fit.df and not (fit.residual_sd > 0) then
         errors.fail("%s: there is no residual variance to measure a profile by", who)
     end

@@ -1,6 +1,7 @@
 ---Whether two fits are of one sample, and nested, as far as they show it. One read back from JSON shows as much.
 local array = require "nadir.array"
 local core = require "nadir.core"
+local effects = require "nadir.result.effects"
 local errors = require "nadir.base.errors"
 local numbers = require "nadir.base.numbers"
 local results = require "nadir.result"
@@ -91,6 +92,7 @@ end
 ---@param big nadir.Result of the model that should contain the other
 ---@return string|nil
 function M.difference(small, big)
+    if results.origin(small).effects or results.origin(big).effects then return nil end
     if small.nobs ~= big.nobs then
         local unknown = "an unknown number of"
         return ("%s and %s observations"):format(small.nobs or unknown, big.nobs or unknown)
@@ -135,11 +137,13 @@ function M.check_comparable(who, small, big)
         if not results.is_result(fit) or fit.loglik == nil then
             errors.fail("%s needs two fits, the smaller model first", who)
         end
-        if not fit.converged then errors.fail("%s: a fit has not converged (%s)", who, fit.status) end
+        if not results.has_estimates(fit) then errors.fail("%s: a fit has not converged (%s)", who, fit.status) end
         if fit.loss then
             errors.fail("%s: a robust `loss` is no likelihood; use the bigger fit's intervals or profiles", who)
         end
     end
+    local mismatch = effects.mismatch(small, big)
+    if mismatch then errors.fail("%s: %s", who, mismatch) end
     local difference = M.difference(small, big)
     if difference then errors.fail("%s: the fits use different data (%s)", who, difference) end
 end

@@ -48,6 +48,14 @@ end
 ---@return nadir.Array
 function M.of_model(spread, jacobian)
     local moving, gross = moving_part(spread, jacobian)
+    if spread.conditional then
+        -- Apart from the axes, a quantity of the parameters and one random effect is one of that effect alone.
+        local sparse = spread.sparse --[[@as nadir.SparseSpread]]
+        local given = { information = sparse.information, stretch = sparse.stretch, scale = sparse.scale }
+        local own = M.of_model({ sparse = given, variances = spread.conditional } --[[@as any]], jacobian)
+        local se = array.sqrt(own ^ 2 + slopes.lengths(array.dot(moving, sparse.axes)) ^ 2)
+        return factors.where_sure(se, slopes.ROUNDING * gross, 0)
+    end
     local function is_entry(values) return array.not_equal(values, 0) end
     -- A quantity of one parameter has nothing to cancel, and needs no solve.
     local is_joint = array.less(1, array.dot(slopes.mapped(moving, is_entry), array.ones(moving.columns)))

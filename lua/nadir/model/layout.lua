@@ -19,14 +19,16 @@ local DEEPEST = 20
 ---@field count integer
 ---@field rows integer of a matrix
 ---@field domain string
+---@field is_random? boolean
 ---@field triangle? nadir.Triangle of a covariance, whose free entries those are
----@field fixed? nadir.Array
+---@field fixed? nadir.Array the entries of a leaf that is not free; for random effects, where they start
 ---@field lower? nadir.Array
 ---@field upper? nadir.Array
 
 ---@class nadir.Layout
 ---@field root nadir.Node
 ---@field leaves nadir.Node[] the free ones, in order
+---@field effects? nadir.Node[] the leaves of random effects, if there are any
 ---@field size integer
 ---@field simplexes integer
 ---@field start nadir.Array
@@ -97,8 +99,13 @@ function Layout:add_leaf(who, value, wrapper, path, pieces)
     if its_kind ~= "number" then
         node.rows, node.count = entries.rows, entries.rows * entries.columns
     end
-    if node.count == 0 or domain == "fixed" then
+    if node.count == 0 or domain == "fixed" or domain == "random" then
         node.fixed = parameters.entries(who, entries)
+        node.is_random = domain == "random" and node.count > 0
+        if node.is_random then
+            self.effects = self.effects or {}
+            self.effects[#self.effects + 1] = node
+        end
         return node
     end
     if domain == "covariance" then
@@ -215,27 +222,29 @@ function List:__index(key)
     end
 end
 
-local function build(node, flat, fill)
-    if node.has_named_numbers then return core.unpack_named(flat, node.children[1].offset, node.keys) end
+local function build_leaf(node, flat, offset)
     local its_kind = node.kind
-    if its_kind == "table" then
-        local value, children = {}, node.children
-        for k, key in ipairs(node.keys) do
-            value[key] = build(children[k], flat, fill)
-        end
-        return node.keys[1] == 1 and setmetatable(value, List) or value
-    end
-    local offset = node.offset
-    if node.fixed then
-        flat, offset = fill and core.fill(fill, 0, node.count) or node.fixed, 0
-    end
     if its_kind == "number" then return flat[offset + 1] end
     if its_kind == "list" then return setmetatable(core.unpack(flat, offset, node.count), List) end
     if node.triangle then return node.triangle:unpack(core.slice(flat, offset, node.count)) end
     return core.slice(flat, offset, node.rows, its_kind == "matrix" and node.count // math.max(node.rows, 1) or nil)
 end
 
----A new value in the start's shape.
+local function build(node, flat, fill)
+    if node.has_named_numbers then return core.unpack_named(flat, node.children[1].offset, node.keys) end
+    if node.kind == "table" then
+        local value, children = {}, node.children
+        for k, key in ipairs(node.keys) do
+            value[key] = build(children[k], flat, fill)
+        end
+        return node.keys[1] == 1 and setmetatable(value, List) or value
+    end
+    if not node.fixed then return build_leaf(node, flat, node.offset) end
+    if node.is_random then return nil end
+    return build_leaf(node, fill and core.fill(fill, 0, node.count) or node.fixed, 0)
+end
+
+---A new value in the start's shape, without any random effects.
 ---@param flat nadir.Array
 ---@param fill? number stands for fixed parameters, instead of their values
 function Layout:shape(flat, fill) return build(self.root, flat, fill) end
@@ -376,19 +385,51 @@ function Layout:check_labels(who, labels)
     end
 end
 
-local function rewrap(node, value)
+local function rewrap(node, value, wrap_effects)
     if node.kind == "table" then
         for k, key in ipairs(node.keys) do
-            value[key] = rewrap(node.children[k], value[key])
+            value[key] = rewrap(node.children[k], rawget(value, key), wrap_effects)
         end
         return value
     end
+    if node.is_random then return wrap_effects(build_leaf(node, node.fixed, 0)) end
     return node.domain == "free" and value or parameters[node.domain](value, node.lower, node.upper)
 end
 
 ---A start with the same shape and domains, at other values.
 ---@param flat nadir.Array
-function Layout:restart(flat) return rewrap(self.root, self:shape(flat)) end
+function Layout:restart(flat) return rewrap(self.root, self:shape(flat), parameters.random) end
+
+---The same, with any random effects fixed.
+---@param flat nadir.Array
+function Layout:restart_parameters(flat) return rewrap(self.root, self:shape(flat), parameters.fixed) end
+
+---The start, with its random effects as free parameters.
+function Layout:joint_start()
+    return rewrap(self.root, self:shape(self.start), function(effects) return effects end)
+end
+
+---1 for each entry of the joint start that is a random effect.
+---@return nadir.Array
+function Layout:effect_mask()
+    local pieces, parameters_before = {}, 0
+    for k, leaf in ipairs(self.effects) do
+        pieces[2 * k - 1], pieces[2 * k] =
+            core.fill(0, 0, leaf.offset - parameters_before), core.fill(1, 0, leaf.count)
+        parameters_before = leaf.offset
+    end
+    pieces[#pieces + 1] = core.fill(0, 0, self.size - parameters_before)
+    return core.join(pieces, "the effects")
+end
+
+---Later starts take these values for the random effects.
+---@param effects nadir.Array
+function Layout:start_effects_at(effects)
+    local offset = 0
+    for _, leaf in ipairs(self.effects) do
+        leaf.fixed, offset = core.slice(effects, offset, leaf.count), offset + leaf.count
+    end
+end
 
 local function add_signature(node, parts)
     if node.kind == "table" then

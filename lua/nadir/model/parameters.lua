@@ -6,7 +6,7 @@ local matrices = require "nadir.array.matrices"
 local M = {}
 
 ---@class nadir.Parameter
----@field domain "positive"|"probability"|"simplex"|"ordered"|"covariance"|"bounded"|"fixed"
+---@field domain "positive"|"probability"|"simplex"|"ordered"|"covariance"|"bounded"|"fixed"|"random"
 ---@field value any
 ---@field lower? any
 ---@field upper? any
@@ -130,6 +130,18 @@ function M.fixed(value)
         "a number",
         function(v) return core.elementwise.equal(v, v) end
     )
+end
+
+---@return nadir.Parameter
+function M.random(value)
+    if M.is_wrapped(value) then
+        errors.fail(
+            "nd.random: random effects range over all numbers, so they take no nd.%s; transform them in the \z
+                function, as in nd.exp(p.u)",
+            value.domain
+        )
+    end
+    return wrap("random", value, "finite", is_finite)
 end
 
 return M

@@ -24,6 +24,7 @@ local in_solve, kind, vector_length = core.in_solve, core.kind, core.vector_leng
 ---@field gradient? fun(theta: nadir.Array): nadir.Array
 ---@field hessian? fun(theta: nadir.Array): nadir.Array
 ---@field jacobian? fun(theta: nadir.Array): nadir.Array
+---@field rounding? fun(theta: nadir.Array): number, boolean a bound on that of `f`, and whether it covers all of it
 ---@field store? nadir.Store|false of a compiled function; false where no recording may be shared
 ---@field data? any
 ---@field x? any of a curve
@@ -49,6 +50,7 @@ local in_solve, kind, vector_length = core.in_solve, core.kind, core.vector_leng
 ---@field no_constraints? nadir.Constraints in their place, where `subject_to` gave none at the start
 ---@field guest? nadir.Session that of its constraints
 ---@field bracket? number[]
+---@field marginal? nadir.Marginal where the start has random effects; `f` is then its value
 ---@field constraints? nadir.Constraints unless there are none
 local Task = {}
 Task.__index = Task
@@ -100,6 +102,10 @@ end
 ---@param factor number
 function Task:tighten(factor)
     self.store = false
+    if self.marginal then
+        self.marginal.joint:tighten(factor)
+        self.marginal:close()
+    end
     function self.call(task, ...) return accuracy.within(factor, Task.call, task, ...) end
 end
 
@@ -159,6 +165,14 @@ function Task:as_matrix(value, rows, user, what)
     return matrix
 end
 
+---@param theta nadir.Array
+---@return nadir.Array
+function Task:differenced_gradient(theta)
+    local session <close> = self:metered():open { at = theta, plain = true }
+    session:gradient()
+    return (select(3, session:state()))
+end
+
 local function supply_derivatives(self)
     local gradient, hessian = self.options.gradient, self.options.hessian
     local what = self.who .. ": the gradient"
@@ -171,13 +185,7 @@ local function supply_derivatives(self)
         and function(theta)
             return self:as_matrix(self:call(hessian, theta), self.layout.size, hessian, "Hessian") * self.sign
         end
-    if hessian and not gradient then
-        self.gradient = function(theta)
-            local session <close> = self:metered():open { at = theta, plain = true }
-            session:gradient()
-            return (select(3, session:state()))
-        end
-    end
+    if hessian and not gradient then self.gradient = function(theta) return self:differenced_gradient(theta) end end
 end
 
 local function add_constraints(self, user)
@@ -238,7 +246,7 @@ function Task:open(settings)
     end
     settings.store = settings.store or settings.twins
     if not settings.f then
-        settings.f, settings.residuals = self.f, self.has_residuals
+        settings.f, settings.residuals, settings.rounding = self.f, self.has_residuals, self.rounding
     end
     settings.start, settings.blocks = settings.start or layout.start, layout.blocks
     settings.lower, settings.upper, settings.seed = layout.lower, layout.upper, self.options.seed
@@ -277,7 +285,7 @@ end
 ---Whether the derivatives that it supplies are the user's, and not those of a model under `sigma_x`.
 ---@return boolean
 function Task:has_users_derivatives()
-    return self:is_supplied() and (not self.orthogonal or self.options.jacobian ~= nil)
+    return self:is_supplied() and not self.marginal and (not self.orthogonal or self.options.jacobian ~= nil)
 end
 
 ---Evaluates the start, and sets up its derivatives.
@@ -371,7 +379,7 @@ function M.new(who, task_kind, given, start, options, curve)
     self.sigma_x = options.sigma_x and per_observation(who, "sigma_x", options.sigma_x)
     if self.sigma_x then self.store = false end
     self.has_zero_weights = self.weights and #core.which(self.weights) < #self.weights
-    if options.labels then self.layout:check_labels(who, options.labels) end
+    if options.labels and not self.layout.effects then self.layout:check_labels(who, options.labels) end
     if options.samples then
         if options.samples > MOST_SAMPLES then
             errors.fail("%s: `samples` is %d, beyond the limit of %d", who, options.samples, MOST_SAMPLES)
@@ -381,8 +389,18 @@ function M.new(who, task_kind, given, start, options, curve)
             self.rows[i] = i
         end
     end
-    self.f = task_kind.objective(self)
-    supply_derivatives(self)
+    if self.layout.effects then
+        local joint_options = { data = options.data, labels = options.labels }
+        require "nadir.model.marginal"(
+            self,
+            function(joint_start) return M.new(who, task_kind, user, joint_start, joint_options) end
+        )
+    elseif options.quadrature then
+        errors.fail("%s: `quadrature` needs random effects; mark them in the start with nd.random", who)
+    else
+        self.f = task_kind.objective(self)
+        supply_derivatives(self)
+    end
     if options.subject_to then add_constraints(self, (reuse.unwrap(options.subject_to))) end
     return self
 end

@@ -2,6 +2,7 @@
 local array = require "nadir.array"
 local constraints = require "nadir.model.constraints"
 local core = require "nadir.core"
+local effects = require "nadir.result.effects"
 local findings = require "nadir.result.findings"
 local inference = require "nadir.inference"
 local results = require "nadir.result"
@@ -56,9 +57,10 @@ local function insert_test(row, statistic, p)
 end
 
 ---The parameters as cells, under a row of titles.
----@param result nadir.Result
+---@param fit nadir.Result
 ---@return string[][]
-function M.rows(result)
+function M.rows(fit)
+    local result, positions = effects.with_coefficients(fit)
     local origin = results.origin(result)
     local rows = { { "", result.se ~= nil and "estimate" or "x" } }
     local has_errors = results.has_covariance(result)
@@ -68,7 +70,8 @@ function M.rows(result)
     local has_tests = is_tested and array.sum(is_tested) > 0
     if shown then rows[1] = { "", "estimate", "std. error", "95% lower", "95% upper" } end
     if has_tests then insert_test(rows[1], result.df and "t" or "z", "p") end
-    for k, i in ipairs(text.ends(origin.layout.size, shown and MOST_ROWS or 20)) do
+    for k, place in ipairs(text.ends(positions and #positions or origin.layout.size, shown and MOST_ROWS or 20)) do
+        local i = positions and positions[place] or place
         local label = i and text.printable(result.labels and result.labels[i] or origin.layout:name(i)) or "..."
         local se = shown and i and shown.se[i] or nil
         local row = { label, i and text.estimate(origin.theta[i], se, shown and 6 or 10) or nil }
@@ -171,10 +174,14 @@ function M.figures(result)
         return "value " .. value
     end
     local lines, parts = { not results.kind_of(result).is_likelihood and misfit_line(result) or nil }, {}
+    local has_effects = results.origin(result).effects
+    lines[#lines + 1] = has_effects and text.wrap(effects.describe(result), "  ")
     if not result.loss then parts[1] = "log-likelihood " .. text.number(result.loglik, 9) end
-    if result.converged and not result.loss then
+    if results.has_estimates(result) and not result.loss then
         parts[2] = "AIC " .. text.number(result.aic, 8)
-        parts[3] = result.nobs and "BIC " .. text.number(result.bic, 8) or "BIC needs one term per observation"
+        parts[3] = result.nobs and "BIC " .. text.number(result.bic, 8)
+            or not has_effects and "BIC needs one term per observation"
+            or nil
     end
     parts[#parts + 1] = result.nobs and observations(result)
     lines[#lines + 1] = table.concat(parts, ", ")

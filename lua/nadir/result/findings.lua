@@ -45,6 +45,13 @@ M.catalogue = {
         "no point near here meets %s; this is a local statement, so check the limits, or try nd.multistart",
     },
     not_smooth = { "warning", "%s" },
+    no_mode = { "error", "%s" },
+    laplace_inaccurate = { "warning", "%s" },
+    flat_prior = {
+        "warning",
+        "no density was found for @, so the prior is flat, as for the coefficients of REML; a random effect needs \z
+            its own term of nd.logpdf",
+    },
     worse_than_constant = {
         "warning",
         "the curve fits worse than the mean of y does (%s against %s), so this is a poor local minimum or the \z
@@ -110,6 +117,22 @@ local function agree(template, count)
     )
 end
 
+---@param code string
+---@param names string[] of the parameters concerned
+---@param labels string[] as the message shows them
+---@return nadir.Finding
+function M.about(code, names, labels, ...)
+    local severity, template = table.unpack(M.catalogue[code])
+    local arguments = { ... }
+    if template == "%s" then
+        template, arguments = arguments[1], { select(2, ...) }
+    end
+    local message = agree(template, #names)
+        :gsub("@", (text.list(labels):gsub("%%", "%%%%%%%%")))
+        :format(table.unpack(arguments))
+    return { code = code, severity = severity, message = message, parameters = names }
+end
+
 ---@param result nadir.Result
 ---@param code string
 ---@param positions? integer[] of the parameters concerned
@@ -120,15 +143,7 @@ function M.make(result, code, positions, ...)
         names[k] = origin.layout:name(i)
         labels[k] = text.printable(result.labels and result.labels[i] or names[k])
     end
-    local severity, template = table.unpack(M.catalogue[code])
-    local arguments = { ... }
-    if template == "%s" then
-        template, arguments = arguments[1], { select(2, ...) }
-    end
-    local message = agree(template, #names)
-        :gsub("@", (text.list(labels):gsub("%%", "%%%%%%%%")))
-        :format(table.unpack(arguments))
-    return { code = code, severity = severity, message = message, parameters = names }
+    return M.about(code, names, labels, ...)
 end
 
 ---@param result nadir.Result

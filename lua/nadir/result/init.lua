@@ -56,6 +56,7 @@ local numbers = require "nadir.base.numbers"
 ---@field curvature? number of that loss, on average, where that of squares is 1
 ---@field numbers? nadir.Array the history
 ---@field spread? nadir.Spread
+---@field effects? nadir.Effects
 ---@field noise? number
 ---@field is_infeasible? boolean
 ---@field may_jump? boolean the function is not known to be smooth
@@ -182,6 +183,13 @@ function M.has_covariance(result)
     return rawget(result, "vcov") ~= nil or spread ~= nil and spread.sparse ~= nil
 end
 
+---Whether a fit's estimates stand: it has converged, or only a variance of its random effects has gone to its edge.
+---@param fit nadir.Result
+---@return boolean
+function M.has_estimates(fit)
+    return fit.converged or origins[fit].effects and origins[fit].effects.is_at_edge or false
+end
+
 ---A fit's standard errors, as one vector.
 ---@param fit nadir.Result
 ---@return nadir.Array
@@ -200,6 +208,7 @@ function M.task_of(result, who)
     local origin = origins[result]
     local task = origin.task
         or errors.fail("%s needs the function, which this result does not hold; fit again from its `x`", who)
+    if task.marginal then task.marginal:close() end
     local gap, scale = task.kind.change(task.f(origin.theta), result.value)
     if gap > numbers.same_within(scale, origin.noise) then
         errors.fail(

@@ -22,6 +22,10 @@ return function(task, session, outcome)
     local theta, value, gradient, iterations, evaluations, differenced, reason = session:state()
     local layout, labels = task.layout, task.options.labels
     local replayed, numbers = session:cost("value") and not differenced, session:history()
+    local is_exact = replayed or task:is_supplied()
+    if task.marginal and task.marginal.has_exact_gradient == false then
+        is_exact, reason = false, "a third derivative of the joint density is not finite"
+    end
     local result = results.new({
         solver = task.who:sub(4),
         x = layout:shape(theta),
@@ -35,7 +39,7 @@ return function(task, session, outcome)
         evaluations = evaluations,
         method = outcome.method,
         differentiation = task:has_users_derivatives() and "supplied"
-            or (replayed or task:is_supplied()) and "automatic"
+            or is_exact and "automatic"
             or "finite-difference",
         -- Naming what comes later makes room for it.
         message = nil,
@@ -88,6 +92,7 @@ return function(task, session, outcome)
         result.data_sets = require("nadir.solve.goodness").by_data_set(task, task:metered().f(theta))
     end
     if task.kind.is_fit then require("nadir.solve.covariance").attach(result, session, outcome) end
+    if task.marginal then require("nadir.solve.effects").attach(result, outcome) end
     result.evaluations, task.session, task.guest, task.misfit = select(2, session:progress()), nil, nil, nil
     return result
 end

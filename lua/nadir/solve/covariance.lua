@@ -22,6 +22,8 @@ local ORTHONORMAL = 4e-3
 local FOLDED, SPARED = 1e-5, 1e-5
 -- A parameter follows a ridge if it moves this share as many standard errors as any other.
 local LEANS = 1e-4
+-- A covariance stands still if it moves by under this share of what its variances do.
+local STANDS_STILL = 1e-13
 -- Variances outside this range have lost digits to underflow, or soon overflow.
 local LEAST_VARIANCE, GREATEST_VARIANCE = 1e-290, 1e290
 -- Residuals are all rounding where their sum of squares is within this many times its noise.
@@ -36,6 +38,7 @@ local NOISY = 1e-10
 ---@field root? nadir.Array A, with A A' the inverse; a stored result may lack it
 ---@field sparse? nadir.SparseSpread in place of those two, with the next
 ---@field variances? nadir.Array the diagonal of the inverse
+---@field conditional? nadir.Array with random effects, the part of that which the further axes do not give
 ---@field withheld nadir.Array 1 for each parameter that has no standard error
 ---@field excluded nadir.Array 1 for those on which nothing else may depend either
 ---@field null? nadir.Array columns that span the directions which the data do not determine
@@ -175,6 +178,23 @@ local function withhold(result, spread, mask, code, why)
     spread.withheld, spread.excluded = spread.withheld + mask, array.max(spread.excluded, mask)
 end
 
+---An entry of a covariance that an equality holds at 0 is a product with a factor that is 0 but for rounding. It would
+---move with the other factor.
+---@param layout nadir.Layout
+---@param stretch nadir.Array
+local function without_rounding(layout, stretch)
+    local moves, keeps = greatest_by_row(stretch), array.ones(stretch.rows)
+    for _, leaf in ipairs(layout.leaves) do
+        for k = 1, leaf.triangle and leaf.count or 0 do
+            local row, column = leaf.triangle.row[k], leaf.triangle.column[k]
+            local sides = moves[leaf.offset + leaf.triangle.diagonal[row]]
+                * moves[leaf.offset + leaf.triangle.diagonal[column]]
+            if moves[leaf.offset + k] < STANDS_STILL * math.sqrt(sides) then keeps[leaf.offset + k] = 0 end
+        end
+    end
+    return stretch * as_column(keeps)
+end
+
 ---@class nadir.Axes
 ---@field root nadir.Array A, on the user's scale, with A A' the inverse of the information or of J'J
 ---@field steps? nadir.Array A in the search variables
@@ -206,6 +226,7 @@ local function find_axes(result, task, session, outcome, second_opinion)
         if not root then return nil end
     end
     local stretch = session:stretch()
+    if task.constraints and stretch then stretch = without_rounding(task.layout, stretch) end
     local function stretched(axes) return stretch and axes and axes.columns > 0 and core.dot(stretch, axes) or axes end
     return {
         root = rank > 0 and root.columns > 0 and stretched(root) or array.zeros(task.layout.size, 1),
@@ -241,6 +262,18 @@ local function jacobian_holds(result, task, session, axes)
         differenced = true,
     }, unit * axes.root) / unit
     return array.max(array.abs(core.cross(seen, seen) - array.identity(seen.columns))) <= ORTHONORMAL
+end
+
+---Confirms a Hessian that came from differences of an exact gradient, by one more difference along each of its axes.
+---@param session nadir.Session
+---@param steps nadir.Array
+local function hessian_holds(session, steps)
+    local products = {}
+    for k = 1, steps.columns do
+        products[k] = session:product(steps:column(k))
+    end
+    local seen = core.cross(steps, core.slice(core.join(products, "a Hessian"), 0, steps.rows, steps.columns))
+    return array.max(array.sum(array.abs(seen - array.identity(steps.columns)), "rows")) <= CONFIRMED
 end
 
 local function attach_hessian(result, task, session)
@@ -368,7 +401,7 @@ local function measure(result, task, session, outcome, is_sparse)
     if task.constraints then
         -- What the equalities fix is known exactly. What an inequality holds is as on a bound.
         spread.is_tied = #outcome.pressing == 0
-        local is_pressed = pinned * array.less(0, greatest_by_row(session:stretch()))
+        local is_pressed = pinned * array.less(0, greatest_by_row(without_rounding(task.layout, session:stretch())))
         spread.withheld, spread.excluded =
             array.max(spread.withheld, is_pressed), array.max(spread.excluded, is_pressed)
     end
@@ -382,7 +415,7 @@ local function measure(result, task, session, outcome, is_sparse)
             "the variance of @ is beyond the range of numbers; centre or rescale the data"
         )
     end
-    if differenced then
+    if differenced and not (task.gradient and axes.steps and hessian_holds(session, axes.steps)) then
         local has_spread = task.has_residuals and result.value > EXACT_FIT * outcome.noise
         -- A difference that leaps over a narrow peak looks like a fold.
         local is_refuted = axes.folds ~= nil

@@ -176,20 +176,27 @@ function FAILURES.diverged(result, task, outcome)
 end
 
 local ALLOW_THE_EDGE = "use nd.bounded to allow the edge, or fix it there with nd.fixed"
+local NO_VARIANCE =
+    "the other figures hold at that edge. For effects that do not vary, leave them out, or write them \z
+    as sd × z, with z standard normal and sd in nd.bounded"
 local WAYS_OFF_AN_EDGE = {
     covariance = "the matrix is singular there, so fit a smaller one, or a factor of lower rank",
     ordered = "two entries meet there, as around an empty category, so merge them",
 }
 
 function FAILURES.no_finite_optimum(result, task, outcome)
-    local edges, far =
-        edges_and_infinities(task, results.origin(result).theta, outcome.marks.unbounded or all_parameters(task))
+    local edges, far = outcome.edges, outcome.infinities
+    if not edges then
+        local unbounded = outcome.marks.unbounded or all_parameters(task)
+        edges, far = edges_and_infinities(task, results.origin(result).theta, unbounded)
+    end
     if #edges > 0 then
+        local domain = task.layout:locate(edges[1]).domain
         add(
             result,
             "edge_of_domain",
             edges,
-            WAYS_OFF_AN_EDGE[task.layout:locate(edges[1]).domain] or ALLOW_THE_EDGE
+            WAYS_OFF_AN_EDGE[domain] or task.marginal and domain == "positive" and NO_VARIANCE or ALLOW_THE_EDGE
         )
     end
     if #far == 0 then return end
@@ -367,7 +374,10 @@ return function(result, session, outcome, reason)
     if result.converged then
         explain_success(result, task, outcome)
     else
-        FAILURES[result.status](result, task, outcome, session)
+        local may_lack_mode = task.marginal and (result.status == "not_finite" or result.status == "stalled")
+        if not (may_lack_mode and require("nadir.solve.effects").explain(result, task)) then
+            FAILURES[result.status](result, task, outcome, session)
+        end
         if outcome.cause == "rest_holds" then explain_redundancy(result, outcome) end
         if result.status ~= "not_finite" or result.iterations > 0 then progress.review(result) end
     end

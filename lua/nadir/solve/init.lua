@@ -21,6 +21,8 @@ local twins = core.twins()
 
 -- The default tolerance of a solve, for which those of inner solves were chosen; and a second search's, beside those.
 local USUAL_TOLERANCE, TIGHTER = 1e-6, 1e-4
+-- How often a search goes on with a higher mode of its random effects.
+local MOST_REVISIONS = 5
 -- Noise beyond this share of the value, or this much of a log-likelihood, would show in the estimates or their errors.
 local FAINT_NOISE, FAINT_IN_LIKELIHOODS = 1e-5, 1e-3
 
@@ -126,8 +128,7 @@ end
 ---@param task nadir.Task
 ---@param session nadir.Session
 ---@return nadir.Outcome
-local function search_more_tightly(task, session)
-    task:tighten(TIGHTER)
+local function search_afresh(task, session)
     session:forget()
     if task.guest then
         task.guest:forget()
@@ -159,7 +160,13 @@ function M.run(task)
         end
         outcome = M.search(task, session, replaying)
         if accuracy.slack_solves > slack_solves and is_blurred(task, outcome, (session:progress())) then
-            outcome = search_more_tightly(task, session)
+            task:tighten(TIGHTER)
+            outcome = search_afresh(task, session)
+        end
+        for _ = 1, task.marginal and MOST_REVISIONS or 0 do
+            if not came_to_rest(outcome) then break end
+            if not require("nadir.solve.effects").has_changed(task, (session:state())) then break end
+            outcome = search_afresh(task, session)
         end
         task.rows = all_rows
         if task.orthogonal and came_to_rest(outcome) then task.orthogonal:check_pointwise((session:state())) end

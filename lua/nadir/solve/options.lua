@@ -73,10 +73,12 @@ local SQUARES = merge(MINIMA, ERRORS, {
     loss_scale = { "a positive number", function(value) return rules.positive[2](value) and value < math.huge end },
 })
 
+local POINTS = { "a whole number from 1 to 100", function(value) return rules.size[2](value) and value <= 100 end }
+
 M.rules = {
     ["nd.minimize"] = SCALAR,
     ["nd.maximize"] = SCALAR,
-    ["nd.mle"] = merge(SCALAR, { weights = rules.list }),
+    ["nd.mle"] = merge(SCALAR, { weights = rules.list, quadrature = POINTS }),
     ["nd.least_squares"] = SQUARES,
     ["nd.curve_fit"] = merge(SQUARES, { sigma_x = BY_ROW }),
     ["nd.root"] = merge(DIFFERENTIATED, { derivative = rules.call, jacobian = rules.call }),

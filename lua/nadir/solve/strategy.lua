@@ -27,6 +27,8 @@ local FIRST_SPARSE_TURN = 100
 local MOST_TURNS, MOST_CRAWLS = 25, 6
 -- After this many evaluations for each variable no new route begins, and after this share of them on a route, no turn.
 local MOST_CALLS, SHARE_OF_A_ROUTE = 40000, 0.25
+-- The same for a marginal likelihood, each value of which is a search of its own.
+local MOST_MARGINALS = 2000
 -- A gradient dearer than this many nanoseconds is not spent on starting afresh.
 local CHEAP_GRADIENT = 2e6
 -- Finding the linear parameters takes a Jacobian for each parameter.
@@ -42,6 +44,8 @@ local DEFAULT_EPOCHS, DEFAULT_BATCH = 200, 32
 ---@class nadir.Outcome: nadir.Verdict
 ---@field method string
 ---@field lower? number a value below the answer's, met on another route
+---@field edges? integer[] the unbounded parameters at the edge of an open domain, where that is known
+---@field infinities? integer[] and the others
 ---@field has_no_chart? boolean
 ---@field pressing? integer[] the inequalities that bind
 ---@field conflict? integer[] the constraints that could not be met
@@ -157,7 +161,9 @@ function Search:named()
 end
 
 ---The evaluations so far, as a share of those that are worth spending.
-function Search:effort() return select(2, self.session:progress()) / (MOST_CALLS * self.n) end
+function Search:effort()
+    return select(2, self.session:progress()) / ((self.task.rounding and MOST_MARGINALS or MOST_CALLS) * self.n)
+end
 
 function Search:value() return (self.session:progress()) end
 
@@ -198,7 +204,10 @@ function Search:pursue(route, relative, stops_on_plateaus)
             scaled = self.exact,
             yields_at_bounds = turn == 1 and route.yields_at_bounds,
         }, self:turn_of(method, turn))
-        outcome, crawls = self:judge(method, stop), crawls + (stop == "max_iterations" and 1 or 0)
+        local may_be_at_edge = self.task.rounding and not self.task.constraints and not M.LIMITS[stop]
+        outcome = may_be_at_edge and require "nadir.solve.edges"(self, method, CLOSENESS)
+            or self:judge(method, stop)
+        crawls = crawls + (stop == "max_iterations" and 1 or 0)
         local value = self:value()
         if M.LIMITS[outcome.status] or outcome.status == "max_iterations" then break end
         if turn > #route and self:effort() > last_effort then break end
@@ -270,7 +279,9 @@ end
 ---@param outcome nadir.Outcome
 function Search:may_start_afresh(outcome)
     local is_over = outcome.status == "converged" or M.LIMITS[outcome.status] or self.iterations <= 0
-    return not is_over
+    -- A variance of zero is a common answer, and no other route would end elsewhere.
+    local has_lost_variance = self.task.rounding and outcome.cause == "rest_holds"
+    return not (is_over or has_lost_variance)
         and self:effort() < 1
         and self.n <= (self.exact and MOST_FOR_NEWTON or MOST_FOR_DIFFERENCED_HESSIANS)
         and (self.session:cost("gradient") or 0) < CHEAP_GRADIENT
@@ -321,6 +332,7 @@ end
 function Search:solve()
     if self.n == 0 then return self:judge("none", "finished") end
     local method = self.method
+    if self.task.rounding and not self.task.constraints then self.session:pin() end
     if self.task.kind.is_fit or method == "trust-region" or method == "levenberg-marquardt" then
         self.session:need_hessians()
     end

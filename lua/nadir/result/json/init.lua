@@ -39,7 +39,10 @@ local function reduce_result(result, depth)
     end
     local start = origin.layout:restart(origin.layout.start)
     local rows = results.rows_of(result)
-    tree["$origin"] = reduce({ start = start, theta = origin.theta, spread = origin.spread, rows = rows }, depth)
+    tree["$origin"] = reduce(
+        { start = start, theta = origin.theta, spread = origin.spread, effects = origin.effects, rows = rows },
+        depth
+    )
     return tree
 end
 
@@ -132,11 +135,13 @@ local function restore_result(version, fields)
         layout = layout,
         theta = core.as_array(stored.theta, "theta"),
         spread = stored.spread,
+        effects = stored.effects,
         rows = stored.rows,
     })
 end
 
-local DOMAINS = errors.one_of("positive", "probability", "simplex", "ordered", "covariance", "bounded", "fixed")
+local DOMAINS =
+    errors.one_of("positive", "probability", "simplex", "ordered", "covariance", "bounded", "fixed", "random")
 
 local RESTORERS = {
     ["$number"] = function(name, tree)
