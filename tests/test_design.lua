@@ -59,3 +59,67 @@ function TestDesign.test_predict_pairs_columns_by_name()
         lu.assertFalse((pcall(predict, { "north", "west", "west" })))
     end
 end
+
+function TestDesign.test_against_R()
+    local d = t.example_data "birthwt"
+    local new = { age = { 12, 50 }, lwt = { 130, 85 }, race = { 3, 2 }, smoke = { 1, 0 } }
+    local errors, warnings = require "nadir.base.errors", {}
+    local warn = errors.warn
+    for _, case in ipairs(require "support.designs") do
+        local terms, intercept, row, predicted = table.unpack(case)
+        local design = nd.design(d, terms, { intercept = intercept, factors = { "race", "smoke" } })
+        errors.warn = function(message) warnings[#warnings + 1] = message end
+        local for_new = nd.design(new, design)
+        errors.warn = warn
+        local found = { design[7], nd.ols(design, d.low):predict(for_new).value }
+        close({ [terms] = found }, { [terms] = { row, predicted } }, 1e-9)
+    end
+    lu.assertEquals(#warnings, 2)
+    lu.assertStrContains(warnings[1], "bs(age): some values lie outside 14 to 45")
+end
+
+function TestDesign.test_labels_and_reference_levels()
+    local crossed = nd.design(trial, { "site*poly(dose, 2)" }, { reference = { site = "north" } })
+    lu.assertEquals(
+        table.concat(crossed.names, " "),
+        "intercept siteeast sitewest poly(dose)1 poly(dose)2 siteeast:poly(dose)1 sitewest:poly(dose)1 \z
+            siteeast:poly(dose)2 sitewest:poly(dose)2"
+    )
+    close(nd.ols(nd.design(trial, "dose + site", { reference = { site = "west" } }), yield).x, { 5, 2, 5, 8 })
+    lu.assertEquals(nd.design(trial, "dose", { reference = { dose = 3 } }).names[2], "dose1")
+    lu.assertEquals(nd.design({ ["a*b (kg)"] = { 1, 2 } }, { "a*b (kg)" }).names, { "intercept", "a*b (kg)" })
+end
+
+function TestDesign.test_polynomials_are_orthonormal_far_from_zero()
+    local P = nd.design({ year = 1e9 + nd.range(40) }, "poly(year, 10)", { intercept = false })
+    close(nd.dot(nd.transpose(P), P), nd.identity(10), { absolute = 1e-13 })
+end
+
+function TestDesign.test_a_basis_from_other_data_is_refused()
+    for _, term in ipairs { "poly(dose, 2)", "ns(dose, 2)" } do
+        local fit = nd.ols(nd.design(trial, term), yield)
+        close(fit:predict(nd.design(trial, term)).value, fit.fitted)
+        refuses("built on other data", fit.predict, fit, nd.design({ dose = { 1, 2, 3 } }, term))
+    end
+end
+
+function TestDesign.test_mistaken_terms_are_explained()
+    for term, message in pairs {
+        ["dose:sit"] = "did you mean `site`",
+        ["log(dose)"] = "add a column",
+        ["factor(dose)"] = "option `factors`",
+        ["dose^2"] = "poly(x, 2)",
+        ["y ~ dose"] = "after the ~",
+        ["dose - 1"] = "intercept = false",
+        ["dose +"] = "empty",
+        ["poly(dose, 4)"] = "5 distinct values",
+        ["poly(site, 2)"] = "needs numbers",
+        ["ns(dose, k)"] = "`k` is not a number",
+        ["ns(dose, dof = 2)"] = "did you mean `df`",
+        ["bs(dose, 2)"] = "at least 3",
+        ["bs(dose, knots = { 9 })"] = "between 1 and 4",
+    } do
+        refuses(message, nd.design, trial, term)
+    end
+    refuses('no level "south"', nd.design, trial, "site", { reference = { site = "south" } })
+end

@@ -1,0 +1,25 @@
+# Prints tests/support/designs.lua, for StyLua to format. Run it in the project's root.
+library(splines)
+d <- read.csv("scripts/examples/data/birthwt.csv")
+d$race <- factor(d$race)
+d$smoke <- factor(d$smoke)
+new <- data.frame(age = c(12, 50), lwt = c(130, 85), race = factor(c(3, 2), 1:3), smoke = factor(c(1, 0)))
+lua <- function(v) paste0("{ ", paste(sprintf("%.12g", v), collapse = ", "), " }")
+cat("-- By R (designs.R): terms, intercept, row 7 of the model matrix, and predictions for two new rows.\nreturn {\n")
+case <- function(terms, intercept = TRUE) {
+  fit <- lm(reformulate(terms, "low", intercept), d)
+  cat(sprintf('    { "%s", %s, %s, %s },\n', terms, tolower(intercept), lua(model.matrix(fit)[7, ]),
+              lua(suppressWarnings(predict(fit, new)))))
+}
+case("race*smoke*lwt")
+case("age:race + smoke")
+case("race + race:smoke + lwt:age")
+case("age + smoke*race", FALSE)
+case("race:smoke", FALSE)
+case("poly(age, 4) + poly(lwt, 2, raw = TRUE)")
+case("bs(age, 6) + bs(lwt, degree = 1, knots = c(150, 110))")
+case("bs(age, df = 5, degree = 2, intercept = TRUE)", FALSE)
+case("ns(age, 4) + ns(lwt, 1)")
+case("ns(age, 2)*smoke + ns(lwt, df = 3, Boundary.knots = c(100, 200))")
+case("ns(age, knots = 22, intercept = TRUE)", FALSE)
+cat("}\n")
