@@ -2,8 +2,10 @@
 local array = require "nadir.array"
 local classes = require "nadir.base.classes"
 local core = require "nadir.core"
+local digest = require "nadir.parallel.digest"
 local errors = require "nadir.base.errors"
 local inner = require "nadir.inner"
+local listing = require "nadir.parallel.listing"
 local new_basins = require "nadir.parallel.basins"
 local new_layout = require "nadir.model.layout"
 local parallel = require "nadir.parallel"
@@ -11,7 +13,6 @@ local results = require "nadir.result"
 local reuse = require "nadir.model.reuse"
 local rules_by_solver = require("nadir.solve.options").rules
 local solve = require "nadir.solve"
-local text = require "nadir.base.text"
 
 local WHO, DEFAULT_STARTS, LEAST_BEFORE_STOPPING = "nd.multistart", 100, 20
 -- The starts are one array, and each run keeps several copies of its own.
@@ -82,100 +83,8 @@ local function make_starts(layout, options)
     return core.slice(flat, 0, layout.size, #flat // layout.size)
 end
 
----What a run sends back: far less than its result.
----@param result nadir.Result
-local function digest(result)
-    if not results.is_result(result) then
-        errors.fail("%s: the solver must return a result, not %s", WHO, errors.describe(result))
-    end
-    local origin = results.origin(result)
-    local is_root, ridge = origin.task.kind.seeks_zero, nil
-    for _, finding in ipairs(result.findings) do
-        for _, name in ipairs(finding.code == "not_identified" and finding.parameters or {}) do
-            ridge = ridge or array.zeros(origin.layout.size)
-            ridge[results.position(result, WHO, name)] = 1
-        end
-    end
-    return {
-        theta = origin.theta,
-        status = result.status,
-        message = not result.converged and result.message or nil,
-        ridge = ridge,
-        value = is_root and array.max(array.abs(core.join({ result.value }, WHO))) or result.value,
-        sign = is_root and 0 or origin.task.sign,
-        noise = origin.noise,
-        is_infeasible = origin.is_infeasible or nil,
-        iterations = result.iterations,
-        evaluations = result.evaluations,
-    }
-end
-
 local Search = classes.Multistart
-Search.__index = Search
-
-local function count_reasons(failures)
-    local counts, parts = {}, {}
-    for _, failure in ipairs(failures) do
-        counts[failure.status] = (counts[failure.status] or 0) + 1
-    end
-    for k, status in ipairs(errors.sorted_keys(counts)) do
-        parts[k] = ("%d %s"):format(counts[status], status)
-    end
-    return table.concat(parts, ", ")
-end
-
-function Search:__tostring()
-    local lines = {
-        ("Multi-start: %d %s from %s"):format(
-            #self.optima,
-            #self.optima == 1 and "optimum" or "optima",
-            text.count(#self.runs, "start")
-        ),
-    }
-    if self.best then
-        local shown, rows = math.min(#self.best.names, 6), { { "", "value", "hits" } }
-        for i = 1, shown do
-            rows[1][3 + i] = text.printable(results.label(self.best, i))
-        end
-        for k, at in ipairs(text.ends(#self.optima, 20)) do
-            local optimum = self.optima[at]
-            rows[k + 1] = at and { tostring(at), text.number(digest(optimum).value, 10), tostring(optimum.hits) }
-                or { "..." }
-            if at then
-                local origin = results.origin(optimum)
-                local se = optimum.se ~= nil and origin.layout:flatten(optimum.se, "se") or {}
-                for i = 1, shown do
-                    rows[k + 1][3 + i] = text.estimate(origin.theta[i], se[i])
-                end
-            end
-        end
-        lines[2] = "\n" .. text.table(rows, "r") .. "\n"
-    end
-    if self.failed > 0 then
-        lines[#lines + 1] = ("%s did not converge: %s."):format(
-            text.count(self.failed, "run"),
-            count_reasons(self.failures)
-        )
-    end
-    if self.lower then
-        lines[#lines + 1] = text.wrap(
-            ("warning: run %d reached the better value %s without converging (%s): %s."):format(
-                self.lower.index,
-                text.number(self.lower.value, 10),
-                self.lower.status,
-                text.printable(self.lower.message)
-            ),
-            "  "
-        )
-    end
-    lines[#lines + 1] = ("An estimated %s%% of starts would lead to optima not yet seen."):format(
-        text.number(
-            self.unseen > 0.1 and math.floor(100 * self.unseen + 0.5) or 100 * self.unseen,
-            self.unseen > 0.1 and 3 or 2
-        )
-    )
-    return table.concat(lines, "\n")
-end
+Search.__index, Search.__tostring = Search, listing.show
 
 ---What the user sees of a run. Until the basins are ranked, `optimum` is the basin itself.
 local function describe_run(index, run, layout, starts, basin)
@@ -285,7 +194,8 @@ return function(f, start, given)
     end
     search.best, search.failed, search.unseen = search.optima[1], #search.failures, basins:unseen()
     if search.best then find_lower(search, basins[1].run) end
-    local problem = not search.best and ("%s: no run converged (%s)"):format(WHO, count_reasons(search.failures))
+    local problem = not search.best
+        and ("%s: no run converged (%s)"):format(WHO, listing.count_reasons(search.failures))
     if problem and options.strict then errors.fail(problem) end
     if (problem or search.lower) and not options.quiet then
         errors.warn(
