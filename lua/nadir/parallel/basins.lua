@@ -132,6 +132,20 @@ function Basins:unseen()
     return self.converged > #self + 1 and #self * (#self + 1) / (self.converged * (self.converged - 1)) or 1
 end
 
+---The runs that have reached the best value, at any optimum. All roots are as good.
+---@return integer
+function Basins:hits_of_best()
+    local best, hits = self[1] and self[1].run, 0
+    for _, basin in ipairs(self) do
+        best = basin.run.sign * (basin.run.value - best.value) < 0 and basin.run or best
+    end
+    for _, basin in ipairs(self) do
+        local gap = basin.run.sign * (basin.run.value - best.value)
+        hits = hits + (gap <= numbers.same_within(best.value, noise_of(best, basin.run)) and basin.hits or 0)
+    end
+    return hits
+end
+
 ---@param starts nadir.Array a column for each
 ---@param task nadir.Task
 ---@param tolerance? number

@@ -6,6 +6,8 @@ local text = require "nadir.base.text"
 
 local M = {}
 
+local TITLES = { sample = "Multi-start", hopping = "Basin hopping", evolution = "Differential evolution" }
+
 ---@param failures { status: string }[]
 ---@return string
 function M.count_reasons(failures)
@@ -19,13 +21,44 @@ function M.count_reasons(failures)
     return table.concat(parts, ", ")
 end
 
+---@return string|nil
+local function passed_over(runs)
+    local count, first = 0, nil
+    for _, run in ipairs(runs) do
+        count, first = count + (run.errors or 0), first or run.first_error
+    end
+    return first
+        and text.wrap(
+            ("%s met an error, and went unused; the first was: %s"):format(
+                text.count(count, "descent"),
+                text.printable(first)
+            ),
+            "  "
+        )
+end
+
+---Runs are independent in every search, so `unseen` holds for their ends; but only plain starts end at every optimum.
+local function outlook(search)
+    local is_large = search.unseen > 0.1
+    local percent =
+        text.number(is_large and math.floor(100 * search.unseen + 0.5) or 100 * search.unseen, is_large and 3 or 2)
+    if search.search == "sample" then
+        return ("An estimated %s%% of starts would lead to optima not yet seen."):format(percent)
+    end
+    return text.wrap(
+        ("Each run gives only the best optimum that it met. An estimated %s%% of further runs would end at one \z
+        that is not listed."):format(percent)
+    )
+end
+
 ---@return string
 function M.show(search)
     local lines = {
-        ("Multi-start: %d %s from %s"):format(
+        ("%s: %d %s from %s"):format(
+            TITLES[search.search],
             #search.optima,
             #search.optima == 1 and "optimum" or "optima",
-            text.count(#search.runs, "start")
+            text.count(#search.runs, search.search == "sample" and "start" or "run")
         ),
     }
     if search.best then
@@ -64,12 +97,8 @@ function M.show(search)
             "  "
         )
     end
-    lines[#lines + 1] = ("An estimated %s%% of starts would lead to optima not yet seen."):format(
-        text.number(
-            search.unseen > 0.1 and math.floor(100 * search.unseen + 0.5) or 100 * search.unseen,
-            search.unseen > 0.1 and 3 or 2
-        )
-    )
+    lines[#lines + 1] = passed_over(search.runs)
+    lines[#lines + 1] = search.best and outlook(search)
     return table.concat(lines, "\n")
 end
 

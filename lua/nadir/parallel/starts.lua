@@ -4,6 +4,8 @@ local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local random = require "nadir.array.random"
 
+local M = {}
+
 local WHO = "nd.multistart"
 -- With this slope, the correlation of two variables reaches 0.9.
 local STEEPEST = 2
@@ -90,12 +92,40 @@ function JOINED.covariance(entries, leaf)
     return triangle:pack(core.dot(root, array.transpose(root)))
 end
 
+---The edges of the domains, drawn in to the ranges.
+---@param layout nadir.Layout
+---@param given_ranges? table
+---@return nadir.Array lower
+---@return nadir.Array upper
+function M.region(layout, given_ranges)
+    local ranges, lower, upper = {}, layout:edges()
+    collect(layout.root, given_ranges, ranges)
+    for i, range in pairs(ranges) do
+        if layout:domain_of(i) ~= "simplex" then
+            lower[i], upper[i] = math.max(lower[i], range[1]), math.min(upper[i], range[2])
+        end
+    end
+    return lower, upper
+end
+
+---Sorts the ordered lists of a point, and scales its simplexes, in place.
+---@param layout nadir.Layout
+---@param theta nadir.Array
+function M.rejoin(layout, theta)
+    for _, leaf in ipairs(layout.leaves) do
+        local join = not leaf.triangle and JOINED[leaf.domain]
+        for i, entry in ipairs(join and join(core.slice(theta, leaf.offset, leaf.count), leaf) or {}) do
+            theta[leaf.offset + i] = entry
+        end
+    end
+end
+
 ---@param layout nadir.Layout
 ---@param count integer
 ---@param given_ranges? table
 ---@param seed integer
 ---@return nadir.Array starts a column for each
-return function(layout, count, given_ranges, seed)
+function M.sample(layout, count, given_ranges, seed)
     local ranges, columns, rng = {}, {}, random.rng(seed, -1)
     collect(layout.root, given_ranges, ranges)
     local lower, upper = layout:edges()
@@ -115,3 +145,5 @@ return function(layout, count, given_ranges, seed)
     end
     return starts
 end
+
+return M
