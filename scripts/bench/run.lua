@@ -16,6 +16,7 @@ local ALL = {
     "growth",
     "files",
     "parallel",
+    "global",
     "evaluations",
 }
 
