@@ -137,6 +137,51 @@ function TestRepl.test_a_working_day()
     lu.assertNil(screen:find("\27%[[%d;]*m"))
 end
 
+function TestRepl.test_up_recalls_a_whole_entry_in_this_run_and_the_next()
+    local folder <close> = t.folder()
+    folder:write(".nadir_history", "'from' .. 'before'\n")
+    converse(folder, {
+        { PROMPT, "for i = 6, 6 do\r" },
+        { "%.%.%. ", "  print(i * 7 .. [[\r" },
+        { "%.%.%. ", "\r" },
+        { "%.%.%. ", "!]]) end\r" },
+        { after("42\r\n!"), "\27[A\r" },
+        { after("42\r\n!"), "\4" },
+    })
+    converse(folder, {
+        { PROMPT, "\27[A\r" },
+        { after("42\r\n!"), ("\27[A"):rep(4) .. "\r" },
+        { after("frombefore"), "\4" },
+    })
+end
+
+function TestRepl.test_tab_completes_files_in_strings()
+    local folder <close> = t.folder()
+    t.shell("mkdir " .. t.quote(folder.path .. "/run-1"))
+    folder:write("run-1/Ann's data.csv", "height\n41\n")
+    converse(folder, {
+        { PROMPT, "nd.read_csv('ru\tA\t').height[1] + #\"'\" * math.floo\t(1)\r" },
+        { after("42"), 'nd.read_csv("run-1/Ann\'s d\t").height[1] + 2\r' },
+        { after("43"), "\4" },
+    })
+end
+
+function TestRepl.test_a_misspelt_field_gets_its_near_names()
+    local folder <close> = t.folder()
+    local FIT = "fits = { nd.minimize(function(p) return p.mu ^ 2 + (p.sigma - 1) ^ 2 end, { mu = 1, sigma = 2 }) }"
+    local HINT = "`fits[1].x` has no `sgima`; did you mean `sigma`?"
+    for _, use in ipairs { "2 * %s", "nd.ones(2) * %s", "math.sqrt(%s)", "fits.other or %s < 1" } do
+        local code = ("local nd = require 'nadir' local %s\nprint(%s)"):format(FIT, use:format("fits[1].x.sgima"))
+        lu.assertStrContains(t.script(code), HINT)
+    end
+    lu.assertNotStrContains(t.script("local t = { sigma = 1 } t.sgima = t.sigm or math.sqrt(nil)"), "did you mean")
+    local screen = converse(
+        folder,
+        { { PROMPT, FIT .. "\r" }, { PROMPT, "nd.exp(fits[1].x.sgima)\r" }, { after("nil"), "\4" } }
+    )
+    lu.assertStrContains(screen, HINT)
+end
+
 function TestRepl.test_a_long_solve_shows_progress_and_yields_to_ctrl_c()
     local folder <close> = t.folder()
     local slow = [[r = nd.minimize(function(x) return x ^ 2 end, 1, { method = "gradient-descent", ]]

@@ -1,6 +1,7 @@
 #include "host/terminal.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <lauxlib.h>
 #include <poll.h>
 #include <signal.h>
@@ -8,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <readline/history.h>
@@ -47,6 +49,16 @@ static void on_interrupt(int number)
         lua_sethook(running, break_out, LUA_MASKCOUNT, 1);
 }
 
+static int add_near_names(lua_State *L)
+{
+    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
+    lua_getfield(L, -1, "nadir.tools.misspelling");
+    lua_getfield(L, -1, "explain");
+    lua_pushvalue(L, 1);
+    lua_call(L, 1, 1);
+    return 1;
+}
+
 static int describe_error(lua_State *L)
 {
     bool was_interrupted = interrupted;
@@ -56,10 +68,14 @@ static int describe_error(lua_State *L)
         message = luaL_callmeta(L, 1, "__tostring") && lua_isstring(L, -1)
                       ? lua_tostring(L, -1)
                       : lua_pushfstring(L, "(error object is a %s value)", luaL_typename(L, 1));
-    if (was_interrupted || strstr(message, "\nstack traceback:") || !lua_checkstack(L, 10))
+    if (was_interrupted || strstr(message, "\nstack traceback:") || !lua_checkstack(L, 10)) {
         lua_pushstring(L, message);
-    else
-        luaL_traceback(L, L, message, 1);
+        return 1;
+    }
+    lua_pushcfunction(L, add_near_names);
+    lua_pushstring(L, message);
+    bool is_explained = lua_pcall(L, 1, 1, 0) == LUA_OK && lua_isstring(L, -1);
+    luaL_traceback(L, L, is_explained ? lua_tostring(L, -1) : message, 1);
     return 1;
 }
 
@@ -87,7 +103,8 @@ static char *next_match(const char *word, int state)
         lua_settop(L, 2);
         lua_pushvalue(L, 2);
         lua_pushstring(L, word);
-        lua_pcall(L, 1, 1, 0);
+        lua_pushlstring(L, rl_line_buffer, (size_t)rl_point - strlen(word));
+        lua_pcall(L, 2, 1, 0);
         position = 0;
     }
     rl_attempted_completion_over = true;
@@ -186,32 +203,30 @@ static int l_read_line(lua_State *L)
     return 1;
 }
 
-/* terminal.remember(line, path): adds the line to the history, and to its file if there is one. */
+/* terminal.remember(entry): Up will recall it. */
 static int l_remember(lua_State *L)
 {
-    enum { KEPT_LINES = 5000 };
-    const char *path = luaL_optstring(L, 2, NULL);
     add_history(luaL_checkstring(L, 1));
-    if (path && append_history(1, path) != 0)
-        write_history(path);
-    if (path && history_length > 2 * KEPT_LINES)
-        history_truncate_file(path, KEPT_LINES);
     return 0;
 }
 
-static int l_load_history(lua_State *L)
+/* terminal.append(path, text) -> whether it was written. One write lets runs share the file, and a new one is private.
+ */
+static int l_append(lua_State *L)
 {
-    read_history(luaL_checkstring(L, 1));
-    return 0;
+    size_t length;
+    const char *text = luaL_checklstring(L, 2, &length);
+    int file = open(luaL_checkstring(L, 1), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    lua_pushboolean(L, file >= 0 && write(file, text, length) == (ssize_t)length);
+    if (file >= 0)
+        close(file);
+    return 1;
 }
 
 int nd_open_terminal(lua_State *L)
 {
-    static const luaL_Reg functions[] = {{"call", l_call},
-                                         {"read_line", l_read_line},
-                                         {"remember", l_remember},
-                                         {"load_history", l_load_history},
-                                         {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"call", l_call}, {"read_line", l_read_line}, {"remember", l_remember}, {"append", l_append}, {NULL, NULL}};
     luaL_newlib(L, functions);
     return 1;
 }

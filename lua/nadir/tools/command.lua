@@ -1,4 +1,5 @@
 ---The command line of the nadir program.
+local misspelling = require "nadir.tools.misspelling"
 local terminal = require "nadir.terminal"
 
 local USAGE = [=[
@@ -63,7 +64,10 @@ local function parse(words)
 end
 
 local function run_step(flag, operand)
-    if flag == "e" then return run(load(operand, "=(command line)")) end
+    if flag == "e" then
+        misspelling.note_typed(operand, "=(command line)", _G)
+        return run(load(operand, "=(command line)"))
+    end
     local global, module = operand:match("^(.-)=(.*)")
     return run(function() _G[global or operand] = require(module or operand) end)
 end

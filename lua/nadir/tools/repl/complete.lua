@@ -1,5 +1,6 @@
----What Tab offers: globals, fields, methods and column names.
+---What Tab offers: globals, fields, methods and column names; and in a string, the names of files.
 local core = require "nadir.core"
+local paths = require "nadir.tools.repl.paths"
 local results = require "nadir.result"
 local scope = require "nadir.tools.repl.scope"
 
@@ -24,8 +25,11 @@ local function members_of(value)
 end
 
 ---@param word string such as "fit.x.b" or "fit:con"
+---@param before? string the line up to the word
 ---@return string[]
-return function(word)
+return function(word, before)
+    local files = paths.complete(word, before or "")
+    if files then return files end
     local path, separator, begun = word:match("^(.*)([.:])([%w_]*)$")
     local value = scope.environment
     for name in (path or ""):gmatch("[^.]+") do

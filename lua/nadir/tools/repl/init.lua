@@ -2,6 +2,8 @@
 local complete = require "nadir.tools.repl.complete"
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
+local history = require "nadir.tools.repl.history"
+local misspelling = require "nadir.tools.misspelling"
 local scope = require "nadir.tools.repl.scope"
 local show = require "nadir.tools.repl.show"
 local terminal = require "nadir.terminal"
@@ -66,18 +68,12 @@ local function compile(code)
     return chunk, not chunk and (is_unfinished(as_expression) and as_expression or problem) or nil
 end
 
-local function history_path()
-    local path = os.getenv("NADIR_HISTORY") or os.getenv("HOME") and os.getenv("HOME") .. "/.nadir_history"
-    return path ~= "" and path or nil
-end
-
 ---A function that gives the next line; false after Ctrl-C, and nil at the end. A paste is taken line by line.
 local function line_reader()
     if not on_terminal then
         return function() return io.stdin:read("l") end
     end
-    local waiting, path = {}, history_path()
-    if path then terminal.load_history(path) end
+    local waiting = {}
     return function(prompt)
         if not waiting[1] then
             local typed = terminal.read_line(paint("1;34", prompt, "\1%s\2%s\1%s\2"), complete)
@@ -87,7 +83,6 @@ local function line_reader()
             end
             for line in (typed .. "\n"):gmatch("([^\r\n]*)[\r\n]") do
                 waiting[#waiting + 1] = line
-                if line:find("%S") then terminal.remember(line, path) end
             end
         end
         return table.remove(waiting, 1)
@@ -118,12 +113,16 @@ function M.run()
         print(("nadir %s (%s). Try help(); Tab completes, and Ctrl-D leaves."):format(nd.version, _VERSION))
     end
     local read_line, code = line_reader(), nil
+    local remember = on_terminal and history.open() or function(_) end
     while true do
         local line = read_line(code and "   ... " or "nadir> ")
+        if code and not line then remember(code) end
         if line == nil then return code and complain(select(2, compile(code))) end
         code = line and (code and code .. "\n" .. line or line) or nil
         local chunk, problem = compile(code or "")
         if not is_unfinished(problem) then
+            remember(code or "")
+            misspelling.note_typed(code or "", "=stdin", scope.environment)
             code = nil
             if chunk then
                 execute(function() print_values(chunk()) end)
