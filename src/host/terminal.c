@@ -193,6 +193,8 @@ static int l_read_line(lua_State *L)
     rl_catch_signals = false;
     rl_completion_entry_function = next_match;
     rl_completer_word_break_characters = " \t\n\"'`,;=+-*/^%<>~#&|(){}[]";
+    /* Readline would close a string after any sole match, even a folder. */
+    rl_basic_quote_characters = "";
     await_line(prompt);
     if (!line_ended) {
         lua_pushboolean(L, false);
