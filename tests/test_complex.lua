@@ -72,6 +72,11 @@ function TestComplex.test_entries_and_text()
     lu.assertEquals(tostring(z), "[7+8i, 2-1i, 9+0i]")
     close(parts(C(z:tolist())[{ 2, 1 }]), { { 2, 7 }, { -1, 8 } }, 0)
     close(parts(nd.concat(0, z[{ 1 }])), { { 0, 7 }, { 0, 8 } }, 0)
+    close(
+        parts(nd.scan(function(product, w) return product * w, product end, C(0, 1), z)),
+        { { 0, -8, -9 }, { 1, 7, 22 } },
+        0
+    )
     refuses("the real part is a vector of 3, but the imaginary part a vector of 2", C, re, { 1, 2 })
     refuses("no order", function() return z[1] < 2 end)
     refuses("not defined for complex", nd.floor, z)

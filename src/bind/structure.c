@@ -209,6 +209,15 @@ static int l_order(lua_State *L)
     return 1;
 }
 
+/* core.follows_argument(array): whether it depends on the argument of an inner function that is being traced. */
+static int l_follows_argument(lua_State *L)
+{
+    nd_value value = {.array = nd_check_array(L, 1, "nd.order")};
+    nd_id node = nd_value_is_live(L, &value) ? nd_node_of(L, &value) : ND_NONE;
+    lua_pushboolean(L, node != ND_NONE && nd_context_of(L)->active->replay.graph.nodes[node].follows_argument);
+    return 1;
+}
+
 /* core.last_mention(indices, count), as in ops.h */
 static int l_last_mention(lua_State *L)
 {
@@ -273,6 +282,7 @@ void nd_open_structure(lua_State *L)
                                          {"lookup", l_lookup},
                                          {"convolve", l_convolve},
                                          {"order", l_order},
+                                         {"follows_argument", l_follows_argument},
                                          {"last_mention", l_last_mention},
                                          {"join", l_join},
                                          {NULL, NULL}};

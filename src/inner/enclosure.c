@@ -216,22 +216,10 @@ static bool reads_points(const nd_enclosure *e, const nd_node *node)
     return true;
 }
 
-/* Whether the order that the operand's lows have holds throughout its box. */
-static bool has_one_order(const nd_enclosure *e, const nd_node *node, double *order)
-{
-    if (node->operation.op != &nd_order_op || !operate(e, node, false, order))
-        return false;
-    nd_box keys = e->boxes[node->in[0]];
-    for (int32_t i = 1; i < node->rows; i++)
-        if (!(keys.high[(size_t)order[i - 1] - 1] <= keys.low[(size_t)order[i] - 1]))
-            return false;
-    return true;
-}
-
 static bool enclose_other(const nd_enclosure *e, const nd_node *node, nd_box out)
 {
     size_t rows = (size_t)node->rows, size = rows * (size_t)node->columns;
-    bool has_rule = has_rising_result(node->operation.op) || reads_points(e, node) || has_one_order(e, node, out.low);
+    bool has_rule = has_rising_result(node->operation.op) || reads_points(e, node);
     if (has_rule && !(operate(e, node, false, out.low) && operate(e, node, true, out.high)))
         return false;
     const nd_box *index = node->operation.op == &nd_lookup_op ? &e->boxes[node->in[1]] : NULL;

@@ -100,9 +100,11 @@ static nd_id intern(nd_graph *graph, nd_node node)
     if (*slot != EMPTY)
         return *slot;
     size_t count = (size_t)node.operation.operands;
+    node.follows_argument = node.operation.op->is_argument;
     for (size_t k = 0; k < count; k++) {
-        uint8_t pace = graph->nodes[nd_operands(&node)[k]].pace;
-        node.pace = pace > node.pace ? pace : node.pace;
+        const nd_node *operand = &graph->nodes[nd_operands(&node)[k]];
+        node.pace = operand->pace > node.pace ? operand->pace : node.pace;
+        node.follows_argument |= operand->follows_argument;
     }
     if (node.list) {
         nd_id *list = nd_scratch_take(&graph->lists, count, sizeof *list);
@@ -152,7 +154,10 @@ nd_buffer *nd_graph_table(nd_graph *graph, size_t bytes)
 static nd_node node_of(nd_operation operation, const nd_id in[], size_t rows, size_t columns)
 {
     operation.operands = nd_operands_in(&operation);
-    nd_node node = {operation, .list = operation.operands > 3 ? in : NULL, (int32_t)rows, (int32_t)columns, 0, 0};
+    nd_node node = {.operation = operation,
+                    .list = operation.operands > 3 ? in : NULL,
+                    .rows = (int32_t)rows,
+                    .columns = (int32_t)columns};
     for (int k = 0; k < operation.operands && k < 3; k++)
         node.in[k] = in[k];
     return node;

@@ -22,6 +22,7 @@ struct nd_node {
     const nd_id *list; /* all of them, where there are more */
     int32_t rows, columns;
     uint8_t pace;
+    bool follows_argument; /* it is such a stand-in, or depends on one */
     double number;
 };
 

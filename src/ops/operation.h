@@ -47,9 +47,10 @@ typedef struct {
 struct nd_op {
     int operands; /* 0 where the operation says */
     nd_row_order order;
-    unsigned whole; /* bit k: operand k is needed whole, whatever the order */
-    unsigned flat;  /* bit k: operand k only steers, as an index or a bracket does, and no slope passes through it */
-    int fold;       /* ND_ADD or ND_MAX, with ND_FOLDS_ROWS */
+    unsigned whole;   /* bit k: operand k is needed whole, whatever the order */
+    unsigned flat;    /* bit k: operand k only steers, as an index or a bracket does, and no slope passes through it */
+    int fold;         /* ND_ADD or ND_MAX, with ND_FOLDS_ROWS */
+    bool is_argument; /* it stands in for the argument of an inner function, while that is traced */
 
     /* From the first two operands'. NULL where the caller chooses the shape. */
     nd_shape (*shape)(nd_shape a, nd_shape b);

@@ -115,7 +115,7 @@ local function catalogue(title, first, formula_of, functions)
                 "nd.%s has no distribution `%s`%s",
                 title,
                 tostring(name),
-                errors.suggest(name, errors.sorted_keys(functions))
+                errors.suggest(name == "t" and "student_t" or name, errors.sorted_keys(functions))
             )
         end,
     })

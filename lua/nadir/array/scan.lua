@@ -26,7 +26,7 @@ end
 local function entries_of(input, position)
     local its_kind = kind(input)
     if its_kind == "vector" then return core.unpack(input, 0, #input) end
-    if its_kind == "matrix" then return input end
+    if its_kind == "matrix" or core.is_complex(input) then return input end
     if its_kind ~= "table" then
         fail("nd.scan: input %d must be a list or an array, not %s", position, errors.describe(input))
     end
@@ -51,6 +51,7 @@ end
 ---@field kind string
 ---@field parts? table<any, nadir.ScanSeries>
 ---@field size? integer of the parts
+---@field class? table the metatable of a complex output
 
 ---@return nadir.ScanSeries
 local function new_series(output, depth)
@@ -59,7 +60,7 @@ local function new_series(output, depth)
     if series.kind ~= "table" and not is_array(series.kind) or depth > DEEPEST then
         fail("nd.scan: an output must be a number, an array or a table of those, not %s", errors.describe(output))
     end
-    series.parts, series.size = {}, 0
+    series.parts, series.size, series.class = {}, 0, core.is_complex(output) and getmetatable(output) or nil
     for key, part in pairs(output) do
         series.parts[key], series.size = new_series(part, depth + 1), series.size + 1
     end
@@ -92,7 +93,7 @@ local function arrays_of(series)
     for key, part in pairs(series.parts) do
         parts[key] = arrays_of(part)
     end
-    return series.kind == "vector" and core.as_array(parts, "nd.scan") or parts
+    return series.kind == "vector" and core.as_array(parts, "nd.scan") or setmetatable(parts, series.class)
 end
 
 ---A function of the state and i that takes step i, and the number of steps.

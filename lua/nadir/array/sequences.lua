@@ -13,6 +13,8 @@ local FINITE = { "a finite number", function(value) return type(value) == "numbe
 local WHOLE = { "a whole number", function(value) return type(value) == "number" and value % 1 == 0 end }
 -- In steps. It lets 0.1, 0.2 reach 0.3, which is a last bit short of three steps.
 local ROUNDING_OF_A_RANGE = 1e-10
+-- Inside an ODE or an integral, so many entries are sorted by comparing all their pairs.
+local MOST_PAIRED = 50
 
 ---A number that sets a size, through which no derivative can pass.
 local function setting(who, what, value, rule)
@@ -120,7 +122,21 @@ local function ranks_of_text(who, column)
     return each.where(masks.missing_text(column), 0 / 0, ranks)
 end
 
-local function order_of(who, values, options)
+---The same as core.order, from a comparison of each pair. An ODE or an integral is cut where one of those flips.
+local function order_by_pairs(keys)
+    local count, firsts, seconds = #keys, {}, {}
+    for i = 1, count do
+        for j = i + 1, count do
+            firsts[#firsts + 1], seconds[#seconds + 1] = i, j
+        end
+    end
+    local a, b = keys[firsts], keys[seconds]
+    local is_swapped = each.less(b, a) + each.not_equal(a, a) * each.equal(b, b)
+    local ranks = 1 + core.group_sum(is_swapped, firsts, count) + core.group_sum(1 - is_swapped, seconds, count)
+    return core.last_mention(ranks, count)
+end
+
+local function keys_of(who, values, options)
     if type(options) == "function" or type(options) == "boolean" then
         fail("%s: for the other direction, write { descending = true }", who)
     end
@@ -134,21 +150,28 @@ local function order_of(who, values, options)
             errors.describe(keys)
         )
     end
-    return core.order(options.descending and -keys or keys)
+    return options.descending and -keys or keys
 end
+
+local function has_few_pairs(keys) return #keys > 1 and #keys <= MOST_PAIRED end
 
 ---The positions of the entries from the least to the greatest. Ties keep their order, and missing values go last.
 ---@param options? { descending?: boolean }
 ---@return nadir.Array
 function M.order(values, options)
+    local keys = keys_of("nd.order", values, options)
+    if core.follows_argument(keys) then
+        return has_few_pairs(keys) and order_by_pairs(keys) or core.order(core.plain(keys, "a long nd.order"))
+    end
     -- The floor changes no value. It shows a recording that what is built on the order may jump.
-    return each.floor(order_of("nd.order", values, options))
+    return each.floor(core.order(keys))
 end
 
 ---@param options? { descending?: boolean }
 ---@return any
 function M.sort(values, options)
-    local order = order_of("nd.sort", values, options)
+    local keys = keys_of("nd.sort", values, options)
+    local order = has_few_pairs(keys) and core.follows_argument(keys) and order_by_pairs(keys) or core.order(keys)
     return take(as_rows("nd.sort", values), order)
 end
 
