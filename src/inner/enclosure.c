@@ -93,30 +93,45 @@ static range of_complex_tanh(range ends, range a, range b)
     return widened(ends, (a.high - a.low + b.high - b.low) / denominator);
 }
 
-/* J² + Y² falls with x (Watson 13.74), so its root at the neighbouring orders bounds the slope of both. For a whole
- * order or one from 1 on, that of J is also at most 1. */
-static range of_bessel_wave(int code, range ends, double order, range x)
+/* J² + Y² falls with x and rises with the size of the order (Watson 13.74), which bounds the next derivative of both.
+ * For a whole or high enough order, that of J is also at most 1. */
+static range of_bessel_wave(bool is_j, range ends, double order, range x, double derivatives)
 {
-    double slope = 0;
-    for (int side = -1; side <= 1; side += 2)
-        slope += hypot(nd_bessel(ND_J, order + side, x.low, 0), nd_bessel(ND_Y, order + side, x.low, 0)) / 2;
-    if (code == ND_BESSEL_J && (order >= 1 || order == floor(order)))
+    double reach = derivatives / ND_BESSEL_IN_X + 1, highest = fabs(order) + reach;
+    double slope = hypot(nd_bessel(ND_J, highest, x.low, 0), nd_bessel(ND_Y, highest, x.low, 0));
+    if (is_j && (order >= reach || order == floor(order)))
         slope = fmin(slope, 1);
     return widened(ends, slope * (x.high - x.low) / 2);
 }
 
-/* K is monotone, and so is I on each side of 0 for an order from 0 on. */
+/* K and its derivatives in x are monotone, and so are those of I on each side of 0, for an order from 0 on. */
 static range of_bessel(int code, range ends, const range in[3])
 {
     range order = in[0], x = in[1];
-    if (code == ND_BESSEL_K || code == ND_BESSEL_K_SCALED)
+    /* Each function's row is followed by that of its derivatives. */
+    int function = code - (code - ND_BESSEL_J) % 2;
+    if (function == ND_BESSEL_K || function == ND_BESSEL_K_SCALED)
         return by_quadrants(code, ends, in);
-    if (!is_point(order) || (order.low < 0 && (code == ND_BESSEL_I || code == ND_BESSEL_I_SCALED)))
+    if (!is_point(order))
         return ANYTHING;
-    if (code == ND_BESSEL_J || code == ND_BESSEL_Y)
-        return of_bessel_wave(code, ends, order.low, x);
-    ends = by_quadrants(code, ends, in);
-    return code == ND_BESSEL_I ? ends : widened(ends, nd_max(ends.high, -ends.low) * expm1(x.high - x.low));
+    if (function == ND_BESSEL_J || function == ND_BESSEL_Y)
+        return of_bessel_wave(function == ND_BESSEL_J, ends, order.low, x, in[2].low);
+    ends = order.low < 0 ? ANYTHING : by_quadrants(code, ends, in);
+    if (function == ND_BESSEL_I)
+        return ends;
+    /* The scaled function, and each derivative of it, changes by a share of its own size. */
+    double size = fmax(fabs(nd_bessel(ND_I_SCALED, order.low, x.low, 0)), fmax(ends.high, -ends.low));
+    return widened(ends, 2 * size * expm1(x.high - x.low));
+}
+
+/* The profile falls on each side of 0, and its curvature is greatest there. */
+static range of_voigt(int code, const range in[3])
+{
+    if (code > ND_VOIGT_RE_1 || !is_point(in[1]) || !is_point(in[2]))
+        return is_point(in[0]) && is_point(in[1]) && is_point(in[2]) ? at_corners(code, in) : ANYTHING;
+    if (code == ND_VOIGT_RE_0)
+        return by_quadrants(code, at_corners(code, in), in);
+    return widened(at_corners(code, in), -nd_voigt(0, in[1].low, in[2].low, 2, false) * (in[0].high - in[0].low) / 2);
 }
 
 static range of_map(int code, const range in[3])
@@ -124,11 +139,13 @@ static range of_map(int code, const range in[3])
     range a = in[0], b = in[1];
     if (code == ND_WHERE && !isnan(a.low))
         return a.low > 0 || a.high < 0 ? b : is_point(a) ? in[2] : hull(b, in[2]);
-    if (code == ND_VOIGT_RE_0)
-        return is_point(b) && is_point(in[2]) ? by_quadrants(code, at_corners(code, in), in) : ANYTHING;
+    if (code >= ND_VOIGT_RE_0)
+        return of_voigt(code, in);
     range ends = at_corners(code == ND_MUL && !isnan(a.low) && !isnan(b.low) ? ND_TIMES : code, in);
     if (isnan(a.low) || isnan(b.low) || (is_point(a) && is_point(b)))
         return ends;
+    if (code >= ND_BESSEL_J)
+        return of_bessel(code, ends, in);
     switch (code) {
     case ND_SQUARE:
     case ND_ABS: return spans(a, 0) ? including(ends, 0) : ends;
@@ -148,12 +165,6 @@ static range of_map(int code, const range in[3])
     case ND_SCALE: return by_quadrants(code, ends, in);
     case ND_TANH_RE:
     case ND_TANH_IM: return of_complex_tanh(ends, a, b);
-    case ND_BESSEL_J:
-    case ND_BESSEL_Y:
-    case ND_BESSEL_I:
-    case ND_BESSEL_K:
-    case ND_BESSEL_I_SCALED:
-    case ND_BESSEL_K_SCALED: return of_bessel(code, ends, in);
     case ND_LGAMMA:
         return a.low < 0                        ? ANYTHING
                : spans(a, WHERE_GAMMA_IS_LEAST) ? including(ends, nd_lgamma(WHERE_GAMMA_IS_LEAST))

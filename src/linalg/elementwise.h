@@ -47,8 +47,10 @@
     X(ERFC,     "erfc",     1, LOOP,   erfc(a),                         BELL(-M_2_SQRTPI, A)) \
     X(LGAMMA,   "lgamma",   1, CACHED, nd_lgamma(a),                    DIGAMMA(A)) \
     X(POLYGAMMA, "polygamma", 2, CACHED, nd_polygamma(a, b),            F(POLYGAMMA, A, F(ADD, B, K(1))), K(0)) \
-    X(LOG1P_RATIO, "log1p_ratio", 2, CACHED, nd_log1p_ratio(a, b),      F(LOG1P_RATIO, A, F(ADD, B, K(1))), K(0)) \
-    X(EXPM1_RATIO, "expm1_ratio", 2, CACHED, nd_expm1_ratio(a, b),      F(EXPM1_RATIO, A, F(ADD, B, K(1))), K(0)) \
+    X(LOG1P_RATIO, "log1p_ratio", 1, CACHED, nd_log1p_ratio(a, 0),      F(LOG1P_RATIO_N, A, K(1))) \
+    X(LOG1P_RATIO_N, NULL,  2, CACHED, nd_log1p_ratio(a, b),            F(LOG1P_RATIO_N, A, F(ADD, B, K(1))), K(0)) \
+    X(EXPM1_RATIO, "expm1_ratio", 1, CACHED, nd_expm1_ratio(a, 0),      F(EXPM1_RATIO_N, A, K(1))) \
+    X(EXPM1_RATIO_N, NULL,  2, CACHED, nd_expm1_ratio(a, b),            F(EXPM1_RATIO_N, A, F(ADD, B, K(1))), K(0)) \
     X(HYPOT,    "hypot",    2, CACHED, hypot(a, b),                     F(TIMES, A, INVERSE(Y)), F(TIMES, B, INVERSE(Y))) \
     /* The real and imaginary parts of functions of a + ib. */ \
     X(LOG_RE,   "log_re",   2, CACHED, nd_complex_log(a, b),            OVER_SQUARES(A), OVER_SQUARES(B)) \
@@ -109,18 +111,20 @@
       GAMMA_MOVES(INVERSE(A)), GAMMA_MOVES(MINUS(F(GAMMA_TAIL_S, Y, B, C))), K(0)) \
     X(BETA_QUANTILE, "beta_quantile_logit", 3, CACHED, nd_beta_quantile_logit(a, b, c), \
       BETA_MOVES(INVERSE(A)), BETA_MOVES(MINUS(AT_LOGIT(BETA_TAIL_A))), BETA_MOVES(MINUS(AT_LOGIT(BETA_TAIL_B)))) \
-    ND_BESSEL_ROW(X, J, "besselj") ND_BESSEL_ROW(X, I, "besseli") ND_BESSEL_ROW(X, I_SCALED, "besseli_scaled") \
-    ND_BESSEL_ROW(X, Y, "bessely") ND_BESSEL_ROW(X, K, "besselk") ND_BESSEL_ROW(X, K_SCALED, "besselk_scaled") \
+    ND_BESSEL_ROWS(X, J, "besselj") ND_BESSEL_ROWS(X, I, "besseli") ND_BESSEL_ROWS(X, I_SCALED, "besseli_scaled") \
+    ND_BESSEL_ROWS(X, Y, "bessely") ND_BESSEL_ROWS(X, K, "besselk") ND_BESSEL_ROWS(X, K_SCALED, "besselk_scaled") \
     ND_VOIGT_ROWS(X, "voigt", 0, 1, 2) ND_VOIGT_ROWS(X, NULL, 1, 2, 3) ND_VOIGT_ROWS(X, NULL, 2, 3, 4) \
     ND_VOIGT_ROWS(X, NULL, 3, 4, 5) ND_VOIGT_ROWS(X, NULL, 4, 5, 6) ND_VOIGT_ROWS(X, NULL, 5, 6, BEYOND) \
     ND_VOIGT_ROWS(X, NULL, 6, BEYOND, BEYOND) \
     X(VOIGT_RE_BEYOND, NULL, 3, CACHED, a * NAN,                        K(NAN), K(NAN), K(NAN)) \
     X(VOIGT_IM_BEYOND, NULL, 3, CACHED, a * NAN,                        K(NAN), K(NAN), K(NAN))
 
-/* The operands are the order, x, and a count of derivatives. */
-#define ND_BESSEL_ROW(X, KIND, name) \
-    X(BESSEL_##KIND, name, 3, CACHED, nd_bessel(ND_##KIND, a, b, c), \
-      F(BESSEL_##KIND, A, B, F(ADD, C, K(1))), F(BESSEL_##KIND, A, B, F(ADD, C, K(ND_BESSEL_IN_X))), K(0))
+/* The operands are the order and x, and in the second row a count of derivatives. */
+#define ND_BESSEL_ROWS(X, KIND, name) \
+    X(BESSEL_##KIND, name, 2, CACHED, nd_bessel(ND_##KIND, a, b, 0), \
+      F(BESSEL_##KIND##_N, A, B, K(1)), F(BESSEL_##KIND##_N, A, B, K(ND_BESSEL_IN_X))) \
+    X(BESSEL_##KIND##_N, NULL, 3, CACHED, nd_bessel(ND_##KIND, a, b, c), \
+      F(BESSEL_##KIND##_N, A, B, F(ADD, C, K(1))), F(BESSEL_##KIND##_N, A, B, F(ADD, C, K(ND_BESSEL_IN_X))), K(0))
 
 /* The n-th derivative of the complex profile, which is analytic in x + iγ and diffuses in σ² / 2. */
 #define ND_VOIGT_ROWS(X, name, n, next, after_next) \

@@ -96,7 +96,7 @@ static nd_id with_positives(nd_graph *graph, const nd_op *op, nd_id a, nd_id b)
         shapes[k] = nd_map(graph, ND_SOFTPLUS, nd_slice(graph, a, k * SIDE, SIDE, 1), ND_ZERO, ND_ZERO);
     for (size_t k = 0; k < sizeof codes / sizeof *codes; k++) {
         int code = codes[k];
-        nd_id second = nd_elementwise_table[code].operands == 3 ? shapes[0] : ND_ZERO;
+        nd_id second = nd_elementwise_table[code].operands > 1 ? shapes[0] : ND_ZERO;
         nd_id third = code == ND_GAMMA_TAIL || code == ND_GAMMA_QUANTILE ? ND_ONE : ND_ZERO;
         bool has_two_shapes = code == ND_VOIGT_RE_0 || code == ND_BETA_TAIL || code == ND_BETA_QUANTILE;
         sum = nd_add(graph, sum, nd_map(graph, code, x, second, has_two_shapes ? shapes[1] : third));

@@ -81,7 +81,7 @@ function apply.sub(z, w)
     local a, b = parts(z, "subtraction")
     local c, d = parts(w, "subtraction")
     local re = a - c
-    return pair(re, b and d and b - d or spread(b or 0 - d, re))
+    return pair(re, b and d and b - d or spread(b or (0 - d), re))
 end
 
 function apply.neg(z) return pair(-z.re, 0 - z.im) end
@@ -217,7 +217,7 @@ local function split(list, who)
 end
 
 ---Complex and real pieces, end to end.
----@return nadir.Complex
+---@return any
 function M.join(pieces, who)
     local re, im = split(pieces, who)
     return pair(core.join(re, who), core.join(im, who))
@@ -247,7 +247,7 @@ end
 
 ---x with A x = b, from the real system of twice the size.
 ---@param solve function for real systems
----@return nadir.Complex
+---@return any
 function M.solve(solve, A, b)
     local who = "nd.linear_solve"
     local re, im = promoted(b, who)

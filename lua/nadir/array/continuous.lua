@@ -235,13 +235,13 @@ families.gumbel = {
 local function straightened(x, location, scale, shape)
     local z = (x - location) / scale
     local beyond = less(shape * z, -1) + (equal(x, INF) + equal(x, -INF))
-    return unless(beyond, where(less(z, 0), -INF, INF), z * each.log1p_ratio(shape * z, 0)), beyond
+    return unless(beyond, where(less(z, 0), -INF, INF), z * each.log1p_ratio(shape * z)), beyond
 end
 
 ---Its inverse.
 local function bent(y, location, scale, shape)
     local ends = where(less(shape * y, 0), -1 / shape, y)
-    return location + scale * unless(equal(y, INF) + equal(y, -INF), ends, y * each.expm1_ratio(shape * y, 0))
+    return location + scale * unless(equal(y, INF) + equal(y, -INF), ends, y * each.expm1_ratio(shape * y))
 end
 
 local function has_shape(location, scale, shape) return location_and_scale(location, scale) * less(abs(shape), INF) end

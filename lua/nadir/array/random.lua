@@ -189,7 +189,7 @@ function Rng:multinomial(count, size, prob)
     local who, generator = "rng:multinomial", generator_of(self, "multinomial")
     local rows = count == nil and 1 or errors.check(who, "the number of draws", count, errors.rules.count)
     size, prob = as_parameter(who, "size", size, rows), multinomial.as_chances(who, prob, rows)
-    local fault = rows > 0 and (find_fault({ recipes.binomial[1] }, { size }) or multinomial.why_no_chances(prob))
+    local fault = rows > 0 and (find_fault(recipes.binomial, { size, 0 }) or multinomial.why_no_chances(prob))
     if fault and not core.in_solve() then errors.fail("%s: %s", who, fault) end
     local function binomial(left, share) return generator:draw("binomial", rows, left, share) end
     local draws = fault and core.fill(0 / 0, 0, rows, prob.columns) or multinomial.draw(binomial, size, prob)

@@ -14,7 +14,7 @@ local WHOLE = { "a whole number", function(value) return type(value) == "number"
 -- In steps. It lets 0.1, 0.2 reach 0.3, which is a last bit short of three steps.
 local ROUNDING_OF_A_RANGE = 1e-10
 -- Inside an ODE or an integral, so many entries are sorted by comparing all their pairs.
-local MOST_PAIRED = 50
+local MOST_PAIRED = 200
 
 ---A number that sets a size, through which no derivative can pass.
 local function setting(who, what, value, rule)

@@ -21,7 +21,7 @@ for name in ("besselj bessely besseli besselk besseli_scaled besselk_scaled"):gm
     M[name] = function(...)
         check_count(signature, 2, ...)
         local order, x = ...
-        local values = bessel(order, x, 0)
+        local values = bessel(order, x)
         -- To a solver, NaN only means a shorter step.
         if not core.in_solve() and is_beyond_limit(order) then
             fail("nd.%s: the order is beyond the limit of %d", signature, MOST_ORDER)

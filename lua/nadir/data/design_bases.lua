@@ -24,8 +24,8 @@ local BOUNDARY = {
 ---@class nadir.Basis
 ---@field positional string the option that may go without its name
 ---@field options table<string, nadir.Rule>
----@field learn fun(who: string, x: nadir.Array, options: table): table what new data will need
----@field columns fun(who: string, x: nadir.Array, learnt: table): nadir.Array[]
+---@field learn? fun(who: string, x: nadir.Array, options: table): table what new data will need
+---@field columns? fun(who: string, x: nadir.Array, learnt: table): nadir.Array[]
 
 ---@type table<string, nadir.Basis>
 local bases = {}
@@ -46,7 +46,7 @@ function bases.poly.learn(who, x, options)
         fail("%s: that degree needs %d distinct values, but there are %d", who, degree + 1, distinct)
     end
     local learnt = { degree = degree, mean = array.mean(x), centres = {}, norms = { math.sqrt(#x) } }
-    local before, p = 0, array.ones(#x) / learnt.norms[1]
+    local before, p = array.zeros(#x), array.ones(#x) / learnt.norms[1]
     x = x - learnt.mean
     for k = 1, degree do
         learnt.centres[k] = array.sum(x * p ^ 2)
