@@ -9,33 +9,45 @@ local SAME = 1e-9
 -- An ODE's steps depend on the times that are asked for, and its errors add up to this many tolerances.
 local TOLERANCES = 100
 
-local function every_second(values) return values[core.fill(#values, -2, (#values + 1) // 2)] end
+local function every_second(x) return core.fill(#x, -2, (#x + 1) // 2) end
+local function lowest_third(x) return core.slice(core.order(x), 0, (#x + 2) // 3) end
+local function highest_third(x) return lowest_third(-x) end
 
----Calls the model on every second x, backwards, which must give what it gave for them among the others.
+---Whether the model, called on the rows that `choose` picks, gives what it gave for them among the others.
+---@param curve nadir.Curve
+---@param among_all nadir.Array
+local function holds_alone(curve, p, among_all, choose)
+    local stack, chosen = curve.stack, {}
+    local fewer = curves.map_x(stack, curve.x, function(x, k)
+        chosen[k] = core.kind(x) == "vector" and #x > 1 and choose(x)
+        return chosen[k] and x[chosen[k]] or x
+    end)
+    local rows, counts, has_fewer = {}, {}, false
+    for k, set in ipairs(stack.sets) do
+        local own = set.offset + (chosen[k] or core.fill(1, 1, set.count))
+        rows[k] = set.is_complex and core.join({ own, own + set.count }, "a prediction") or own
+        counts[k], has_fewer = #own, has_fewer or chosen[k]
+    end
+    if not has_fewer then return true end
+    local alone = stack:resized(counts):flatten(curve.model(fewer, p), "a prediction")
+    local before = among_all[core.join(rows, "a prediction")]
+    local size = array.max(array.where(array.isfinite(among_all), array.abs(among_all), 0))
+    local agrees = array.less_equal(array.abs(alone - before), math.max(SAME, TOLERANCES * accuracy.loosest) * size)
+    return array.sum(array.isfinite(before) * (1 - agrees)) == 0
+end
+
+---Every second x, backwards, shows up a model that looks at neighbours. The outer thirds share no greatest x or value.
 ---@param fit nadir.Result
 ---@param curve nadir.Curve
 ---@return boolean
 return function(fit, curve)
-    local stack, is_thinned = curve.stack, {}
-    local fewer = curves.map_x(stack, curve.x, function(x, k)
-        is_thinned[k] = core.kind(x) == "vector" and #x > 1
-        return is_thinned[k] and every_second(x) or x
-    end)
-    local rows, counts, has_fewer = {}, {}, false
-    for k, set in ipairs(stack.sets) do
-        local own = core.fill(set.offset + 1, 1, set.count)
-        own = is_thinned[k] and every_second(own) or own
-        rows[k] = set.is_complex and core.join({ own, own + set.count }, "a prediction") or own
-        counts[k], has_fewer = #own, has_fewer or is_thinned[k]
-    end
-    if not has_fewer then return true end
-    local works, gap = pcall(function()
+    local works, holds = pcall(function()
         accuracy.loosest = 0
-        local among_all = stack:flatten(curve.model(curve.x, fit.x), "a prediction")
-        local alone = stack:resized(counts):flatten(curve.model(fewer, fit.x), "a prediction")
-        local same = math.max(SAME, TOLERANCES * accuracy.loosest)
-        local gaps = array.abs(alone - among_all[core.join(rows, "a prediction")])
-        return array.max(gaps) - same * array.max(array.abs(among_all))
+        local among_all = curve.stack:flatten(curve.model(curve.x, fit.x), "a prediction")
+        for _, choose in ipairs { every_second, lowest_third, highest_third } do
+            if not holds_alone(curve, fit.x, among_all, choose) then return false end
+        end
+        return true
     end)
-    return works and not (gap > 0)
+    return works and holds
 end
