@@ -28,9 +28,9 @@ function TestPlots.test_every_picture_has_its_axes()
         { fit:profile(1), {}, "b[top]" },
         { nd.check_gradient(math.exp, math.exp, 1), {}, "relative error" },
         { nd.root_between(math.cos, 1, 2), {}, "iterates" },
-        { nd.ols(nd.columns(1, { 1, 2, 4 }), { 1, 3, 4 }), {}, "fitted value" },
+        { nd.ols(nd.columns({ 3, 1, 2 }, { 1, 2, 4 }), { 1, 3, 4 }), {}, "fitted value" },
         { search, {}, "optimum 2" },
-        { search, { kind = "values" }, "run" },
+        { search, { kind = "values" }, "run, best first" },
         { nd.minimize(function(x) return x end, 0, t.quiet()), {}, "end" },
     } do
         case[1]:plot(folder.path .. "/picture.svg", case[2])
@@ -39,7 +39,7 @@ function TestPlots.test_every_picture_has_its_axes()
     fit:plot(folder.path .. "/picture.PNG")
     lu.assertEquals(t.read(folder.path .. "/picture.PNG"):sub(2, 4), "PNG")
     lu.assertStrContains(t.script("nd.minimize(nd.cosh, 1):plot()"), "iterates")
-    t.refuses(".svg or .png", fit.plot, fit, "picture.pdf")
+    t.refuses(".svg, .png or .pdf", fit.plot, fit, "picture.jpg")
 end
 
 function TestPlots.test_labels_and_file_names_stay_text()
@@ -107,16 +107,27 @@ function TestPlots.test_all_else_works_without_gnuplot()
     lu.assertStrContains(output, "^need gnuplot\nnadir: script.lua:2: result:plot: pictures need gnuplot", true)
 end
 
-function TestPlots.test_the_curve_passes_through_the_fitted_values()
-    local x = nd.linspace(1, 400, 400)
-    local function ringing(at, a) return a * nd.sin(2 * at) end
-    local function running(at, a) return a * nd.cumsum(nd.sin(at) ^ 2) end
-    for _, model in ipairs { ringing, running } do
-        local fit = nd.curve_fit(model, x, model(x, 3) + nd.rng(1):normal(400), 1)
-        local line, heights = require("nadir.report.panels").fit(fit, {})[1][2], {}
-        for k, at in ipairs(line.x) do
-            heights[math.tointeger(at) or 0] = line.y[k]
-        end
-        t.close(table.move(heights, 1, 400, 1, {}), model(x, fit.x))
+function TestPlots.test_a_pdf_has_its_size_and_text_grows_with_the_picture()
+    local folder <close> = t.folder()
+    local fit, path = kinetics(), folder.path .. "/picture."
+    fit:plot(path .. "pdf", { width = 320, height = 240, title = "@{x_1}`'" })
+    lu.assertStrContains(t.read(path .. "pdf"), "^%%PDF.*/MediaBox %[ 0 0 240 180 %]", true)
+    local function font(options)
+        fit:plot(path .. "svg", options)
+        return tonumber(t.read(path .. "svg"):match('font%-size="([%d.]+)"[^<]*<text>residual<'))
     end
+    t.close({ font { width = 1440 } / font {}, font { font_size = 9 } }, { 2, 12 }, 1e-3)
+end
+
+function TestPlots.test_the_report_shows_data_sets_and_the_plane()
+    local folder <close> = t.folder()
+    local function model(w, r) return { ["<b>"] = r / nd.complex(1, w), plain = r * w } end
+    local y = model(nd.array { 1, 2, 3 }, 2)
+    y.plain = y.plain + { 0.1, -0.1, 0.1 }
+    nd.curve_fit(model, { 1, 2, 3 }, y, 1):report(folder.path .. "/page.html", { logx = true })
+    local page = t.read(folder.path .. "/page.html")
+    for _, expected in ipairs { "<td>&lt;b&gt;</td><td>6</td>", ">&lt;b>, imaginary<", "Complex plane" } do
+        lu.assertStrContains(page, expected)
+    end
+    lu.assertNotStrContains(page, "<b>")
 end

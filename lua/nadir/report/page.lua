@@ -3,6 +3,7 @@ local errors = require "nadir.base.errors"
 local files = require "nadir.base.files"
 local gnuplot = require "nadir.report.gnuplot"
 local panels = require "nadir.report.panels"
+local plot = require "nadir.report.plot"
 local is_joint = require("nadir.model.parameters").is_joint
 local results = require "nadir.result"
 local summary = require "nadir.report.summary"
@@ -30,6 +31,7 @@ th:first-child, td:first-child { text-align: left; }
 .warning { border-color: #E69F00; background: #fdf8ec; }
 pre, .scroll { overflow-x: auto; }
 figure { margin: 0; max-width: 45rem; }
+svg { width: 100%%; height: auto; }
 figure.wide { max-width: none; }
 </style>
 </head>
@@ -55,6 +57,13 @@ local function html_table(rows)
     return '<div class="scroll"><table>\n' .. table.concat(lines, "\n") .. "\n</table></div>"
 end
 
+local function is_complex(task)
+    for _, set in ipairs(task.curve and task.curve.stack.sets or {}) do
+        if set.is_complex then return true end
+    end
+    return false
+end
+
 ---The pictures that this result allows, as titles and kinds.
 local function pictures_of(result)
     local task, size, list = results.origin(result).task, #result.names, {}
@@ -68,6 +77,7 @@ local function pictures_of(result)
         and results.has_covariance(result)
         and (result.residual_sd or 1) > 0
     offer(task and usable and task.has_residuals and result.se ~= nil, "Fit", "fit")
+    offer(usable and is_complex(task), "Complex plane", "nyquist")
     offer(has_errors, "Profiles", "profile")
     offer(has_errors and size > 1 and result:cor(1, 2) == result:cor(1, 2), "Confidence ellipse", "ellipse")
     offer(#result.history > 1, "Convergence", "history")
@@ -81,8 +91,9 @@ end
 
 local function add_pictures(parts, result, options)
     for _, picture in ipairs(pictures_of(result)) do
-        local figure = panels[picture[2]](result, { xlabel = options.xlabel })
-        if picture[2] == "fit" and figure[2] then figure[1].ylabel = options.ylabel or figure[1].ylabel end
+        local is_fit = picture[2] == "fit"
+        local figure = panels[picture[2]](result, is_fit and options or {})
+        if is_fit then plot.relabel(figure, { xlabel = options.xlabel, ylabel = options.ylabel }) end
         local svg = gnuplot.render(figure, "svg", {})
         if not svg then return table.insert(parts, "<p>Pictures need gnuplot, which is not installed.</p>") end
         parts[#parts + 1] = ('<h2>%s</h2>\n<figure%s role="img" aria-label="%s">%s</figure>'):format(
@@ -96,14 +107,16 @@ end
 
 ---@param result nadir.Result
 ---@param path string
----@param options? { title?: string, xlabel?: string, ylabel?: string }
+---@param options? { title?: string, xlabel?: string, ylabel?: string, logx?: boolean, logy?: boolean }
 function M.report(result, path, options)
     errors.check("result:report", "the path", path, errors.rules.text)
-    options = errors.check_options(
-        "result:report",
-        options,
-        { title = errors.rules.text, xlabel = errors.rules.text, ylabel = errors.rules.text }
-    )
+    options = errors.check_options("result:report", options, {
+        title = errors.rules.text,
+        xlabel = errors.rules.text,
+        ylabel = errors.rules.text,
+        logx = errors.rules.flag,
+        logy = errors.rules.flag,
+    })
     local diagnosis = result:diagnose()
     local verdict, effort = summary.heading(result)
     local title = escape(text.printable(options.title or verdict:match("^[^:]*")))
@@ -128,6 +141,8 @@ function M.report(result, path, options)
     )
     local active = summary.constraint_rows(result)
     parts[#parts + 1] = active and "<h2>Constraints</h2>\n" .. html_table(active)
+    local sets = summary.data_set_rows(result)
+    parts[#parts + 1] = sets and "<h2>Data sets</h2>\n" .. html_table(sets)
     add_pictures(parts, result, options)
     parts[#parts + 1] = ("<h2>Diagnosis</h2>\n<pre>%s</pre>"):format(escape(tostring(diagnosis)))
     files.write("result:report", path, PAGE:format(title, table.concat(parts, "\n")))

@@ -1,17 +1,9 @@
 ---What several kinds of picture need.
 local array = require "nadir.array"
-local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local results = require "nadir.result"
 
 local M = {}
-
-local MOST_POINTS = 5000
-
-function M.thinned(values)
-    values = core.as_array(values, "a plot")
-    return #values > MOST_POINTS and values[array.floor(array.linspace(1, #values, MOST_POINTS))] or values
-end
 
 function M.field_of(rows, name)
     local values = {}

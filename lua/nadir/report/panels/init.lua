@@ -6,6 +6,7 @@ local uncertainty = require "nadir.report.panels.uncertainty"
 
 return {
     fit = fit.fit,
+    nyquist = fit.nyquist,
     history = progress.history,
     path = progress.path,
     sweep = progress.sweep,

@@ -1,15 +1,17 @@
 ---The function itself as a background: its contours, or its curve.
 local array = require "nadir.array"
 local common = require "nadir.report.panels.common"
+local axes = require "nadir.report.axis"
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local parameters = require "nadir.model.parameters"
 local regions = require "nadir.report.regions"
+local resolve = require "nadir.report.resolve"
 local results = require "nadir.result"
 
 local M = {}
 
-local GRID, CURVE_POINTS, CONTOURS = 60, 200, 14
+local GRID, CURVE_BUDGET, CONTOURS, RUGGED_CONTOURS = 60, 20000, 14, 3
 
 ---The span of the values with a margin, kept inside parameter i's domain.
 local function window(task, i, values)
@@ -55,6 +57,43 @@ function M.slicer(result, task, i, j)
 end
 
 ---Levels at quantiles that crowd towards the optimum, which suits any scale of values.
+---@return nadir.Grid
+---@return boolean is_flat
+local function sampled(f, panel, size, count)
+    local heights, grid =
+        {}, {
+            x = array.linspace(panel.xrange[1], panel.xrange[2], size),
+            y = array.linspace(panel.yrange[1], panel.yrange[2], size),
+            z = array.zeros(size, size),
+            levels = {},
+        }
+    for a = 1, size do
+        for b = 1, size do
+            local z = f(grid.x[a], grid.y[b])
+            grid.z[a][b], heights[#heights + 1] = z, math.abs(z) < 1e100 and z or nil
+        end
+    end
+    table.sort(heights)
+    for k = 1, #heights > 0 and count or 0 do
+        grid.levels[k] = heights[math.ceil(#heights * (k / (count + 1)) ^ 2)]
+    end
+    grid.z = array.where(array.less(array.abs(grid.z), 1e100), grid.z, heights[#heights] or 0)
+    return grid, heights[1] == heights[#heights]
+end
+
+---Whether neighbours on the grid are, on average, more than a contour apart.
+---@param grid nadir.Grid
+local function is_rugged(grid)
+    local crossings = 0
+    for _, level in ipairs(grid.levels) do
+        local is_below = array.where(array.less(grid.z, level), 1, 0)
+        crossings = crossings
+            + array.sum(array.abs(array.diff(is_below)))
+            + array.sum(array.abs(array.diff(array.transpose(is_below))))
+    end
+    return crossings > 2 * #grid.x * #grid.y
+end
+
 function M.contour_panel(result, task, i, j, xs, ys)
     local panel = {
         xlabel = results.label(result, i),
@@ -62,25 +101,11 @@ function M.contour_panel(result, task, i, j, xs, ys)
         xrange = window(task, i, xs),
         yrange = window(task, j, ys),
     }
-    local f, heights = M.slicer(result, task, i, j), {}
-    local grid = {
-        x = array.linspace(panel.xrange[1], panel.xrange[2], GRID),
-        y = array.linspace(panel.yrange[1], panel.yrange[2], GRID),
-        z = array.zeros(GRID, GRID),
-        levels = {},
-    }
-    for a = 1, GRID do
-        for b = 1, GRID do
-            local z = task.sign * f(grid.x[a], grid.y[b])
-            grid.z[a][b], heights[#heights + 1] = z, math.abs(z) < 1e100 and z or nil
-        end
-    end
-    table.sort(heights)
-    for k = 1, #heights > 0 and CONTOURS or 0 do
-        grid.levels[k] = heights[math.ceil(#heights * (k / (CONTOURS + 1)) ^ 2)]
-    end
-    grid.z = array.where(array.less(array.abs(grid.z), 1e100), grid.z, heights[#heights] or 0)
-    panel.contours = heights[1] ~= heights[#heights] and grid or nil
+    local value = M.slicer(result, task, i, j)
+    local function f(x, y) return task.sign * value(x, y) end
+    local grid, is_flat = sampled(f, panel, GRID, CONTOURS)
+    grid = is_rugged(grid) and sampled(f, panel, 2 * GRID, RUGGED_CONTOURS) or grid
+    panel.contours = not is_flat and grid or nil
     if task.constraints then
         panel[1] = regions.infeasible(task.constraints, placer(result, i, j), panel.xrange, panel.yrange)
         panel.equalities = regions.equalities(task.constraints, placer(result, i, j), grid.x, grid.y)
@@ -89,23 +114,29 @@ function M.contour_panel(result, task, i, j, xs, ys)
 end
 
 function M.curve_panel(result, task, xs)
-    local range, f, heights = window(task, 1, xs), M.slicer(result, task, 1), {}
-    local grid = array.linspace(range[1], range[2], CURVE_POINTS)
-    for k, x in ipairs(grid) do
-        heights[k] = f(x)
+    local range, f = window(task, 1, xs), M.slicer(result, task, 1)
+    local function at(points)
+        local values = {}
+        for k, x in ipairs(points) do
+            values[k] = f(x)
+        end
+        return { array.array(values) }
     end
-    local finite = array.array(heights)[core.which(array.isfinite(array.array(heights)))]
+    local grid =
+        array.sort(array.concat(array.linspace(range[1], range[2], GRID), xs[core.which(array.isfinite(xs))]))
+    local samples = at(grid)
+    samples.x = grid
+    local along, view = axes.over { range }, axes.over { samples[1] }
+    samples = along and view and resolve(at, samples, along, view, CURVE_BUDGET) or samples
+    view = view and view:widened({ samples[1] }, 1)
     return {
         xlabel = results.label(result, 1),
         ylabel = common.value_name(result),
         xrange = range,
-        { style = "line", x = grid, y = heights, colour = "grey" },
-        task.constraints and #finite > 0 and regions.infeasible(
-            task.constraints,
-            placer(result, 1),
-            range,
-            { array.min(finite), array.max(finite) }
-        ) or nil,
+        yrange = view and view:padded(),
+        { style = "line", x = samples.x, y = samples[1], colour = "grey" },
+        task.constraints and view and regions.infeasible(task.constraints, placer(result, 1), range, view:padded())
+            or nil,
     }
 end
 

@@ -13,6 +13,7 @@ local SHOWN_OPTIMA = 6
 local function by_optimum(panel, runs, x, y)
     for group = 1, SHOWN_OPTIMA + 2 do
         local series = { style = "points", x = {}, y = {}, colour = group > SHOWN_OPTIMA + 1 and "grey" or group }
+        series.shape, series.is_open = group, group > SHOWN_OPTIMA
         series.label = group <= SHOWN_OPTIMA and "optimum " .. group
             or group == SHOWN_OPTIMA + 1 and "other optima"
             or "not converged"
@@ -27,8 +28,8 @@ local function by_optimum(panel, runs, x, y)
     return panel
 end
 
----@return nadir.Panel[]
-function M.values(search)
+---@return nadir.Figure
+function M.values(search, options)
     local sign, runs = results.origin(search.best).task.sign, {}
     for _, run in ipairs(search.runs) do
         if math.abs(run.value) < 1e100 then runs[#runs + 1] = run end
@@ -38,16 +39,16 @@ function M.values(search)
         function(a, b) return sign * a.value < sign * b.value or a.value == b.value and a.index < b.index end
     )
     return {
-        by_optimum(
-            { title = "Final values, best first", xlabel = "run", ylabel = common.value_name(search.best) },
-            runs,
-            core.fill(1, 1, #runs),
-            common.field_of(runs, "value")
-        ),
+        by_optimum({
+            counts = true,
+            logy = options.logy,
+            xlabel = "run, best first",
+            ylabel = common.value_name(search.best),
+        }, runs, core.fill(1, 1, #runs), common.field_of(runs, "value")),
     }
 end
 
----@return nadir.Panel[]
+---@return nadir.Figure
 function M.basins(search, options)
     local best = search.best
     local task, i, j = results.task_of(best, "search:plot"), common.choose_axes(best, options.parameters)
@@ -69,12 +70,11 @@ function M.basins(search, options)
     end
     local panel = single and landscape.curve_panel(best, task, array.concat(xs, at_x))
         or landscape.contour_panel(best, task, i, j, array.concat(xs, at_x), array.concat(ys, at_y))
-    panel.title = "Starts, by the optimum that they reach"
     table.insert(
         by_optimum(panel, search.runs, xs, ys),
         { style = "mark", x = at_x, y = at_y, label = "optima", colour = "black" }
     )
-    return { panel }
+    return { panel, title = "Starts, by the optimum that they reach" }
 end
 
 return M

@@ -11,15 +11,14 @@ local function positive_only(values) return array.where(array.less(0, values), v
 
 ---The distance of the value from the final one, the gradient and the step, by iteration.
 ---@param result nadir.Result
----@return nadir.Panel[]
+---@return nadir.Figure
 function M.history(result)
     local history = result.history
-    local iterations, values =
-        common.thinned(common.field_of(history, "iteration")), common.thinned(common.field_of(history, "value"))
+    local iterations, values = common.field_of(history, "iteration"), common.field_of(history, "value")
     local is_root = results.kind_of(result).seeks_zero
     local gaps = positive_only(array.abs(values - (is_root and 0 or result.converged and result.value or 0 / 0)))
     local left = {
-        title = "Convergence",
+        counts = true,
         xlabel = "iteration",
         ylabel = common.value_name(result),
         { style = "path", x = iterations, y = values },
@@ -27,11 +26,12 @@ function M.history(result)
     if common.has_any(gaps) then
         left.logy, left[1].y, left.ylabel = true, gaps, is_root and "|f|" or ("|%s - final|"):format(left.ylabel)
     end
-    local right = { title = "Gradient and step", xlabel = "iteration", ylabel = "norm", logy = true }
+    local right = { counts = true, xlabel = "iteration", ylabel = "norm", logy = true }
     for colour, name in ipairs { "gradient", "step" } do
-        local norms = positive_only(common.thinned(common.field_of(history, name .. "_norm")))
+        local norms = positive_only(common.field_of(history, name .. "_norm"))
         if common.has_any(norms) then
-            right[#right + 1] = { style = "path", x = iterations, y = norms, label = name, colour = colour + 1 }
+            right[#right + 1] =
+                { style = "path", x = iterations, y = norms, label = name, colour = colour + 1, shape = colour + 1 }
         end
     end
     return { left, right[1] and right or nil, across = right[1] and 2 or 1 }
@@ -39,25 +39,23 @@ end
 
 ---The iterates over the function's curve, or over its contours with the other parameters at the result.
 ---@param result nadir.Result
----@return nadir.Panel[]
+---@return nadir.Figure
 function M.path(result, options)
     local task = results.task_of(result, "result:plot")
     local theta = results.origin(result).theta
     local history = result.history
     if history[1].x == nil then errors.fail("result:plot: the path was not kept; solve with keep_path = true") end
     local i, j = common.choose_axes(result, options.parameters)
-    local xs = common.thinned(common.coordinates(task.layout, history, "x", i))
-    local ys = common.thinned(
-        #theta == 1 and common.field_of(history, "value") or common.coordinates(task.layout, history, "x", j)
-    )
+    local xs = common.coordinates(task.layout, history, "x", i)
+    local ys = #theta == 1 and common.field_of(history, "value") or common.coordinates(task.layout, history, "x", j)
     local panel = #theta == 1 and landscape.curve_panel(result, task, array.concat(xs, task.bracket or {}))
         or landscape.contour_panel(result, task, i, j, xs, ys)
-    panel.title = ("Path of %s%s"):format(
+    local title = ("Path of %s%s"):format(
         result.method,
         #theta > 2 and ", over contours with the other parameters at the end" or ""
     )
     panel[#panel + 1] = { style = "path", x = xs, y = ys, label = "iterates" }
-    panel[#panel + 1] = { style = "points", x = { xs[1] }, y = { ys[1] }, label = "start", colour = 3 }
+    panel[#panel + 1] = { style = "points", x = { xs[1] }, y = { ys[1] }, label = "start", colour = 3, shape = 2 }
     panel[#panel + 1] = {
         style = "mark",
         x = { theta[i] },
@@ -65,15 +63,14 @@ function M.path(result, options)
         label = result.converged and "answer" or "end",
         colour = 2,
     }
-    return { panel }
+    return { panel, title = title }
 end
 
 ---@param check nadir.Check
----@return nadir.Panel[]
+---@return nadir.Figure
 function M.sweep(check)
     if not check.sweep then errors.fail("only nd.check_gradient makes a step-size sweep") end
     local panel = {
-        title = ("Differences in %s: cancellation on the left, truncation on the right"):format(check.sweep.name),
         xlabel = "step",
         ylabel = "relative error",
         logx = true,
@@ -86,9 +83,11 @@ function M.sweep(check)
             y = array.max(common.field_of(check.sweep, kind), 1e-17),
             label = kind,
             colour = colour,
+            shape = colour,
         }
     end
-    return { panel }
+    local title = "Differences in %s: cancellation on the left, truncation on the right"
+    return { panel, title = title:format(check.sweep.name) }
 end
 
 return M

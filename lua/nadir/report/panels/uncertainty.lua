@@ -12,7 +12,7 @@ function M.profile_panel(profile)
     local ends, top = { array.min(profile.x), array.max(profile.x) }, 1.7 * profile.threshold
     local panel = { xlabel = profile.name, ylabel = "deviance", yrange = { 0, top } }
     panel[1] = {
-        style = "dashed",
+        style = "guide",
         x = ends,
         y = { profile.threshold, profile.threshold },
         colour = "grey",
@@ -32,7 +32,7 @@ function M.profile_panel(profile)
 end
 
 ---@param fit nadir.Result
----@return nadir.Panel[]
+---@return nadir.Figure
 function M.profile(fit, options)
     local names = options.parameters or table.move(fit.names, 1, math.min(#fit.names, 12), 1, {})
     local panels = { across = math.min(#names, 2) }
@@ -44,7 +44,7 @@ end
 
 ---The joint region of two parameters, with draws scattered over it.
 ---@param fit nadir.Result
----@return nadir.Panel[]
+---@return nadir.Figure
 function M.ellipse(fit, options)
     if #fit.names < 2 then errors.fail("result:plot: an ellipse needs two parameters") end
     local origin, i, j = results.origin(fit), common.choose_axes(fit, options.parameters)
@@ -55,7 +55,6 @@ function M.ellipse(fit, options)
     local v = correlation * u + math.sqrt(math.max(1 - correlation ^ 2, 0)) * rng:normal(500)
     return {
         {
-            title = "Joint confidence region",
             xlabel = results.label(fit, i),
             ylabel = results.label(fit, j),
             {
