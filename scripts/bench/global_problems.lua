@@ -87,5 +87,5 @@ return {
     { name = "Eggholder", f = eggholder, size = 2, range = { -512, 512 }, least = -959.640663 },
     { name = "Shubert", f = shubert, size = 2, range = { -10, 10 }, least = -186.730909 },
     { name = "Shekel", f = shekel, size = 4, range = { 0, 10 }, least = -10.536410 },
-    { name = "Lennard-Jones", f = lennard_jones, size = 39, range = { -2, 2 }, least = -44.326801 },
+    { name = "Lennard-Jones", f = lennard_jones, size = 21, range = { -2, 2 }, least = -16.505384 },
 }
