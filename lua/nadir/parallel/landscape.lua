@@ -213,7 +213,7 @@ end
 ---@return nadir.Minimum|nil
 function Landscape:try_descent(place)
     self.session = self.session or self:open()
-    local task, session, from = self.task, self.session, self:move(place)
+    local task, session, from = self.task, assert(self.session), self:move(place)
     if not self.search then self:begin() end
     if not self.search then return nil end
     local stop = self:run_method()

@@ -36,10 +36,11 @@ end
 
 local function line_of(path, number)
     local file <close> = io.open(path, "rb")
-    for _ = 1, file and number - 1 or 0 do
-        assert(file):read("l")
+    local line
+    for _ = 1, file and number or 0 do
+        line = assert(file):read("l")
     end
-    return file and file:read("l")
+    return line
 end
 
 ---The code at the place that a message begins with, and its variables. Typed code may have left by a tail call.
