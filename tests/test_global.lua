@@ -156,6 +156,17 @@ function TestGlobal.test_curves()
     refuses("no other solver", nd.multistart, wave, x, x, start, { solver = nd.mle })
 end
 
+function TestGlobal.test_ctrl_c_keeps_the_finished_runs()
+    local output = t.script [[
+        local nd, process = require "nadir", io.popen("echo $PPID"):read("n")
+        os.execute(("(sleep 0.3; kill -INT %d) &"):format(process))
+        local options = { search = "hopping", starts = 10000, ranges = { 0, 6 }, workers = 1 }
+        local found = nd.multistart(math.cos, 1, options)
+        print(found.best.value, found.runs[10000].status)
+    ]]
+    lu.assertEquals(output, "-1.0\tinterrupted\n")
+end
+
 function TestGlobal.test_limits_and_refusals()
     each_search(
         rastrigin,

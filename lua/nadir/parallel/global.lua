@@ -43,6 +43,10 @@ function M.plan(task, layout, options)
     }
 end
 
+---Ctrl-C ends all Lua code of a run, even that which would close its session; and holds as long as one is open.
+---@param plan nadir.Exploration
+function M.release(plan) local _ <close> = plan.session end
+
 local function is_final(run) return run.status == "converged" or strategy.LIMITS[run.status] end
 
 ---@param landscape nadir.Landscape

@@ -38,6 +38,7 @@ local MOST_PATIENCES = 20
 ---@field ranges? table
 ---@field patience integer descents without a gain, after which the search ends
 ---@field population? integer
+---@field session? nadir.Session the latest that a run has opened
 
 ---@class nadir.Landscape
 ---@field plan nadir.Exploration
@@ -213,6 +214,7 @@ end
 ---@return nadir.Minimum|nil
 function Landscape:try_descent(place)
     self.session = self.session or self:open()
+    self.plan.session = self.session
     local task, session, from = self.task, assert(self.session), self:move(place)
     if not self.search then self:begin() end
     if not self.search then return nil end

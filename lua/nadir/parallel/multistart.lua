@@ -281,6 +281,7 @@ return function(f, ...)
         end,
         enough = stopping_rule(options, new_basins(starts, task, tolerance)),
     }
+    if plan then global.release(plan) end
     local search = setmetatable({ search = options.search, runs = runs, optima = {}, failures = {} }, Search)
     rank_basins(search, basins)
     confirm_optima(search, basins, starts, solve_from)
