@@ -60,6 +60,19 @@ function TestSequences.test_a_replay_sorts_afresh()
     t.same_derivatives(middle, function(p) return p[3] * p[2] end, { 5, 1, 2 }, 0)
 end
 
+function TestSequences.test_inner_solves_find_where_the_order_changes()
+    -- The first state overtakes the second at the time 1 / (3 + 2k).
+    local function chase(p)
+        local function rate(_, y) return nd.array({ p[1], -p[1] })[nd.order(y)] + { 3, 0 } end
+        return nd.ode(rate, nd.array { 0, 1 }, 0, { 1 })[1][1]
+    end
+    t.same_derivatives(chase, function(p) return 3 - p[1] + 2 * p[1] / (3 + 2 * p[1]) end, { 1 }, 1e-7)
+    local function area(p)
+        return nd.integrate(function(x) return nd.sort({ x, p[1], 0.2 })[2] end, 0, 1)
+    end
+    t.same_derivatives(area, function(p) return 0.02 + p[1] - p[1] ^ 2 / 2 end, { 0.7 }, 1e-8)
+end
+
 function TestSequences.test_assignment_agrees_with_a_loop()
     local rng = nd.rng(2)
     for _, size in ipairs { 5, 100 } do

@@ -15,7 +15,7 @@ static bool leak(const nd_call *call)
     return true;
 }
 
-static const nd_op argument_op = {.operands = 1, .evaluate = leak};
+static const nd_op argument_op = {.operands = 1, .is_argument = true, .evaluate = leak};
 
 nd_id nd_new_argument(nd_graph *graph, nd_id like, size_t rows)
 {
