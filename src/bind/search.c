@@ -71,6 +71,16 @@ static int l_forget(lua_State *L)
     return 0;
 }
 
+/* session:use_gradient(flag): whether a supplied gradient serves from now on, or differences do */
+static int l_use_gradient(lua_State *L)
+{
+    nd_session *s = nd_enter(L);
+    bool uses = lua_toboolean(L, 2) && lua_getiuservalue(L, 1, ND_GRADIENT) != LUA_TNIL;
+    s->hessians.known &= uses == s->objective.model.source.has_gradient;
+    s->objective.model.source.has_gradient = uses;
+    return 0;
+}
+
 /* session:has_guessed() -> whether the search has relied on merged branches */
 static int l_has_guessed(lua_State *L)
 {
@@ -147,6 +157,8 @@ static int l_run(lua_State *L)
         .hessian_price = nd_number_field(L, 3, "hessian_price", 0),
         .yields_at_bounds = nd_flag_field(L, 3, "yields_at_bounds"),
         .scaled = nd_flag_field(L, 3, "scaled"),
+        .measured = nd_flag_field(L, 3, "measured"),
+        .log_leash = nd_number_field(L, 3, "log_leash", 0),
         .bracket = {nd_number_field(L, 3, "left", NAN), nd_number_field(L, 3, "right", NAN)},
         .constraints = s->restriction ? &s->restriction->constraints : NULL,
         .cautious = nd_flag_field(L, 3, "cautious"),
@@ -168,7 +180,6 @@ static int l_spend(lua_State *L)
 }
 
 const luaL_Reg nd_session_search_methods[] = {
-    {"value", l_value},     {"record", l_record}, {"has_guessed", l_has_guessed},
-    {"status", l_status},   {"blame", l_blame},   {"cost", l_cost},
-    {"squares", l_squares}, {"run", l_run},       {"spend", l_spend},
-    {"forget", l_forget},   {NULL, NULL}};
+    {"value", l_value}, {"record", l_record}, {"has_guessed", l_has_guessed},   {"status", l_status},
+    {"blame", l_blame}, {"cost", l_cost},     {"squares", l_squares},           {"run", l_run},
+    {"spend", l_spend}, {"forget", l_forget}, {"use_gradient", l_use_gradient}, {NULL, NULL}};

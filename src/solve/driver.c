@@ -108,6 +108,14 @@ static nd_status review(progress *p, const nd_method *method, nd_run *run)
                                                                                                      : ND_RUNNING;
 }
 
+static bool is_off_leash(const nd_run *run, const double *first)
+{
+    for (size_t i = 0; first && i < run->problem->n; i++)
+        if (nd_is_logarithmic(run->problem, i) && fabs(run->point.x[i] - first[i]) > run->settings->log_leash)
+            return true;
+    return false;
+}
+
 static nd_status iterate(const nd_method *method, nd_run *run)
 {
     const nd_evaluator *f = run->f;
@@ -117,10 +125,12 @@ static nd_status iterate(const nd_method *method, nd_run *run)
                   .best.value = NAN};
     if (!isfinite(run->point.value))
         return ND_NOT_FINITE;
+    double *first = run->settings->log_leash > 0 ? nd_scratch_doubles(&run->scratch, problem->n) : NULL;
+    nd_copy(first ? problem->n : 0, run->point.x, first);
     observe(run);
     nd_status status = ND_RUNNING;
     while (status == ND_RUNNING && !nd_stopped(f)) {
-        if (run->iteration >= run->settings->max_iterations)
+        if (run->iteration >= run->settings->max_iterations || is_off_leash(run, first))
             status = p.rises >= RISES_THAT_DIVERGE ? ND_DIVERGED : ND_MAX_ITERATIONS;
         else if ((status = method->iterate(run)) == ND_RUNNING)
             status = review(&p, method, run);

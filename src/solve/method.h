@@ -30,6 +30,8 @@ typedef struct {
     double hessian_price;  /* trust region: in gradients, from which it is then updated; 0 for no updates */
     bool yields_at_bounds; /* trust region: stop once several steps have met bounds */
     bool scaled;           /* L-BFGS: start from an estimate of the Hessian's diagonal */
+    bool measured;         /* BFGS: start from differences of the gradient, which no scale or collinearity misleads */
+    double log_leash;      /* or 0: the iterations end once a logarithmic variable has moved this far */
     double bracket[2];     /* roots */
     struct nd_constraints *constraints; /* or NULL */
     bool cautious;                      /* interior point: keep close to the constraints */
