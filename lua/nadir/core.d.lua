@@ -59,6 +59,7 @@ local core = {}
 ---@field may_jump fun(self): boolean
 ---@field jumps fun(self, step: nadir.Array, curvature: number): boolean
 ---@field forget fun(self, reason?: string)
+---@field use_gradient fun(self, uses: boolean)
 ---@field time_left fun(self): number
 ---@field constrain fun(self, guest: nadir.Session, equalities: nadir.Array)
 ---@field open_chart fun(self, most_variables: integer): integer|false|nil, boolean

@@ -22,7 +22,7 @@ return function(task, session, outcome)
     local theta, value, gradient, iterations, evaluations, differenced, reason = session:state()
     local layout, labels = task.layout, task.options.labels
     local replayed, numbers = session:cost("value") and not differenced, session:history()
-    local is_exact = replayed or task:is_supplied()
+    local is_exact = replayed or task:is_supplied() and not differenced
     if task.marginal and task.marginal.has_exact_gradient == false then
         is_exact, reason = false, "a third derivative of the joint density is not finite"
     end

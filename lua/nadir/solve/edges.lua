@@ -15,63 +15,79 @@ local AT_THE_EDGE = 0.1
 local MOST_STEPS, MOST_BLIND_STEPS = 60, 5
 -- A variable has run up to its edge, and not down, if it is this far above its start.
 local RISEN = 2
--- As the others settle, a pinned variable may want to come back, and another may reach its edge.
-local MOST_ROUNDS = 8
+-- Slopes between pinned variances are known to about this share of their own.
+local CLEARLY_NEGATIVE = 0.01
 
----A search variable on a log or logit scale.
+---A search variable on a log or logit scale. In a covariance U D U' it is an entry of D, and its column of U follows it.
 ---@class nadir.EdgeVariable
 ---@field i integer
 ---@field leaf nadir.Node
----@field positions integer[] of the parameters that it decides
+---@field position integer of its parameter
+---@field column? integer in a covariance
 ---@field back 1|-1 the way from its edge
 ---@field steps integer that it has taken that way
 
----@param layout nadir.Layout
+---@class nadir.Edges
+---@field task nadir.Task
+---@field session nadir.Session
+---@field f fun(theta: nadir.Array): number
+---@field first nadir.Array the start, in search variables
+---@field pinned nadir.EdgeVariable[]
+---@field shows number
+local Edges = {}
+Edges.__index = Edges
+
 ---@return nadir.EdgeVariable[]
-local function list_variables(layout, z, first)
+function Edges:list_variables(z)
     local variables, simplexes = {}, 0
-    for _, leaf in ipairs(layout.leaves) do
+    for _, leaf in ipairs(self.task.layout.leaves) do
+        local diagonal = leaf.triangle and leaf.triangle.diagonal
         local is_scalar = leaf.domain == "positive" or leaf.domain == "probability"
-        local entries = core.fill(1, 1, is_scalar and leaf.count or 0):tolist()
-        for _, k in ipairs(leaf.triangle and leaf.triangle.diagonal or entries) do
-            local i, positions = math.tointeger(leaf.offset + k - simplexes), {}
-            for entry = is_scalar and k or 1, is_scalar and k or leaf.count do
-                positions[#positions + 1] = math.tointeger(leaf.offset + entry)
-            end
-            local back = z[i] > first[i] + RISEN and is_scalar and -1 or 1
-            variables[#variables + 1] = { i = i, leaf = leaf, positions = positions, back = back, steps = 0 }
+        for k = 1, diagonal and #diagonal or is_scalar and leaf.count or 0 do
+            local position = leaf.offset + (diagonal and diagonal[k] or k)
+            local i = position - simplexes
+            local back = is_scalar and z[i] > self.first[i] + RISEN and -1 or 1
+            variables[#variables + 1] =
+                { i = i, leaf = leaf, position = position, column = diagonal and k, back = back, steps = 0 }
         end
         simplexes = simplexes + (leaf.domain == "simplex" and 1 or 0)
     end
     return variables
 end
 
----@class nadir.EdgeSearch
----@field search nadir.Search
----@field f fun(theta: nadir.Array): number
----@field first nadir.Array the start, in search variables
----@field pinned table<integer, nadir.EdgeVariable>
-local Edges = {}
-Edges.__index = Edges
+function Edges:value(z) return self.f(self.session:parameters(z)) end
 
-function Edges:value(z) return self.f(self.search.session:parameters(z)) end
+local function with(z, i, value)
+    z = z:copy()
+    z[i] = value
+    return z
+end
 
 ---@param variable nadir.EdgeVariable
-local function stepped_back(z, variable)
-    z = z:copy()
-    z[variable.i] = z[variable.i] + variable.back
+local function stepped_back(z, variable) return with(z, variable.i, z[variable.i] + variable.back) end
+
+---@param variable nadir.EdgeVariable
+function Edges:rise(z, variable) return self:value(stepped_back(z, variable)) - self:value(z) end
+
+---Takes a variable back for as long as each step changes the value by less than a limit.
+---@param variable nadir.EdgeVariable
+function Edges:climb(z, variable, limit)
+    local value = self:value(z)
+    for _ = 1, MOST_STEPS do
+        local there = self:value(stepped_back(z, variable))
+        if not (there - value < limit) then break end
+        z, value = stepped_back(z, variable), there
+    end
     return z
 end
 
 ---Takes each variable back for as long as it does not show. They take turns, since the rounding of one hides another.
----@return nadir.Array z
----@return nadir.EdgeVariable[] faded those that moved, or were pinned
-function Edges:retreat(z)
-    local session, task = self.search.session, self.search.task
-    local variables, value, rounding = list_variables(task.layout, z, self.first), nil, nil
-    local origin, has_moved = z, true
+---@param variables nadir.EdgeVariable[]
+---@return nadir.Array
+function Edges:retreat(z, variables)
+    local origin, value, rounding, has_moved = z, nil, nil, true
     -- So near an edge, rounding decides whether the effects have a mode at all. It is not known yet whose edge that is.
-    for _ = 1, MOST_BLIND_STEPS do
+    for _ = 1, variables[1] and MOST_BLIND_STEPS or 0 do
         value = self:value(z)
         if value == value then break end
         for _, variable in ipairs(variables) do
@@ -82,105 +98,186 @@ function Edges:retreat(z)
         has_moved = false
         for _, variable in ipairs(variables) do
             if variable.steps < MOST_STEPS then
-                value, rounding = value or self:value(z), rounding or task.rounding(session:parameters(z))
-                local trial = stepped_back(z, variable)
-                local there = self:value(trial)
-                if
-                    math.abs(there - value) < math.min(SHOWS * rounding, ALWAYS_SHOWS + BEYOND_ROUNDING * rounding)
-                then
-                    z, value, rounding, has_moved, variable.steps = trial, there, nil, true, variable.steps + 1
+                value, rounding = value or self:value(z), rounding or self.task.rounding(self.session:parameters(z))
+                local there = self:value(stepped_back(z, variable))
+                local hidden = math.min(self.shows * rounding, ALWAYS_SHOWS + BEYOND_ROUNDING * rounding)
+                if math.abs(there - value) < hidden then
+                    z, value, rounding, has_moved = stepped_back(z, variable), there, nil, true
+                    variable.steps = variable.steps + 1
                 end
             end
         end
     end
-    local faded = {}
     for _, variable in ipairs(variables) do
-        if variable.steps == MOST_STEPS then z[variable.i] = origin[variable.i] end
-        faded[#faded + 1] = (variable.steps % MOST_STEPS > 0 or self.pinned[variable.i]) and variable or nil
+        if variable.steps == MOST_STEPS then
+            z, variable.steps = with(z, variable.i, origin[variable.i]), 0
+        end
     end
-    return z, faded
+    return z
+end
+
+---The variable of U that joins two variances of one covariance, the earlier first; or nothing.
+---@param a nadir.EdgeVariable
+---@param b nadir.EdgeVariable
+local function link_of(a, b)
+    return a.leaf == b.leaf and a.column and b.column > a.column and a.i + b.column - a.column
+end
+
+---Calls `visit(link, j, k)` for each two of the variables that have a link.
+local function each_link(variables, visit)
+    for j, a in ipairs(variables) do
+        for k, b in ipairs(variables) do
+            if link_of(a, b) then visit(link_of(a, b), j, k) end
+        end
+    end
+end
+
+---Several variances can each be best at 0, while a mixture of them is not. The slopes in that corner of the covariance
+---then have a negative eigenvalue. Returns a point along its vector; or nothing.
+---@param pinned nadir.EdgeVariable[]
+---@return nadir.Array|nil
+function Edges:leave_corner(z, pinned)
+    local slopes, value, has_links = array.identity(#pinned), self:value(z), false
+    local function sd_over(k, j) return math.exp((z[pinned[k].i] - z[pinned[j].i]) / 2) end
+    local own = setmetatable({}, {
+        __index = function(known, k)
+            known[k] = self:value(with(z, pinned[k].i, z[pinned[k].i] + math.log(2))) - value
+            return known[k]
+        end,
+    })
+    each_link(pinned, function(link, j, k)
+        local slope = (self:value(with(z, link, sd_over(k, j))) - self:value(with(z, link, -sd_over(k, j)))) / 4
+        slopes[j][k], has_links = slope / math.sqrt(own[j] * own[k]), true
+        slopes[k][j] = slopes[j][k]
+    end)
+    if not has_links or core.sum(slopes * 0) ~= 0 then return nil end
+    local values, vectors = require("nadir.array.matrices").eigen(slopes)
+    if values[1] > -CLEARLY_NEGATIVE then return nil end
+    local way = vectors:column(1)
+    local lead = math.tointeger(core.which(array.less(CLEARLY_NEGATIVE, array.abs(way)))[1])
+    local mixed = z
+    each_link(pinned, function(link, j, k)
+        if j == lead then
+            mixed = with(mixed, link, way[k] / way[j] * math.sqrt(own[j] / own[k]) * sd_over(k, j))
+        end
+    end)
+    return self:climb(mixed, pinned[lead], 0)
+end
+
+---Whether a variable that barely shows would go on to its edge, but for the rounding that has stopped the search.
+---@param variable nadir.EdgeVariable
+function Edges:is_held_up(z, variable)
+    if not (self:rise(z, variable) < ALWAYS_SHOWS) then return false end
+    local onwards = with(z, variable.i, z[variable.i] - variable.back)
+    local rounding = self.task.rounding(self.session:parameters(onwards))
+    return not (self:value(onwards) - self:value(z) > BEYOND_ROUNDING * rounding)
+end
+
+---The variables that do not show, or are pinned, once they have been taken back.
+---@param has_finished boolean the search gets no further
+---@return nadir.Array z
+---@return nadir.EdgeVariable[] faded
+---@return boolean is_newly_singular some covariance is
+function Edges:find_faded(z, has_finished)
+    local variables, was_pinned, faded, is_newly_singular = self:list_variables(z), {}, {}, false
+    for _, variable in ipairs(self.pinned) do
+        was_pinned[variable.i] = true
+    end
+    z = self:retreat(z, variables)
+    for _, variable in ipairs(variables) do
+        local is_new = not was_pinned[variable.i]
+            and (variable.steps > 0 or has_finished and self:is_held_up(z, variable))
+        faded[#faded + 1] = (is_new or was_pinned[variable.i]) and variable or nil
+        is_newly_singular = is_newly_singular or is_new and variable.column ~= nil
+    end
+    local has_unlinked = false
+    each_link(faded, function(link)
+        has_unlinked, z = has_unlinked or z[link] ~= 0, with(z, link, 0)
+    end)
+    return has_unlinked and self:retreat(z, faded) or z, faded, is_newly_singular
 end
 
 ---Pins the variables that lean to their edges, and takes those that lean the other way as far as that pays.
+---@param has_finished boolean the search gets no further
 ---@return boolean has_changed
-function Edges:review()
-    local session = self.search.session
+---@return boolean is_newly_singular some covariance is
+function Edges:review(has_finished)
+    local session = self.session
     local saved, before = session:save(), session:variables()
     session:pin()
-    local z, faded = self:retreat(before)
-    local pinned, flags, has_changed = {}, array.zeros(#z), false
+    local z, faded, is_newly_singular = self:find_faded(before, has_finished)
+    local pinned = {}
     for _, variable in ipairs(faded) do
-        local function rise() return self:value(stepped_back(z, variable)) - self:value(z) end
-        local first_rise = rise()
-        if first_rise > 0 and first_rise < AT_THE_EDGE then
-            pinned[variable.i], flags[variable.i] = variable, 1
-        end
-        for _ = 1, first_rise < 0 and MOST_STEPS or 0 do
-            z = stepped_back(z, variable)
-            if not (rise() < 0) then break end
-        end
-        has_changed = has_changed or z[variable.i] ~= before[variable.i] or flags[variable.i] == 0
+        local rise = self:rise(z, variable)
+        pinned[#pinned + 1] = rise > 0 and rise < AT_THE_EDGE and variable or nil
+        if rise < 0 then z = self:climb(z, variable, 0) end
     end
-    self.pinned = pinned
+    local mixed = #pinned > 1 and self:leave_corner(z, pinned)
+    z, self.pinned = mixed or z, mixed and {} or pinned
+    local flags = array.zeros(#z)
+    for _, variable in ipairs(self.pinned) do
+        flags[variable.i] = 1
+    end
+    each_link(self.pinned, function(link) flags[link] = 1 end)
     if faded[1] then session:pin(z, flags) end
-    if not next(pinned) then session:pin() end
+    if not self.pinned[1] then session:pin() end
+    local has_changed = #self.pinned < #faded or core.sum(array.not_equal(z, before)) > 0
     if not has_changed then session:restore(saved) end
-    return has_changed
+    return has_changed, is_newly_singular
+end
+
+---Frees the pinned variances of covariances, and raises them until they matter.
+function Edges:inflate()
+    local session = self.session
+    local z = session:variables()
+    session:pin()
+    for _, variable in ipairs(self.pinned) do
+        z = variable.column and self:climb(z, variable, AT_THE_EDGE) or z
+    end
+    session:pin(z, array.zeros(#z))
+    session:pin()
+    self.pinned = {}
 end
 
 ---Turns the verdict with pinned variables into that on the whole.
 ---@param outcome nadir.Outcome
+---@return nadir.Outcome
 function Edges:conclude(outcome)
-    local marks, is_pinned, is_infinite = outcome.marks, {}, {}
-    for _, variable in pairs(self.pinned) do
-        for _, i in ipairs(variable.positions) do
-            is_pinned[i], is_infinite[i] = true, variable.back < 0 and variable.leaf.domain == "positive"
+    local marks, is_infinite = outcome.marks, {}
+    for _, variable in ipairs(self.pinned) do
+        local leaf = variable.leaf
+        for k = 1, variable.column and leaf.count or 1 do
+            local position = variable.column and leaf.offset + k or variable.position
+            is_infinite[position] = variable.back < 0 and leaf.domain == "positive"
         end
     end
-    local bound = {}
+    local bound, unbounded, edges, infinities = {}, {}, {}, {}
     for _, i in ipairs(marks.bound or {}) do
-        bound[#bound + 1] = not is_pinned[i] and i or nil
+        bound[#bound + 1] = is_infinite[i] == nil and i or nil
     end
-    local edges, infinities = {}, {}
-    marks.bound, marks.unbounded, outcome.edges, outcome.infinities = bound[1] and bound, {}, edges, infinities
-    for i = 1, self.search.task.layout.size do
-        if is_pinned[i] then
-            table.insert(marks.unbounded, i)
+    for i = 1, self.task.layout.size do
+        if is_infinite[i] ~= nil then
+            table.insert(unbounded, i)
             table.insert(is_infinite[i] and infinities or edges, i)
         end
     end
+    marks.bound, marks.unbounded, outcome.edges, outcome.infinities =
+        bound[1] and bound, unbounded, edges, infinities
     outcome.status, outcome.cause = "no_finite_optimum", "rest_holds"
     return outcome
 end
 
----The outcome, if a method has stopped on its way to an edge. Otherwise nothing, though the point may have moved on.
----@param search nadir.Search
----@param method string
----@param closeness number
----@return nadir.Outcome|nil
-return function(search, method, closeness)
-    local session = search.session
+---@param task nadir.Task
+---@param session nadir.Session
+---@return nadir.Edges
+return function(task, session)
     local saved = session:save()
-    session:move(search.task.layout.start)
+    session:pin()
+    session:move(task.layout.start)
     local first = session:variables()
     session:restore(saved)
-    local self = setmetatable({ search = search, f = search.task:metered().f, first = first, pinned = {} }, Edges)
-    for _ = 1, MOST_ROUNDS do
-        local next_method = "trust-region"
-        if self:review() then
-            next_method = (next(self.pinned) or search.has_bounds) and "lbfgsb" or "bfgs"
-        elseif not next(self.pinned) then
-            return nil
-        else
-            local outcome = search:judge(method, "finished")
-            if outcome.status == "converged" then return self:conclude(outcome) end
-            if not outcome.better then break end
-            session:restore(outcome.better)
-        end
-        if search:run(next_method, { closeness = closeness, scaled = true, relative = true }) ~= "finished" then
-            break
-        end
-    end
-    session:pin()
-    return nil
+    return setmetatable(
+        { task = task, session = session, f = task:metered().f, first = first, pinned = {}, shows = SHOWS },
+        Edges
+    )
 end

@@ -28,7 +28,7 @@ local MOST_TURNS, MOST_CRAWLS = 25, 6
 -- After this many evaluations for each variable no new route begins, and after this share of them on a route, no turn.
 local MOST_CALLS, SHARE_OF_A_ROUTE = 40000, 0.25
 -- The same for a marginal likelihood, each value of which is a search of its own.
-local MOST_MARGINALS = 2000
+local MOST_MARGINALS = 1000
 -- A gradient dearer than this many nanoseconds is not spent on starting afresh.
 local CHEAP_GRADIENT = 2e6
 -- Finding the linear parameters takes a Jacobian for each parameter.
@@ -196,17 +196,20 @@ function Search:pursue(route, relative, stops_on_plateaus)
     local last_effort = self:effort() + SHARE_OF_A_ROUTE
     for turn = 1, MOST_TURNS do
         local method = route[(turn - 1) % #route + 1]
-        local stop = self:run(method, {
-            relative = relative or method == "bfgs",
-            precise = idle > 0,
-            closeness = turn > 1 and STRICTER or CLOSENESS,
-            hessian_price = turn == 1 and method == "trust-region" and self:hessian_price(),
-            scaled = self.exact,
-            yields_at_bounds = turn == 1 and route.yields_at_bounds,
-        }, self:turn_of(method, turn))
-        local may_be_at_edge = self.task.rounding and not self.task.constraints and not M.LIMITS[stop]
-        outcome = may_be_at_edge and require "nadir.solve.edges"(self, method, CLOSENESS)
-            or self:judge(method, stop)
+        local stop
+        if self.task.rounding and not self.task.constraints then
+            outcome, stop = require "nadir.solve.marginal_search"(self, method, turn > 1 and STRICTER or CLOSENESS)
+        else
+            stop = self:run(method, {
+                relative = relative or method == "bfgs",
+                precise = idle > 0,
+                closeness = turn > 1 and STRICTER or CLOSENESS,
+                hessian_price = turn == 1 and method == "trust-region" and self:hessian_price(),
+                scaled = self.exact,
+                yields_at_bounds = turn == 1 and route.yields_at_bounds,
+            }, self:turn_of(method, turn))
+            outcome = self:judge(method, stop)
+        end
         crawls = crawls + (stop == "max_iterations" and 1 or 0)
         local value = self:value()
         if M.LIMITS[outcome.status] or outcome.status == "max_iterations" then break end
@@ -332,7 +335,7 @@ end
 function Search:solve()
     if self.n == 0 then return self:judge("none", "finished") end
     local method = self.method
-    if self.task.rounding and not self.task.constraints then self.session:pin() end
+    if self.task.rounding then self.session:use_gradient(true) end
     if self.task.kind.is_fit or method == "trust-region" or method == "levenberg-marquardt" then
         self.session:need_hessians()
     end

@@ -1,0 +1,91 @@
+---One turn of "auto" on a marginal likelihood. Its scales change as its variances do, and it levels off where one is
+---small. So the method runs in short stretches, each from a measured Hessian, with a look at the edges between them.
+local new_edges = require "nadir.solve.edges"
+local search_by_factors = require "nadir.solve.factor_search"
+
+-- A stretch ends when the log of a variance has moved this far, or after so many iterations and more for each variable.
+local LEASH, ITERATIONS, ITERATIONS_PER_VARIABLE = 4, 30, 5
+-- Newton's method takes a Hessian by differences for each of its iterations.
+local NEWTON_ITERATIONS = 8
+local MOST_STRETCHES = 40
+-- Covariances are searched by their factors when one first looks singular, and after so many stretches in a row that
+-- did not finish; but only so often.
+local PATIENCE, MOST_FACTOR_SEARCHES = 3, 4
+-- Where the verdict with pinned variables fails, they are taken back to show this many times more clearly, once.
+local CLEARER = 100
+-- The gradient passes through the square of a covariance's inverse. Below this open share, differences of values are
+-- the less noisy.
+local NEARLY_SINGULAR = 1e-5
+
+---@param task nadir.Task
+local function can_search_by_factors(task)
+    for _, leaf in ipairs(task.layout.leaves) do
+        if leaf.triangle then return task.gradient ~= nil and not task.layout.lower end
+    end
+    return false
+end
+
+---The least share of a variance in some covariance that the variables before it leave open.
+---@param task nadir.Task
+local function least_open_share(task, session)
+    local theta, z, least, simplexes = session:state(), session:variables(), 1, 0
+    for _, leaf in ipairs(task.layout.leaves) do
+        for _, k in ipairs(leaf.triangle and leaf.triangle.diagonal or {}) do
+            least = math.min(least, math.exp(z[leaf.offset + k - simplexes]) / theta[leaf.offset + k])
+        end
+        simplexes = simplexes + (leaf.domain == "simplex" and 1 or 0)
+    end
+    return least
+end
+
+---@param search nadir.Search
+---@return nadir.Outcome
+local function judge(search, method, stop)
+    search.exact = search.task.gradient ~= nil and least_open_share(search.task, search.session) > NEARLY_SINGULAR
+    search.session:use_gradient(search.exact)
+    return search:judge(method, stop)
+end
+
+---@param search nadir.Search
+---@param method string of the first stretch
+---@param closeness number
+---@return nadir.Outcome
+---@return string stop why the last stretch ended
+return function(search, method, closeness)
+    local task, session = search.task, search.session
+    local edges, next_method = new_edges(task, session), method
+    local quasi_newton, most =
+        search.has_bounds and "lbfgs" or "bfgs", ITERATIONS + ITERATIONS_PER_VARIABLE * search.n
+    local settings = { closeness = closeness, log_leash = LEASH, relative = true }
+    local factor_searches = can_search_by_factors(task) and MOST_FACTOR_SEARCHES or 0
+    local stop, unfinished, has_retreated = "finished", 0, false
+    for _ = 1, MOST_STRETCHES do
+        settings.measured, settings.scaled = search.exact, search.exact
+        stop = search:run(next_method, settings, next_method == "trust-region" and NEWTON_ITERATIONS or most)
+        if stop ~= "finished" and (stop ~= "max_iterations" or search.iterations <= 0) then break end
+        next_method, unfinished = quasi_newton, stop == "finished" and 0 or unfinished + 1
+        local has_changed, is_newly_singular = edges:review(stop == "finished")
+        if factor_searches > 0 and (is_newly_singular or unfinished >= PATIENCE) then
+            edges:inflate()
+            settings.max_iterations = math.min(most, search.iterations)
+            local theta, iterations = search_by_factors(task, (session:state()), settings)
+            session:move(theta)
+            edges:review(false)
+            search.iterations, factor_searches, unfinished = search.iterations - iterations, factor_searches - 1, 0
+        elseif stop == "finished" and not has_changed then
+            if not edges.pinned[1] then break end
+            local outcome = judge(search, method, stop)
+            if outcome.status == "converged" then return edges:conclude(outcome), stop end
+            if outcome.better then
+                session:restore(outcome.better)
+                next_method = "trust-region"
+            elseif has_retreated then
+                break
+            else
+                edges.shows, has_retreated = CLEARER * edges.shows, true
+            end
+        end
+    end
+    session:pin()
+    return judge(search, method, stop), stop
+end
