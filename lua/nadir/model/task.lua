@@ -8,6 +8,7 @@ local new_loss = require "nadir.model.losses"
 local parameters = require "nadir.model.parameters"
 local returns = require "nadir.model.returns"
 local reuse = require "nadir.model.reuse"
+local spelling = require "nadir.base.spelling"
 
 local in_solve, kind, vector_length = core.in_solve, core.kind, core.vector_length
 
@@ -15,6 +16,7 @@ local in_solve, kind, vector_length = core.in_solve, core.kind, core.vector_leng
 ---@field who string the public function
 ---@field kind nadir.Kind
 ---@field user function
+---@field has_run table<function, true> those of the user's functions that have been called
 ---@field layout nadir.Layout
 ---@field options table
 ---@field sign 1|-1 the user's value over the minimised one
@@ -84,10 +86,23 @@ function Task:fail_result(user, expected, value)
     )
 end
 
+---A misspelt parameter nearly always shows in a function's first call, so only that one pays for naming it.
+---@param task nadir.Task
+local function call_first(task, user, theta, x)
+    task.has_run[user] = true
+    return spelling.guard(
+        function(p) return Task.call(task, user, theta, x, p) end,
+        function() return task.layout:shape(theta) end
+    )
+end
+
 ---@param x? any in place of a curve's own
-function Task:call(user, theta, x)
+---@param p? any the parameters, where they are in shape already
+function Task:call(user, theta, x, p)
     if not in_solve() then return core.as_in_solve(Task.call, self, user, theta, x) end
-    local p, data = self.layout:shape(theta), self.data
+    if not self.has_run[user] then return call_first(self, user, theta, x) end
+    local data = self.data
+    p = p or self.layout:shape(theta)
     if data == nil then
         if self.y then return user(x or self.x, p) end
         if self.rows then return user(p, self.rows) end
@@ -362,6 +377,7 @@ function M.new(who, task_kind, given, start, options, curve)
         who = who,
         kind = task_kind,
         user = user,
+        has_run = {},
         store = store,
         options = options,
         data = options.data,
