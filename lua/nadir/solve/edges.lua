@@ -26,6 +26,7 @@ local CLEARLY_NEGATIVE = 0.01
 ---@field column? integer in a covariance
 ---@field back 1|-1 the way from its edge
 ---@field steps integer that it has taken that way
+---@field is_idle? boolean it never showed
 
 ---@class nadir.Edges
 ---@field task nadir.Task
@@ -110,7 +111,7 @@ function Edges:retreat(z, variables)
     end
     for _, variable in ipairs(variables) do
         if variable.steps == MOST_STEPS then
-            z, variable.steps = with(z, variable.i, origin[variable.i]), 0
+            z, variable.steps, variable.is_idle = with(z, variable.i, origin[variable.i]), 0, true
         end
     end
     return z
@@ -167,7 +168,7 @@ end
 ---Whether a variable that barely shows would go on to its edge, but for the rounding that has stopped the search.
 ---@param variable nadir.EdgeVariable
 function Edges:is_held_up(z, variable)
-    if not (self:rise(z, variable) < ALWAYS_SHOWS) then return false end
+    if variable.is_idle or not (self:rise(z, variable) < ALWAYS_SHOWS) then return false end
     local onwards = with(z, variable.i, z[variable.i] - variable.back)
     local rounding = self.task.rounding(self.session:parameters(onwards))
     return not (self:value(onwards) - self:value(z) > BEYOND_ROUNDING * rounding)
