@@ -16,7 +16,7 @@ local MOST_STEPS, MOST_BLIND_STEPS = 60, 5
 -- A variable has run up to its edge, and not down, if it is this far above its start.
 local RISEN = 2
 -- Slopes between pinned variances are known to about this share of their own.
-local CLEARLY_NEGATIVE = 0.01
+local KNOWN_TO = 0.01
 
 ---A search variable on a log or logit scale. In a covariance U D U' it is an entry of D, and its column of U follows it.
 ---@class nadir.EdgeVariable
@@ -57,6 +57,8 @@ function Edges:list_variables(z)
 end
 
 function Edges:value(z) return self.f(self.session:parameters(z)) end
+
+function Edges:rounding(z) return (self.task.rounding(self.session:parameters(z))) end
 
 local function with(z, i, value)
     z = z:copy()
@@ -99,7 +101,7 @@ function Edges:retreat(z, variables)
         has_moved = false
         for _, variable in ipairs(variables) do
             if variable.steps < MOST_STEPS then
-                value, rounding = value or self:value(z), rounding or self.task.rounding(self.session:parameters(z))
+                value, rounding = value or self:value(z), rounding or self:rounding(z)
                 local there = self:value(stepped_back(z, variable))
                 local hidden = math.min(self.shows * rounding, ALWAYS_SHOWS + BEYOND_ROUNDING * rounding)
                 if math.abs(there - value) < hidden then
@@ -134,7 +136,7 @@ local function each_link(variables, visit)
 end
 
 ---Several variances can each be best at 0, while a mixture of them is not. The slopes in that corner of the covariance
----then have a negative eigenvalue. Returns a point along its vector; or nothing.
+---then have a negative eigenvalue. Returns the best point along the least one's vector, if that gains; or nothing.
 ---@param pinned nadir.EdgeVariable[]
 ---@return nadir.Array|nil
 function Edges:leave_corner(z, pinned)
@@ -152,17 +154,27 @@ function Edges:leave_corner(z, pinned)
         slopes[k][j] = slopes[j][k]
     end)
     if not has_links or core.sum(slopes * 0) ~= 0 then return nil end
-    local values, vectors = require("nadir.array.matrices").eigen(slopes)
-    if values[1] > -CLEARLY_NEGATIVE then return nil end
-    local way = vectors:column(1)
-    local lead = math.tointeger(core.which(array.less(CLEARLY_NEGATIVE, array.abs(way)))[1])
+    local way = select(2, require("nadir.array.matrices").eigen(slopes)):column(1)
+    local lead = math.tointeger(core.which(array.less(KNOWN_TO, array.abs(way)))[1])
     local mixed = z
     each_link(pinned, function(link, j, k)
         if j == lead then
             mixed = with(mixed, link, way[k] / way[j] * math.sqrt(own[j] / own[k]) * sd_over(k, j))
         end
     end)
-    return self:climb(mixed, pinned[lead], 0)
+    local best, least = nil, value
+    for k = 1, #pinned do
+        least = least - 2 * own[k]
+    end
+    for _ = 1, MOST_STEPS do
+        local there = self:value(mixed)
+        if not (there < value + AT_THE_EDGE) then break end
+        if there < least and there + BEYOND_ROUNDING * self:rounding(mixed) < least then
+            best, least = mixed, there
+        end
+        mixed = stepped_back(mixed, pinned[lead])
+    end
+    return best
 end
 
 ---Whether a variable that barely shows would go on to its edge, but for the rounding that has stopped the search.
@@ -170,8 +182,7 @@ end
 function Edges:is_held_up(z, variable)
     if variable.is_idle or not (self:rise(z, variable) < ALWAYS_SHOWS) then return false end
     local onwards = with(z, variable.i, z[variable.i] - variable.back)
-    local rounding = self.task.rounding(self.session:parameters(onwards))
-    return not (self:value(onwards) - self:value(z) > BEYOND_ROUNDING * rounding)
+    return not (self:value(onwards) - self:value(z) > BEYOND_ROUNDING * self:rounding(onwards))
 end
 
 ---The variables that do not show, or are pinned, once they have been taken back.
@@ -184,6 +195,7 @@ function Edges:find_faded(z, has_finished)
     for _, variable in ipairs(self.pinned) do
         was_pinned[variable.i] = true
     end
+    local origin = z
     z = self:retreat(z, variables)
     for _, variable in ipairs(variables) do
         local is_new = not was_pinned[variable.i]
@@ -195,7 +207,12 @@ function Edges:find_faded(z, has_finished)
     each_link(faded, function(link)
         has_unlinked, z = has_unlinked or z[link] ~= 0, with(z, link, 0)
     end)
-    return has_unlinked and self:retreat(z, faded) or z, faded, is_newly_singular
+    if not has_unlinked then return z, faded, is_newly_singular end
+    -- Without the links there is less rounding, so they need not go back as far.
+    for _, variable in ipairs(faded) do
+        z, variable.steps = with(z, variable.i, origin[variable.i]), 0
+    end
+    return self:retreat(z, faded), faded, is_newly_singular
 end
 
 ---Pins the variables that lean to their edges, and takes those that lean the other way as far as that pays.

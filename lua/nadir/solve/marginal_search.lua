@@ -43,6 +43,7 @@ end
 local function judge(search, method, stop)
     search.exact = search.task.gradient ~= nil and least_open_share(search.task, search.session) > NEARLY_SINGULAR
     search.session:use_gradient(search.exact)
+    search.session:value()
     return search:judge(method, stop)
 end
 
