@@ -28,7 +28,10 @@ local CASES = {
     no_mode = {
         function(raises)
             local counts = { 3, raises and 0 or 1 }
-            return mle(function(p) return nd.logpdf.poisson_log(counts, p.u) end, { u = nd.random { 0, 0 } })
+            return mle(
+                function(p) return nd.sum(nd.logpdf.poisson_log(counts, p.u)) end,
+                { u = nd.random { 0, 0 } }
+            )
         end,
         { "u" },
     },
@@ -45,7 +48,9 @@ local CASES = {
         function(raises)
             local answers = nd.less(nd.range(1000), 801)
             return mle(
-                function(p) return nd.logpdf.bernoulli_logit(answers, p.a + p.u) + nd.logpdf.normal(p.u, 0, 3) end,
+                function(p)
+                    return nd.sum(nd.logpdf.bernoulli_logit(answers, p.a + p.u) + nd.logpdf.normal(p.u, 0, 3))
+                end,
                 { a = 0, u = nd.random(nd.zeros(1000)) },
                 { quadrature = raises and 1 or 25 }
             )

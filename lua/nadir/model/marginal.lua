@@ -3,6 +3,7 @@
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local numbers = require "nadir.base.numbers"
+local objectives = require "nadir.model.objectives"
 
 local NAN = 0 / 0
 -- At one point. Effects that cross a branch more often are going round in a cycle.
@@ -196,6 +197,7 @@ return function(task, new_task)
         order = core.group_sum(core.fill(1, 1, #places), places, #places),
         points = math.tointeger(options.quadrature) or 1,
     }, Marginal)
+    self.joint.f = objectives.joint_density(self.joint)
     task.marginal, task.store, self.joint.store = self, false, false
     function task.f(theta) return self:value(theta) end
     function task.rounding(theta) return self:rounding(theta) end

@@ -51,6 +51,21 @@ function M.likelihood(task)
     end
 end
 
+---An array here is nearly always a total that was added to each of some terms, and so counts many times.
+---@param task nadir.Task
+function M.joint_density(task)
+    local user = task.user
+    return function(theta)
+        local value = returns.terms(task.who, user, task:call(user, theta))
+        if kind(value) == "number" then return -value end
+        local terms = task:as_vector(value)
+        if #terms > 1 and kind(value) ~= "table" then
+            task:fail_result(user, "one number when there are random effects (put nd.sum around each part)", value)
+        end
+        return -core.sum(terms)
+    end
+end
+
 local function as_column(vector) return core.slice(vector, 0, #vector, 1) end
 
 ---A supplied Jacobian: one matrix, or one for each data set, with complex ones as the data are.

@@ -3,6 +3,7 @@ local accuracy = require "nadir.model.accuracy"
 local constraints = require "nadir.model.constraints"
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
+local estimates = require "nadir.model.estimates"
 local new_layout = require "nadir.model.layout"
 local new_loss = require "nadir.model.losses"
 local parameters = require "nadir.model.parameters"
@@ -384,7 +385,7 @@ function M.new(who, task_kind, given, start, options, curve)
         curve = curve,
         x = curve and curve.x,
         y = curve and curve.y,
-        layout = new_layout(who, start),
+        layout = new_layout(who, task_kind.is_likelihood and estimates.as_start(start) or start),
         sign = task_kind.sign,
         has_residuals = task_kind.has_residuals,
         weights = options.weights and per_observation(who, "weights", options.weights),

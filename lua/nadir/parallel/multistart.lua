@@ -4,6 +4,7 @@ local classes = require "nadir.base.classes"
 local core = require "nadir.core"
 local digest = require "nadir.parallel.digest"
 local errors = require "nadir.base.errors"
+local estimates = require "nadir.model.estimates"
 local global = require "nadir.parallel.global"
 local inner = require "nadir.inner"
 local listing = require "nadir.parallel.listing"
@@ -92,7 +93,7 @@ local function read_call(f, ...)
     local options, solver_options = split_options(given)
     local solver = own or options.solver or curve and solve.curve_fit or solve.minimize
     return {
-        start = start,
+        start = solver == solve.mle and estimates.as_start(start) or start,
         options = options,
         solver = solver,
         solver_options = solver_options,

@@ -3,6 +3,7 @@ local array = require "nadir.array"
 local check_adequacy = require "nadir.solve.adequacy"
 local core = require "nadir.core"
 local effects = require "nadir.result.effects"
+local estimates = require "nadir.model.estimates"
 local findings = require "nadir.result.findings"
 local numbers = require "nadir.base.numbers"
 local results = require "nadir.result"
@@ -122,9 +123,10 @@ local function review_priors(result, priors)
     local is_amiss = has_finding(result, "not_identified") or has_finding(result, "plateau")
     local is_flat, doubted, offset = {}, {}, 0
     for k, leaf in ipairs(results.origin(result).layout.effects) do
-        local best = array.max(core.slice(priors, offset, leaf.count))
-        is_flat[k], offset = best < OWN_DENSITY, offset + leaf.count
-        doubted[k] = core.fill(is_flat[k] and (is_amiss or best == FLAT_BY_GROUP) and 1 or 0, 0, leaf.count)
+        local own = core.slice(priors, offset, leaf.count)
+        is_flat[k], offset = array.max(own) < OWN_DENSITY, offset + leaf.count
+        local is_wholly_doubted = is_flat[k] and (is_amiss or array.max(own) == FLAT_BY_GROUP)
+        doubted[k] = is_wholly_doubted and array.ones(leaf.count) or array.equal(own, FLAT_BY_GROUP)
     end
     local mask = core.join(doubted, "the effects")
     if array.max(mask) > 0 then add_finding(result, "flat_prior", mask) end
@@ -207,6 +209,7 @@ function M.attach(result, outcome)
     marginal:close()
     if origin.effects.is_at_edge then result.aic = 2 * result.rank - 2 * result.loglik end
     result.x, result.se = marginal.joint.layout:shape(theta), effects.joint_fit(result).se
+    estimates.remember(result.x, task.layout)
 end
 
 return M

@@ -172,7 +172,9 @@ function FAILURES.diverged(result, task, outcome)
             and add(result, "stalled", nil, "the undamped steps fly away; leave `damping` on")
     end
     local edges = edges_and_infinities(task, results.origin(result).theta, outcome.marks.unbounded or {})
-    add(result, "runaway", edges, task.sign < 0 and "rising" or "falling", task.kind.runaway_advice)
+    local advice = task.marginal and "; does each random effect have its density exactly once, with the right sign?"
+        or task.kind.runaway_advice
+    add(result, "runaway", edges, task.sign < 0 and "rising" or "falling", advice)
 end
 
 local ALLOW_THE_EDGE = "use nd.bounded to allow the edge, or fix it there with nd.fixed"

@@ -4,6 +4,7 @@ local complex = require "nadir.array.complex"
 local core = require "nadir.core"
 local data = require "nadir.data"
 local errors = require "nadir.base.errors"
+local estimates = require "nadir.model.estimates"
 local kinds = require "nadir.model.kinds"
 local new_layout = require "nadir.model.layout"
 local parameters = require "nadir.model.parameters"
@@ -131,6 +132,7 @@ local function restore_result(version, fields)
         "a part of it is missing"
     )
     fields["$result"], fields["$origin"] = nil, nil
+    if stored.effects then estimates.remember(fields.x, layout) end
     return results.new(fields, {
         layout = layout,
         theta = core.as_array(stored.theta, "theta"),
