@@ -313,6 +313,70 @@ function TestRandomEffects.test_a_variance_of_zero_leaves_the_other_errors()
     t.close(nd.lrtest(plain, fit).p, 1, 1e-3)
 end
 
+function TestRandomEffects.test_the_estimates_serve_as_a_start()
+    local joint, start = one_way(yields)
+    local fit, early = nd.mle(joint, start), nd.mle(joint, start, t.quiet { max_iterations = 2 })
+    for _, x in ipairs { early.x, nd.from_json(nd.to_json(early)).x } do
+        agree(nd.mle(joint, x), fit, "mean sd between")
+    end
+    agree(nd.multistart(joint, early.x, { solver = nd.mle, starts = 2 }).best, fit, "between")
+    early.x.sd = nd.fixed(50)
+    lu.assertEquals(nd.mle(joint, early.x).names, { "between", "mean" })
+    t.close(nd.gradient(joint, fit.x).u, nd.zeros(6), 1e-7)
+end
+
+-- In a balanced layout, REML's mean is that of the batches' means, with their standard error.
+function TestRandomEffects.test_the_coefficients_of_reml_are_listed()
+    local function reml(y)
+        local joint, start = one_way(y)
+        start.mean = nd.random(1500)
+        return nd.mle(joint, start, t.quiet())
+    end
+    local fit, means = reml(yields), nd.group_sum(yields, batch) / 5
+    local se = nd.sd(means) / math.sqrt(6)
+    for _, listed in ipairs { fit, nd.from_json(nd.to_json(fit)) } do
+        lu.assertEquals(listed:table().parameter, { "between", "mean", "sd" })
+        t.close({ listed:cov("mean"), listed:cov()[2][2] }, { se ^ 2, se ^ 2 }, 1e-6)
+        t.close(listed:confint({ parameters = "mean" }).upper.mean, nd.mean(means) + 1.959964 * se, 1e-7)
+        lu.assertNil(listed:confint().upper.u)
+    end
+    local boot =
+        nd.bootstrap(yields, reml, { simulate = function(_, y) return y + 7 end, replicates = 2, quiet = true })
+    t.close(boot.upper.mean, nd.mean(means) + 7, 1e-8)
+end
+
+-- Small samples in any units, from starts of 1. Most have a singular best covariance.
+function TestRandomEffects.test_edges_are_those_of_the_exact_likelihood()
+    for seed = 1, 12 do
+        local rng, g, scale = nd.rng(seed), nd.range(0, 39) // 5 + 1, 10 ^ (seed % 4 - 1)
+        local x = rng:normal(40) + (seed % 3 == 0 and 10 or 0)
+        local y, Z = scale * (x + 0.3 * rng:normal(8)[g] + rng:normal(40)), nd.columns(1, x)
+        local fit = nd.mle(function(p)
+            local mean = nd.dot(Z, p.b) + nd.sum(p.u[g] * Z, "rows")
+            return normal(y, mean, p.sd) + nd.sum(nd.logpdf.mvnormal(p.u, 0, p.S))
+        end, { b = { 0, 0 }, sd = nd.positive(1), S = nd.covariance(nd.identity(2)), u = effects(8, 2) }, t.quiet())
+        local exact = nd.mle(function(p)
+            local first, second = p.L[1] + p.L[2] * x, p.L[3] * x
+            local shared = (nd.outer(first, first) + nd.outer(second, second)) * same_group(g)
+            return nd.logpdf.mvnormal(y, nd.dot(Z, p.b), shared + p.sd ^ 2 * nd.identity(40))
+        end, { b = fit.x.b, sd = nd.positive(scale), L = 0.1 * scale * nd.ones(3) }, t.quiet())
+        lu.assertAlmostEquals(fit.loglik, exact.loglik, 1e-4)
+        t.close(fit.se.b, exact.se.b, 0.02)
+    end
+end
+
+-- lme4's fit of the days themselves, which is the same model.
+function TestRandomEffects.test_a_slope_in_calendar_years()
+    local fit = nd.mle(function(p)
+        local own = p.u[subject]
+        local mean = p.b[1] + own:column(1) + (p.b[2] + own:column(2)) * (sleep.days + 2000)
+        return normal(sleep.reaction, mean, p.sd) + nd.sum(nd.logpdf.mvnormal(p.u, 0, p.S))
+    end, { b = { 0, 0 }, sd = nd.positive(1), S = nd.covariance(nd.identity(2)), u = effects(18, 2) })
+    t.converged(fit)
+    t.close(fit.loglik, -875.96967, 1e-7)
+    t.close(fit.se.b[2], 1.502237, 1e-2)
+end
+
 -- A factor of the covariance reaches a singular one at a regular point.
 function TestRandomEffects.test_singular_covariances_are_told_from_regular_ones()
     local seen = {}
@@ -375,6 +439,10 @@ function TestRandomEffects.test_effects_without_a_density_or_a_mode_are_named()
     local joint, start = one_way(yields)
     local function forgetful(p) return normal(yields, p.mean + p.u[batch], p.sd) end
     lu.assertStrContains(finding("flat_prior", forgetful, start), "u: no density was found for u")
+    local function one_short(p) return forgetful(p) + normal(p.u[{ 1, 2, 3, 4, 5 }], 0, p.between) end
+    lu.assertStrContains(finding("flat_prior", one_short, start), "no density was found for u[6],")
+    local function by_row(p) return forgetful(p) + normal(p.u[batch], 0, p.between) end
+    lu.assertStrContains(finding("runaway", by_row, start), "its density exactly once")
     local function kinked(p) return forgetful(p) - nd.sum(nd.abs(p.u)) end
     lu.assertStrContains(
         finding("no_mode", kinked, start),
@@ -395,6 +463,8 @@ function TestRandomEffects.test_misuse_is_refused()
     local joint, start = one_way(yields)
     t.refuses("only for the start of nd.mle", nd.maximize, joint, start)
     t.refuses("`weights` does not go with random effects", nd.mle, joint, start, { weights = { 1 } })
+    local function unsummed(p) return joint(p) + nd.logpdf.normal(p.u) end
+    t.refuses("put nd.sum around each part", nd.mle, unsummed, start)
     t.refuses("`quadrature` needs random effects", nd.mle, function(x) return -x ^ 2 end, 1, { quadrature = 5 })
     t.refuses("they take no nd.positive", nd.random, nd.positive(1))
     local function opaque(p) return joint(p) - tonumber(tostring(p.sd)) end

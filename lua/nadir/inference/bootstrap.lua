@@ -1,6 +1,7 @@
 ---The bootstrap: by rows, by clusters or from a model, with percentile or BCa intervals.
 local array = require "nadir.array"
 local core = require "nadir.core"
+local effects = require "nadir.result.effects"
 local errors = require "nadir.base.errors"
 local further = require "nadir.array.further"
 local inference = require "nadir.inference"
@@ -93,6 +94,7 @@ local function flat_estimate(estimate, sample, layout)
     if fit and not results.has_estimates(fit) then
         errors.fail("%s: the fit did not converge (%s): %s", WHO, fit.status, fit.message)
     end
+    fit = fit and effects.with_coefficients(fit)
     layout = layout or fit and results.origin(fit).layout or new_layout(WHO .. ": the estimate", value)
     local theta = fit and results.origin(fit).theta or layout:flatten(value, WHO .. ": each estimate")
     if #theta ~= layout.size then

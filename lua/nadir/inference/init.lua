@@ -63,6 +63,7 @@ end
 
 ---With two names, their covariance; without, the whole matrix.
 function M.cov(fit, a, b)
+    fit = effects.with_coefficients(fit)
     M.origin_of(fit, "fit:cov")
     if a == nil then return fit.vcov:copy() end
     return covariance_of(fit, results.position(fit, "fit:cov", a), results.position(fit, "fit:cov", b or a))
@@ -70,6 +71,7 @@ end
 
 ---With two names, their correlation; without, the whole matrix.
 function M.cor(fit, a, b)
+    fit = effects.with_coefficients(fit)
     M.origin_of(fit, "fit:cor")
     local se = results.errors(fit)
     if a ~= nil then
@@ -182,6 +184,7 @@ end
 ---@return nadir.Data
 function M.table(fit, options)
     options = errors.check_options("fit:table", options, { level = rules.share })
+    fit = effects.with_coefficients(fit)
     local origin, labels = results.origin(fit), fit.labels or fit.names
     local columns = { parameter = table.move(labels, 1, #labels, 1, {}), estimate = origin.theta:copy() }
     if fit.se == nil then return data.new(columns, { "parameter", "estimate" }) end
@@ -235,6 +238,7 @@ local ELLIPSE_POINTS = 181
 ---@param level? number
 function M.ellipse(fit, a, b, level)
     local who = "fit:ellipse"
+    fit = effects.with_coefficients(fit)
     local theta, i, j = M.origin_of(fit, who).theta, results.position(fit, who, a), results.position(fit, who, b)
     level = errors.check(who, "the level", level or 0.95, rules.share)
     if i == j then errors.fail("%s needs two different parameters", who) end

@@ -1,5 +1,6 @@
 ---Confidence intervals for all parameters or some, by Wald's method or by profiles.
 local array = require "nadir.array"
+local effects = require "nadir.result.effects"
 local errors = require "nadir.base.errors"
 local findings = require "nadir.result.findings"
 local inference = require "nadir.inference"
@@ -47,6 +48,7 @@ function M.confint(fit, options)
         errors.fail('%s: choose parameters with an option, as in { parameters = { "a", "b" } }', WHO)
     end
     options = errors.check_options(WHO, options, CONFINT)
+    fit = options.method == "profile" and fit or effects.with_coefficients(fit)
     local origin = inference.origin_of(fit, WHO)
     local is_chosen = chosen_by(fit, options.parameters)
     local chosen, labels = findings.positions(is_chosen), {}

@@ -392,7 +392,7 @@ local function rewrap(node, value, wrap_effects)
         end
         return value
     end
-    if node.is_random then return wrap_effects(build_leaf(node, node.fixed, 0)) end
+    if node.is_random then return wrap_effects(build_leaf(node, node.fixed, 0), node) end
     return node.domain == "free" and value or parameters[node.domain](value, node.lower, node.upper)
 end
 
@@ -405,17 +405,23 @@ function Layout:restart(flat) return rewrap(self.root, self:shape(flat), paramet
 function Layout:restart_parameters(flat) return rewrap(self.root, self:shape(flat), parameters.fixed) end
 
 ---The start, with its random effects as free parameters.
-function Layout:joint_start()
-    return rewrap(self.root, self:shape(self.start), function(effects) return effects end)
+---@param stays_random? table<nadir.Node, boolean> all but these
+function Layout:joint_start(stays_random)
+    return rewrap(
+        self.root,
+        self:shape(self.start),
+        function(effects, leaf) return stays_random and stays_random[leaf] and parameters.random(effects) or effects end
+    )
 end
 
 ---1 for each entry of the joint start that is a random effect.
+---@param is_marked? table<nadir.Node, boolean> only in these leaves
 ---@return nadir.Array
-function Layout:effect_mask()
+function Layout:effect_mask(is_marked)
     local pieces, parameters_before = {}, 0
     for k, leaf in ipairs(self.effects) do
-        pieces[2 * k - 1], pieces[2 * k] =
-            core.fill(0, 0, leaf.offset - parameters_before), core.fill(1, 0, leaf.count)
+        pieces[2 * k - 1] = core.fill(0, 0, leaf.offset - parameters_before)
+        pieces[2 * k] = core.fill((not is_marked or is_marked[leaf]) and 1 or 0, 0, leaf.count)
         parameters_before = leaf.offset
     end
     pieces[#pieces + 1] = core.fill(0, 0, self.size - parameters_before)

@@ -60,7 +60,7 @@ end
 ---@param fit nadir.Result
 ---@return string[][]
 function M.rows(fit)
-    local result, positions = effects.with_coefficients(fit)
+    local result = effects.with_coefficients(fit)
     local origin = results.origin(result)
     local rows = { { "", result.se ~= nil and "estimate" or "x" } }
     local has_errors = results.has_covariance(result)
@@ -70,14 +70,15 @@ function M.rows(fit)
     local has_tests = is_tested and array.sum(is_tested) > 0
     if shown then rows[1] = { "", "estimate", "std. error", "95% lower", "95% upper" } end
     if has_tests then insert_test(rows[1], result.df and "t" or "z", "p") end
-    for k, place in ipairs(text.ends(positions and #positions or origin.layout.size, shown and MOST_ROWS or 20)) do
-        local i = positions and positions[place] or place
+    for k, i in ipairs(text.ends(origin.layout.size, shown and MOST_ROWS or 20)) do
         local label = i and text.printable(result.labels and result.labels[i] or origin.layout:name(i)) or "..."
         local se = shown and i and shown.se[i] or nil
         local row = { label, i and text.estimate(origin.theta[i], se, shown and 6 or 10) or nil }
         if shown and i then
             row[3] = text.number(shown.se[i], 5)
-            row[4], row[5] = text.estimate(shown.lower[i], se, 5), text.estimate(shown.upper[i], se, 5)
+            -- On a log scale, the upper limit can lie very many errors out.
+            local far_out = math.max(shown.se[i], (shown.upper[i] - origin.theta[i]) / 100)
+            row[4], row[5] = text.estimate(shown.lower[i], se, 5), text.estimate(shown.upper[i], far_out, 5)
             if is_tested and is_tested[i] == 1 then
                 local statistic = shown[result.df and "t" or "z"][i]
                 local format = math.abs(statistic) < 1e5 and "%.2f" or "%.0e"

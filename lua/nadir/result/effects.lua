@@ -16,8 +16,23 @@ local M = {}
 ---@field is_at_edge boolean the fit has not converged, but only because some parameters are at the edge of their domain
 ---@field labels? table
 
----@type table<nadir.Result, nadir.Result>
-local joints = setmetatable({}, { __mode = "k" })
+---@type table<nadir.Result, nadir.Result>, table<nadir.Result, nadir.Result>
+local joints, listings = setmetatable({}, { __mode = "k" }), setmetatable({}, { __mode = "k" })
+
+---@param fit nadir.Result
+---@param spread nadir.Spread
+---@return nadir.Result
+local function new_view(fit, layout, theta, spread)
+    local labels = results.origin(fit).effects.labels
+    local se = core.elementwise.where(spread.withheld, 0 / 0, core.elementwise.sqrt(spread.variances))
+    return results.new({
+        solver = fit.solver,
+        converged = fit.converged,
+        constraints = fit.constraints,
+        se = layout:shape(se, 0),
+        labels = labels and layout:names(labels),
+    }, { layout = layout, theta = theta, spread = spread })
+end
 
 ---The fit in which the random effects are parameters too; or for a fit without any, itself.
 ---@param fit nadir.Result
@@ -26,51 +41,61 @@ function M.joint_fit(fit)
     local origin = results.origin(fit)
     local effects = origin.effects
     if not effects then return fit end
-    if not joints[fit] then
-        local layout, spread = new_layout("a fit", origin.layout:joint_start()), effects.spread
-        local se = core.elementwise.where(spread.withheld, 0 / 0, core.elementwise.sqrt(spread.variances))
-        joints[fit] = results.new({
-            solver = fit.solver,
-            converged = fit.converged,
-            se = layout:shape(se, 0),
-            labels = effects.labels and layout:names(effects.labels),
-        }, { layout = layout, theta = effects.theta, spread = spread })
-    end
+    joints[fit] = joints[fit]
+        or new_view(fit, new_layout("a fit", origin.layout:joint_start()), effects.theta, effects.spread)
     return joints[fit]
 end
 
 ---@param fit nadir.Result
----@return nadir.Node[] leaves of the effects that have a flat prior
----@return integer count of those effects
-local function flat_leaves(fit)
-    local origin, leaves, count = results.origin(fit), {}, 0
+---@return integer count of the effects that have a flat prior
+local function count_flat(fit)
+    local origin, count = results.origin(fit), 0
     for k, leaf in ipairs(origin.effects and origin.layout.effects or {}) do
-        if origin.effects.is_flat[k] then
-            leaves[#leaves + 1], count = leaf, count + leaf.count
-        end
+        count = count + (origin.effects.is_flat[k] and leaf.count or 0)
     end
-    return leaves, count
+    return count
 end
 
----What a summary lists: the parameters, and under REML the coefficients too.
+---That of the parameters and of some of the effects.
+---@param spread nadir.Spread of all
+---@param is_effect nadir.Array
+---@param is_kept nadir.Array
+---@return nadir.Spread
+local function part_of(spread, is_effect, is_kept)
+    local rows, sparse = core.which(is_kept), spread.sparse or {}
+    local part = { sparse = sparse, variances = spread.variances[rows], withheld = spread.withheld[rows] }
+    if sparse.information then
+        local from, to = core.which(is_kept[core.which(is_effect)]), core.which(is_effect[rows])
+        part.sparse = {
+            information = sparse.information,
+            stretch = core.sparse(to, from, core.fill(1, 0, #to), #rows, sparse.stretch.columns),
+            axes = sparse.axes[rows],
+            scale = sparse.scale,
+        }
+    end
+    return part
+end
+
+---What tables list: the parameters, and under REML the coefficients too. Anything but such a fit is returned as it is.
 ---@param fit nadir.Result
----@return nadir.Result fit itself, or the joint one
----@return integer[]|nil positions in the joint one
+---@return nadir.Result
 function M.with_coefficients(fit)
-    local leaves, count = flat_leaves(fit)
-    if count == 0 then return fit end
-    local joint, is_listed, positions = M.joint_fit(fit), {}, {}
-    for _, list in ipairs { leaves, results.origin(fit).layout.leaves } do
-        for _, leaf in ipairs(list) do
-            is_listed[leaf.path] = true
+    if not results.is_result(fit) or count_flat(fit) == 0 then return fit end
+    if not listings[fit] then
+        local origin, is_left_out = results.origin(fit), {}
+        local layout, effects = origin.layout, origin.effects --[[@as nadir.Effects]]
+        for k, leaf in ipairs(layout.effects) do
+            is_left_out[leaf] = not effects.is_flat[k]
         end
+        local is_kept = 1 - layout:effect_mask(is_left_out)
+        listings[fit] = new_view(
+            fit,
+            new_layout("a fit", layout:joint_start(is_left_out)),
+            effects.theta[core.which(is_kept)],
+            part_of(effects.spread, layout:effect_mask(), is_kept)
+        )
     end
-    for _, leaf in ipairs(results.origin(joint).layout.leaves) do
-        for k = 1, is_listed[leaf.path] and leaf.count or 0 do
-            positions[#positions + 1] = leaf.offset + k
-        end
-    end
-    return joint, positions
+    return listings[fit]
 end
 
 ---@param fit nadir.Result
@@ -94,7 +119,7 @@ end
 ---@return string|nil
 function M.mismatch(small, big)
     local first, second = results.origin(small).effects, results.origin(big).effects
-    if select(2, flat_leaves(small)) ~= select(2, flat_leaves(big)) then
+    if count_flat(small) ~= count_flat(big) then
         return "restricted likelihoods (REML) compare only where the same coefficients are integrated out; fit both \z
             with those as ordinary parameters"
     elseif first and second and first.points ~= second.points then
