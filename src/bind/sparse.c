@@ -33,7 +33,8 @@ static int finish_sparse(lua_State *L, nd_buffer **owned, nd_buffer *buffer)
     return 1;
 }
 
-nd_buffer *nd_check_sparse(lua_State *L, int index)
+/* The buffer of the matrix at that index, whose data is an nd_sparse. */
+static nd_buffer *check_sparse(lua_State *L, int index)
 {
     nd_buffer *buffer = *(nd_buffer **)luaL_checkudata(L, index, CLASS);
     if (!buffer)
@@ -100,7 +101,7 @@ static int l_sparse(lua_State *L)
 /* core.sparse_triples(S) -> rows, columns, values */
 static int l_triples(lua_State *L)
 {
-    const nd_sparse *sparse = nd_check_sparse(L, 1)->data;
+    const nd_sparse *sparse = check_sparse(L, 1)->data;
     size_t entries = sparse->first[sparse->rows];
     double *row = nd_values(nd_new_array(L, entries, 1, false)),
            *column = nd_values(nd_new_array(L, entries, 1, false));
@@ -116,7 +117,7 @@ static int l_triples(lua_State *L)
 /* core.sparse_to_dense(S) */
 static int l_to_dense(lua_State *L)
 {
-    const nd_sparse *sparse = nd_check_sparse(L, 1)->data;
+    const nd_sparse *sparse = check_sparse(L, 1)->data;
     double *dense = nd_values(nd_new_array(L, sparse->rows, sparse->columns, true));
     memset(dense, 0, sparse->rows * sparse->columns * sizeof *dense);
     for (size_t i = 0; i < sparse->rows; i++)
@@ -127,7 +128,7 @@ static int l_to_dense(lua_State *L)
 
 static int l_index(lua_State *L)
 {
-    const nd_sparse *sparse = nd_check_sparse(L, 1)->data;
+    const nd_sparse *sparse = check_sparse(L, 1)->data;
     if (lua_type(L, 2) == LUA_TSTRING) {
         const char *keys[] = {"rows", "columns", "entries"};
         size_t counts[] = {sparse->rows, sparse->columns, sparse->first[sparse->rows]};
@@ -155,13 +156,13 @@ static int l_index(lua_State *L)
 
 static int l_length(lua_State *L)
 {
-    lua_pushinteger(L, (lua_Integer)((const nd_sparse *)nd_check_sparse(L, 1)->data)->rows);
+    lua_pushinteger(L, (lua_Integer)((const nd_sparse *)check_sparse(L, 1)->data)->rows);
     return 1;
 }
 
 static int l_tostring(lua_State *L)
 {
-    const nd_sparse *sparse = nd_check_sparse(L, 1)->data;
+    const nd_sparse *sparse = check_sparse(L, 1)->data;
     lua_pushfstring(L, "a sparse %d by %d matrix with %I entries", (int)sparse->rows, (int)sparse->columns,
                     (lua_Integer)sparse->first[sparse->rows]);
     return 1;
@@ -169,7 +170,7 @@ static int l_tostring(lua_State *L)
 
 static int l_transpose(lua_State *L)
 {
-    const nd_sparse *sparse = nd_check_sparse(L, 1)->data;
+    const nd_sparse *sparse = check_sparse(L, 1)->data;
     nd_buffer **owned = new_sparse(L);
     return finish_sparse(L, owned, nd_sparse_transpose(sparse));
 }
@@ -189,7 +190,7 @@ static int l_refuse(lua_State *L)
 /* The sparse matrix at `index`, times one number and over another. */
 static int push_scaled(lua_State *L, int index, double times, double over)
 {
-    const nd_sparse *a = nd_check_sparse(L, index)->data;
+    const nd_sparse *a = check_sparse(L, index)->data;
     if (!isfinite(times) || over == 0 || isnan(over))
         nd_fail(L, "this would turn the zeros of a sparse matrix into NaN");
     size_t entries = a->first[a->rows];
@@ -229,7 +230,7 @@ static int push_sum(lua_State *L, double weight)
 {
     if (!is_sparse(L, 1) || !is_sparse(L, 2))
         return l_refuse(L);
-    const nd_sparse *a = nd_check_sparse(L, 1)->data, *b = nd_check_sparse(L, 2)->data;
+    const nd_sparse *a = check_sparse(L, 1)->data, *b = check_sparse(L, 2)->data;
     if (a->rows != b->rows || a->columns != b->columns)
         fail_for_sides(L, a, b);
     nd_buffer **owned = new_sparse(L);
@@ -249,7 +250,7 @@ static int l_subtract(lua_State *L)
 /* core.sparse_product(A, B), of two sparse matrices */
 static int l_product(lua_State *L)
 {
-    const nd_sparse *a = nd_check_sparse(L, 1)->data, *b = nd_check_sparse(L, 2)->data;
+    const nd_sparse *a = check_sparse(L, 1)->data, *b = check_sparse(L, 2)->data;
     if (a->columns != b->rows)
         fail_for_sides(L, a, b);
     nd_buffer **owned = new_sparse(L);
@@ -263,7 +264,7 @@ static int l_product(lua_State *L)
 /* core.sparse_lengths(S, B) -> the length of each column of S B, which is never held */
 static int l_lengths(lua_State *L)
 {
-    const nd_sparse *sparse = nd_check_sparse(L, 1)->data;
+    const nd_sparse *sparse = check_sparse(L, 1)->data;
     const nd_array *b = nd_check_data(L, 2, "a covariance");
     luaL_argcheck(L, b->rows == sparse->columns, 2, "the sides do not match");
     double *product = nd_values(nd_new_array(L, sparse->rows, 1, false));
@@ -279,7 +280,7 @@ static int l_lengths(lua_State *L)
 /* core.sparse_dot(S, b, transposed): S b, or S'b. */
 static int l_dot(lua_State *L)
 {
-    nd_buffer *table = nd_check_sparse(L, 1);
+    nd_buffer *table = check_sparse(L, 1);
     const nd_sparse *sparse = table->data;
     nd_value b = {.array = nd_check_array(L, 2, "nd.dot")};
     bool transposed = lua_toboolean(L, 3);
@@ -295,7 +296,7 @@ static int l_dot(lua_State *L)
 /* core.sparse_solve(S, b) */
 static int l_solve(lua_State *L)
 {
-    const nd_sparse *sparse = nd_check_sparse(L, 1)->data;
+    const nd_sparse *sparse = check_sparse(L, 1)->data;
     nd_value b = {.array = nd_check_array(L, 2, "nd.linear_solve")};
     if (sparse->rows != sparse->columns)
         nd_fail(L, "nd.linear_solve: expected a square matrix, but got a sparse %d by %d matrix", (int)sparse->rows,
@@ -315,7 +316,7 @@ static int l_solve(lua_State *L)
  * its transpose, or by both. Variables whose diagonal is 0 are left out. Nothing where the rest is not definite. */
 static int l_factor_solve(lua_State *L)
 {
-    const nd_sparse *lower = nd_check_sparse(L, 1)->data;
+    const nd_sparse *lower = check_sparse(L, 1)->data;
     const nd_array *b = nd_check_data(L, 2, "a covariance");
     bool forwards = lua_toboolean(L, 3), backwards = lua_toboolean(L, 4);
     size_t n = lower->rows;

@@ -6,8 +6,6 @@
 #include "linalg/pattern.h"
 #include "linalg/sparse.h"
 
-/* The buffer of the matrix at that index, whose data is an nd_sparse. */
-nd_buffer *nd_check_sparse(lua_State *L, int index);
 /* Pushes the matrix with these entries, less those that are 0; with `lower`, only those up to the diagonal. */
 void nd_push_sparse(lua_State *L, const nd_pattern *pattern, const double *entries, bool lower);
 /* Pushes a scratch that is freed when the calling C function returns or raises. */

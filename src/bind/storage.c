@@ -70,14 +70,15 @@ static nd_array *new_small_array(lua_State *L, size_t bytes)
     return &small->array;
 }
 
-nd_buffer **nd_new_owner(lua_State *L)
+/* Pushes a userdata that owns a buffer, which may be empty or replaced. */
+static nd_buffer **new_owner(lua_State *L)
 {
     return &nd_new_empty_array(L)->cells;
 }
 
 nd_buffer *nd_push_buffer(lua_State *L, size_t bytes)
 {
-    nd_buffer **owned = nd_new_owner(L);
+    nd_buffer **owned = new_owner(L);
     return *owned = nd_new_counted_buffer(L, bytes);
 }
 

@@ -131,8 +131,6 @@ nd_array *nd_push_array_of(lua_State *L, size_t rows, size_t columns, bool is_ma
 nd_array *nd_push_twin(lua_State *L, const nd_array *array);
 /* Pushes an array without a buffer, for the caller to give it one. */
 nd_array *nd_new_empty_array(lua_State *L);
-/* Pushes a userdata that owns a buffer, which may be empty or replaced. */
-nd_buffer **nd_new_owner(lua_State *L);
 nd_buffer *nd_push_buffer(lua_State *L, size_t bytes);
 /* Gives the value on top of the stack these axes, if it is a matrix. */
 void nd_inherit_axes(lua_State *L, nd_axis down, nd_axis across);

@@ -57,6 +57,9 @@ static inline bool nd_meets_trunk(const nd_elimination *plan, int32_t s)
     return plan->supernodes[s].parent < 0 || !plan->supernodes[plan->supernodes[s].parent].is_in_branch;
 }
 
+/* The limits of a factor that a search makes again and again: some seconds, and 1.6 GB. */
+static const double ND_MOST_FACTOR_FLOPS = 2e11, ND_MOST_FACTOR_VALUES = 2e8;
+
 /* Shares the pattern, which must be as nd_pattern_symmetric makes them. NULL when memory runs out, or where the
  * factor would exceed either limit. */
 nd_elimination *nd_plan_elimination(nd_pattern *pattern, double most_flops, double most_values);

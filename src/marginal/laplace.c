@@ -5,9 +5,6 @@
 #include "base/halt.h"
 #include "linalg/vector.h"
 
-/* A factor takes at most some seconds, and 1.6 GB. */
-static const double MOST_FLOPS = 2e11, MOST_FACTOR_VALUES = 2e8;
-
 bool nd_open_laplace(nd_laplace *l, nd_replay *replay, const double *is_effect, const double *point)
 {
     nd_joint *joint = &l->joint;
@@ -15,7 +12,7 @@ bool nd_open_laplace(nd_laplace *l, nd_replay *replay, const double *is_effect, 
     nd_open_joint(joint, replay, is_effect);
     if (!nd_has_failed(joint))
         nd_open_curvature(&l->curvature, joint);
-    nd_elimination *plan = nd_plan_elimination(l->curvature.pattern, MOST_FLOPS, MOST_FACTOR_VALUES);
+    nd_elimination *plan = nd_plan_elimination(l->curvature.pattern, ND_MOST_FACTOR_FLOPS, ND_MOST_FACTOR_VALUES);
     if (!plan)
         return false;
     nd_open_mode(&l->mode, &l->curvature, plan);

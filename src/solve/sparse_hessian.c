@@ -2,8 +2,6 @@
 
 /* Up to this many variables, whole matrices cost no more than finding the pattern. */
 enum { MOST_ALWAYS_DENSE = 100 };
-/* A factor takes at most some seconds, and 1.6 GB. */
-static const double MOST_FLOPS = 2e11, MOST_FACTOR_VALUES = 2e8;
 /* Unless the Hessian is needed, it may have this many entries for each variable, and its factor take this many flops.
  * Beyond that, methods that use only gradients and products tend to be faster. */
 static const double ENTRIES_PER_VARIABLE = 64, FLOPS_PER_VARIABLE = 2e5;
@@ -65,7 +63,7 @@ static void analyse(nd_sparsity *s, double most_flops)
         s->structure.of_jacobian ? pattern_of_gram(s, s->structure.most) : nd_pattern_share(s->structure.pattern);
     nd_pattern *symmetric = nd_pattern_symmetric(found);
     nd_pattern_release(found);
-    s->plan = nd_plan_elimination(symmetric, most_flops, MOST_FACTOR_VALUES);
+    s->plan = nd_plan_elimination(symmetric, most_flops, ND_MOST_FACTOR_VALUES);
     nd_pattern_release(symmetric);
     s->direction = nd_scratch_doubles(&s->scratch, n);
     s->product = nd_scratch_doubles(&s->scratch, n);
@@ -100,7 +98,7 @@ bool nd_is_sparse(const nd_evaluator *f, const double *x)
         forget(s);
     s->structure = now;
     if (!same && now.pattern)
-        analyse(s, nd_min(MOST_FLOPS, FLOPS_PER_VARIABLE * size));
+        analyse(s, nd_min(ND_MOST_FACTOR_FLOPS, FLOPS_PER_VARIABLE * size));
     return nd_have_memory(f->budget, &s->scratch) && s->plan;
 }
 

@@ -195,10 +195,12 @@ Complex.__le = Complex.__lt
 ---As with real ones, numbers are equal by value and arrays by identity.
 function Complex.__eq(z, w) return is(z) and is(w) and z.re == w.re and z.im == w.im end
 
-local function holds_complex(value)
+---Whether a value is complex, or a list with such a value at any depth.
+---@return boolean
+function M.is_within(value)
     if is(value) or type(value) ~= "table" then return is(value) end
     for _, item in ipairs(value) do
-        if holds_complex(item) then return true end
+        if M.is_within(item) then return true end
     end
     return false
 end
@@ -234,8 +236,8 @@ end
 ---@param im? any 0 by default
 ---@return nadir.Complex
 function M.new(re, im)
-    if holds_complex(im) then return M.new(re) + as_complex(im) * pair(0.0, 1.0) end
-    if holds_complex(re) then return im == nil and as_complex(re) or as_complex(re) + M.new(0, im) end
+    if M.is_within(im) then return M.new(re) + as_complex(im) * pair(0.0, 1.0) end
+    if M.is_within(re) then return im == nil and as_complex(re) or as_complex(re) + M.new(0, im) end
     re, im = real_operand(re, "nd.complex"), real_operand(im == nil and 0 or im, "nd.complex")
     re, im = math.type(re) and re * 1.0 or re, math.type(im) and im * 1.0 or im
     if kind(re) ~= "number" and kind(im) ~= "number" and not has_shape_of(re, im) then
@@ -289,7 +291,7 @@ end
 function Complex.__newindex(z, key, value)
     if type(key) == "string" then fail("a complex value has no field `%s` to set", key) end
     check_array(z)
-    z.re[key], z.im[key] = promoted(holds_complex(value) and as_complex(value) or value, "assignment")
+    z.re[key], z.im[key] = promoted(M.is_within(value) and as_complex(value) or value, "assignment")
 end
 
 function methods.copy(z) return pair(own(z.re), own(z.im)) end

@@ -2,6 +2,7 @@
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local further = require "nadir.array.further"
+local numbers = require "nadir.base.numbers"
 
 local each, fail = core.elementwise, errors.fail
 
@@ -12,13 +13,11 @@ local function has_nan(value) return core.sum(each.not_equal(value, value)) > 0 
 ---Whether to raise. A missing entry in the matrix spreads, as in any other function.
 local function has_failed(result, A) return not core.in_solve() and has_nan(result) and not has_nan(A) end
 
-local function is_finite(A) return not has_nan(each.mul(A, 0)) end
-
 ---@param A nadir.Numbers a square matrix
 ---@param otherwise string the fault of one that is finite and symmetric
 ---@return string
 local function fault_of(A, otherwise)
-    return not is_finite(A) and "has an infinite entry"
+    return not numbers.are_finite(A) and "has an infinite entry"
         or not core.is_symmetric(A) and "is not symmetric"
         or otherwise
 end
@@ -45,7 +44,7 @@ function M.inverse(A)
     if has_failed(inverse, A) then
         fail(
             "nd.inverse: the matrix %s",
-            is_finite(A) and "is singular to working precision" or "has an infinite entry"
+            numbers.are_finite(A) and "is singular to working precision" or "has an infinite entry"
         )
     end
     return inverse
@@ -67,7 +66,8 @@ function M.expm(A)
     if has_failed(power, A) then
         fail(
             "nd.expm: %s",
-            is_finite(A) and "the result is beyond the range of numbers" or "the matrix has an infinite entry"
+            numbers.are_finite(A) and "the result is beyond the range of numbers"
+                or "the matrix has an infinite entry"
         )
     end
     return power

@@ -1,9 +1,16 @@
----Two rules of arithmetic that several layers share.
+---Rules of arithmetic that several layers share.
+local core = require "nadir.core"
+
 local M = {}
 
 -- Two values are the same within this many times their noise, or this share of their size.
 local SAME_IN_NOISE, SAME_SHARE = 1e3, 1e-9
 local GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
+
+---Whether a number is finite, or every entry of a list or an array.
+---@param values nadir.Numbers
+---@return boolean
+function M.are_finite(values) return core.sum(core.elementwise.mul(values, 0)) == 0 end
 
 ---The greatest gap between two values of a function that count as the same.
 ---@param size number of the values

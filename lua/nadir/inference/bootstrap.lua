@@ -8,6 +8,7 @@ local inference = require "nadir.inference"
 local new_layout = require "nadir.model.layout"
 local new_resampler = require "nadir.inference.resample"
 local new_snapshot = require "nadir.parallel.snapshot"
+local numbers = require "nadir.base.numbers"
 local parallel = require "nadir.parallel"
 local random = require "nadir.array.random"
 local results = require "nadir.result"
@@ -105,7 +106,7 @@ local function flat_estimate(estimate, sample, layout)
             layout.size
         )
     end
-    if array.sum(theta * 0) ~= 0 then errors.fail("%s: an estimate is not finite", WHO) end
+    if not numbers.are_finite(theta) then errors.fail("%s: an estimate is not finite", WHO) end
     return theta, layout, fit
 end
 

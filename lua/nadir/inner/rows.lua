@@ -2,6 +2,7 @@
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local new_branches = require "nadir.inner.branches"
+local numbers = require "nadir.base.numbers"
 local returns = require "nadir.model.returns"
 
 local each, kind, fail = core.elementwise, core.kind, errors.fail
@@ -61,7 +62,7 @@ end
 function Rows:inside()
     local low, high = each.min(self.a, self.b), each.max(self.a, self.b)
     local point = low + ODD_SHARE * (high - low)
-    if core.sum(point * 0) == 0 then return point end
+    if numbers.are_finite(point) then return point end
     local beyond = each.min(each.max(ODD_SHARE, low + ODD_SHARE), high - ODD_SHARE)
     return each.where(each.equal(point * 0, 0), point, beyond)
 end

@@ -6,6 +6,7 @@ local core = require "nadir.core"
 local derivatives = require "nadir.model.derivatives"
 local errors = require "nadir.base.errors"
 local kinds = require "nadir.model.kinds"
+local numbers = require "nadir.base.numbers"
 local random = require "nadir.array.random"
 local tasks = require "nadir.model.task"
 local text = require "nadir.base.text"
@@ -360,7 +361,7 @@ function M.find_fault(task, theta, thorough)
     local size = array.where(z, array.abs(z), SIZE_OF_ZERO)
     local nearby = session:parameters(z + NEARBY * size * random.rng(task.options.seed):uniform(#z, -1, 1))
     for _, at in ipairs { nearby, thorough and theta or nil } do
-        local finite = array.sum(task.f(at) * 0) == 0
+        local finite = numbers.are_finite(task.f(at))
         local check = finite and check_task(task, at, thorough and at == nearby and ONE_BY_ONE_IN_SOLVER or 0, 1)
         if check and not check.ok then
             local first
@@ -385,7 +386,7 @@ local function public_task(who, task_kind, f, x, options)
         errors.check(who, "the " .. name, derivative, errors.rules.call)
     end
     local task = tasks.new(who, task_kind, f, x, options)
-    if array.sum(task.f(task.layout.start) * 0) ~= 0 then
+    if not numbers.are_finite(task.f(task.layout.start)) then
         errors.fail("%s: the function is not finite at this point", who)
     end
     return task

@@ -1,5 +1,5 @@
----The estimates of a fit with random effects, as a start. Read as plain numbers, they would ask for the peak of the joint
----density, which is another model.
+---The estimates of a fit with random effects, as a start. Read as plain numbers, they would ask for the peak of the
+---joint density, which is another model.
 local parameters = require "nadir.model.parameters"
 
 local M = {}

@@ -1,6 +1,7 @@
 ---Converts between the start's shape and one flat vector of its free scalars.
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
+local numbers = require "nadir.base.numbers"
 local parameters = require "nadir.model.parameters"
 local triangles = require "nadir.model.triangle"
 
@@ -502,7 +503,7 @@ local function new_layout(who, start)
     if not has_numbers(self.root) then fail("%s: the start has no parameters", who) end
     local flat = pieces[1]
     self.start = #pieces == 1 and kind(flat) == "vector" and flat or core.join(pieces, who)
-    if core.sum(self.start * 0) ~= 0 then
+    if not numbers.are_finite(self.start) then
         local i = math.tointeger(core.which(self.start * 0)[1]) or 1
         fail("%s: the start of %s is %s", who, self:name(i), errors.describe(self.start[i]))
     end

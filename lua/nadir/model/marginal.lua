@@ -172,8 +172,8 @@ end
 ---@param marginal nadir.Marginal
 local function gradient_of(task, marginal)
     return function(theta)
-        if marginal.has_exact_gradient == nil and marginal:value(theta) * 0 == 0 then
-            marginal.has_exact_gradient = core.sum(marginal:gradient(theta) * 0) == 0
+        if marginal.has_exact_gradient == nil and numbers.are_finite(marginal:value(theta)) then
+            marginal.has_exact_gradient = numbers.are_finite(marginal:gradient(theta))
         end
         return marginal.has_exact_gradient == false and task:differenced_gradient(theta) or marginal:gradient(theta)
     end

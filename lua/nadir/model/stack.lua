@@ -32,13 +32,6 @@ local function is_complex_number(value) return complex.is(value) and kind(value.
 
 local function is_named(value) return is_table(value) and rawlen(value) == 0 and type((next(value))) == "string" end
 
-local function holds_complex(list)
-    for _, entry in ipairs(list) do
-        if complex.is(entry) then return true end
-    end
-    return false
-end
-
 local function is_list_of_sets(value)
     if not is_table(value) or rawlen(value) == 0 or kind(value[1]) == "number" then return false end
     for _, entry in ipairs(value) do
@@ -51,13 +44,13 @@ end
 ---@return boolean
 function M.is_needed_for(value)
     if not is_table(value) then return complex.is(value) end
-    return is_named(value) or kind(value[1]) ~= "number" and holds_complex(value)
+    return is_named(value) or kind(value[1]) ~= "number" and complex.is_within(value)
 end
 
 ---The real and imaginary parts of one set, or nothing for the second where it is real.
 local function parts_of(value)
     if complex.is(value) then return value.re, value.im end
-    if not (is_table(value) and holds_complex(value)) then return value end
+    if not (is_table(value) and complex.is_within(value)) then return value end
     local re, im = {}, {}
     for i, entry in ipairs(value) do
         re[i], im[i] = parts_of(entry)

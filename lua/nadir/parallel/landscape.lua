@@ -3,6 +3,7 @@
 local array = require "nadir.array"
 local core = require "nadir.core"
 local feasibility = require "nadir.solve.feasibility"
+local numbers = require "nadir.base.numbers"
 local solve = require "nadir.solve"
 local starts = require "nadir.parallel.starts"
 local strategy = require "nadir.solve.strategy"
@@ -67,8 +68,6 @@ local MOST_PATIENCES = 20
 ---@field first_error? string
 local Landscape = {}
 Landscape.__index = Landscape
-
-local function is_finite(values) return core.sum(values * 0) == 0 end
 
 local function lies_between(lower, theta, upper)
     return each.less_equal(lower, theta) * each.less_equal(theta, upper)
@@ -171,7 +170,7 @@ function Landscape:move(place)
         starts.rejoin(self.plan.layout, theta)
     end
     session:move(theta)
-    if self.is_joint and not is_finite(session:variables()) then
+    if self.is_joint and not numbers.are_finite(session:variables()) then
         theta = each.where(self.is_joint, self:draw_parameters(), theta)
         session:move(theta)
     end

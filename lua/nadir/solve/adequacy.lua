@@ -47,7 +47,7 @@ local function find_moves(origin, marginal, points)
         end
         slopes[k] = slope
     end
-    return -core.dot(axes, slopes)
+    return core.dot(axes, -slopes)
 end
 
 ---@param result nadir.Result

@@ -1,4 +1,6 @@
 ---Looks for changes of sign in a function of one variable, from a start that Newton's method could not use.
+local numbers = require "nadir.base.numbers"
+
 local M = {}
 
 -- Outwards from a sixteenth of the start's size to a trillion times it, and inwards to a trillionth.
@@ -6,8 +8,6 @@ local NEAREST_OCTAVE, FURTHEST_OCTAVE = -4, 40
 -- Halvings around each pole, dip or end of the domain: enough to reach the last bits from an interval of one octave.
 local MOST_HALVINGS, MOST_SAMPLES = 60, 2000
 local MOST_BRACKETS = 6
-
-local function is_finite(value) return value - value == 0 end
 
 local function changes_sign(a, b)
     return a.f <= 0 and b.f > 0 or a.f >= 0 and b.f < 0 or a.f ~= 0 and a.f == a.f and b.f == 0
@@ -22,7 +22,9 @@ end
 
 local function may_hide_a_root(samples, k)
     local a, b = samples[k], samples[k + 1]
-    return is_finite(a.f) ~= is_finite(b.f) or is_extreme(samples[k - 1], a, b) or is_extreme(a, b, samples[k + 2])
+    return numbers.are_finite(a.f) ~= numbers.are_finite(b.f)
+        or is_extreme(samples[k - 1], a, b)
+        or is_extreme(a, b, samples[k + 2])
 end
 
 local function refine(samples, f)

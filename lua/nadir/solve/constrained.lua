@@ -28,8 +28,6 @@ local NEARBY, SAME = 1e-3, 1e-9
 
 local FINAL, outcome_of = charts.FINAL, charts.outcome_of
 
-local function is_finite(value) return value - value == 0 end
-
 ---Gives the session its constraints, and moves it inside them if the objective is undefined outside.
 ---@param task nadir.Task
 ---@param session nadir.Session
@@ -37,17 +35,17 @@ local function is_finite(value) return value - value == 0 end
 function M.attach(task, session)
     local value, constraints = session:value(), task.constraints
     ---@cast constraints nadir.Constraints
-    if task.layout.size == 0 then return array.sum(constraints.f(task.layout.start) * 0) == 0 end
+    if task.layout.size == 0 then return numbers.are_finite(constraints.f(task.layout.start)) end
     local guest = task:open { f = constraints.f, residuals = true, plain = true }
-    local is_defined = is_finite(guest:value())
+    local is_defined = numbers.are_finite(guest:value())
     session:constrain(guest, constraints.equalities)
     task.guest = guest
     if is_defined and task.options.differentiation ~= "finite-difference" then guest:record() end
     for _, margin in ipairs(is_defined and MARGINS or {}) do
-        if is_finite(value) then break end
+        if numbers.are_finite(value) then break end
         feasibility.restore(task, session, { task.layout.start }, margin)
         value = session:value()
-        if not is_finite(value) then session:move(task.layout.start) end
+        if not numbers.are_finite(value) then session:move(task.layout.start) end
     end
     return is_defined
 end

@@ -5,6 +5,7 @@
 ---the others is then that on the model at the edge.
 local array = require "nadir.array"
 local core = require "nadir.core"
+local numbers = require "nadir.base.numbers"
 
 -- A variable shows where a step of 1 changes the value by this many times the bound on its rounding; or in any case by
 -- the second, in log-likelihood, beyond so many times that bound.
@@ -18,7 +19,7 @@ local RISEN = 2
 -- Slopes between pinned variances are known to about this share of their own.
 local KNOWN_TO = 0.01
 
----A search variable on a log or logit scale. In a covariance U D U' it is an entry of D, and its column of U follows it.
+---A search variable on a log or logit scale. In a covariance U D U' it is an entry of D, before its column of U.
 ---@class nadir.EdgeVariable
 ---@field i integer
 ---@field leaf nadir.Node
@@ -153,7 +154,7 @@ function Edges:leave_corner(z, pinned)
         slopes[j][k], has_links = slope / math.sqrt(own[j] * own[k]), true
         slopes[k][j] = slopes[j][k]
     end)
-    if not has_links or core.sum(slopes * 0) ~= 0 then return nil end
+    if not has_links or not numbers.are_finite(slopes) then return nil end
     local way = select(2, require("nadir.array.matrices").eigen(slopes)):column(1)
     local lead = math.tointeger(core.which(array.less(KNOWN_TO, array.abs(way)))[1])
     local mixed = z

@@ -2,6 +2,7 @@
 local core = require "nadir.core"
 local findings = require "nadir.result.findings"
 local methods = require "nadir.solve.methods"
+local numbers = require "nadir.base.numbers"
 local results = require "nadir.result"
 local text = require "nadir.base.text"
 
@@ -21,7 +22,7 @@ function M.hessian_at(task, theta)
     local session <close> = task:metered():open { at = theta }
     task:prime(session)
     local hessian = session:hessian()
-    return core.sum(hessian * 0) == 0 and hessian or nil
+    return numbers.are_finite(hessian) and hessian or nil
 end
 
 local function greatest_curvature(hessian)

@@ -4,6 +4,7 @@ local conclude = require "nadir.solve.conclude"
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local kinds = require "nadir.model.kinds"
+local numbers = require "nadir.base.numbers"
 local parameters = require "nadir.model.parameters"
 local progress_line = require "nadir.base.progress"
 local results = require "nadir.result"
@@ -137,7 +138,7 @@ function M.root(f, start, options)
     session:spend()
     if
         session:status() ~= "running"
-        or not finite and array.sum(session:residuals(session:variables()) * 0) ~= 0
+        or not finite and not numbers.are_finite(session:residuals(session:variables()))
     then
         local outcome = session:judge { stop = "not_finite" }
         ---@cast outcome nadir.Outcome
