@@ -239,6 +239,17 @@ bool nd_linear_solve(size_t n, const double *a, size_t count, double *b)
     return solved;
 }
 
+bool nd_rough_solve(size_t n, double *a, size_t count, double *b)
+{
+    if (n == 0)
+        return true;
+    nd_scratch scratch = {0};
+    lapack_int *pivots = nd_scratch_take(&scratch, n, sizeof *pivots), size = (lapack_int)n;
+    bool solved = pivots && LAPACKE_dgesv_work(LAPACK_COL_MAJOR, size, (int)count, a, size, pivots, b, size) == 0;
+    nd_scratch_free(&scratch);
+    return solved && nd_all_finite(n * count, b);
+}
+
 bool nd_eigen(size_t n, double *a, double *values)
 {
     enum { SMALL = 24 };

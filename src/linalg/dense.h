@@ -40,6 +40,8 @@ void nd_cholesky_solve(size_t n, const double *factor, size_t stride, double *b)
 
 /* Replaces the `count` columns of b by A⁻¹b. False where A is singular to working precision. */
 bool nd_linear_solve(size_t n, const double *a, size_t count, double *b);
+/* The same without refinement or a test of the condition, which cost most of the time. Overwrites A. */
+bool nd_rough_solve(size_t n, double *a, size_t count, double *b);
 
 /* Replaces symmetric A by its eigenvectors, with `values` ascending. */
 bool nd_eigen(size_t n, double *a, double *values);

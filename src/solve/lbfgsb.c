@@ -55,7 +55,8 @@ static bool form_model(lbfgsb *l)
         }
     for (size_t i = 0; i < size * size; i++)
         l->m[i] = i % (size + 1) == 0;
-    return nd_linear_solve(size, l->middle, size, l->m);
+    nd_copy(size * size, l->middle, l->reduced);
+    return nd_rough_solve(size, l->reduced, size, l->m);
 }
 
 static void load_row(lbfgsb *l, size_t i)
@@ -175,7 +176,7 @@ static bool minimise_in_subspace(lbfgsb *l, const nd_problem *problem, const nd_
         r[i] = is_free(l, problem, i) ? r[i] : 0;
     project(l, r, l->p);
     reduce(l, problem);
-    if (!nd_linear_solve(size, l->reduced, 1, l->p))
+    if (!nd_rough_solve(size, l->reduced, 1, l->p))
         return false;
     nd_scale(size, 1 / (l->theta * l->theta), l->p);
     lift(l, 1 / l->theta, r, l->p, r);
