@@ -88,6 +88,20 @@ static double step_factor(double slope, double bend, double noise)
     return 1;
 }
 
+/* A variable that began at 0 may have tiny units. A step beyond its size then lands on the plateaus to both sides,
+ * where the gradient is 0, as it is at an optimum. A far shorter step gives that away, by differing more. */
+static void shorten_if_leaping(const differencer *d, size_t i, double *step)
+{
+    const nd_sampler *s = &d->sampler;
+    double shorter = GREATEST_CUT * fabs(s->x[i]);
+    nd_line line;
+    if (s->kind != ND_OF_GRADIENT || !(shorter > 0 && fabs(s->x[i]) < *step) || !difference_on_axis(d, i, step, &line))
+        return;
+    double slope = nd_norm(s->size, s->near);
+    if (difference_on_axis(d, i, &shorter, &line) && nd_norm(s->size, s->near) > nd_max(slope, GOOD_BEND * d->noise))
+        *step = shorter;
+}
+
 /* Differences along variable i into `column`, retrying while the remembered step proves badly wrong. */
 static nd_line settle_step(const differencer *d, size_t i, double *step, double *column)
 {
@@ -96,6 +110,7 @@ static nd_line settle_step(const differencer *d, size_t i, double *step, double 
     double longest = LONGEST_OF_SIZE * nd_max(nd_typical_size(d->problem, i, s->x[i]), 1), expected = INFINITY;
     nd_line line, settled = line_along(i, 0, true);
     nd_fill(s->size, NAN, column);
+    shorten_if_leaping(d, i, step);
     *step = nd_clamp(*step, shortest, longest);
     for (int tries = 0; tries < MOST_RETRIES && difference_on_axis(d, i, step, &line); tries++) {
         if (line.step[0] == 0) {
