@@ -56,8 +56,10 @@ function M.add_contours(lines, name, grid)
     for k, level in ipairs(grid.levels) do
         levels[k] = cell(level)
     end
-    lines[#lines + 1] = ("END\nset contour\nunset surface\nset cntrparam levels discrete %s\nset table %s\nsplot \z
-        $grid with lines\nunset table"):format(table.concat(levels, ","), name)
+    -- The table has the format of the tick labels, which by default keeps six digits.
+    lines[#lines + 1] = 'END\nset format "%.17g"'
+    lines[#lines + 1] = ("set contour\nunset surface\nset cntrparam levels discrete %s\nset table %s\nsplot \z
+        $grid with lines\nunset table\nset format"):format(table.concat(levels, ","), name)
 end
 
 function M.tick_label(tick, as_text)
