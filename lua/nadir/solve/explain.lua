@@ -113,6 +113,34 @@ local function edges_and_infinities(task, theta, unbounded)
     return edges, #edges + #far > 0 and far or unbounded
 end
 
+-- A parameter has an offset if it has moved by under this share of itself. That hides the optimum if some last bits of
+-- it change the value by the third share.
+local OFFSET, LAST_BITS, COARSE = 1e-9, 2 ^ -50, 1e-7
+local MISLED_BY_OFFSETS = { flat = true, diverged = true, stalled = true }
+
+---Words a sum of squares that has run out of digits, as at an optical frequency. False where that was not the cause.
+---@param task nadir.Task
+local function explain_offsets(result, task)
+    if not (task.has_residuals and task.kind.is_fit and MISLED_BY_OFFSETS[result.status]) then return false end
+    local theta, coarse = results.origin(result).theta, {}
+    local travel = array.abs(theta - task.layout.start)
+    for _, i in ipairs(positions_of(array.less(0, travel) * array.less(travel, OFFSET * array.abs(theta)))) do
+        local moved = theta:copy()
+        moved[i] = theta[i] * (1 + LAST_BITS)
+        local change = math.abs(task:metered():minimised(moved) - result.value)
+        coarse[#coarse + 1] = change > COARSE * result.value and i or nil
+    end
+    if not coarse[1] then return false end
+    result.status = "stalled"
+    add(
+        result,
+        "stalled",
+        coarse,
+        "the last digits of @ are too coarse for the fit; subtract an offset from the data"
+    )
+    return true
+end
+
 local MOST_NAMED = 6
 
 ---How to word each status. Each gets the result, the task, the outcome and the session.
@@ -377,7 +405,8 @@ return function(result, session, outcome, reason)
         explain_success(result, task, outcome)
     else
         local may_lack_mode = task.marginal and (result.status == "not_finite" or result.status == "stalled")
-        if not (may_lack_mode and require("nadir.solve.effects").explain(result, task)) then
+        local is_explained = may_lack_mode and require("nadir.solve.effects").explain(result, task)
+        if not (is_explained or explain_offsets(result, task)) then
             FAILURES[result.status](result, task, outcome, session)
         end
         if outcome.cause == "rest_holds" then explain_redundancy(result, outcome) end
