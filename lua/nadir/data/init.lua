@@ -116,6 +116,8 @@ M.is_text = masks.is_text
 ---@param name string
 function M.column(data, name) return rawget(data, name) or unlisted_column(data, name) end
 
+local function is_list(column) return type(column) == "table" and not core.is_complex(column) end
+
 ---The number of rows, which every column must have.
 ---@param who string
 ---@param data nadir.Data
@@ -128,7 +130,7 @@ function M.count_rows(who, data)
         if type(column) ~= "table" and type(column) ~= "userdata" then
             fail("%s: column `%s` is %s, not a list or array", who, name, errors.describe(column))
         end
-        if type(column) == "table" then core.check_list(column, ("%s: column `%s`"):format(who, name)) end
+        if is_list(column) then core.check_list(column, ("%s: column `%s`"):format(who, name)) end
         if #column ~= #data[names[1]] then
             fail("%s: column `%s` has %d rows, but `%s` has %d", who, name, #column, names[1], #data[names[1]])
         end
@@ -138,7 +140,7 @@ end
 
 ---@param rows nadir.Array
 local function take_from(column, rows)
-    if type(column) ~= "table" then
+    if not is_list(column) then
         local taken = column[rows]
         if kind(column) == "matrix" then taken.names = column.names end
         return taken
@@ -153,7 +155,7 @@ end
 ---These rows, in this order, of a table of columns, an array or a list.
 ---@param rows nadir.Array
 function M.take(data, rows)
-    if type(data) ~= "table" or rawlen(data) > 0 then return take_from(data, rows) end
+    if not is_list(data) or rawlen(data) > 0 then return take_from(data, rows) end
     local columns, names = {}, M.names(data)
     for _, name in ipairs(names) do
         columns[name] = take_from(data[name], rows)
@@ -192,7 +194,7 @@ end
 ---@return nadir.Array
 function M.missing(column)
     if M.is_text(column) then return masks.missing_text(column) end
-    local mask = array.isnan(column)
+    local mask = array.isnan(core.is_complex(column) and array.abs(column * 0) or column)
     return kind(mask) == "matrix" and array.max(mask, "rows") or mask
 end
 

@@ -30,6 +30,9 @@ end
 local function cell_of(name, row, value)
     if type(value) == "string" then return text_cell(value) end
     if type(value) == "boolean" then return value and "TRUE" or "FALSE" end
+    if core.is_complex(value) then
+        errors.fail("nd.write_csv: column `%s` is complex; write its `re` and `im` as two columns", name)
+    end
     if core.kind(value) ~= "number" then
         errors.fail(
             "nd.write_csv: column `%s`, row %d is %s, not a number or text",

@@ -31,7 +31,9 @@ local SHARE_OF_SPREAD, TRIAL_SAMPLES, ROUNDING = 1e-3, 3, 1e-13
 local Resampler = {}
 Resampler.__index = Resampler
 
-local function is_columns(sample) return type(sample) == "table" and rawlen(sample) == 0 end
+local function is_columns(sample)
+    return type(sample) == "table" and rawlen(sample) == 0 and not core.is_complex(sample)
+end
 
 ---The columns of a table of columns, of a matrix, or of a list of records.
 local function columns_of(sample)
