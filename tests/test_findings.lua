@@ -184,6 +184,13 @@ local CASES = {
     poor_fit = {
         function(raises) return nd.ols(nd.ones(4, 1), { 1, 2, 3, 4 }, { sigma = raises and 0.1 or 1 }) end,
     },
+    unequal_scatter = {
+        function(raises)
+            local rng = nd.rng(1)
+            local sets = { rng:normal(60), rng:normal(60) * (raises and 4 or 1) }
+            return nd.curve_fit(function(_, p) return { p, p } end, nd.range(60), sets, 0)
+        end,
+    },
     better_elsewhere = {
         function(raises)
             return minimize(function(v) return wells(raises and 0.1 or -0.1)(v - 3) end, 3.1):diagnose()

@@ -63,6 +63,11 @@ M.catalogue = {
             poor local minimum, or the errors are too small. The standard errors rest on them, unless \z
             absolute_sigma = false",
     },
+    unequal_scatter = {
+        "warning",
+        "the data set `%s` scatters %s times as much as the rest, but the standard errors take all to be alike; give \z
+            each its own `sigma`, or use fit:sandwich",
+    },
     better_elsewhere = { "warning", "this optimum is only local: %s" },
     finite_differences = { "note", "derivatives came %sfrom finite differences, because %s" },
     no_standard_errors = { "warning", "%s" },

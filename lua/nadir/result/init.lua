@@ -52,7 +52,7 @@ local numbers = require "nadir.base.numbers"
 ---@field theta nadir.Array
 ---@field task? nadir.Task absent from a result that was read back from JSON
 ---@field rows? nadir.SampleRows what JSON keeps of the task
----@field standardised? nadir.Array the residuals before a robust loss
+---@field standardised? nadir.Array the residuals before any robust loss, where those are needed
 ---@field curvature? number of that loss, on average, where that of squares is 1
 ---@field numbers? nadir.Array the history
 ---@field spread? nadir.Spread

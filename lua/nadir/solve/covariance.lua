@@ -149,6 +149,9 @@ function M.complete(result, spread, variances)
         variance = result.df > 0 and result.value / result.df or NAN
         if task.loss then variance = robust_variance(result, task) end
         result.residual_sd = math.sqrt(variance)
+        if result.data_sets and origin.standardised and not task.whitener then
+            goodness.compare_scatter(result, task, origin.standardised)
+        end
         if result.df <= 0 and result.converged then
             findings.add(
                 result,
@@ -488,7 +491,7 @@ function M.attach(result, session, outcome)
     end
     session:lift_deadline()
     local has_errors = size > 0 and (result.converged or holds_at_an_edge(result, task, session, outcome))
-    if has_errors and task.loss then
+    if has_errors and (task.loss or result.data_sets and estimates_variance(task)) then
         origin.standardised = session:spend() and task.standardised(origin.theta) or core.fill(NAN, 0, task.count)
     end
     local unchecked = has_errors and task:has_users_derivatives() and task.options.check_gradient == false

@@ -8,6 +8,8 @@ local M = {}
 
 -- One right model in ten thousand is called poor.
 local POOR = 1e-4
+-- A data set scatters unlike the rest if its mean square is so many of its errors from theirs, and this many times.
+local UNLIKE_IN_ERRORS, UNLIKE_IN_RATIO = 4, 1.5
 -- The loss's curvature is averaged over this many sds of the residuals, times the cube root of p / n.
 local WINDOW = 2
 -- The median size of a normal error, in sds; and the halvings that find a median to rounding.
@@ -76,6 +78,33 @@ function M.robust_variance(task, residuals, curvatures, rank)
     local doubt = math.sqrt(total(task, (curvatures - mean) ^ 2)) / (n * mean)
     local squares = total(task, task.loss:influence(residuals) ^ 2) / (n - rank)
     return mean > 0 and doubt <= KNOWN_CURVATURE and ((1 + rank * doubt ^ 2) / mean) ^ 2 * squares or 0 / 0, mean
+end
+
+---One estimated scale serves all data sets, which is right only if they scatter alike.
+---@param result nadir.Result with its `data_sets`
+---@param task nadir.Task
+---@param residuals nadir.Array in units of `sigma`
+function M.compare_scatter(result, task, residuals)
+    local squares, n = (task.loss and task.loss:influence(residuals) or residuals) ^ 2, task:observations() or 0
+    local weights, mean = task.weights or array.ones(#squares), total(task, squares) / n
+    local sd, worst, greatest = math.sqrt(total(task, (squares - mean) ^ 2) / n), nil, UNLIKE_IN_RATIO
+    for k, set in ipairs(task.stack.sets) do
+        local count, own = result.data_sets[k].nobs, core.slice(weights, set.offset, set.size)
+        local its_mean = core.sum(array.where(own, core.slice(squares, set.offset, set.size), 0) * own) / count
+        local ratio = its_mean / ((n * mean - count * its_mean) / (n - count))
+        local is_clear = math.abs(its_mean - mean) > UNLIKE_IN_ERRORS * sd * math.sqrt(1 / count - 1 / n)
+        if is_clear and ratio > greatest then
+            worst, greatest = set, ratio
+        end
+    end
+    if not worst then return end
+    findings.add(
+        result,
+        "unequal_scatter",
+        nil,
+        text.printable(tostring(worst.key)),
+        text.number(math.sqrt(greatest), 2)
+    )
 end
 
 ---Each data set's observations and its part of the value. Correlated errors leave the parts undefined.
