@@ -57,7 +57,7 @@ local function is_by_row(value) return type(value) == "table" or core.kind(value
 
 local BY_ROW = { "a number, list or array", function(value) return type(value) == "number" or is_by_row(value) end }
 local ERRORS = {
-    sigma = BY_ROW,
+    sigma = { "a number, list or array (a whole matrix is `covariance`)", BY_ROW[2] },
     absolute_sigma = rules.flag,
     covariance = {
         "a matrix, or one for each data set",
