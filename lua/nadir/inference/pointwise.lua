@@ -1,13 +1,7 @@
 ---Whether a curve's model treats each x alone. A recursion, a running sum or a scale by the greatest x does not.
 local accuracy = require "nadir.model.accuracy"
-local array = require "nadir.array"
 local core = require "nadir.core"
 local curves = require "nadir.solve.curves"
-
--- Of the largest prediction: far above the last bits in which calls on other lengths may differ.
-local SAME = 1e-9
--- An ODE's steps depend on the times that are asked for, and its errors add up to this many tolerances.
-local TOLERANCES = 100
 
 local function every_second(x) return core.fill(#x, -2, (#x + 1) // 2) end
 local function lowest_third(x) return core.slice(core.order(x), 0, (#x + 2) // 3) end
@@ -30,10 +24,7 @@ local function holds_alone(curve, p, among_all, choose)
     end
     if not has_fewer then return true end
     local alone = stack:resized(counts):flatten(curve.model(fewer, p), "a prediction")
-    local before = among_all[core.join(rows, "a prediction")]
-    local size = array.max(array.where(array.isfinite(among_all), array.abs(among_all), 0))
-    local agrees = array.less_equal(array.abs(alone - before), math.max(SAME, TOLERANCES * accuracy.loosest) * size)
-    return array.sum(array.isfinite(before) * (1 - agrees)) == 0
+    return accuracy.agree(alone, among_all[core.join(rows, "a prediction")], among_all)
 end
 
 ---Every second x, backwards, shows up a model that looks at neighbours. The outer thirds share no greatest x or value.

@@ -1,4 +1,5 @@
 ---The fitted curve at new x, in the shape of the fit's y.
+local accuracy = require "nadir.model.accuracy"
 local array = require "nadir.array"
 local core = require "nadir.core"
 local curves = require "nadir.solve.curves"
@@ -6,6 +7,8 @@ local design = require "nadir.data.design"
 local errors = require "nadir.base.errors"
 local inference = require "nadir.inference"
 local is_pointwise = require "nadir.inference.pointwise"
+local results = require "nadir.result"
+local sequences = require "nadir.array.sequences"
 local stacks = require "nadir.model.stack"
 
 local M = {}
@@ -42,6 +45,20 @@ local function predictors(curve, given)
     return x, is_asked
 end
 
+---Whether the model gives its fitted values at the fit's own x, when more follow.
+---@param fit nadir.Result
+---@param curve nadir.Curve
+local function keeps_fitted(fit, curve, x)
+    local stack, what = curve.stack, WHO .. ": the model's result"
+    accuracy.loosest = 0
+    local before, pieces =
+        stack:flatten(curve.model(curve.x, fit.x), what), stack:split(curve.model(x, fit.x), what)
+    for k, set in ipairs(stack.sets) do
+        pieces[k] = core.kind(pieces[k]) == "number" and pieces[k] or sequences.slice(pieces[k], 1, set.count)
+    end
+    return accuracy.agree(stack:flatten(stack:gather(pieces), what), before, before)
+end
+
 ---@param fit nadir.Result
 ---@param curve nadir.Curve
 local function check_independent(fit, curve, x)
@@ -49,7 +66,14 @@ local function check_independent(fit, curve, x)
     for k in ipairs(curve.stack.sets) do
         continues = continues and begins_with(curves.x_of(curve.stack, x, k), curves.x_of(curve.stack, curve.x, k))
     end
-    if continues or is_pointwise(fit, curve) then return end
+    if is_pointwise(fit, curve) or continues and keeps_fitted(fit, curve, x) then return end
+    if continues then
+        errors.fail(
+            "%s: further x change the model's values at the fit's own, as when it uses their mean or the last. Work \z
+                that out before the fit, outside the model",
+            WHO
+        )
+    end
     errors.fail(
         "%s: the model's value at one x depends on the others, as a recursion's does. Give the fit's own x, \z
             followed by any new ones; or, for another series, call the model in fit:delta",
@@ -87,9 +111,10 @@ end
 ---@param options? { level?: number, observation?: boolean }
 ---@return { value: any, se: any, lower: any, upper: any, findings: nadir.Finding[] }
 function M.predict(fit, given, options)
-    local task = inference.origin_of(fit, WHO).task
+    inference.origin_of(fit, WHO)
+    local task = results.task_of(fit, WHO)
     options = errors.check_options(WHO, options, OPTIONS)
-    if not (task and (task.curve or task.linear)) then
+    if not (task.curve or task.linear) then
         return errors.fail("%s needs a fit by nd.curve_fit or nd.ols; use fit:delta", WHO)
     end
     if given == nil or type(given) == "table" and next(given) == nil then errors.fail("%s needs the new x", WHO) end

@@ -1,8 +1,14 @@
 ---The tolerances of the integrals and ODEs inside a model, which a fit tightens where their errors hide its answer.
+local array = require "nadir.array"
+
 local M = {}
 
 -- Below this, rounding is the larger error.
 local TIGHTEST = 1e-13
+-- Of the largest prediction: far above the last bits in which calls on other lengths may differ.
+local SAME = 1e-9
+-- An ODE's steps depend on the times that are asked for, and its errors add up to this many tolerances.
+local TOLERANCES = 100
 
 -- What each tolerance is multiplied by, for the model that is being called.
 local factor = 1
@@ -26,6 +32,15 @@ function M.tolerance(asked)
     M.slack_solves = M.slack_solves + (tolerance > TIGHTEST and 1 or 0)
     M.loosest = math.max(M.loosest, tolerance)
     return tolerance
+end
+
+---Whether some predictions of a model are as they were, where they were finite. Set `loosest` to 0 before the calls.
+---@param all nadir.Array the predictions that give the scale
+---@return boolean
+function M.agree(now, before, all)
+    local size = array.max(array.where(array.isfinite(all), array.abs(all), 0))
+    local agrees = array.less_equal(array.abs(now - before), math.max(SAME, TOLERANCES * M.loosest) * size)
+    return array.sum(array.isfinite(before) * (1 - agrees)) == 0
 end
 
 ---Calls f, with tolerances that are smaller by a factor.
