@@ -116,6 +116,42 @@ function TestErrorsInX.test_a_peak_as_with_the_shifts_as_parameters()
     lu.assertEquals({ fit.differentiation, t.codes(fit) }, { "automatic", {} })
 end
 
+-- The distances by brute force. Points beside a sharp peak or an onset have a nearer flank than the one below them.
+function TestErrorsInX.test_each_point_finds_the_nearest_part_of_the_curve()
+    local shifts = nd.linspace(-6, 6, 24001)
+    for seed, model in ipairs {
+        function(at, p) return p.a / (1 + ((at - p.c) / p.w) ^ 2) end,
+        function(at, p) return p.a * nd.exp(-((at - p.c) / p.w) ^ 2 / 2) end,
+        function(at, p) return p.a * nd.max(1 - at / p.c, 0) ^ p.w end,
+        function(at, p) return p.w + p.a * nd.max(at - p.c, 0) end,
+        function(at, p) return p.a * nd.sin(at / p.w + p.c) end,
+    } do
+        local truth, rng, true_x = { a = 10, c = 5, w = 0.35 }, nd.rng(seed), nd.linspace(0, 10, 60)
+        local at, seen = true_x + 0.2 * rng:normal(60), model(true_x, truth) + 0.05 * rng:normal(60)
+        local fit, sum = nd.curve_fit(model, at, seen, truth, { sigma = 0.05, sigma_x = 0.2 }), 0
+        for i = 1, 60 do
+            sum = sum + nd.min(shifts ^ 2 + ((model(at[i] + 0.2 * shifts, fit.x) - seen[i]) / 0.05) ^ 2)
+        end
+        t.converged(fit)
+        t.close(fit.value, sum, 5e-3)
+    end
+end
+
+function TestErrorsInX.test_tiny_units_and_huge_offsets()
+    local function peak(at, p) return p.a / (1 + ((at - p.c) / p.w) ^ 2) end
+    local at = nd.linspace(-10, 10, 41)
+    local seen = peak(at, { a = 1, c = 0.3, w = 2 }) + 0.01 * noise(41)
+    local function error_in(unit)
+        local options = { sigma = 0.01, sigma_x = 0.1 * unit }
+        return nd.curve_fit(peak, at * unit, seen, { a = 1, c = 0, w = unit }, options).se.c / unit
+    end
+    t.close(error_in(1e-19), error_in(1), 1e-6)
+    for _, offset in ipairs { 1e13, 4.29e14 } do
+        local fit = nd.curve_fit(peak, at + offset, seen, { a = 1, c = offset + 1, w = 1 }, t.quiet())
+        lu.assertStrContains(fit.message, "the last digits of c")
+    end
+end
+
 function TestErrorsInX.test_every_route_agrees()
     local fit = nd.curve_fit(decay, x, y, start, both)
     t.close(fit.se, { a = 0.0546338947, k = 0.0126847629 }, 1e-5)
@@ -270,4 +306,37 @@ function TestSummaries.test_a_trace_is_written_as_it_happens()
         local function callback() os.execute("echo called") end
         nd.minimize(function(v) return v ^ 4 end, 1, { trace = true, callback = callback })]]
     lu.assertStrContains(output, "|gradient|.*called", true)
+end
+
+function TestSummaries.test_predictions_are_of_the_fitted_model()
+    local at, origin = nd.linspace(10, 15, 8), 10
+    local seen, first = decay(at - 10, { a = 3, k = 0.5 }) + 0.01 * noise(8), { a = 1, k = 1 }
+    local centred = nd.curve_fit(function(times, p) return decay(times - nd.mean(times), p) end, at, seen, first)
+    t.refuses("further x change the model's values", centred.predict, centred, nd.concat(at, { 16 }))
+    local fit = nd.curve_fit(function(times, p) return decay(times - origin, p) end, at, seen, first)
+    origin = 11
+    t.refuses("have changed since the fit", fit.predict, fit, 12)
+    t.refuses("needs the function", fit.predict, saved(fit), 12)
+end
+
+function TestSummaries.test_habits_of_other_tools_are_named()
+    local at = nd.range(4)
+    t.refuses(
+        "a model takes (x, p)",
+        nd.curve_fit,
+        function(times, a, b) return a * times / b end,
+        at,
+        at,
+        { 1, 1 }
+    )
+    t.refuses("a model takes (x, p)", nd.curve_fit, function(p, times) return p.a * times end, at, at, { a = 1 })
+    t.refuses("is `covariance`", nd.curve_fit, line, at, at, { 0, 0 }, { sigma = nd.identity(4) })
+end
+
+function TestSummaries.test_a_table_may_have_a_complex_column()
+    local d = { x = nd.range(6), z = nd.complex(nd.range(6), { 2, 4, 6, 8, 10, 0 / 0 }) }
+    t.close(nd.filter(d, nd.less(d.x, 3)).z.im, { 2, 4 })
+    local function gap(rows) return { nd.sum(rows.z.im - 2 * rows.x), nd.sum(rows.z.re) } end
+    t.close(nd.bootstrap(nd.drop_missing(d), gap, { replicates = 5 }).se[1], 0)
+    t.refuses("column `z` is complex", nd.write_csv, "never.csv", d)
 end

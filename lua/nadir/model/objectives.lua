@@ -112,9 +112,14 @@ local function jacobian_of_terms(task)
         if not select(2, orthogonal:model_jacobian(task.layout.start, task.x)) then return nil end
     end
     return function(theta)
-        local x, cosines, distances = orthogonal:projection(theta)
-        local matrix = user and supplied(theta, x) or orthogonal:model_jacobian(theta, x)
-        return with_loss(standardise(task, matrix) * as_column(cosines), distances)
+        local terms, distances = orthogonal:projection(theta)
+        local sum
+        for _, term in ipairs(terms) do
+            local matrix = user and supplied(theta, term.x) or orthogonal:model_jacobian(theta, term.x)
+            matrix = standardise(task, matrix) * as_column(term.weights)
+            sum = sum and sum + matrix or matrix
+        end
+        return with_loss(sum, distances)
     end
 end
 

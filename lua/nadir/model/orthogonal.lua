@@ -16,12 +16,17 @@ local DIFFERENCE, LEAST_DIFFERENCE = 1e-4, 2 ^ -40
 -- A point has arrived when Newton's step is below this, in errors. Below the second, rounding hides the step's gain.
 local ARRIVED, SHORT = 1e-9, 1e-6
 local MOST_STEPS = 100
+-- Where the slopes to both sides differ by this share, a corner may lie between: the step is cut, up to so many times.
+local CORNER, NARROWER, MOST_NARROWINGS = 0.01, 100, 4
+-- The sides of a corner are read this far from it, in errors of x.
+local BESIDE_A_CORNER = 1e-6
+-- Other parts of the curve are sought at so many places on each side, so many times over, and first within so many
+-- errors of x.
+local SCAN_POINTS, MOST_SCANS, CLOSE_BY = 6, 4, 5
 -- Newton's curvature is kept above this share of Gauss's.
 local LEAST_CURVATURE = 0.01
--- A point whose distance still falls at this rate along the curve has met the end of the model's domain.
+-- A point whose distance still falls at this rate along the curve has met a corner, or the end of the model's domain.
 local BLOCKED = 1e-3
--- Predictions at an unmoved x are the same within this share of the largest, or this many tolerances of an ODE.
-local SAME, TOLERANCES = 1e-9, 100
 
 ---@class nadir.Orthogonal
 ---@field task nadir.Task
@@ -37,26 +42,43 @@ Orthogonal.__index = Orthogonal
 ---@field shift nadir.Array of x, in its errors
 ---@field misfit nadir.Array of the curve there, in the errors of y
 ---@field slope nadir.Array of the misfit along the shift
+---@field side? nadir.Array 1 for a point under the curve, and -1 for one over it
+
+---@class nadir.Projection
+---@field x any as the model takes it
+---@field weights nadir.Array of the misfits' slopes there
+
+local function finite_or(value, otherwise) return where(array.isfinite(value), value, otherwise) end
 
 function Orthogonal:misfit_at(theta, x) return (self.predict(theta, self.shaped(x)) - self.task.y) / self.task.sigma end
 
+---The misfit's slopes to either side of some shifts, and the length of their steps: about `reach`, in errors of x.
+function Orthogonal:slopes(theta, shift, misfit, reach)
+    local x = self.x + self.sigma_x * shift
+    local move = where(self.sigma_x, array.max(reach * self.sigma_x, LEAST_DIFFERENCE * abs(x)), 0)
+    local step = ((x + move) - x) / self.sigma_x
+    return (self:misfit_at(theta, x + move) - misfit) / step,
+        (misfit - self:misfit_at(theta, x - move)) / step,
+        step
+end
+
 ---The first and second derivatives of the misfit along the shift; one-sided at the end of the model's domain.
 function Orthogonal:bend(theta, shift, misfit)
-    local x = self.x + self.sigma_x * shift
-    local reach = where(self.sigma_x, array.max(DIFFERENCE * self.sigma_x, LEAST_DIFFERENCE * abs(x)), 0)
-    local step = ((x + reach) - x) / self.sigma_x
-    local ahead = (self:misfit_at(theta, x + reach) - misfit) / step
-    local behind = (misfit - self:misfit_at(theta, x - reach)) / step
-    local function finite_or(value, otherwise) return where(array.isfinite(value), value, otherwise) end
+    local reach, ahead, behind, step = DIFFERENCE, nil, nil, nil
+    for _ = 1, MOST_NARROWINGS do
+        ahead, behind, step = self:slopes(theta, shift, misfit, reach)
+        local spans_corner = less(CORNER * (1 + array.min(abs(ahead), abs(behind))), abs(ahead - behind))
+        if core.sum(spans_corner) == 0 then break end
+        reach = where(spans_corner, reach / NARROWER, reach)
+    end
     return finite_or((ahead + behind) / 2, finite_or(ahead, finite_or(behind, 0))),
         finite_or((ahead - behind) / step, 0)
 end
 
----Minimises misfit² + shift² for each point, by Newton's method from its measured x with a trust radius of its own.
+---A local minimum of misfit² + shift² for each point, by Newton's method with a trust radius of its own.
 ---@return nadir.Foot
-function Orthogonal:nearest(theta)
-    local shift, misfit = array.zeros(#self.x), self:misfit_at(theta, self.x)
-    local radius, slope, bend = abs(misfit), self:bend(theta, shift, misfit)
+function Orthogonal:descend(theta, shift, misfit, radius)
+    local slope, bend = self:bend(theta, shift, misfit)
     for _ = 1, MOST_STEPS do
         local gauss, gradient = 1 + slope ^ 2, misfit * slope + shift
         local newton = gauss + misfit * bend
@@ -70,7 +92,7 @@ function Orthogonal:nearest(theta)
         local trial = shift + where(moves, step, 0)
         local there = self:misfit_at(theta, self.x + self.sigma_x * trial)
         local gains = less(there ^ 2 + trial ^ 2, misfit ^ 2 + shift ^ 2)
-        local is_short = less(length, SHORT) * less(abs(there - misfit), 2 * SHORT)
+        local is_short = less(abs(step), radius) * less(length, SHORT) * less(abs(there - misfit), 2 * SHORT)
         local is_taken = moves * array.max(gains, is_short)
         shift, misfit = where(is_taken, trial, shift), where(is_taken, there, misfit)
         radius = where(gains * (1 - is_short), radius, abs(step) / 4)
@@ -81,6 +103,65 @@ function Orthogonal:nearest(theta)
     return { shift = shift, misfit = misfit, slope = slope }
 end
 
+local function distance_to(foot) return array.sqrt(foot.misfit ^ 2 + foot.shift ^ 2) end
+
+---Walks from each foot to a shift, and gives the best place on the way at which the curve comes closer again, or has
+---passed the point's y. Nothing where no point has one.
+---@param foot nadir.Foot
+---@param ends nadir.Array
+---@return nadir.Array|nil shifts
+---@return nadir.Array|nil radii 0 for the points without one
+function Orthogonal:scan(theta, foot, ends)
+    local step, best, least = (ends - foot.shift) / SCAN_POINTS, foot.shift, nil
+    local shift, misfit, squared = foot.shift, foot.misfit, distance_to(foot) ^ 2
+    for _ = 1, SCAN_POINTS do
+        local misfit_before, squared_before = misfit, squared
+        shift = shift + step
+        misfit = self:misfit_at(theta, self.x + self.sigma_x * shift)
+        squared = misfit ^ 2 + shift ^ 2
+        local crosses = less(misfit * misfit_before, 0)
+        local is_candidate = less(SHORT, abs(step)) * (crosses + less(squared + SHORT, squared_before))
+        if core.sum(is_candidate) > 0 then
+            local promise = where(is_candidate, where(crosses, shift ^ 2, squared), math.huge)
+            best, least =
+                where(less(promise, least or math.huge), shift, best), array.min(promise, least or math.huge)
+        end
+    end
+    return least and best, least and where(less(least, math.huge), abs(step), 0)
+end
+
+---Moves each foot to any nearer part of the curve within so many errors of x, and tells whether one has moved.
+---@param foot nadir.Foot
+---@param reach number
+function Orthogonal:improve(theta, foot, reach)
+    local has_moved = false
+    for way = -1, 1, 2 do
+        local shifts, radii = self:scan(theta, foot, way * array.min(distance_to(foot), reach))
+        local other = shifts
+            and self:descend(theta, shifts, self:misfit_at(theta, self.x + self.sigma_x * shifts), radii)
+        local gain = other and distance_to(foot) - distance_to(other)
+        for name, values in pairs(other or {}) do
+            foot[name] = where(less(0, gain), values, foot[name])
+        end
+        has_moved = has_moved or other and core.sum(less(SHORT, gain)) > 0
+    end
+    return has_moved
+end
+
+---@return nadir.Foot
+function Orthogonal:nearest(theta)
+    local own = self:misfit_at(theta, self.x)
+    local foot = self:descend(theta, array.zeros(#self.x), own, abs(own))
+    foot.side = array.sign(own)
+    for _, reach in ipairs { CLOSE_BY, math.huge } do
+        for _ = 1, MOST_SCANS do
+            if not self:improve(theta, foot, reach) then break end
+        end
+        if core.sum(less(CLOSE_BY, distance_to(foot))) == 0 then break end
+    end
+    return foot
+end
+
 ---@param theta nadir.Array
 ---@return nadir.Array
 function Orthogonal:distances(theta)
@@ -88,24 +169,45 @@ function Orthogonal:distances(theta)
     if is_recorded then core.abandon("the nearest points under `sigma_x` are found by iteration") end
     local foot = self:nearest(theta)
     self.latest = not is_recorded and { theta = theta:copy(), foot = foot } or nil
-    return array.sign(foot.misfit - foot.slope * foot.shift) * array.sqrt(foot.misfit ^ 2 + foot.shift ^ 2)
+    return foot.side * distance_to(foot)
+end
+
+---A corner of the curve slides along one side as the other moves. Its distance changes as a weighted sum of the
+---misfits just before it and just after. At the end of the model's domain, the foot stands still.
+---@param foot nadir.Foot
+---@param is_blocked nadir.Array
+---@return nadir.Projection[]
+function Orthogonal:project_corners(theta, foot, is_blocked, cosines)
+    local aside, sides, slopes = is_blocked * BESIDE_A_CORNER, {}, {}
+    for k, shift in ipairs { foot.shift - aside, foot.shift + aside } do
+        local misfit = self:misfit_at(theta, self.x + self.sigma_x * shift)
+        local ahead, behind = self:slopes(theta, shift, misfit, BESIDE_A_CORNER / NARROWER)
+        slopes[k] = (ahead + behind) / 2
+    end
+    local scale = foot.side / distance_to(foot)
+    local after = scale * (foot.shift + foot.misfit * slopes[1]) / (slopes[1] - slopes[2])
+    aside, after = aside * array.isfinite(after), where(is_blocked, finite_or(after, 0), 0)
+    for k, weights in ipairs { where(is_blocked, scale * foot.misfit - after, cosines), after } do
+        sides[k] =
+            { x = self.shaped(self.x + self.sigma_x * (foot.shift + (2 * k - 3) * aside)), weights = weights }
+    end
+    return sides
 end
 
 ---The distances' slopes are those of the misfits at the nearest points, held still, times a cosine for each.
 ---@param theta nadir.Array
----@return any x of those points, as the model takes it
----@return nadir.Array cosines
+---@return nadir.Projection[] terms of those slopes
 ---@return nadir.Array distances
 function Orthogonal:projection(theta)
     local latest = self.latest
     local foot = latest and core.sum(array.not_equal(latest.theta, theta)) == 0 and latest.foot
         or self:nearest(theta)
-    local distance, secant = array.sqrt(foot.misfit ^ 2 + foot.shift ^ 2), array.sqrt(1 + foot.slope ^ 2)
+    local distance, secant = distance_to(foot), array.sqrt(1 + foot.slope ^ 2)
     local is_blocked = less(BLOCKED * (distance + BLOCKED) * secant, abs(foot.misfit * foot.slope + foot.shift))
-    local side = array.sign(foot.misfit - foot.slope * foot.shift)
-    return self.shaped(self.x + self.sigma_x * foot.shift),
-        where(is_blocked, side * foot.misfit / distance, 1 / secant),
-        side * distance
+    return core.sum(is_blocked) > 0 and self:project_corners(theta, foot, is_blocked, 1 / secant) or {
+        { x = self.shaped(self.x + self.sigma_x * foot.shift), weights = 1 / secant },
+    },
+        foot.side * distance
 end
 
 ---The Jacobian of the predictions at some x, and whether it is exact.
@@ -134,10 +236,9 @@ function Orthogonal:check_pointwise(theta)
     accuracy.loosest = 0
     local here, half =
         self.predict(theta, self.shaped(self.x)), less(numbers.scatter(core.fill(1, 1, #self.x)), 0.5)
-    local size = array.max(where(array.isfinite(here), abs(here), 0))
     for _, is_moved in ipairs { half, 1 - half } do
-        local gap = abs(self.predict(theta, self.shaped(self.x + is_moved * self.sigma_x / 2)) - here)
-        if core.sum((1 - is_moved) * less(math.max(SAME, TOLERANCES * accuracy.loosest) * size, gap)) > 0 then
+        local there = self.predict(theta, self.shaped(self.x + is_moved * self.sigma_x / 2))
+        if not accuracy.agree(where(is_moved, here, there), here, here) then
             errors.fail(
                 "%s: `sigma_x` needs a model whose value at one x does not depend on the others",
                 self.task.who
