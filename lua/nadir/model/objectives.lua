@@ -115,7 +115,8 @@ local function jacobian_of_terms(task)
         local terms, distances = orthogonal:projection(theta)
         local sum
         for _, term in ipairs(terms) do
-            local matrix = user and supplied(theta, term.x) or orthogonal:model_jacobian(theta, term.x)
+            local x = orthogonal.shaped(term.x)
+            local matrix = user and supplied(theta, x) or orthogonal:model_jacobian(theta, x)
             matrix = standardise(task, matrix) * as_column(term.weights)
             sum = sum and sum + matrix or matrix
         end
