@@ -32,13 +32,12 @@ static bool memory_is_limited(void)
 
 void nd_hide_cores_from_blas(void)
 {
-    if (!memory_is_limited() || sched_getaffinity(0, sizeof all_cores, &all_cores) != 0)
+    int core = sched_getcpu();
+    if (core < 0 || sched_getaffinity(0, sizeof all_cores, &all_cores) != 0)
         return;
     cpu_set_t one;
     CPU_ZERO(&one);
-    for (int core = 0; CPU_COUNT(&one) == 0; core++)
-        if (CPU_ISSET(core, &all_cores))
-            CPU_SET(core, &one);
+    CPU_SET(core, &one);
     cores_are_hidden = sched_setaffinity(0, sizeof one, &one) == 0;
 }
 

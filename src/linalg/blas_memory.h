@@ -5,8 +5,8 @@
 
 #include <stdbool.h>
 
-/* As it loads, OpenBLAS starts a thread with a buffer for each core, which nadir never uses. Called before that, and
- * under a limit, this shows it one core; nd_reserve_blas_memory gives back the others. */
+/* As it loads, OpenBLAS starts a thread with a buffer for each core, which nadir never uses, and which spins for a
+ * tenth of a second. Called before that, this shows it one core; nd_reserve_blas_memory gives back the others. */
 void nd_hide_cores_from_blas(void);
 
 /* Under a limit, takes the buffers now, and keeps to as many threads as have one. False if there is room for none. */
