@@ -107,11 +107,24 @@ static void move_nearby(const nd_check *c, double share, double *z)
     nd_clip(problem, z);
 }
 
+/* An answer that differs in every parameter from the point of the recording is a second point in itself. */
+static bool has_left_recording(const nd_check *c, double *theta)
+{
+    const double *at = c->model->recording->at;
+    nd_to_parameters(c->transform, c->point->x, theta);
+    for (size_t i = 0; i < c->transform->parameters; i++)
+        if (!(fabs(theta[i] - at[i]) > NEARBY * nd_max(fabs(theta[i]), at[i] == 0 ? 1 : fabs(at[i]))))
+            return false;
+    return true;
+}
+
 static bool matches(const nd_check *c, double plain, double *z, double *theta)
 {
     double replayed = c->searched ? *c->searched : replayed_value(c, c->point->x, theta, true);
     if (!c->model->recording)
         return c->model->automatic; /* the budget ran out first */
+    if (c->searched && has_left_recording(c, theta) && agree(c, c->point->x, plain, replayed, 0))
+        return true;
     double share = NEARBY, replayed_near = NAN;
     for (int tries = 0; tries < MOVES && !isfinite(replayed_near); tries++) {
         move_nearby(c, share, z);

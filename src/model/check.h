@@ -16,8 +16,8 @@ typedef struct {
     bool precedes_newton;   /* unless the function is a sum of squares, its Hessian here is wanted next */
 } nd_check;
 
-/* Whether the replay matches plain calls at the point and near it, recording first if need be. If not, recording is
- * given up. Derivatives up to `order` are checked too. */
+/* Whether the replay matches plain calls at the point and, where that is not enough, near it. Records first if need
+ * be. If not, recording is given up. Derivatives up to `order` are checked too. */
 bool nd_check_replay(const nd_check *check, int order);
 /* The value of a plain call at these search variables. */
 double nd_plain_value(const nd_check *check, const double *z);
