@@ -4,7 +4,7 @@ local close, converged = t.close, t.converged
 
 TestRecording = {}
 
-function TestRecording.test_a_smooth_function_is_called_five_times()
+function TestRecording.test_a_smooth_function_is_called_four_times()
     local calls = 0
     converged(
         nd.minimize(function(x)
@@ -13,7 +13,7 @@ function TestRecording.test_a_smooth_function_is_called_five_times()
         end, 0),
         3
     )
-    lu.assertEquals(calls, 5)
+    lu.assertEquals(calls, 4)
 end
 
 function TestRecording.test_lost_dependences_are_noticed()
