@@ -66,23 +66,15 @@ local function watch(holder, path, misses)
     })
 end
 
-local Guard = {}
-
-function Guard:__close(problem)
-    local p = M.may_be_the_cause(problem) and self.parameters()
-    if type(p) ~= "table" then return end
+---The fields that a call reads in vain, from a table of parameters or those within it.
+---@param p table
+---@param call function
+---@return nadir.Miss[]
+function M.misses(p, call)
     local misses = {}
     watch(p, "", misses)
-    pcall(self.call, p)
-    error(M.explain(problem, misses), 0)
-end
-
----Calls a model. If that fails over a nil, calls it again to see which parameters it reads in vain.
----@param call fun(p: any): ...
----@param parameters fun(): any makes new ones
-function M.guard(call, parameters)
-    local _ <close> = setmetatable({ call = call, parameters = parameters }, Guard)
-    return call(parameters())
+    pcall(call)
+    return misses
 end
 
 return M

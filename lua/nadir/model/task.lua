@@ -1,5 +1,6 @@
 ---A task is the user's problem as functions of one flat vector, always to be minimised. Sessions run it in C.
 local accuracy = require "nadir.model.accuracy"
+local call_first = require "nadir.model.first_call"
 local constraints = require "nadir.model.constraints"
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
@@ -9,7 +10,6 @@ local new_loss = require "nadir.model.losses"
 local parameters = require "nadir.model.parameters"
 local returns = require "nadir.model.returns"
 local reuse = require "nadir.model.reuse"
-local spelling = require "nadir.base.spelling"
 
 local in_solve, kind, vector_length = core.in_solve, core.kind, core.vector_length
 
@@ -84,34 +84,6 @@ function Task:fail_result(user, expected, value)
         expected,
         errors.describe(value),
         hint
-    )
-end
-
----Whether a curve's model looks as other tools have them: f(x, a, b), or f(p, x).
----@param task nadir.Task
-local function has_foreign_signature(task)
-    local about = type(task.user) == "function" and debug.getinfo(task.user, "u")
-    local first = about and about.nparams > 1 and debug.getlocal(task.user --[[@as integer]], 1)
-    return first and (about.nparams > 2 and task.data == nil or first == "p" or first:find("^par"))
-end
-
-local function with_signature_hint(works, ...)
-    if works then return ... end
-    local problem = ...
-    local hint = "%0; a model takes (x, p), with all parameters in p"
-    error(type(problem) == "string" and problem:gsub("^[^\n]*", hint, 1) or problem, 0)
-end
-
----A misspelt parameter nearly always shows in a function's first call, so only that one pays for naming it.
----@param task nadir.Task
-local function call_first(task, user, theta, x)
-    task.has_run[user] = true
-    if task.y and user == task.user and has_foreign_signature(task) then
-        return with_signature_hint(pcall(Task.call, task, user, theta, x))
-    end
-    return spelling.guard(
-        function(p) return Task.call(task, user, theta, x, p) end,
-        function() return task.layout:shape(theta) end
     )
 end
 

@@ -49,6 +49,7 @@ end
 
 ---@param stack nadir.Stack
 local function predictors(x, stack)
+    if stack.is_plain and core.vector_length(x) == stack.size then return x end
     return M.map_x(stack, x, function(given, k)
         local own, set = as_predictor(given), stack.sets[k]
         if core.kind(own) == "vector" and #own ~= set.count then
@@ -68,9 +69,9 @@ end
 ---@return nadir.Stack
 local function stack_of(y)
     local what = WHO .. ": y"
+    if core.vector_length(y) > 0 then return stacks.of(y, what) end
     if core.kind(y) ~= "vector" and core.kind(y) ~= "table" then errors.check(WHO, "y", y, errors.rules.list) end
     local stack = stacks.of(y, what)
-    if core.vector_length(y) > 0 then return stack end
     for k, piece in ipairs(stack:split(y, what)) do
         if stack.sets[k].count == 0 or core.kind(piece) == "number" or is_rows(piece) then
             errors.fail(
