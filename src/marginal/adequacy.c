@@ -74,25 +74,48 @@ static size_t flag_differences(nd_laplace *l, const double *scales, double *flag
     return blocks;
 }
 
+/* Independent blocks are judged one by one, and those that have not gained go back to the last mode. */
+static double gain_by_block(nd_laplace *l, double *before, double *flags)
+{
+    const double *values = nd_block_values(&l->quadrature, l->last);
+    nd_copy(values ? l->blocks.count : 0, values, before);
+    const double *after = values ? nd_block_values(&l->quadrature, l->mode.at.u) : NULL;
+    if (!after)
+        return NAN;
+    double gain = 0;
+    for (size_t b = 0; b < l->blocks.count; b++)
+        gain += nd_max(before[b] - after[b], 0);
+    for (size_t j = 0; j < l->joint.effects; j++) {
+        double loss = after[l->blocks.of[j]] - before[l->blocks.of[j]];
+        flags[j] = flags[j] != 0 && loss < SLIGHT_MODE;
+        l->mode.at.u[j] = loss < 0 ? l->mode.at.u[j] : l->last[j];
+    }
+    return nd_max_abs(l->joint.effects, flags) > 0 ? gain : NAN;
+}
+
 double nd_find_rival_mode(nd_laplace *l, double *flags)
 {
     nd_mode *mode = &l->mode;
     size_t q = l->joint.effects;
     nd_scratch scratch = {0};
     double *probe = nd_scratch_doubles(&scratch, q), *scales = nd_scratch_doubles(&scratch, q);
+    double *before = nd_scratch_doubles(&scratch, l->blocks.count);
     bool *differs = nd_scratch_take(&scratch, l->blocks.count, sizeof *differs);
     double value = mode->value, gain = NAN;
     if (!scratch.failed) {
         nd_copy(q, mode->precision.scales, scales);
         draw_probe(l, 0, probe);
     }
-    /* The third start is the mirror image about the first, since effects often enter by their square. */
-    for (int start = 0; start < 3 && !scratch.failed && isnan(gain); start++) {
+    /* Effects often enter by their square, so the last starts are mirror images: about 0, and about the first. */
+    int starts = nd_max_abs(q, l->first) > 0 ? 4 : 3;
+    for (int start = 0; start < starts && !scratch.failed && isnan(gain); start++) {
         for (size_t j = 0; j < q; j++)
-            mode->at.u[j] = start == 2 ? 2 * l->first[j] - l->last[j]
+            mode->at.u[j] = start >= 2 ? (start == 3 ? 2 * l->first[j] : 0) - l->last[j]
                                        : l->last[j] + (start == 0 ? FAR_START : -FAR_START) * probe[j];
         size_t blocks = nd_find_mode(mode) == ND_AT_MODE ? flag_differences(l, scales, flags, differs) : 0;
-        if (blocks > 0 && mode->value < value + SLIGHT_MODE * (double)blocks)
+        if (blocks > 1 && nd_allows_quadrature(l))
+            gain = gain_by_block(l, before, flags);
+        else if (blocks > 0 && mode->value < value + SLIGHT_MODE * (double)blocks)
             gain = value - mode->value;
     }
     l->joint.scratch.failed |= scratch.failed;

@@ -30,6 +30,12 @@ bool nd_open_quadrature(nd_quadrature *r, nd_mode *mode, const nd_blocks *blocks
     return r->forward != NULL;
 }
 
+const double *nd_block_values(nd_quadrature *r, double *effects)
+{
+    bool ran = nd_run_at(r->mode->joint, r->forward, (nd_pair){r->mode->at.theta, effects});
+    return ran ? r->forward->output[BY_BLOCK] : NULL;
+}
+
 /* For the standard normal. The weights are 1 / Σ p(x)² over its orthonormal polynomials, which keeps the digits of the
  * tiny ones. */
 static bool choose_rule(nd_quadrature *r, size_t points)

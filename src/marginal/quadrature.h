@@ -26,6 +26,8 @@ typedef struct {
 
 /* False unless the joint is a sum over small blocks. */
 bool nd_open_quadrature(nd_quadrature *quadrature, nd_mode *mode, const nd_blocks *blocks);
+/* Each block's share of the joint's value at these effects, until the next call; or NULL. */
+const double *nd_block_values(nd_quadrature *quadrature, double *effects);
 /* At the present mode. NaN where the blocks prove not to add up. */
 double nd_quadrature_correction(nd_quadrature *quadrature, size_t points);
 /* Adds the slopes of the last correction: those in the point, and as weights on the pattern, those in H. */

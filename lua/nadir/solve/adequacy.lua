@@ -13,7 +13,9 @@ local SIZEABLE, STEP = 0.3, 0.1
 local EXACT = 1e-6
 -- The points that check Laplace's approximation, by the size of a block; and how many times more check a quadrature.
 local CHECKING_POINTS, FINER = { 11, 7, 5 }, 1.5
-local ADVISED_POINTS = { 25, 15, 9 }
+local ADVISED_POINTS, MOST_POINTS = { 25, 15, 9 }, 100
+-- A quadrature is far from settled if a finer one changes the log-likelihood by this much.
+local UNSETTLED = 0.1
 
 ---@param marginal nadir.Marginal
 ---@param points? integer of the better rule; without one, the next term of Laplace's series serves
@@ -63,12 +65,22 @@ return function(result, marginal, laplace)
     local method = marginal.points == 1 and "Laplace's approximation"
         or ("quadrature on %d points"):format(marginal.points)
     local advice = is_separable
-            and ("set quadrature = %d"):format(math.max(ADVISED_POINTS[size], 2 * marginal.points))
+            and marginal.points < MOST_POINTS
+            and ("set quadrature = %d"):format(
+                math.min(math.max(ADVISED_POINTS[size], 2 * marginal.points), MOST_POINTS)
+            )
         or "measure the bias with nd.bootstrap and `simulate`"
     if array.sum(array.isnan(moves)) > 0 then
         local seen = "the random effects are so far from normal that %s could not be checked; %s"
         findings.add(result, "laplace_inaccurate", nil, seen, method, advice)
         return
+    end
+    local change = marginal.points > 1 and math.abs(correction(marginal, origin.theta, points)) or 0
+    if change > UNSETTLED then
+        local seen =
+            "%s has not settled: a finer one changes the log-likelihood by %s, so this optimum may be one of \z
+            its errors, as when a variance is really infinite; %s"
+        return findings.add(result, "laplace_inaccurate", nil, seen, method, text.number(change, 2), advice)
     end
     local shares = array.where(array.less(0, se) * array.isfinite(se), array.abs(moves) / se, 0)
     local moved = findings.positions(array.less(SIZEABLE, shares))
