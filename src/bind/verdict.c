@@ -79,6 +79,22 @@ static nd_ending read_ending(lua_State *L)
                        .bracketed = nd_flag_field(L, 2, "bracketed")};
 }
 
+/* A verdict that needs more evaluations than it is allowed counts as a stall, and leaves the solve its budget. */
+static void judge_within(nd_session *s, const nd_evaluator *f, nd_ending ending, double allowance, nd_verdict *verdict)
+{
+    nd_budget *budget = &s->budget;
+    size_t most = budget->max_evaluations;
+    if ((double)budget->evaluations + allowance < (double)most)
+        budget->max_evaluations = budget->evaluations + (size_t)allowance;
+    nd_judge_minimum(f, ending, &s->point, verdict);
+    if (budget->stop == ND_MAX_EVALUATIONS && budget->max_evaluations < most) {
+        budget->stop = ND_RUNNING;
+        s->hessians.known = false;
+        verdict->status = ND_STALLED;
+    }
+    budget->max_evaluations = most;
+}
+
 /* session:judge(ending) -> a nadir.Verdict. With ending.root, the point is judged as a root. */
 static int l_judge(lua_State *L)
 {
@@ -99,7 +115,7 @@ static int l_judge(lua_State *L)
     else if (s->restriction && !chart)
         nd_judge_by_kkt(&f, &s->restriction->constraints, &s->point, &verdict);
     else
-        nd_judge_minimum(&f, ending, &s->point, &verdict);
+        judge_within(s, &f, ending, nd_number_field(L, 2, "allowance", INFINITY), &verdict);
     if (chart)
         nd_carry_verdict(chart, s->point.x, &verdict, whole_marks);
     s->is_verified = !as_root && verdict.status == ND_CONVERGED;

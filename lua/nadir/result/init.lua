@@ -58,6 +58,8 @@ local numbers = require "nadir.base.numbers"
 ---@field spread? nadir.Spread
 ---@field effects? nadir.Effects
 ---@field noise? number
+---@field shortfall? number as an outcome at an edge has them
+---@field inside? nadir.Array
 ---@field is_infeasible? boolean
 ---@field may_jump? boolean the function is not known to be smooth
 
@@ -232,6 +234,11 @@ function M.label(result, i) return (result.labels or result.names)[i] end
 function M.position(result, who, name)
     for i, known in ipairs(result.names) do
         if name == known or name == i or name == M.label(result, i) then return i end
+    end
+    for _, leaf in ipairs(type(name) == "string" and origins[result].layout.effects or {}) do
+        if name == leaf.path or name:sub(1, #leaf.path + 1) == leaf.path .. "[" then
+            errors.fail("%s: `%s` is integrated out; use fit:delta, or fit it without nd.random", who, name)
+        end
     end
     return errors.fail(
         "%s: there is no free parameter `%s`%s",

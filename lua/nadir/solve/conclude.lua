@@ -52,6 +52,8 @@ return function(task, session, outcome)
         task = task,
         numbers = numbers,
         noise = outcome.noise,
+        shortfall = outcome.shortfall,
+        inside = outcome.inside,
     })
     if task.kind.seeks_zero then show_equations(result, task, theta) end
     if task.options.subject_to then

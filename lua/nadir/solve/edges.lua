@@ -12,6 +12,8 @@ local numbers = require "nadir.base.numbers"
 local SHOWS, ALWAYS_SHOWS, BEYOND_ROUNDING = 1e4, 0.01, 3
 -- A pinned variable is at its edge if a step back from that costs something, but no more than this.
 local AT_THE_EDGE = 0.1
+-- Another search can start from where such a step costs this much.
+local CLEAR_OF_THE_EDGE = 0.03
 -- One that has not shown after so many steps may have no effect at all, which is for the verdict to say.
 local MOST_STEPS, MOST_BLIND_STEPS = 60, 5
 -- A variable has run up to its edge, and not down, if it is this far above its start.
@@ -36,6 +38,8 @@ local KNOWN_TO = 0.01
 ---@field first nadir.Array the start, in search variables
 ---@field pinned nadir.EdgeVariable[]
 ---@field shows number
+---@field shortfall? number for the outcome, as of the last review that changed nothing
+---@field inside? nadir.Array
 local Edges = {}
 Edges.__index = Edges
 
@@ -85,6 +89,22 @@ function Edges:climb(z, variable, limit)
     return z
 end
 
+function Edges:is_hidden(change, rounding)
+    return math.abs(change) < math.min(self.shows * rounding, ALWAYS_SHOWS + BEYOND_ROUNDING * rounding)
+end
+
+---Undoes the steps that a variable took only for the rounding of others.
+---@param variable nadir.EdgeVariable
+function Edges:advance(z, variable)
+    while variable.steps > 0 do
+        local onwards = with(z, variable.i, z[variable.i] - variable.back)
+        local change = self:value(z) - self:value(onwards)
+        if change ~= change or self:is_hidden(change, self:rounding(onwards)) then break end
+        z, variable.steps = onwards, variable.steps - 1
+    end
+    return z
+end
+
 ---Takes each variable back for as long as it does not show. They take turns, since the rounding of one hides another.
 ---@param variables nadir.EdgeVariable[]
 ---@return nadir.Array
@@ -104,8 +124,7 @@ function Edges:retreat(z, variables)
             if variable.steps < MOST_STEPS then
                 value, rounding = value or self:value(z), rounding or self:rounding(z)
                 local there = self:value(stepped_back(z, variable))
-                local hidden = math.min(self.shows * rounding, ALWAYS_SHOWS + BEYOND_ROUNDING * rounding)
-                if math.abs(there - value) < hidden then
+                if self:is_hidden(there - value, rounding) then
                     z, value, rounding, has_moved = stepped_back(z, variable), there, nil, true
                     variable.steps = variable.steps + 1
                 end
@@ -116,6 +135,9 @@ function Edges:retreat(z, variables)
         if variable.steps == MOST_STEPS then
             z, variable.steps, variable.is_idle = with(z, variable.i, origin[variable.i]), 0, true
         end
+    end
+    for _, variable in ipairs(variables) do
+        z = self:advance(z, variable)
     end
     return z
 end
@@ -216,6 +238,14 @@ function Edges:find_faded(z, has_finished)
     return self:retreat(z, faded), faded, is_newly_singular
 end
 
+---@return nadir.Array parameters
+function Edges:clear_of_edges(z)
+    for _, variable in ipairs(self.pinned) do
+        z = self:climb(z, variable, CLEAR_OF_THE_EDGE)
+    end
+    return self.session:parameters(z)
+end
+
 ---Pins the variables that lean to their edges, and takes those that lean the other way as far as that pays.
 ---@param has_finished boolean the search gets no further
 ---@return boolean has_changed
@@ -225,10 +255,12 @@ function Edges:review(has_finished)
     local saved, before = session:save(), session:variables()
     session:pin()
     local z, faded, is_newly_singular = self:find_faded(before, has_finished)
-    local pinned = {}
+    local pinned, shortfall = {}, 0
     for _, variable in ipairs(faded) do
         local rise = self:rise(z, variable)
-        pinned[#pinned + 1] = rise > 0 and rise < AT_THE_EDGE and variable or nil
+        if rise > 0 and rise < AT_THE_EDGE then
+            pinned[#pinned + 1], shortfall = variable, shortfall + rise
+        end
         if rise < 0 then z = self:climb(z, variable, 0) end
     end
     local mixed = #pinned > 1 and self:leave_corner(z, pinned)
@@ -238,9 +270,12 @@ function Edges:review(has_finished)
         flags[variable.i] = 1
     end
     each_link(self.pinned, function(link) flags[link] = 1 end)
+    local has_changed = #self.pinned < #faded or core.sum(array.not_equal(z, before)) > 0
+    if has_finished and not has_changed then
+        self.shortfall, self.inside = shortfall, self:clear_of_edges(z)
+    end
     if faded[1] then session:pin(z, flags) end
     if not self.pinned[1] then session:pin() end
-    local has_changed = #self.pinned < #faded or core.sum(array.not_equal(z, before)) > 0
     if not has_changed then session:restore(saved) end
     return has_changed, is_newly_singular
 end
@@ -283,6 +318,7 @@ function Edges:conclude(outcome)
     marks.bound, marks.unbounded, outcome.edges, outcome.infinities =
         bound[1] and bound, unbounded, edges, infinities
     outcome.status, outcome.cause = "no_finite_optimum", "rest_holds"
+    outcome.shortfall, outcome.inside = self.shortfall, self.inside
     return outcome
 end
 

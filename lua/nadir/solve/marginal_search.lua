@@ -7,12 +7,16 @@ local search_by_factors = require "nadir.solve.factor_search"
 local LEASH, ITERATIONS, ITERATIONS_PER_VARIABLE = 4, 30, 5
 -- Newton's method takes a Hessian by differences for each of its iterations.
 local NEWTON_ITERATIONS = 8
-local MOST_STRETCHES = 40
+-- The effort is a share of the evaluations that the strategy allows.
+local MOST_STRETCHES, MOST_EFFORT = 40, 1
 -- Covariances are searched by their factors when one first looks singular, and after so many stretches in a row that
 -- did not finish; but only so often.
 local PATIENCE, MOST_FACTOR_SEARCHES = 3, 4
--- Where the verdict with pinned variables fails, they are taken back to show this many times more clearly, once.
-local CLEARER = 100
+-- Where the verdict with pinned variables fails, they are taken back to show this many times more clearly, so
+-- often.
+local CLEARER, MOST_RETREATS = 20, 3
+-- The evaluations that a verdict may take, for each variable. One that takes more is following rounding noise.
+local PINNED_VERDICT, LAST_VERDICT = 150, 1000
 -- The gradient passes through the square of a covariance's inverse. Below this open share, differences of values are
 -- the less noisy.
 local NEARLY_SINGULAR = 1e-5
@@ -40,11 +44,11 @@ end
 
 ---@param search nadir.Search
 ---@return nadir.Outcome
-local function judge(search, method, stop)
+local function judge(search, method, stop, allowance)
     search.exact = search.task.gradient ~= nil and least_open_share(search.task, search.session) > NEARLY_SINGULAR
     search.session:use_gradient(search.exact)
     search.session:value()
-    return search:judge(method, stop)
+    return search:judge(method, stop, allowance * search.n)
 end
 
 ---@param search nadir.Search
@@ -59,11 +63,12 @@ return function(search, method, closeness)
         search.has_bounds and "lbfgs" or "bfgs", ITERATIONS + ITERATIONS_PER_VARIABLE * search.n
     local settings = { closeness = closeness, log_leash = LEASH, relative = true }
     local factor_searches = can_search_by_factors(task) and MOST_FACTOR_SEARCHES or 0
-    local stop, unfinished, has_retreated = "finished", 0, false
+    local stop, unfinished, retreats = "finished", 0, 0
     for _ = 1, MOST_STRETCHES do
         settings.measured, settings.scaled = search.exact, search.exact
         stop = search:run(next_method, settings, next_method == "trust-region" and NEWTON_ITERATIONS or most)
         if stop ~= "finished" and (stop ~= "max_iterations" or search.iterations <= 0) then break end
+        if search:effort() > MOST_EFFORT then break end
         next_method, unfinished = quasi_newton, stop == "finished" and 0 or unfinished + 1
         local has_changed, is_newly_singular = edges:review(stop == "finished")
         if factor_searches > 0 and (is_newly_singular or unfinished >= PATIENCE) then
@@ -75,18 +80,18 @@ return function(search, method, closeness)
             search.iterations, factor_searches, unfinished = search.iterations - iterations, factor_searches - 1, 0
         elseif stop == "finished" and not has_changed then
             if not edges.pinned[1] then break end
-            local outcome = judge(search, method, stop)
+            local outcome = judge(search, method, stop, PINNED_VERDICT)
             if outcome.status == "converged" then return edges:conclude(outcome), stop end
-            if outcome.better then
+            if outcome.better and search:value() - outcome.better[#outcome.better] > edges.shortfall then
                 session:restore(outcome.better)
                 next_method = "trust-region"
-            elseif has_retreated then
+            elseif retreats == MOST_RETREATS then
                 break
             else
-                edges.shows, has_retreated = CLEARER * edges.shows, true
+                edges.shows, retreats = CLEARER * edges.shows, retreats + 1
             end
         end
     end
     session:pin()
-    return judge(search, method, stop), stop
+    return judge(search, method, stop, LAST_VERDICT), stop
 end

@@ -46,6 +46,8 @@ local DEFAULT_EPOCHS, DEFAULT_BATCH = 200, 32
 ---@field lower? number a value below the answer's, met on another route
 ---@field edges? integer[] the unbounded parameters at the edge of an open domain, where that is known
 ---@field infinities? integer[] and the others
+---@field shortfall? number at such an edge, a bound on what the value would still gain on its way there
+---@field inside? nadir.Array and parameters close by that are clear of it, to start another search from
 ---@field has_no_chart? boolean
 ---@field pressing? integer[] the inequalities that bind
 ---@field conflict? integer[] the constraints that could not be met
@@ -104,8 +106,9 @@ function Search:is_named() return self.method ~= "auto" end
 
 ---@param method string
 ---@param stop string why the method stopped
+---@param allowance? number of evaluations
 ---@return nadir.Outcome
-function Search:judge(method, stop)
+function Search:judge(method, stop, allowance)
     local options = self.task.options
     local outcome = self.session:judge {
         stop = stop == "max_iterations" and self.iterations > 0 and "finished" or stop,
@@ -113,6 +116,7 @@ function Search:judge(method, stop)
         fixed_steps = options.learning_rate or options.damping == false or method == "sgd" or method == "adam",
         exact = self.exact,
         is_fit = self.task.kind.is_fit,
+        allowance = allowance,
     }
     ---@cast outcome nadir.Outcome
     outcome.method = method
