@@ -27,6 +27,7 @@ local ROUNDING = 2 ^ -51
 ---@field reach number beyond which a level profile counts as having no limit
 ---@field landmark? number a length that no step may pass over
 ---@field edge number of the domain, as the parameter's value
+---@field has_no_walls? boolean a value that is not finite is a failure of the numerics, and no end of the model
 ---@field is_closed? boolean the edge is at `last`, and belongs to the domain
 
 local function plain_axis(x, start, se, side, edge, critical)

@@ -179,7 +179,7 @@ function March:limit_at_narrowest(k)
     if outer.height == math.huge then
         if axis.is_closed and outer.length == axis.last then return axis.edge end
         -- A wall is a limit, except after a level stretch: there it is most likely an overflow.
-        return self:is_level(k) and NAN or axis.at(inner.length)
+        return (axis.has_no_walls or self:is_level(k)) and NAN or axis.at(inner.length)
     end
     local expected_rise = self.critical * self:width(k) / outer.length
     local is_continuous = outer.height - inner.height <= JUMP + SLOPE_FACTOR * expected_rise

@@ -42,6 +42,7 @@ local USABLE = { converged = true, no_finite_optimum = true, flat = true, imprec
 ---@field store nadir.Store the held value is an input of its recordings
 ---@field leaf nadir.Node
 ---@field best nadir.Array
+---@field start nadir.Array the same, but clear of any edge
 ---@field scale nadir.Array the standard errors, with 0 for none
 ---@field variance number the rise in a sum of squares, or in a robust loss, for a deviance of 1; or 1
 ---@field better? nadir.Array
@@ -64,6 +65,7 @@ local function new_profiler(fit, task, what, store)
         task = task,
         store = store,
         best = theta,
+        start = results.origin(fit).inside or theta,
         scale = array.where(array.isnan(se), 0, se),
         variance = (fit.residual_sd or 1) ^ 2 * (results.origin(fit).curvature or 1),
     }, Profiler)
@@ -98,6 +100,7 @@ end
 ---@return number least infinite where the constraints cannot be met
 ---@return nadir.Array theta
 ---@return string status
+---@return { shortfall: number, inside: nadir.Array }|nil edge where a variance has gone to one
 function Profiler:minimise(start, whole, options)
     local task = self.task
     options.tolerance = task.options.tolerance
@@ -128,7 +131,8 @@ function Profiler:minimise(start, whole, options)
     local rest, least = session:state()
     local theta = whole(inner.layout:shape(rest))
     if outcome.status == "infeasible" or outcome.cause == "near_miss" then return math.huge, theta, "infeasible" end
-    return least, theta, outcome.status
+    local inside = outcome.inside and whole(inner.layout:shape(outcome.inside))
+    return least, theta, outcome.status, inside and { shortfall = outcome.shortfall, inside = inside }
 end
 
 ---A quantity is held by one more constraint.
@@ -179,14 +183,29 @@ function Profiler:confirms_fall(theta, floor)
     return noise <= GREATEST_NOISE - floor and self:deviance_of(task.sign * solve.again(task, theta).value) < floor
 end
 
----One fit with the parameter held, and the noise in its deviance.
----@return { deviance: number, noise: number, is_lower: boolean, theta: nadir.Array, status: string }
+---One fit with the parameter held.
+---@class nadir.HeldFit
+---@field deviance number
+---@field noise number in that
+---@field is_lower boolean than the optimum
+---@field theta nadir.Array
+---@field status string
+---@field next? nadir.Array a start for the next, if it ended well
+
+---@return nadir.HeldFit
 function Profiler:attempt(value, start)
-    local least, theta, status = (self.quantity and self.hold_quantity or self.hold_parameter)(self, value, start)
+    local least, theta, status, edge = (self.quantity and self.hold_quantity or self.hold_parameter)(
+        self,
+        value,
+        start
+    )
     local deviance, noise = self:deviance_of(least), 0
-    local floor = -1e-6 - 1e3 * (results.origin(self.fit).noise or 0) / self.variance
+    local origin = results.origin(self.fit)
+    local floor = -1e-6 - 1e3 * (origin.noise or 0) / self.variance - 2 * (origin.shortfall or 0)
     local is_far = array.sum(array.less(NEARBY * self.scale, array.abs(theta - self.best))) > 0
-    if math.abs(least) < math.huge and (is_far or deviance < floor) then
+    if edge then
+        noise = 2 * edge.shortfall
+    elseif math.abs(least) < math.huge and (is_far or deviance < floor) then
         noise = NOISE_MARGIN * rounding.at(self.task, theta) * self:deviance_per_value()
     end
     local is_lower = least > -math.huge and deviance < floor - noise
@@ -194,7 +213,15 @@ function Profiler:attempt(value, start)
         is_lower, noise, status = false, -NOISE_MARGIN * deviance, "noisy"
     end
     status = noise > GREATEST_NOISE and "noisy" or status
-    return { deviance = deviance, noise = noise, is_lower = is_lower, theta = theta, status = status }
+    local next_start = status == "converged" and theta or edge and edge.inside or nil
+    return {
+        deviance = deviance,
+        noise = noise,
+        is_lower = is_lower,
+        theta = theta,
+        status = status,
+        next = next_start,
+    }
 end
 
 ---The profile at a value, fitted from `start`, or failing that from the estimates.
@@ -203,8 +230,8 @@ end
 ---@return nadir.ProfilePoint|{ is_infeasible: boolean }
 function Profiler:measure(value, start)
     local best = self:attempt(value, start)
-    if best.status ~= "converged" and best.status ~= "infeasible" and start ~= self.best then
-        local again = self:attempt(value, self.best)
+    if not best.next and best.status ~= "infeasible" and start ~= self.start then
+        local again = self:attempt(value, self.start)
         local is_surer = again.deviance + again.noise < best.deviance + best.noise
         if not best.is_lower and (is_surer or again.is_lower or best.deviance ~= best.deviance) then
             best = again
@@ -217,7 +244,7 @@ function Profiler:measure(value, start)
         noise = best.noise,
         usable = is_finite and USABLE[best.status] or false,
         is_infeasible = best.status == "infeasible",
-        start = best.status == "converged" and best.theta or start,
+        start = best.next or start,
         length = NAN,
         leap = NAN,
     }
@@ -244,7 +271,7 @@ function Profiler:extreme(axis, critical)
     end
     local found = (side > 0 and solve.maximize or solve.minimize)(
         self.quantity or function(p) return layout:flatten(p, "a profile")[self.i] end,
-        layout:restart_parameters(self.best),
+        layout:restart_parameters(self.start),
         {
             subject_to = subject_to,
             differentiation = not task:may_record() and "finite-difference" or task.options.differentiation,
@@ -269,7 +296,8 @@ function Profiler:limit(axis, critical)
         has_met_constraints = point.is_infeasible
         return not (self.better or has_met_constraints) and point or nil
     end
-    local limit, open = first_crossing(axis, measure, self.best, critical, noise)
+    axis.has_no_walls = self.task.marginal ~= nil
+    local limit, open = first_crossing(axis, measure, self.start, critical, noise)
     return has_met_constraints and self.i and self:extreme(axis, critical) or limit, open
 end
 
@@ -383,7 +411,7 @@ function M.profile(fit, name, options)
     }
     local x, deviance = { [half + 1] = profile.estimate }, { [half + 1] = 0 }
     for side = -1, 1, 2 do
-        local axis, start = profiler:axis(side, critical), profiler.best
+        local axis, start = profiler:axis(side, critical), profiler.start
         local limit = profiler:limit(axis, critical)
         local span = axis.length_of(limit)
         span = math.min(span < math.huge and BEYOND_LIMIT * span or STEPS_WITHOUT_LIMIT * axis.step, axis.last)
