@@ -61,7 +61,7 @@ end
 
 local WHY_NO_MODE = {
     level = "%s the joint density has no proper maximum in @: it is level there, or rises for ever. Each random \z
-        effect needs its own term of nd.logpdf",
+        effect needs its own term of nd.logpdf, and the columns of REML's coefficients must not be collinear",
     elusive = "%s the joint density has no smooth maximum in @: it rises for ever, or peaks at a kink. Each random \z
         effect needs its own term of nd.logpdf, and a smooth one",
 }

@@ -1,6 +1,7 @@
 ---Profiles and joint regions.
 local array = require "nadir.array"
 local common = require "nadir.report.panels.common"
+local effects = require "nadir.result.effects"
 local errors = require "nadir.base.errors"
 local results = require "nadir.result"
 local text = require "nadir.base.text"
@@ -46,6 +47,7 @@ end
 ---@param fit nadir.Result
 ---@return nadir.Figure
 function M.ellipse(fit, options)
+    fit = effects.with_coefficients(fit)
     if #fit.names < 2 then errors.fail("result:plot: an ellipse needs two parameters") end
     local origin, i, j = results.origin(fit), common.choose_axes(fit, options.parameters)
     local outline = fit:ellipse(i, j, options.level)
