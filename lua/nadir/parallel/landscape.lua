@@ -4,6 +4,7 @@ local array = require "nadir.array"
 local core = require "nadir.core"
 local feasibility = require "nadir.solve.feasibility"
 local numbers = require "nadir.base.numbers"
+local parameters = require "nadir.model.parameters"
 local solve = require "nadir.solve"
 local starts = require "nadir.parallel.starts"
 local strategy = require "nadir.solve.strategy"
@@ -221,7 +222,9 @@ function Landscape:try_descent(place)
     if strategy.LIMITS[stop] or stop == "not_finite" then return nil end
     -- A recording is checked only near where it was made, so the value is that of a plain call.
     local value, theta = session:value(), session:state()
-    if value - value ~= 0 or task.constraints and feasibility.broken(task, session)[1] then return nil end
+    if not numbers.are_finite(value) or task.constraints and feasibility.broken(task, session)[1] then
+        return nil
+    end
     local found = { value = value, theta = theta, place = self:place_of(theta), from = from }
     if not (self.verifies and self:is_gain(found)) then return found end
     local rests_on_a_range = count_on_bounds(task.layout, theta) > count_on_bounds(self.plan.layout, theta)
@@ -289,8 +292,6 @@ local function mask_of(layout, test)
     return core.sum(mask) > 0 and mask or nil
 end
 
-local JOINT = { simplex = true, ordered = true, covariance = true }
-
 local function overlay(base, fields) return setmetatable(fields, { __index = base }) end
 
 ---A task of the run's own, within more bounds. A recording, or any other state, that runs shared would make each depend
@@ -329,7 +330,7 @@ return function(plan, rng, verifying)
         lower = each.max(lower, least),
         upper = each.min(upper, most),
         is_positive = mask_of(layout, function(domain) return domain == "positive" end),
-        is_joint = mask_of(layout, function(domain) return JOINT[domain] end),
+        is_joint = mask_of(layout, parameters.is_joint),
         verifies = verifying ~= nil,
         max_evaluations = math.min(plan.task.options.max_evaluations or math.huge, verifying or math.huge),
         drawn = 0,

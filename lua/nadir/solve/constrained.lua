@@ -131,6 +131,24 @@ function Search:allow_for_flight(outcome, first)
     return outcome
 end
 
+---Moves to the least violation that these starts lead to. Nothing, and no move, where the budget ends first.
+---@param starts nadir.Array[]
+function Search:restore_feasibility(starts)
+    local session = self.session
+    local saved, found = session:save(), feasibility.restore(self.task, session, starts)
+    session:value()
+    if session:status() == "running" then return found end
+    session:restore(saved)
+    return nil
+end
+
+---@return nadir.Outcome
+local function infeasible_outcome(found)
+    local outcome = outcome_of(found.is_conflict and "infeasible" or "stalled", found.broken, found.bounds)
+    outcome.cause = found.is_nearest and "near_miss" or nil
+    return outcome
+end
+
 ---@return nadir.Outcome
 function Search:attempt_in_turn()
     local task, session = self.task, self.session
@@ -140,19 +158,12 @@ function Search:attempt_in_turn()
         local before, outcome = session:state(), self:descend(attempt > 1)
         outcome = outcome and session:status() == "running" and self:allow_for_flight(outcome, first)
         if not outcome and session:status() == "running" then
-            local starts = attempt == 1 and { start, (session:state()) } or { (session:state()), before }
-            local saved, found = session:save(), feasibility.restore(task, session, starts)
-            session:value()
-            if session:status() ~= "running" then
-                session:restore(saved)
-                return outcome_of(session:status())
-            end
+            local found = self:restore_feasibility(
+                attempt == 1 and { start, (session:state()) } or { (session:state()), before }
+            )
+            if not found then return outcome_of(session:status()) end
             was_feasible = was_feasible or #found.broken == 0
-            if not (was_feasible or best) then
-                outcome = outcome_of(found.is_conflict and "infeasible" or "stalled", found.broken, found.bounds)
-                outcome.cause = found.is_nearest and "near_miss" or nil
-                return outcome
-            end
+            if not (was_feasible or best) then return infeasible_outcome(found) end
             -- From a feasible point, charts alone are sure to stay feasible.
             session:hold()
             outcome = attempt > 1 and self:finish()

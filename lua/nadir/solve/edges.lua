@@ -75,6 +75,9 @@ end
 local function stepped_back(z, variable) return with(z, variable.i, z[variable.i] + variable.back) end
 
 ---@param variable nadir.EdgeVariable
+local function stepped_on(z, variable) return with(z, variable.i, z[variable.i] - variable.back) end
+
+---@param variable nadir.EdgeVariable
 function Edges:rise(z, variable) return self:value(stepped_back(z, variable)) - self:value(z) end
 
 ---Takes a variable back for as long as each step changes the value by less than a limit.
@@ -97,7 +100,7 @@ end
 ---@param variable nadir.EdgeVariable
 function Edges:advance(z, variable)
     while variable.steps > 0 do
-        local onwards = with(z, variable.i, z[variable.i] - variable.back)
+        local onwards = stepped_on(z, variable)
         local change = self:value(z) - self:value(onwards)
         if change ~= change or self:is_hidden(change, self:rounding(onwards)) then break end
         z, variable.steps = onwards, variable.steps - 1
@@ -163,20 +166,20 @@ end
 ---@param pinned nadir.EdgeVariable[]
 ---@return nadir.Array|nil
 function Edges:leave_corner(z, pinned)
-    local slopes, value, has_links = array.identity(#pinned), self:value(z), false
+    local has_links = false
+    each_link(pinned, function() has_links = true end)
+    if not has_links then return nil end
+    local slopes, own, value = array.identity(#pinned), array.zeros(#pinned), self:value(z)
+    for k, variable in ipairs(pinned) do
+        own[k] = self:value(with(z, variable.i, z[variable.i] + math.log(2))) - value
+    end
     local function sd_over(k, j) return math.exp((z[pinned[k].i] - z[pinned[j].i]) / 2) end
-    local own = setmetatable({}, {
-        __index = function(known, k)
-            known[k] = self:value(with(z, pinned[k].i, z[pinned[k].i] + math.log(2))) - value
-            return known[k]
-        end,
-    })
     each_link(pinned, function(link, j, k)
         local slope = (self:value(with(z, link, sd_over(k, j))) - self:value(with(z, link, -sd_over(k, j)))) / 4
-        slopes[j][k], has_links = slope / math.sqrt(own[j] * own[k]), true
+        slopes[j][k] = slope / math.sqrt(own[j] * own[k])
         slopes[k][j] = slopes[j][k]
     end)
-    if not has_links or not numbers.are_finite(slopes) then return nil end
+    if not numbers.are_finite(slopes) then return nil end
     local way = select(2, require("nadir.array.matrices").eigen(slopes)):column(1)
     local lead = math.tointeger(core.which(array.less(KNOWN_TO, array.abs(way)))[1])
     local mixed = z
@@ -185,10 +188,8 @@ function Edges:leave_corner(z, pinned)
             mixed = with(mixed, link, way[k] / way[j] * math.sqrt(own[j] / own[k]) * sd_over(k, j))
         end
     end)
-    local best, least = nil, value
-    for k = 1, #pinned do
-        least = least - 2 * own[k]
-    end
+    -- The corner itself is lower than this point, by what the pinned variances cost.
+    local best, least = nil, value - 2 * core.sum(array.abs(own))
     for _ = 1, MOST_STEPS do
         local there = self:value(mixed)
         if not (there < value + AT_THE_EDGE) then break end
@@ -204,7 +205,7 @@ end
 ---@param variable nadir.EdgeVariable
 function Edges:is_held_up(z, variable)
     if variable.is_idle or not (self:rise(z, variable) < ALWAYS_SHOWS) then return false end
-    local onwards = with(z, variable.i, z[variable.i] - variable.back)
+    local onwards = stepped_on(z, variable)
     return not (self:value(onwards) - self:value(z) > BEYOND_ROUNDING * self:rounding(onwards))
 end
 

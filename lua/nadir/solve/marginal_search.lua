@@ -51,6 +51,13 @@ local function judge(search, method, stop, allowance)
     return search:judge(method, stop, allowance * search.n)
 end
 
+---By how much the verdict has found a lower point. A saved point ends in its value.
+---@param search nadir.Search
+---@param outcome nadir.Outcome
+local function gain_of(search, outcome)
+    return outcome.better and search:value() - outcome.better[#outcome.better] or 0
+end
+
 ---@param search nadir.Search
 ---@param method string of the first stretch
 ---@param closeness number
@@ -82,7 +89,7 @@ return function(search, method, closeness)
             if not edges.pinned[1] then break end
             local outcome = judge(search, method, stop, PINNED_VERDICT)
             if outcome.status == "converged" then return edges:conclude(outcome), stop end
-            if outcome.better and search:value() - outcome.better[#outcome.better] > edges.shortfall then
+            if gain_of(search, outcome) > edges.shortfall then
                 session:restore(outcome.better)
                 next_method = "trust-region"
             elseif retreats == MOST_RETREATS then
