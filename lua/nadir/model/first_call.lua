@@ -12,8 +12,9 @@ local FirstCall = {}
 ---@param task nadir.Task
 local function has_foreign_signature(task, user)
     local about = task.y and user == task.user and type(user) == "function" and debug.getinfo(user, "u")
-    local first = about and about.nparams > 1 and debug.getlocal(user --[[@as integer]], 1)
-    return first and (about.nparams > 2 and task.data == nil or first == "p" or first:find("^par"))
+    if not about or about.nparams < 2 then return false end
+    local first = debug.getlocal(user --[[@as integer]], 1) or ""
+    return about.nparams > 2 and task.data == nil or first == "p" or first:find("^par") ~= nil
 end
 
 function FirstCall:__close(problem)

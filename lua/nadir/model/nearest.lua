@@ -136,7 +136,7 @@ function Section:improve(foot, reach)
         for name, values in pairs(other or {}) do
             foot[name] = where(less(0, gain), values, foot[name])
         end
-        has_moved = has_moved or other and core.sum(less(SHORT, gain)) > 0
+        has_moved = has_moved or other ~= nil and core.sum(less(SHORT, gain)) > 0
     end
     return has_moved
 end

@@ -169,7 +169,7 @@ function Edges:leave_corner(z, pinned)
     local has_links = false
     each_link(pinned, function() has_links = true end)
     if not has_links then return nil end
-    local slopes, own, value = array.identity(#pinned), array.zeros(#pinned), self:value(z)
+    local slopes, own, value = array.identity(#pinned), {}, self:value(z)
     for k, variable in ipairs(pinned) do
         own[k] = self:value(with(z, variable.i, z[variable.i] + math.log(2))) - value
     end
