@@ -84,7 +84,7 @@ static void *start(nd_run *run)
                     .s = nd_scratch_doubles(&run->scratch, n),
                     .y = nd_scratch_doubles(&run->scratch, n)};
     nd_evaluate(run->f, &run->point);
-    if (!run->scratch.failed && run->settings->measured && nd_point_is_finite(n, &run->point))
+    if (b && !run->scratch.failed && run->settings->measured && nd_point_is_finite(n, &run->point))
         b->informed = measure_inverse(run, b);
     return b;
 }
