@@ -84,10 +84,10 @@ static void map_cached(scalar_function *f, size_t n, double *out, const double *
     bool filled[1 << SLOT_BITS] = {false};
     size_t step[3] = {!(repeated & 1), !(repeated & 2), !(repeated & 4)};
     bool one_varies = step[0] + step[1] + step[2] == 1;
-    const double *varying = in[step[1] + 2 * step[2] == 3 ? 0 : step[1] + 2 * step[2]];
+    size_t keyed = step[0] ? 0 : step[1] ? 1 : 2;
     for (size_t i = 0; i < n; i++) {
         uint64_t key;
-        memcpy(&key, &varying[i], sizeof key);
+        memcpy(&key, &in[keyed][i * step[keyed]], sizeof key);
         size_t slot = key * 0x9E3779B97F4A7C15U >> (64 - SLOT_BITS);
         if (!filled[slot] || keys[slot] != key) {
             filled[slot] = one_varies;
