@@ -17,6 +17,7 @@ local DEEPEST = 20
 ---@field has_named_numbers? boolean it is a table of nothing but free single numbers, by name
 ---@field signature? string
 ---@field offset integer of a leaf, in the flat vector
+---@field variable_offset integer of a free leaf, among the search variables
 ---@field count integer
 ---@field rows integer of a matrix
 ---@field domain string
@@ -95,6 +96,7 @@ function Layout:add_leaf(who, value, wrapper, path, pieces)
         path = path ~= "" and path or "x",
         domain = domain,
         offset = self.size,
+        variable_offset = self:dimension(),
         count = 1,
     }
     if its_kind ~= "number" then

@@ -446,14 +446,13 @@ end
 ---@param positions integer[]
 local function has_faded(result, task, session, positions)
     local at = session:variables()
-    local move, shift, k = array.zeros(#at), 0, 1
+    local move, k = array.zeros(#at), 1
     for _, leaf in ipairs(task.layout.leaves) do
         while positions[k] and positions[k] <= leaf.offset + leaf.count do
-            local i = positions[k] - shift
+            local i = positions[k] - leaf.offset + leaf.variable_offset
             if leaf.domain == "free" or leaf.domain == "bounded" then move[i] = at[i] * (1 + numbers.scatter(k)) end
             k = k + 1
         end
-        shift = shift + (leaf.domain == "simplex" and 1 or 0)
     end
     if array.max(array.abs(move)) == 0 then return true end
     local unit = estimates_variance(task) and result.value / task.count or 1

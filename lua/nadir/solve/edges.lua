@@ -45,18 +45,17 @@ Edges.__index = Edges
 
 ---@return nadir.EdgeVariable[]
 function Edges:list_variables(z)
-    local variables, simplexes = {}, 0
+    local variables = {}
     for _, leaf in ipairs(self.task.layout.leaves) do
         local diagonal = leaf.triangle and leaf.triangle.diagonal
         local is_scalar = leaf.domain == "positive" or leaf.domain == "probability"
         for k = 1, diagonal and #diagonal or is_scalar and leaf.count or 0 do
-            local position = leaf.offset + (diagonal and diagonal[k] or k)
-            local i = position - simplexes
+            local entry = diagonal and diagonal[k] or k
+            local position, i = leaf.offset + entry, leaf.variable_offset + entry
             local back = is_scalar and z[i] > self.first[i] + RISEN and -1 or 1
             variables[#variables + 1] =
                 { i = i, leaf = leaf, position = position, column = diagonal and k, back = back, steps = 0 }
         end
-        simplexes = simplexes + (leaf.domain == "simplex" and 1 or 0)
     end
     return variables
 end

@@ -32,12 +32,11 @@ end
 ---The least share of a variance in some covariance that the variables before it leave open.
 ---@param task nadir.Task
 local function least_open_share(task, session)
-    local theta, z, least, simplexes = session:state(), session:variables(), 1, 0
+    local theta, z, least = session:state(), session:variables(), 1
     for _, leaf in ipairs(task.layout.leaves) do
         for _, k in ipairs(leaf.triangle and leaf.triangle.diagonal or {}) do
-            least = math.min(least, math.exp(z[leaf.offset + k - simplexes]) / theta[leaf.offset + k])
+            least = math.min(least, math.exp(z[leaf.variable_offset + k]) / theta[leaf.offset + k])
         end
-        simplexes = simplexes + (leaf.domain == "simplex" and 1 or 0)
     end
     return least
 end
