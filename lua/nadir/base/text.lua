@@ -18,6 +18,11 @@ end
 ---@return string
 function M.number(number, digits) return M.format("%." .. (digits or 6) .. "g", number == 0 and 0 or number) end
 
+---What follows "p" in the line of a test.
+---@param p number
+---@return string
+function M.p_value(p) return p < 1e-300 and "< 1e-300" or "= " .. M.number(p, 4) end
+
 ---The shortest text that reads back as the same finite number.
 ---@param number number
 ---@return string

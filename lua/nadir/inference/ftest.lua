@@ -15,7 +15,7 @@ local function show(test)
         text.number(test.statistic),
         test.df,
         text.number(test.residual_df, 15),
-        test.p < 1e-300 and "< 1e-300" or "= " .. text.number(test.p, 4)
+        text.p_value(test.p)
     )
 end
 

@@ -436,7 +436,7 @@ function M.lrtest(small, big)
             return ("Likelihood-ratio test: statistic %s on %d df, p %s"):format(
                 text.number(test.statistic),
                 test.df,
-                test.p < 1e-300 and "< 1e-300" or "= " .. text.number(test.p, 4)
+                text.p_value(test.p)
             )
         end,
     })
