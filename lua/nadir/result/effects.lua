@@ -98,6 +98,12 @@ function M.with_coefficients(fit)
     return listings[fit]
 end
 
+---@param points integer of the quadrature
+---@return string
+function M.method(points)
+    return points == 1 and "Laplace's approximation" or ("quadrature on %d points"):format(points)
+end
+
 ---@param fit nadir.Result
 ---@return string
 function M.describe(fit)
@@ -106,11 +112,7 @@ function M.describe(fit)
         local prior = origin.effects.is_flat[k] and ", flat prior" or ""
         parts[k] = ("%s (%d%s)"):format(text.printable(leaf.path), leaf.count, prior)
     end
-    local points = origin.effects.points
-    return ("%s integrated out by %s"):format(
-        text.list(parts),
-        points == 1 and "Laplace's approximation" or ("quadrature on %d points"):format(points)
-    )
+    return ("%s integrated out by %s"):format(text.list(parts), M.method(origin.effects.points))
 end
 
 ---Why the likelihoods of two fits are not of one kind, if they are not.

@@ -2,8 +2,10 @@
 ---whose slope along each axis of the covariance is the move along that axis, in standard errors.
 local array = require "nadir.array"
 local core = require "nadir.core"
+local effects = require "nadir.result.effects"
 local findings = require "nadir.result.findings"
 local results = require "nadir.result"
+local solver_options = require "nadir.solve.options"
 local text = require "nadir.base.text"
 
 local NAN = 0 / 0
@@ -13,7 +15,7 @@ local SIZEABLE, STEP = 0.3, 0.1
 local EXACT = 1e-6
 -- The points that check Laplace's approximation, by the size of a block; and how many times more check a quadrature.
 local CHECKING_POINTS, FINER = { 11, 7, 5 }, 1.5
-local ADVISED_POINTS, MOST_POINTS = { 25, 15, 9 }, 100
+local ADVISED_POINTS, MOST_POINTS = { 25, 15, 9 }, solver_options.MOST_POINTS
 -- A quadrature is far from settled if a finer one changes the log-likelihood by this much.
 local UNSETTLED = 0.1
 
@@ -62,8 +64,7 @@ return function(result, marginal, laplace)
     local points = is_separable and math.max(CHECKING_POINTS[size], math.ceil(FINER * marginal.points)) or nil
     local moves = find_moves(origin, marginal, points)
     if not moves then return end
-    local method = marginal.points == 1 and "Laplace's approximation"
-        or ("quadrature on %d points"):format(marginal.points)
+    local method = effects.method(marginal.points)
     local advice = is_separable
             and marginal.points < MOST_POINTS
             and ("set quadrature = %d"):format(

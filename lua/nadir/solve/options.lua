@@ -73,7 +73,12 @@ local SQUARES = merge(MINIMA, ERRORS, {
     loss_scale = { "a positive number", function(value) return rules.positive[2](value) and value < math.huge end },
 })
 
-local POINTS = { "a whole number from 1 to 100", function(value) return rules.size[2](value) and value <= 100 end }
+-- Of a quadrature. The rule that checks it has half as many again, which is all that src/marginal has room for.
+M.MOST_POINTS = 100
+local POINTS = {
+    "a whole number from 1 to " .. M.MOST_POINTS,
+    function(value) return rules.size[2](value) and value <= M.MOST_POINTS end,
+}
 
 M.rules = {
     ["nd.minimize"] = SCALAR,
