@@ -8,7 +8,7 @@ local name_lists = require "nadir.array.names"
 local read_terms = require "nadir.data.design_terms"
 local text = require "nadir.base.text"
 
-local fail = errors.fail
+local are_finite, fail = require("nadir.base.numbers").are_finite, errors.fail
 
 local M = {}
 
@@ -115,7 +115,7 @@ local function learn_basis(mention, column)
     options.boundary, options["Boundary.knots"] = options.boundary or options["Boundary.knots"], nil
     local x = core.plain(numbers_in(mention.column, column, mention.call .. " needs numbers"), who)
     require_complete(mention.column, x)
-    if #x == 0 or array.min(array.isfinite(x)) == 0 then fail("%s: it needs finite values", who) end
+    if #x == 0 or not are_finite(x) then fail("%s: it needs finite values", who) end
     return basis.learn(who, x, errors.check_options(who, options, basis.options))
 end
 

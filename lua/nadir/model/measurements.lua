@@ -4,6 +4,7 @@ local complex = require "nadir.array.complex"
 local core = require "nadir.core"
 local errors = require "nadir.base.errors"
 local matrices = require "nadir.array.matrices"
+local numbers = require "nadir.base.numbers"
 local stacks = require "nadir.model.stack"
 
 local kind, fail = core.kind, errors.fail
@@ -114,7 +115,7 @@ end
 ---@return nadir.Array sigma
 ---@return nadir.Correlation
 local function factorise(what, covariance)
-    if core.sum(1 - array.isfinite(covariance)) > 0 then fail("%s has an entry that is not finite", what) end
+    if not numbers.are_finite(covariance) then fail("%s has an entry that is not finite", what) end
     local fault = matrices.why_no_covariance(covariance)
     if fault then fail("%s %s", what, fault) end
     local sigma = array.sqrt(array.diag(covariance))
