@@ -240,12 +240,12 @@ function M.nyquist(fit, options)
             re.sigma and re.sigma_factor * re.sigma[rows], im.sigma and im.sigma_factor * im.sigma[rows]
         panel[k] = points
     end
-    local across, up = marks.extent(panel, "x"), marks.extent(panel, "y")
+    local across, up, landmarks = marks.extent(panel, "x"), marks.extent(panel, "y"), landmarks_of(fit)
     for k, parts in ipairs(planes) do
         local re, im = parts[1], parts[2]
         local view = axes.over { re.fitted, im.fitted } or across
         local along = re.x and axes.over({ re.x }, array.min(re.x) > 0)
-        local line = along and curves.resolved(parts, along, view, landmarks_of(fit))
+        local line = along and curves.resolved(parts, along, view, landmarks)
         local stretches = not line and re.x and curves.joined_rows(re, re.x, view)
         local rows = stretches and #stretches == 1 and stretches[1]
         list[k].is_scattered = not (line or rows)

@@ -57,11 +57,12 @@ function M.basins(search, options)
     local at_x = common.coordinates(task.layout, search.optima, "x", i)
     local ys, at_y = {}, {}
     if single then
+        local value_at = landscape.slicer(best, task, 1)
         for k, x in ipairs(xs) do
-            ys[k] = landscape.slicer(best, task, 1)(x)
+            ys[k] = value_at(x)
         end
         for k, x in ipairs(at_x) do
-            at_y[k] = landscape.slicer(best, task, 1)(x)
+            at_y[k] = value_at(x)
         end
     else
         ys, at_y =
