@@ -1,11 +1,11 @@
 ---Standard errors that hold when the model's variance is wrong: HC0, or its clustered form.
 local array = require "nadir.array"
 local core = require "nadir.core"
-local covariance = require "nadir.solve.covariance"
 local data = require "nadir.data"
 local derivatives = require "nadir.model.derivatives"
 local errors = require "nadir.base.errors"
 local factors = require "nadir.inference.factor"
+local figures = require "nadir.solve.figures"
 local findings = require "nadir.result.findings"
 local goodness = require "nadir.solve.goodness"
 local inference = require "nadir.inference"
@@ -306,7 +306,7 @@ function M.sandwich(fit, options)
     local function make_vcov()
         local matrix = whole()
         local vcov =
-            covariance.present(origin, array.where(array.columns(lost) + array.transpose(lost), 0 / 0, matrix))
+            figures.present(origin, array.where(array.columns(lost) + array.transpose(lost), 0 / 0, matrix))
         factors.keep(vcov, factor)
         return vcov
     end

@@ -1,8 +1,8 @@
 ---Linear problems: least squares by QR, and conjugate gradients.
 local array = require "nadir.array"
 local core = require "nadir.core"
-local covariance = require "nadir.solve.covariance"
 local errors = require "nadir.base.errors"
+local figures = require "nadir.solve.figures"
 local findings = require "nadir.result.findings"
 local kinds = require "nadir.model.kinds"
 local measurements = require "nadir.model.measurements"
@@ -117,7 +117,7 @@ function M.ols(X, y, options)
             finding.parameters[k] = result.names[i]
         end
     end
-    covariance.complete(result, {
+    figures.complete(result, {
         inverse = array.where(array.isnan(inverse), 0, inverse),
         root = inverse_triangle(scaled, aliased),
         withheld = aliased,
